@@ -1,0 +1,1 @@
+"""Is this world model good enough to act on? Train it, plan in it, and measure."""

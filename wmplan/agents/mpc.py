@@ -1,0 +1,74 @@
+"""Model-predictive control: the one place where a model meets a planner."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from wmplan.agents.objective import Objective, collision_chance
+from wmplan.core.protocols import Dynamics, Outcome, Params, Planner, Problem
+from wmplan.core.spec import Actions
+
+
+def imagine_path(model: Dynamics, params: Params, belief: Any, plan: Array, key: Array | None) -> Any:
+    """The beliefs after each action of a plan, stacked."""
+
+    def step(belief: Any, row: tuple[Array, Array | None]) -> tuple[Any, Any]:
+        belief = model.imagine(params, belief, *row)
+        return belief, belief
+
+    return jax.lax.scan(step, belief, (plan, None if key is None else jax.random.split(key, len(plan))))[1]
+
+
+def imagine_outcomes(model: Dynamics, params: Params, belief: Any, plan: Array, key: Array | None) -> Outcome:
+    return jax.vmap(model.predict, (None, 0))(params, imagine_path(model, params, belief, plan, key))
+
+
+class Carry(NamedTuple):
+    belief: Any
+    action: Float[Array, " a"]  # the last one taken
+    planner: Any
+
+
+@dataclass(frozen=True)
+class Mpc:
+    model: Dynamics
+    planner: Planner
+    objective: Objective
+    actions: Actions
+    exploration: float = 0.0  # standard deviation of the noise on the action that is taken
+    sees_state: bool = False
+
+    def initial(self, params: Params) -> Carry:
+        return Carry(self.model.initial(params), jnp.zeros(self.actions.size), self.planner.initial())
+
+    def act(self, params: Params, carry: Carry, obs: Any, key: Array) -> tuple[Carry, Float[Array, "h a"]]:
+        plan_key, noise_key = jax.random.split(key)
+        belief = self.model.observe(params, carry.belief, carry.action, obs, None)
+        state, plan = self.planner.plan(carry.planner, self.problem(params, belief), plan_key)
+        if self.exploration:
+            plan = plan.at[0].add(self.exploration * jax.random.normal(noise_key, plan[0].shape))
+        plan = self.actions.canonical(plan)
+        return Carry(belief, plan[0], state), plan
+
+    def problem(self, params: Params, belief: Any) -> Problem:
+        objective = self.objective
+
+        def one_path(plan: Array, key: Array | None) -> tuple[Array, Array]:
+            outcomes = imagine_outcomes(self.model, params, belief, plan, key)
+            return objective.value(params.scales, outcomes), collision_chance(outcomes)
+
+        def score(plans: Array, key: Array) -> tuple[Array, Array]:
+            if self.actions.discrete:
+                plans = self.actions.canonical(plans)
+            else:  # `clip` would halve the gradient of an action that sits on a bound
+                plans = jnp.where(jnp.abs(plans) <= 1, plans, jnp.sign(plans))
+            if objective.particles == 1:
+                return jax.vmap(one_path, (0, None))(plans, None)
+            keys = jax.random.split(key, objective.particles)  # shared by all plans
+            values, costs = jax.vmap(jax.vmap(one_path, (None, 0)), (0, None))(plans, keys)
+            return objective.over_particles(values), -objective.over_particles(-costs)
+
+        return Problem(score)

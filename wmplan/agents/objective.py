@@ -1,0 +1,47 @@
+"""What a plan is worth. Every planner, and the oracle, is given this one objective."""
+
+import math
+from typing import Literal
+
+import jax.numpy as jnp
+import msgspec
+from jaxtyping import Array, Float
+
+from wmplan.core.options import Count, NonNegative, Share
+from wmplan.core.protocols import Outcome, Scales
+
+
+def survival(outcomes: Outcome) -> Float[Array, " h"]:
+    """The chance that each imagined step takes place. The step that ends an episode still does."""
+    return jnp.cumprod(jnp.concatenate([jnp.ones(1), outcomes.continues[:-1]]))
+
+
+def collision_chance(outcomes: Outcome) -> Float[Array, ""]:
+    """Of the riskiest step: a model's doubts along one path are too alike to multiply."""
+    return (survival(outcomes) * outcomes.cost).max()
+
+
+class Objective(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Values are in units of a typical step's reward, so one set of weights serves many tasks."""
+
+    discount: Share = 0.97
+    collision_weight: NonNegative = 20.0
+    margin: NonNegative = 0.0  # clearance under this, in the env's units, counts as part of a collision
+    particles: Count = 1  # one follows the model's mean; more are drawn from it
+    risk: Literal["mean", "cvar", "worst"] = "mean"
+    cvar_share: Share = 0.25  # of the particles, worst first
+
+    def value(self, scales: Scales, outcomes: Outcome) -> Float[Array, ""]:
+        """Of one imagined path; every field of `outcomes` is [h]."""
+        hazard = outcomes.cost
+        if self.margin:
+            hazard += jnp.maximum(1 - outcomes.clearance / self.margin, 0) ** 2
+        gains = outcomes.reward / scales.reward - self.collision_weight * hazard - outcomes.penalty
+        return (self.discount ** jnp.arange(len(gains)) * survival(outcomes) * gains).sum()
+
+    def over_particles(self, gains: Float[Array, "n particles"]) -> Float[Array, " n"]:
+        if self.risk == "mean":
+            return gains.mean(-1)
+        count = 1 if self.risk == "worst" else max(1, math.ceil(self.cvar_share * self.particles))
+        tail = jnp.sort(gains, -1)[:, :count].mean(-1)
+        return jnp.where(jnp.isnan(gains).any(-1), jnp.nan, tail)  # sorting would hide a NaN

@@ -1,0 +1,45 @@
+"""Finds and reads the shipped tasks, agent presets and experiments, and users' own objects."""
+
+import pkgutil
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from wmplan.core.errors import InputError
+
+_PACKAGE = Path(__file__).parent
+# A wheel carries the data folders inside the package; a checkout keeps them beside it.
+ROOT = _PACKAGE / "_catalog" if (_PACKAGE / "_catalog").is_dir() else _PACKAGE.parent
+MAX_TOML_BYTES = 1_000_000
+_PYTHON_BOOL = re.compile(r"^([^#=\n]+=[ \t]*)(True|False)\b", re.MULTILINE)
+
+
+def files(folder: str) -> dict[str, Path]:
+    """The TOML files in `agents` or `experiments`, by name."""
+    return {path.stem: path for path in sorted((ROOT / folder).glob("*.toml"))}
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_TOML_BYTES:
+            raise InputError(f"{path} is over the limit of {MAX_TOML_BYTES:,} bytes for a TOML file.")
+        text = path.read_text(encoding="utf-8-sig")
+        return tomllib.loads(_PYTHON_BOOL.sub(lambda match: match[1] + match[2].lower(), text))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply.") from None
+    except (OSError, tomllib.TOMLDecodeError) as error:
+        raise InputError(f"Cannot read {path}: {error}") from None
+
+
+def import_object(name: str) -> Any:
+    """The object named by `module:object`."""
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(
+            f"Cannot import {name!r}: {error}. Write module:object, with the module in the current "
+            "folder or on PYTHONPATH."
+        ) from None

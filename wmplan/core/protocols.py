@@ -1,0 +1,127 @@
+"""The seams between envs, models, planners and agents.
+
+Everything is pure and written for one episode; the drivers add `vmap` and `jit`.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+from jaxtyping import Array, Float
+
+from wmplan.core.episode import Batch, Episode, Step
+from wmplan.core.spec import Spec
+
+
+class Scales(NamedTuple):
+    """Statistics of the training data. A constant channel has a scale of 1."""
+
+    obs_mean: Any  # [o]
+    obs_std: Any  # [o]
+    change_std: Any  # [o] typical change over one agent step; 0 for a constant channel
+    reward: Any  # root mean square of one agent step's reward
+    clearance: Any  # typical distance to a forbidden contact; 0 if the env reports none
+    has_cost: Any  # 1 once a collision has been seen, else 0
+
+
+class Params(NamedTuple):
+    weights: Any
+    scales: Scales
+
+
+class Outcome(NamedTuple):
+    """What a model expects on arriving at a belief, in the env's units."""
+
+    reward: Any
+    cost: Any = 0.0  # chance of a collision on this step
+    continues: Any = 1.0  # chance that the episode goes on; undiscounted
+    clearance: Any = np.inf
+    penalty: Any = 0.0  # the model's distrust of this step, in units of `Scales.reward`
+
+
+class Env(Protocol):
+    """A JAX-traceable environment."""
+
+    spec: Spec
+
+    def reset(self, key: Array) -> tuple[Any, Step]: ...
+    def step(self, state: Any, action: Float[Array, " a"]) -> tuple[Any, Step]: ...
+
+
+class HostEnvs(Protocol):
+    """Numbered lanes, each with its own episode, stepped from Python. Nothing resets by itself."""
+
+    spec: Spec
+    size: int
+
+    def reset(self, lane: int, seed: int) -> Step: ...
+    def step(self, lanes: Sequence[int], actions: Float[np.ndarray, "lanes a"]) -> list[Step]: ...
+    def state(self, lane: int) -> Any:
+        """The true state of a lane, for the oracle alone; None where there is none to give."""
+
+    def close(self) -> None: ...
+
+
+@runtime_checkable
+class Dynamics(Protocol):
+    """The part of a model that planning needs. With `key=None` it takes the mean and draws nothing."""
+
+    def initial(self, params: Params) -> Any: ...
+    def observe(self, params: Params, belief: Any, action: Array, obs: Array, key: Array | None) -> Any: ...
+    def imagine(self, params: Params, belief: Any, action: Array, key: Array | None) -> Any: ...
+    def predict(self, params: Params, belief: Any) -> Outcome: ...
+
+
+@runtime_checkable
+class WorldModel(Dynamics, Protocol):
+    """Dynamics that can be trained, and scored against observations."""
+
+    def init(self, key: Array) -> Any: ...
+    def loss(self, params: Params, batch: Batch, key: Array) -> dict[str, Array]:
+        """Named scalar terms; their sum is minimised."""
+
+    def decode(self, params: Params, belief: Any) -> Float[Array, " o"]: ...
+
+
+@dataclass(frozen=True)
+class PlanSpace:
+    horizon: int
+    action_size: int
+    rollouts: int  # how many plans one decision may score
+    discrete: bool = False
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.horizon, self.action_size
+
+
+class Problem(NamedTuple):
+    # Plans [n h a] in [-1, 1] and a key, to value [n] and the chance of a collision [n].
+    score: Callable[[Array, Array], tuple[Array, Array]]
+
+
+@runtime_checkable
+class Planner(Protocol):
+    @property
+    def rollouts(self) -> int:
+        """How many plans one decision really scores."""
+
+    def initial(self) -> Any: ...
+    def plan(self, state: Any, problem: Problem, key: Array) -> tuple[Any, Float[Array, "h a"]]:
+        """The next state and the chosen plan, which is NaN if no candidate had a finite score."""
+
+
+class Agent(Protocol):
+    @property
+    def sees_state(self) -> bool:
+        """True for the oracle alone, which is handed the env's state in place of the observation."""
+
+    def initial(self, params: Params) -> Any: ...
+    def act(self, params: Params, carry: Any, obs: Any, key: Array) -> tuple[Any, Float[Array, "h a"]]:
+        """The next carry and a plan of canonical actions, of which the first is taken."""
+
+
+class Driver(Protocol):
+    def play(self, params: Params, episode_seeds: Iterable[int]) -> Iterator[Episode]:
+        """One episode for each seed, in any order."""

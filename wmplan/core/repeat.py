@@ -1,0 +1,30 @@
+"""Action repeat for traceable envs."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from wmplan.core.episode import Step
+from wmplan.core.protocols import Env
+
+
+def select(condition: Array, if_true: Any, if_false: Any) -> Any:
+    """`jnp.where` over whole pytrees."""
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
+
+
+def repeat_step(env: Env, state: Any, action: Array, repeat: int) -> tuple[Any, Step, Array]:
+    """Holds an action for `repeat` env steps or to the episode's end. Also returns the steps taken."""
+    state, step = env.step(state, action)
+    carry = state, step, jnp.ones((), jnp.int32)
+    if repeat == 1:
+        return carry
+
+    def again(_: int, carry: tuple[Any, Step, Array]) -> tuple[Any, Step, Array]:
+        state, step, taken = carry
+        state, later = env.step(state, action)
+        return select(step.done, carry, (state, step.then(later, jnp), taken + 1))
+
+    return jax.lax.fori_loop(1, repeat, again, carry)

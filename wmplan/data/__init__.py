@@ -1,0 +1,1 @@
+"""Training data: replay and running statistics."""

@@ -1,0 +1,1 @@
+"""Built-in MuJoCo tasks and the adapter for Gymnasium."""

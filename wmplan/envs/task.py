@@ -1,0 +1,63 @@
+"""The rules of a MuJoCo task, written once in JAX for both physics back ends."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+
+class Sim(NamedTuple):
+    """The whole state of a simulation."""
+
+    qpos: Float[Array, " nq"]
+    qvel: Float[Array, " nv"]
+    mocap: Float[Array, "nmocap 3"]  # positions of the mocap bodies: this episode's layout
+    extra: Any = np.zeros(0, np.float32)  # other values that are drawn once an episode
+
+
+class Shape(NamedTuple):
+    """A disc, or a line with round ends, in the report's picture of a scene."""
+
+    role: str  # "obstacle", "goal" or "robot"
+    points: Any  # [n 2]
+    radius: float
+
+
+class Task(ABC):
+    """`folder` holds scene.xml and task.toml. Each contact sensor in the scene is a forbidden contact.
+
+    The part of a sensor's name before the first dot is the kind of collision.
+    """
+
+    folder: Path
+
+    @abstractmethod
+    def start(self, key: Array) -> Sim: ...
+
+    @abstractmethod
+    def observe(self, sim: Sim) -> Float[Array, " o"]: ...
+
+    @abstractmethod
+    def progress(self, sim: Sim) -> Float[Array, ""]:
+        """Higher is nearer the goal. The reward is its change, plus 1 on arrival."""
+
+    @abstractmethod
+    def reached(self, sim: Sim) -> Bool[Array, ""]: ...
+
+    def control(self, sim: Sim, action: Float[Array, " a"]) -> Float[Array, " nu"]:
+        return action
+
+    def clearance(self, sim: Sim) -> Float[Array, ""]:
+        """Distance to the nearest forbidden contact, or NaN if the task gives none."""
+        return jnp.array(jnp.nan)
+
+    def sketch(self, obs: Float[np.ndarray, " o"]) -> list[Shape]:
+        """The scene at one observation, for the report."""
+        return []
+
+    def trace(self, obs: Float[np.ndarray, "t o"]) -> Float[np.ndarray, "t 2"]:
+        """The path to draw over the sketch."""
+        return obs[:, :2]

@@ -1,0 +1,89 @@
+"""Asks a model what it believed along an episode, and what it expected next."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+from jaxtyping import Float
+
+from wmplan.agents.mpc import imagine_outcomes, imagine_path
+from wmplan.core.episode import Episode
+from wmplan.core.protocols import Outcome, Params, WorldModel
+
+_CHUNK = 64  # rows or starts in one call, so that episodes of any length share one compilation
+MEMBERS = 8  # sampled forecasts behind the CRPS
+
+Start = tuple[Episode, int]  # an episode and a row of it
+
+
+def spread_starts(episodes: Sequence[Episode], limit: int) -> list[Start]:
+    """Up to `limit` of the rows at which a decision was made, chosen uniformly and repeatably."""
+    ends = np.cumsum([0, *(episode.length for episode in episodes)])
+    picks = np.sort(np.random.default_rng(0).choice(ends[-1], min(limit, ends[-1]), replace=False))
+    owners = np.searchsorted(ends, picks, side="right") - 1
+    return [(episodes[i], int(pick - ends[i])) for i, pick in zip(owners, picks, strict=True)]
+
+
+def padded(array: np.ndarray, length: int) -> np.ndarray:
+    """The first `length` rows, repeating the last where there are too few."""
+    return array[np.minimum(np.arange(length), len(array) - 1)]
+
+
+class Forecaster:
+    def __init__(self, model: WorldModel) -> None:
+        self._model = model
+        self._filter = jax.jit(self._filter_rows)
+        self._forecast = jax.jit(jax.vmap(self._forecast_one, (None, 0, 0, 0)))
+        self._expect = jax.jit(jax.vmap(lambda *args: imagine_outcomes(model, *args, None), (None, 0, 0)))
+
+    def observations(
+        self, params: Params, starts: Sequence[Start], horizon: int
+    ) -> tuple[Float[np.ndarray, "n h o"], Float[np.ndarray, "n h o members"]]:
+        """Open-loop forecasts under the actions really taken: along the model's mean, and sampled."""
+        actions = np.stack([padded(episode.actions[row + 1 :], horizon) for episode, row in starts])
+        return _in_chunks(self._forecast, params, self._beliefs(params, starts), actions, np.arange(len(starts)))
+
+    def outcomes(self, params: Params, starts: Sequence[Start], plans: Float[np.ndarray, "n h a"]) -> Outcome:
+        return _in_chunks(self._expect, params, self._beliefs(params, starts), plans)
+
+    def _beliefs(self, params: Params, starts: Sequence[Start]) -> Any:
+        """The belief at each start, from the episode's whole past, as the agent held it."""
+        beliefs, current, history = [], None, None
+        for episode, row in starts:
+            if episode is not current:
+                current, history = episode, self._history(params, episode)
+            beliefs.append(jax.tree.map(lambda x, row=row: x[row].copy(), history))
+        return jax.tree.map(lambda *x: np.stack(x), *beliefs)
+
+    def _history(self, params: Params, episode: Episode) -> Any:
+        belief, parts = self._model.initial(params), []
+        for start in range(0, episode.length, _CHUNK):
+            rows = padded(episode.actions[start:], _CHUNK), padded(episode.rows.obs[start:], _CHUNK)
+            belief, part = self._filter(params, belief, rows)
+            parts.append(part)
+        return jax.tree.map(lambda *x: np.concatenate(x), *parts)
+
+    def _filter_rows(self, params: Params, belief: Any, rows: tuple[Array, Array]) -> tuple[Any, Any]:
+        def step(belief: Any, row: tuple[Array, Array]) -> tuple[Any, Any]:
+            belief = self._model.observe(params, belief, *row, None)
+            return belief, belief
+
+        return jax.lax.scan(step, belief, rows)
+
+    def _forecast_one(self, params: Params, belief: Any, actions: Array, index: Array) -> tuple[Array, Array]:
+        def path(key: Array | None) -> Array:
+            beliefs = imagine_path(self._model, params, belief, actions, key)
+            return jax.vmap(self._model.decode, (None, 0))(params, beliefs)
+
+        return path(None), jax.vmap(path, out_axes=-1)(jax.random.split(jax.random.key(index), MEMBERS))
+
+
+def _in_chunks(function: Callable[..., Any], params: Params, *arguments: Any) -> Any:
+    count = len(arguments[-1])
+    parts = [
+        function(params, *jax.tree.map(lambda x, start=start: padded(x[start:], _CHUNK), arguments))
+        for start in range(0, count, _CHUNK)
+    ]
+    return jax.tree.map(lambda *x: np.concatenate(x)[:count], *parts)

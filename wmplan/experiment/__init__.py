@@ -1,0 +1,1 @@
+"""Configs, assembly, and the jobs behind each command."""

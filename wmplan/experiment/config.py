@@ -1,0 +1,66 @@
+"""The experiment file: its keys and defaults. docs/configuration.md explains each."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+
+from wmplan.agents.objective import Objective
+from wmplan.core.options import Count, NonNegative, Whole
+from wmplan.core.seeds import MAX_EPISODES
+from wmplan.training.trainer import TrainConfig
+
+MAX_HORIZON, MAX_BUDGET = 500, 10_000_000
+Horizon = Annotated[int, Meta(ge=1, le=MAX_HORIZON)]
+Episodes = Annotated[int, Meta(ge=1, le=MAX_EPISODES)]
+
+
+class Table(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class EnvConfig(Table, frozen=True):
+    id: str = "pillars"
+    action_repeat: Count = 1
+    num_envs: Annotated[int, Meta(ge=1, le=4096)] = 16
+    backend: Literal["auto", "c", "mjx"] = "auto"
+    max_steps: Whole = 0  # 0 keeps the env's own limit
+    tolerance: NonNegative = 0.0  # 0 keeps the task's own
+    # The rest applies to Gymnasium envs only.
+    success_key: str = ""  # empty: "success", then "is_success"
+    collision_key: str = ""  # empty: "collision"
+    clearance_key: str = ""
+    action_low: float | list[float] = field(default_factory=list)
+    action_high: float | list[float] = field(default_factory=list)
+    kwargs: dict[str, Any] = field(default_factory=dict)
+
+
+class ModelConfig(Table, frozen=True):
+    kind: str = "rssm"
+
+
+class AgentConfig(Table, frozen=True):
+    planner: str = "cem"
+    horizon: Horizon = 10
+    budget: Annotated[int, Meta(ge=1, le=MAX_BUDGET)] = 1920  # model steps for a decision
+
+
+class EvalConfig(Table, frozen=True):
+    episodes: Episodes = 200
+    every: Count = 5_000  # env steps between validations
+    validation_episodes: Episodes = 32
+    horizon: Horizon = 20  # of the fidelity curves
+
+
+class Config(Table, frozen=True):
+    format: Literal[1] = 1
+    description: str = ""
+    seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
+    env: EnvConfig = EnvConfig()
+    model: ModelConfig = ModelConfig()
+    agent: AgentConfig = AgentConfig()
+    objective: Objective = Objective()  # noqa: RUF009
+    train: TrainConfig = TrainConfig()
+    eval: EvalConfig = EvalConfig()
+    # Options by model kind and by planner name.
+    models: dict[str, dict[str, Any]] = field(default_factory=dict)
+    planners: dict[str, dict[str, Any]] = field(default_factory=dict)

@@ -1,0 +1,91 @@
+"""Refusals before a run starts or resumes, and warnings after it."""
+
+from typing import Any
+
+import msgspec
+import psutil
+
+from wmplan.core.errors import InputError
+from wmplan.core.spec import Spec
+from wmplan.data.replay import row_bytes
+from wmplan.experiment import assembly
+from wmplan.experiment.config import Config
+from wmplan.experiment.settings import differences, load_config
+from wmplan.runs.checkpoints import Checkpoint
+from wmplan.runs.folder import RunFolder
+from wmplan.training.trainer import Trainer
+
+_MAY_CHANGE_ON_RESUME = {
+    "description",
+    "train.env_steps",
+    "train.checkpoint_every",
+    "train.keep_checkpoints",
+    "eval.episodes",
+}
+
+
+def as_toml(config: Config) -> str:
+    try:
+        return msgspec.toml.encode(config).decode()
+    except TypeError as error:
+        raise InputError(f"The config holds a value that TOML cannot store: {error}") from None
+
+
+def check_memory(config: Config, spec: Spec) -> None:
+    needed, total = config.train.capacity * row_bytes(spec), psutil.virtual_memory().total
+    if 3 * needed > total:  # saving a checkpoint copies it twice
+        raise InputError(
+            f"Replay would take {needed / 1e9:.1f} GB, over a third of this machine's {total / 1e9:.1f} GB. "
+            "Lower train.replay_rows."
+        )
+
+
+def check_same_experiment(folder: RunFolder, config: Config) -> None:
+    if not folder.config.exists():
+        return
+    changed = differences(assembly.resolve(load_config(folder.config)), config)
+    refused = [f"{key} was {a!r} and is now {b!r}" for key, (a, b) in changed.items() if key not in _MAY_CHANGE_ON_RESUME]
+    if refused:
+        more = f", and {len(refused) - 4} more" if len(refused) > 4 else ""
+        raise InputError(
+            f"{folder.path} holds a different experiment: {'; '.join(refused[:4])}{more}. Choose another --out."
+        )
+
+
+def saved_spec(checkpoint: Checkpoint) -> Spec:
+    return msgspec.convert(checkpoint.record["spec"], Spec)
+
+
+def check_same_spaces(checkpoint: Checkpoint, spec: Spec) -> None:
+    saved = saved_spec(checkpoint)
+    for what, before, now in ("observation", saved.fields, spec.fields), ("action", saved.actions, spec.actions):
+        if before != now:
+            raise InputError(f"The env's {what} space has changed since {checkpoint.path}: {before} is now {now}.")
+
+
+def check_budget_not_spent(checkpoint: Checkpoint, config: Config) -> None:
+    done = checkpoint.record["counts"]["env_steps"]
+    if done > config.train.env_steps:
+        raise InputError(
+            f"train.env_steps is {config.train.env_steps}, but {checkpoint.path} has already taken {done}. "
+            "Raise it, or choose another --out."
+        )
+
+
+def warnings(config: Config, trainer: Trainer, utility: dict[str, Any]) -> list[str]:
+    seen = {
+        "success": utility["success"] is not None,
+        "collision": utility["collision"] is not None,
+        "clearance": trainer.moments.clearance.seen > 0,
+    }
+    found = [
+        f"env.{signal}_key is {key!r}, but the env never put that key in info, so {signal} is not measured."
+        for signal in seen
+        if (key := getattr(config.env, f"{signal}_key")) and not seen[signal]
+    ]
+    if trainer.counts.diverged_episodes or utility["diverged"]:
+        found.append(
+            f"The simulation diverged in {trainer.counts.diverged_episodes} training episodes, which were not "
+            f"trained on, and in {utility['diverged']} evaluation episodes, which count as failures."
+        )
+    return found

@@ -1,0 +1,110 @@
+"""From an experiment's name or file, and `--set` overrides, to a validated `Config`."""
+
+import re
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from wmplan import catalog
+from wmplan.core.errors import InputError, unknown
+from wmplan.experiment.config import Config
+
+Overrides = Sequence[str] | Mapping[str, Any]  # ["env.id=merge"] or {"env.id": "merge"}
+MAX_DEPTH = 16
+
+
+def load_config(experiment: str | Path, overrides: Overrides = (), seed: int | None = None) -> Config:
+    """Later sources win: the defaults, the agent preset, the experiment, the overrides, the seed."""
+    chosen = merge(catalog.read_toml(_find("experiment", "experiments", str(experiment))), _nested(overrides))
+    preset = chosen.pop("preset", None)
+    base = {} if preset is None else catalog.read_toml(_find("agent preset", "agents", str(preset)))
+    return _validate(merge(base, chosen) | ({} if seed is None else {"seed": seed}))
+
+
+def with_overrides(config: Config, overrides: Overrides) -> Config:
+    return _validate(merge(msgspec.to_builtins(config), _nested(overrides)))
+
+
+def differences(a: Config, b: Config) -> dict[str, tuple[Any, Any]]:
+    """Both values of each dotted key in which two configs differ."""
+    first, second = (dict(_leaves(msgspec.to_builtins(config))) for config in (a, b))
+    return {key: (first.get(key), second.get(key)) for key in first | second if first.get(key) != second.get(key)}
+
+
+def merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in changes.items():
+        both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = merge(merged[key], value) if both_tables else value
+    return merged
+
+
+def convert(value: Any, kind: Any, name: str = "") -> Any:
+    """Lenient about spelling (1e5 for a count, "True" for true) and strict about meaning."""
+    try:
+        return msgspec.convert(value, kind, strict=False)
+    except msgspec.ValidationError as error:
+        problem, _, where = str(error).partition(" - at `$")
+        key = (name + where.removesuffix("`")).strip(".")
+        if problem.startswith("Invalid enum value"):
+            problem += " (docs/configuration.md lists the choices)"
+        raise InputError(f"Bad value for {key}: {problem}.") from None
+
+
+def _find(what: str, folder: str, name: str) -> Path:
+    shipped = catalog.files(folder)
+    if name in shipped:
+        return shipped[name]
+    if Path(name).is_file() or name.endswith(".toml"):
+        return Path(name)
+    raise unknown(what, name, shipped)
+
+
+def _validate(raw: dict[str, Any]) -> Config:
+    known = dict(_leaves(msgspec.to_builtins(Config()))) | {"preset": ""}
+    tables = {key.partition(".")[0] for key in known if "." in key}
+    for key, _ in _leaves(raw):
+        open_ended = re.match(r"(models|planners|env\.kwargs)(\.|$)", key)
+        if key not in known and key not in tables and not open_ended:
+            raise unknown("key", key, known, list_choices=False)
+    return convert(raw, Config)
+
+
+def _leaves(table: dict[str, Any], prefix: str = "", depth: int = 1) -> Iterator[tuple[str, Any]]:
+    if depth > MAX_DEPTH:
+        raise InputError(f"The key {prefix[:60]}... is nested more than {MAX_DEPTH} deep.")
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{prefix}{key}.", depth + 1)
+        else:
+            yield prefix + key, value
+
+
+def _nested(overrides: Overrides) -> dict[str, Any]:
+    if isinstance(overrides, Mapping):
+        pairs = list(overrides.items())
+    else:
+        pairs = [_parse(text) for text in ([overrides] if isinstance(overrides, str) else overrides)]
+    nested: dict[str, Any] = {}
+    for key, value in pairs:
+        parts = [quoted or bare for quoted, bare in re.findall(r'"([^"]+)"|([^.]+)', key)]
+        if not 0 < len(parts) <= MAX_DEPTH:
+            raise InputError(f"The key {key[:60]!r} must have between 1 and {MAX_DEPTH} parts.")
+        for part in reversed(parts):
+            value = {part: value}
+        nested = merge(nested, value)
+    return nested
+
+
+def _parse(text: str) -> tuple[str, Any]:
+    """A value is read as TOML, and is plain text if it is not TOML."""
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not equals:
+        raise InputError(f"--set takes KEY=VALUE, such as train.env_steps=10000, not {text!r}.")
+    try:
+        return key, tomllib.loads(f"value = {value.lower() if value in ('True', 'False') else value}")["value"]
+    except (tomllib.TOMLDecodeError, RecursionError):
+        return key, value

@@ -1,0 +1,81 @@
+"""Makes the environment that `env.id` names."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import gymnasium
+import jax
+import msgspec
+
+from wmplan.core.errors import InputError, unknown
+from wmplan.core.protocols import HostEnvs
+from wmplan.core.spec import Spec
+from wmplan.envs.gym_lanes import GymLanes, InfoKeys
+from wmplan.envs.physics import keep_warnings_out_of_files
+from wmplan.envs.task import Task
+from wmplan.envs.task_env import TaskEnv, TaskLanes
+from wmplan.experiment import registry
+from wmplan.experiment.config import EnvConfig
+
+_GYM_ONLY = "success_key", "collision_key", "clearance_key", "action_low", "action_high", "kwargs"
+
+
+@dataclass(frozen=True)
+class World:
+    spec: Spec
+    lanes: Callable[[], HostEnvs]  # makes a fresh set
+    task_env: TaskEnv | None = None  # for a MuJoCo task, which can also be traced and drawn
+
+
+def make_world(config: EnvConfig) -> World:
+    keep_warnings_out_of_files()
+    if config.id.startswith("gym:"):
+        return _gym_world(config, lambda: gymnasium.make(config.id.removeprefix("gym:"), **config.kwargs))
+    if config.id in gymnasium.registry:
+        raise InputError(f"Unknown task {config.id!r}. For Gymnasium's, write env.id=gym:{config.id}")
+    if config.id.startswith("dmc:"):
+        raise unknown("task", config.id, [*registry.BUILT_IN["task"], "gym:<id>"])
+    factory = registry.find("task", config.id)
+    if isinstance(factory, type) and issubclass(factory, Task):
+        return _task_world(config, factory)
+    return _gym_world(config, lambda: factory(**config.kwargs))
+
+
+def _task_world(config: EnvConfig, task_class: type[Task]) -> World:
+    for key in _GYM_ONLY:
+        if getattr(config, key) != getattr(EnvConfig(), key):
+            raise InputError(f"env.{key} applies to Gymnasium envs only, not to the task {config.id!r}.")
+    if missing := sorted(task_class.__abstractmethods__) + ["folder"] * (not hasattr(task_class, "folder")):
+        raise InputError(f"The task {config.id!r} lacks {', '.join(missing)}. See docs/extending.md.")
+    automatic = "c" if jax.default_backend() == "cpu" else "mjx"
+    env = TaskEnv(task_class(), automatic if config.backend == "auto" else config.backend, config.max_steps)
+    return World(_with_tolerance(env.spec, config), lambda: TaskLanes(env, config.num_envs), env)
+
+
+def _gym_world(config: EnvConfig, make: Callable[[], gymnasium.Env]) -> World:
+    if config.backend != "auto":
+        raise InputError(f"env.backend applies to MuJoCo tasks only, not to {config.id!r}.")
+
+    def checked() -> gymnasium.Env:
+        try:
+            env = make()
+        except (gymnasium.error.Error, ImportError, TypeError, ValueError) as error:
+            raise InputError(f"Cannot make the env {config.id!r}: {error}") from None
+        if not isinstance(env, gymnasium.Env):
+            raise InputError(f"{config.id!r} must be a wmplan Task class, or make a gymnasium.Env.")
+        return env
+
+    named = config.success_key, config.collision_key, config.clearance_key
+    keys = InfoKeys._make((key,) if key else default for key, default in zip(named, InfoKeys(), strict=True))
+    low, high = (x if isinstance(x, list) else [x] for x in (config.action_low, config.action_high))
+
+    def lanes() -> GymLanes:
+        return GymLanes(checked, config.num_envs, keys, config.max_steps, (low, high))
+
+    probe = lanes()
+    probe.close()
+    return World(_with_tolerance(probe.spec, config), lanes)
+
+
+def _with_tolerance(spec: Spec, config: EnvConfig) -> Spec:
+    return msgspec.structs.replace(spec, tolerance=config.tolerance or spec.tolerance)

@@ -1,0 +1,1 @@
+"""Learned world models."""

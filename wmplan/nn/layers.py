@@ -1,0 +1,44 @@
+"""Layers, and the bridge from Flax modules to plain dicts of weights."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any, Generic, TypeVar
+
+import jax
+from flax import nnx
+from jax import Array
+
+Module = TypeVar("Module", bound=nnx.Module)
+
+
+def zero_linear(inputs: int, outputs: int, rngs: nnx.Rngs) -> nnx.Linear:
+    """Starts at zero, so that a residual connection starts as the identity."""
+    return nnx.Linear(inputs, outputs, kernel_init=nnx.initializers.zeros, rngs=rngs)
+
+
+class Mlp(nnx.Module):
+    def __init__(self, inputs: int, hidden: list[int], outputs: int, rngs: nnx.Rngs) -> None:
+        sizes = [inputs, *hidden]
+        self.layers = nnx.Dict(
+            {f"layer{i}": nnx.Linear(*pair, rngs=rngs) for i, pair in enumerate(pairwise(sizes))}
+        )
+        self.out = zero_linear(sizes[-1], outputs, rngs)
+
+    def __call__(self, x: Array) -> Array:
+        for i in range(len(self.layers)):
+            x = jax.nn.silu(self.layers[f"layer{i}"](x))
+        return self.out(x)
+
+
+class Network(Generic[Module]):
+    """A module's structure without its weights, which cross `jit` far faster as plain dicts."""
+
+    def __init__(self, build: Callable[[nnx.Rngs], Module]) -> None:
+        self._build = build
+        self._graph = nnx.graphdef(nnx.eval_shape(lambda: build(nnx.Rngs(0))))
+
+    def init(self, key: Array) -> dict[str, Any]:
+        return nnx.to_pure_dict(nnx.state(self._build(nnx.Rngs(key))))
+
+    def bind(self, weights: dict[str, Any]) -> Module:
+        return nnx.merge(self._graph, weights)

@@ -1,0 +1,1 @@
+"""Planners: they see a scoring function and never a model."""

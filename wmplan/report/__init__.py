@@ -1,0 +1,1 @@
+"""HTML reports, drawn from run folders only."""

@@ -1,0 +1,111 @@
+"""The run folder: its files, its lock, and writes that a crash cannot leave half done."""
+
+import csv
+import io
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from wmplan.core.errors import InputError, RunError
+
+FORMAT = 1  # of every JSON and JSON Lines file in a run folder
+CONFIG = "config.toml"
+_RESULTS = ("summary.json", "metrics.jsonl", "episodes.csv", "report.html", "checkpoints")
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RunError(f"Cannot write {path}: {error.strerror or error}. What was saved is intact.") from None
+
+
+def write_text(path: Path, text: str) -> None:
+    partial = path.with_name(f".{path.name}.partial")
+    with writing(path):
+        partial.write_text(text, encoding="utf-8", newline="")
+        partial.replace(path)
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self.config = self.path / CONFIG
+        self.checkpoints = self.path / "checkpoints"
+
+    @classmethod
+    def existing(cls, path: str | Path) -> "RunFolder":
+        folder = cls(path)
+        if not folder.config.is_file():
+            raise InputError(f"{path} is not a run folder: it has no {CONFIG}. `wmplan run` makes one.")
+        return folder
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Creates the folder if need be. The system frees the lock when a process is killed."""
+        lock = filelock.FileLock(self.path / ".lock", blocking=False)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except filelock.Timeout:
+            raise InputError(f"Another process is using {self.path}. Wait, or choose another --out.") from None
+        except OSError as error:
+            raise InputError(f"Cannot use {self.path} as a run folder: {error.strerror}.") from None
+        try:
+            if not self.config.exists() and (taken := [n for n in _RESULTS if (self.path / n).exists()]):
+                raise InputError(f"{self.path} holds {taken[0]} but no {CONFIG}. Choose another --out.")
+            yield
+        finally:
+            lock.release()
+
+    def write_json(self, name: str, content: dict[str, Any]) -> None:
+        write_text(self.path / name, json.dumps(content, indent=1, allow_nan=False) + "\n")
+
+    def write_lines(self, name: str, rows: Sequence[dict[str, Any]], append: bool = False) -> None:
+        text = "".join(json.dumps({"format": FORMAT} | row, allow_nan=False) + "\n" for row in rows)
+        if append:
+            with writing(self.path / name), (self.path / name).open("a", encoding="utf-8") as file:
+                file.write(text)
+        else:
+            write_text(self.path / name, text)
+
+    def write_csv(self, name: str, rows: Sequence[dict[str, Any]]) -> None:
+        text = io.StringIO()
+        writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows({key: _as_cell(value) for key, value in row.items()} for row in rows)
+        write_text(self.path / name, text.getvalue())
+
+    def read_json(self, name: str) -> dict[str, Any] | None:
+        path = self.path / name
+        return _parse(path, path.read_bytes()) if path.exists() else None
+
+    def read_lines(self, name: str) -> list[dict[str, Any]]:
+        path = self.path / name
+        lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
+        # A run that was killed may have left half a line.
+        return [_parse(path, line) for line in lines if line.endswith((b"\n", b"}")) and line.strip()]
+
+
+def _parse(path: Path, data: bytes) -> dict[str, Any]:
+    try:
+        content = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is damaged: {error}") from None
+    check_format(path, content.get("format") if isinstance(content, dict) else None, FORMAT)
+    return content
+
+
+def check_format(path: Path, found: Any, supported: int) -> None:
+    if found != supported:
+        raise InputError(f"{path} has format {found}; this wmplan reads {supported}. A newer one may read it.")
+
+
+def _as_cell(value: Any) -> Any:
+    """Keeps a spreadsheet from running text as a formula."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value

@@ -1,0 +1,163 @@
+"""Training in rounds: the planner collects whole episodes while the model learns from earlier ones."""
+
+import math
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import jax
+import msgspec
+import numpy as np
+
+from wmplan.core import seeds
+from wmplan.core.episode import Batch, Episode
+from wmplan.core.errors import RunError
+from wmplan.core.options import Count, NonNegative, Positive, Whole
+from wmplan.core.protocols import Params, WorldModel
+from wmplan.core.spec import Spec
+from wmplan.data.moments import Moments
+from wmplan.data.replay import Replay, episode_rows
+from wmplan.rollout.host import HostDriver
+from wmplan.runs.checkpoints import Checkpoint
+from wmplan.training.learner import Learner
+
+UPDATES_PER_CALL = 20
+
+
+class TrainConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    env_steps: Count = 20_000
+    random_steps: Count = 2_000  # env steps of random actions before the planner takes over
+    round_steps: Count = 1_000  # env steps that a round aims at
+    planner_budget: Whole = 0  # model steps for a decision while collecting; 0 means agent.budget
+    exploration: NonNegative = 0.3
+    updates_per_step: Positive = 0.2  # for each agent step collected
+    batch: Annotated[int, msgspec.Meta(ge=1, le=16_384)] = 32
+    window: Annotated[int, msgspec.Meta(ge=2, le=1024)] = 16
+    learning_rate: Positive = 3e-3
+    average_over: Count = 100  # updates in the running average of the weights
+    replay_rows: Count = 1_000_000
+    checkpoint_every: Count = 5_000  # env steps
+    keep_checkpoints: Count = 3
+
+    @property
+    def capacity(self) -> int:
+        return min(self.replay_rows, 2 * self.env_steps)  # each step is a row, and at worst a reset too
+
+
+@dataclass
+class Counts:
+    env_steps: int = 0
+    agent_steps: int = 0
+    updates: int = 0
+    episodes: int = 0
+    diverged_episodes: int = 0
+    episode_steps: float = 0.0  # mean env steps of the last round's episodes
+
+
+class Trainer:
+    """No episode spans two rounds, so the state between rounds is all that a resume needs."""
+
+    def __init__(
+        self, config: TrainConfig, model: WorldModel, spec: Spec, seed: int, random: HostDriver, planner: HostDriver
+    ) -> None:
+        self._config, self._seed, self._random, self._planner = config, seed, random, planner
+        self._learner = Learner(model, config.learning_rate, config.average_over)
+        self._state = self._learner.init(seeds.init_key(seed))
+        self.replay = Replay(spec, config.capacity)
+        self.moments = Moments.empty(spec.obs_size)
+        self.counts = Counts(episode_steps=spec.max_steps)
+
+    @property
+    def params(self) -> Params:
+        return Params(self._state.average, self.moments.scales())
+
+    @property
+    def finished(self) -> bool:
+        return self.counts.env_steps >= self._config.env_steps
+
+    def round(self) -> dict[str, Any]:
+        """Returns the round's row of metrics."""
+        params, trained, stop = self.params, self.counts.updates > 0, threading.Event()
+        # The learner reads only data from before this round, so the overlap changes no result.
+        with ThreadPoolExecutor(1) as pool:
+            learning = pool.submit(self._learn, stop)
+            try:
+                episodes = self._collect(params, self._planner if trained else self._random)
+                losses = learning.result()
+            finally:
+                stop.set()
+        self._store(episodes)
+        if self.finished:
+            if not self.replay.size:
+                raise RunError("The simulation diverged in every episode, so there is nothing to train on.")
+            losses = self._learn(threading.Event()) or losses
+        returns = [e.rows.reward.sum(dtype=np.float64) for e in episodes if e.rows.done[-1] and not e.diverged]
+        names = "env_steps", "agent_steps", "updates", "episodes", "diverged_episodes"
+        row = {name: getattr(self.counts, name) for name in names}
+        return row | {"train_return": float(np.mean(returns)) if returns else None, "loss": losses}
+
+    def _collect(self, params: Params, driver: HostDriver) -> list[Episode]:
+        config, counts = self._config, self.counts
+        aim = max(config.round_steps, config.random_steps - counts.env_steps)
+        # The number of episodes follows from their length and not from the number of lanes, so
+        # that many lanes cannot spend the whole budget in one round.
+        indices = range(counts.episodes, counts.episodes + math.ceil(aim / counts.episode_steps))
+        episode_seeds = (seeds.episode_seed(self._seed, seeds.Stream.TRAIN, index) for index in indices)
+        played = driver.play(params, episode_seeds, quota=2 * aim, budget=config.env_steps - counts.env_steps)
+        return sorted(played, key=lambda episode: episode.index)
+
+    def _store(self, episodes: list[Episode]) -> None:
+        counts = self.counts
+        counts.episode_steps = float(np.mean([episode.env_steps for episode in episodes]))
+        counts.episodes += len(episodes)
+        for episode in episodes:
+            counts.env_steps += episode.env_steps
+            counts.agent_steps += episode.length
+            counts.diverged_episodes += episode.diverged
+            if not episode.diverged:
+                self.replay.add(episode_rows(episode))
+                self.moments = self.moments.add(episode)
+
+    def _learn(self, stop: threading.Event) -> dict[str, float]:
+        """Catches up with the data collected so far, and returns the mean of each loss term."""
+        config, counts, scales = self._config, self.counts, self.moments.scales()
+        if not self.replay.size or counts.env_steps < min(config.random_steps, config.env_steps):
+            return {}
+        key, calls = seeds.update_key(self._seed), []
+        while counts.updates < config.updates_per_step * counts.agent_steps and not stop.is_set():
+            rng = np.random.default_rng([self._seed, counts.updates])
+            batches = self.replay.sample(rng, (UPDATES_PER_CALL, config.batch), config.window)
+            state, terms = self._learner.update(self._state, scales, batches, key)
+            calls.append(jax.device_get(terms))
+            _check_finite(calls[-1], state.weights, counts.updates)
+            self._state = state
+            counts.updates += UPDATES_PER_CALL
+        return {name: float(np.mean([terms[name] for terms in calls])) for name in calls[0]} if calls else {}
+
+    def trees(self) -> dict[str, Any]:
+        """What a checkpoint holds besides the counts."""
+        return {**self._state._asdict(), "moments": self.moments, "replay": self.replay.rows()}
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        self.counts = Counts(**checkpoint.record["counts"])
+        self._state = self._state._make(checkpoint.tree(*item) for item in self._state._asdict().items())
+        self.moments = checkpoint.tree("moments", self.moments)
+        if "replay-first" in checkpoint.arrays:  # absent while every episode has diverged
+            self.replay.add(Batch._make(checkpoint.arrays[f"replay-{name}"] for name in Batch._fields))
+
+
+def _check_finite(terms: dict[str, np.ndarray], weights: Any, updates: int) -> None:
+    """Names the terms that went wrong first: one update later, all of them are NaN."""
+    bad = {name: int(np.isfinite(values).argmin()) for name, values in terms.items() if not np.isfinite(values).all()}
+    if bad:
+        first = min(bad.values())
+        what = "loss (" + ", ".join(name for name in bad if bad[name] == first) + ")"
+    elif not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(weights)):
+        first, what = UPDATES_PER_CALL - 1, "gradient of the loss"
+    else:
+        return
+    raise RunError(
+        f"The {what} became NaN or infinite at update {updates + first + 1}. Saved checkpoints are intact. "
+        "A lower train.learning_rate may help."
+    )
