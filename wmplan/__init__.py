@@ -1,1 +1,32 @@
 """Is this world model good enough to act on? Train it, plan in it, and measure."""
+
+import pkgutil
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from wmplan import metrics
+    from wmplan.core.errors import InputError, RunError
+    from wmplan.experiment.compare import compare
+    from wmplan.experiment.evaluate import evaluate
+    from wmplan.experiment.policy import load, make_env
+    from wmplan.experiment.run import run
+
+__all__ = ["InputError", "RunError", "compare", "evaluate", "load", "make_env", "metrics", "run"]
+
+# Imported on first use: JAX and MuJoCo take seconds, and `wmplan --help` needs neither.
+_HOMES = {
+    "InputError": "core.errors:InputError",
+    "RunError": "core.errors:RunError",
+    "compare": "experiment.compare:compare",
+    "evaluate": "experiment.evaluate:evaluate",
+    "load": "experiment.policy:load",
+    "make_env": "experiment.policy:make_env",
+    "metrics": "metrics:",
+    "run": "experiment.run:run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'wmplan' has no attribute {name!r}")
+    return pkgutil.resolve_name(f"wmplan.{_HOMES[name]}")

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from wmplan.agents.critic import Critic
 from wmplan.agents.objective import Objective, collision_chance
 from wmplan.core.protocols import Dynamics, Outcome, Params, Planner, Problem
 from wmplan.core.spec import Actions
@@ -22,8 +23,8 @@ def imagine_path(model: Dynamics, params: Params, belief: Any, plan: Array, key:
     return jax.lax.scan(step, belief, (plan, None if key is None else jax.random.split(key, len(plan))))[1]
 
 
-def imagine_outcomes(model: Dynamics, params: Params, belief: Any, plan: Array, key: Array | None) -> Outcome:
-    return jax.vmap(model.predict, (None, 0))(params, imagine_path(model, params, belief, plan, key))
+def predict_path(model: Dynamics, params: Params, beliefs: Any) -> Outcome:
+    return jax.vmap(model.predict, (None, 0))(params, beliefs)
 
 
 class Carry(NamedTuple):
@@ -38,6 +39,7 @@ class Mpc:
     planner: Planner
     objective: Objective
     actions: Actions
+    critic: Critic | None = None
     exploration: float = 0.0  # standard deviation of the noise on the action that is taken
     sees_state: bool = False
 
@@ -57,8 +59,10 @@ class Mpc:
         objective = self.objective
 
         def one_path(plan: Array, key: Array | None) -> tuple[Array, Array]:
-            outcomes = imagine_outcomes(self.model, params, belief, plan, key)
-            return objective.value(params.scales, outcomes), collision_chance(outcomes)
+            beliefs = imagine_path(self.model, params, belief, plan, key)
+            outcomes, last = predict_path(self.model, params, beliefs), jax.tree.map(lambda x: x[-1], beliefs)
+            beyond = self.critic.value(params, self.model.decode(params, last)) if self.critic else 0.0
+            return objective.value(params.scales, outcomes, beyond), collision_chance(outcomes)
 
         def score(plans: Array, key: Array) -> tuple[Array, Array]:
             if self.actions.discrete:

@@ -27,16 +27,21 @@ class Objective(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     discount: Share = 0.97
     collision_weight: NonNegative = 20.0
     margin: NonNegative = 0.0  # clearance under this, in the env's units, counts as part of a collision
+    terminal_value: bool = False  # learn the value beyond the horizon, and add it
     particles: Count = 1  # one follows the model's mean; more are drawn from it
     risk: Literal["mean", "cvar", "worst"] = "mean"
     cvar_share: Share = 0.25  # of the particles, worst first
 
-    def value(self, scales: Scales, outcomes: Outcome) -> Float[Array, ""]:
-        """Of one imagined path; every field of `outcomes` is [h]."""
+    def gain(self, scales: Scales, outcomes: Outcome) -> Array:
+        """Of each step by itself."""
         hazard = outcomes.cost
         if self.margin:
             hazard += jnp.maximum(1 - outcomes.clearance / self.margin, 0) ** 2
-        gains = outcomes.reward / scales.reward - self.collision_weight * hazard - outcomes.penalty
+        return outcomes.reward / scales.reward - self.collision_weight * hazard - outcomes.penalty
+
+    def value(self, scales: Scales, outcomes: Outcome, beyond: Array | float = 0.0) -> Float[Array, ""]:
+        """Of one imagined path. Every field of `outcomes` is [h]; `beyond` is the value after its end."""
+        gains = self.gain(scales, outcomes).at[-1].add(self.discount * outcomes.continues[-1] * beyond)
         return (self.discount ** jnp.arange(len(gains)) * survival(outcomes) * gains).sum()
 
     def over_particles(self, gains: Float[Array, "n particles"]) -> Float[Array, " n"]:

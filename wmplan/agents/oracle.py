@@ -28,6 +28,9 @@ class Simulator:
     def imagine(self, params: Params, belief: Any, action: Array, key: Array | None) -> Any:
         return repeat_step(self.env, belief[0], action, self.repeat)[:2]
 
+    def decode(self, params: Params, belief: Any) -> Array:
+        return belief[1].obs
+
     def predict(self, params: Params, belief: Any) -> Outcome:
         step: Step = belief[1]
         return Outcome(

@@ -28,6 +28,7 @@ class Scales(NamedTuple):
 class Params(NamedTuple):
     weights: Any
     scales: Scales
+    critic: Any = None  # the weights of the terminal value, if there is one
 
 
 class Outcome(NamedTuple):
@@ -71,17 +72,16 @@ class Dynamics(Protocol):
     def observe(self, params: Params, belief: Any, action: Array, obs: Array, key: Array | None) -> Any: ...
     def imagine(self, params: Params, belief: Any, action: Array, key: Array | None) -> Any: ...
     def predict(self, params: Params, belief: Any) -> Outcome: ...
+    def decode(self, params: Params, belief: Any) -> Float[Array, " o"]: ...
 
 
 @runtime_checkable
 class WorldModel(Dynamics, Protocol):
-    """Dynamics that can be trained, and scored against observations."""
+    """Dynamics that can be trained."""
 
     def init(self, key: Array) -> Any: ...
     def loss(self, params: Params, batch: Batch, key: Array) -> dict[str, Array]:
         """Named scalar terms; their sum is minimised."""
-
-    def decode(self, params: Params, belief: Any) -> Float[Array, " o"]: ...
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
-from wmplan.agents.mpc import imagine_outcomes, imagine_path
+from wmplan.agents.mpc import imagine_path, predict_path
 from wmplan.core.episode import Episode
 from wmplan.core.protocols import Outcome, Params, WorldModel
 
@@ -36,7 +36,7 @@ class Forecaster:
         self._model = model
         self._filter = jax.jit(self._filter_rows)
         self._forecast = jax.jit(jax.vmap(self._forecast_one, (None, 0, 0, 0)))
-        self._expect = jax.jit(jax.vmap(lambda *args: imagine_outcomes(model, *args, None), (None, 0, 0)))
+        self._expect = jax.jit(jax.vmap(self._expect_one, (None, 0, 0)))
 
     def observations(
         self, params: Params, starts: Sequence[Start], horizon: int
@@ -71,6 +71,9 @@ class Forecaster:
             return belief, belief
 
         return jax.lax.scan(step, belief, rows)
+
+    def _expect_one(self, params: Params, belief: Any, plan: Array) -> Outcome:
+        return predict_path(self._model, params, imagine_path(self._model, params, belief, plan, None))
 
     def _forecast_one(self, params: Params, belief: Any, actions: Array, index: Array) -> tuple[Array, Array]:
         def path(key: Array | None) -> Array:

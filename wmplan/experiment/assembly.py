@@ -1,14 +1,16 @@
 """Builds models and agents from a config, refusing what cannot work before anything runs."""
 
+from dataclasses import replace
 from typing import Any
 
 import msgspec
 
+from wmplan.agents.critic import Critic
 from wmplan.agents.mpc import Mpc
 from wmplan.agents.oracle import Simulator
 from wmplan.agents.random import Random
 from wmplan.core.errors import BudgetError, InputError, unknown
-from wmplan.core.protocols import Agent, Planner, PlanSpace, WorldModel
+from wmplan.core.protocols import Agent, Dynamics, Planner, PlanSpace, WorldModel
 from wmplan.core.spec import Spec
 from wmplan.experiment import registry
 from wmplan.experiment.config import Config
@@ -38,9 +40,12 @@ def make_model(config: Config, spec: Spec) -> WorldModel:
     return model
 
 
+def make_critic(config: Config, spec: Spec) -> Critic | None:
+    return Critic(spec.obs_size, config.objective) if config.objective.terminal_value else None
+
+
 def make_planner(config: Config, spec: Spec, name: str) -> Planner:
-    factory = registry.find("planner", name)
-    options = registry.options("planner", name, config.planners.get(name, {}))
+    factory, options = registry.find("planner", name), planner_options(config, name)
     try:
         planner = factory(_plan_space(config, spec), **options)
     except BudgetError as error:
@@ -57,6 +62,14 @@ def make_planner(config: Config, spec: Spec, name: str) -> Planner:
     return planner
 
 
+def planner_options(config: Config, name: str) -> dict[str, Any]:
+    return registry.options("planner", name, config.planners.get(name, {}))
+
+
+def needs_gradient(name: str) -> bool:
+    return getattr(registry.find("planner", name), "needs_gradient", False)
+
+
 def steps_per_rollout(config: Config) -> int:
     return config.agent.horizon * config.objective.particles
 
@@ -69,8 +82,7 @@ def _plan_space(config: Config, spec: Spec) -> PlanSpace:
 def _alternatives(config: Config, spec: Spec) -> str:
     def works(name: str) -> bool:
         try:
-            options = registry.options("planner", name, config.planners.get(name, {}))
-            registry.find("planner", name)(_plan_space(config, spec), **options)
+            registry.find("planner", name)(_plan_space(config, spec), **planner_options(config, name))
         except InputError:
             return False
         return True
@@ -78,8 +90,9 @@ def _alternatives(config: Config, spec: Spec) -> str:
     return f"Planners that would work: {', '.join(filter(works, registry.BUILT_IN['planner'])) or 'none'}."
 
 
-def make_mpc(config: Config, spec: Spec, model: WorldModel, name: str, exploration: float = 0.0) -> Mpc:
-    return Mpc(model, make_planner(config, spec, name), config.objective, spec.actions, exploration)
+def make_mpc(config: Config, spec: Spec, model: Dynamics, name: str, exploration: float = 0.0) -> Mpc:
+    planner = make_planner(config, spec, name)
+    return Mpc(model, planner, config.objective, spec.actions, make_critic(config, spec), exploration)
 
 
 def make_agent(config: Config, world: World, model: WorldModel, name: str) -> Agent:
@@ -92,14 +105,13 @@ def make_agent(config: Config, world: World, model: WorldModel, name: str) -> Ag
                 f"'oracle' needs the simulator of a MuJoCo task, and {config.env.id!r} is a Gymnasium env. "
                 f"{_alternatives(config, world.spec)} So would 'random'."
             )
-        planner = make_planner(config, world.spec, config.agent.planner)
-        if getattr(planner, "needs_gradient", False):
+        if needs_gradient(config.agent.planner):
             raise InputError(
                 f"'oracle' runs the run's own planner, {config.agent.planner!r}, and the simulator gives it no "
                 "gradient. Choose a sampling planner for it, such as --set agent.planner=cem"
             )
         simulator = Simulator(world.task_env, config.env.action_repeat)
-        return Mpc(simulator, planner, config.objective, world.spec.actions, sees_state=True)
+        return replace(make_mpc(config, world.spec, simulator, config.agent.planner), sees_state=True)
     if name not in registry.BUILT_IN["planner"] and ":" not in name:
         raise unknown("planner", name, [*registry.BUILT_IN["planner"], *REFERENCES])
     return make_mpc(config, world.spec, model, name)

@@ -26,6 +26,7 @@ from wmplan.rollout.decider import Decider
 from wmplan.rollout.host import HostDriver
 from wmplan.runs.checkpoints import Checkpoints
 from wmplan.runs.folder import FORMAT, RunFolder, write_text
+from wmplan.training.learner import Learner
 from wmplan.training.trainer import Trainer
 
 _RANDOM_HOLD = 0.6
@@ -74,7 +75,8 @@ class _Job:
         frugal = msgspec.structs.replace(config, agent=msgspec.structs.replace(config.agent, budget=budget))
         agents = Random(spec.actions, _RANDOM_HOLD), assembly.make_mpc(frugal, spec, model, planner, train.exploration)
         drivers = [HostDriver(train_lanes, Decider(agent), config.env.action_repeat) for agent in agents]
-        self.trainer = Trainer(train, model, spec, config.seed, *drivers)
+        learner = Learner(model, assembly.make_critic(config, spec), train.learning_rate, train.average_over)
+        self.trainer = Trainer(train, learner, spec, config.seed, *drivers)
         self.checkpoints = Checkpoints(folder.checkpoints)
         # Times have a file of their own, so that metrics.jsonl is the same in every repeat of a run.
         self.logs: dict[str, list[dict[str, Any]]] = {"metrics.jsonl": [], "timings.jsonl": []}

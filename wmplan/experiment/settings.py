@@ -10,7 +10,7 @@ import msgspec
 
 from wmplan import catalog
 from wmplan.core.errors import InputError, unknown
-from wmplan.experiment.config import Config
+from wmplan.experiment.config import Config, EnvConfig
 
 Overrides = Sequence[str] | Mapping[str, Any]  # ["env.id=merge"] or {"env.id": "merge"}
 MAX_DEPTH = 16
@@ -22,6 +22,10 @@ def load_config(experiment: str | Path, overrides: Overrides = (), seed: int | N
     preset = chosen.pop("preset", None)
     base = {} if preset is None else catalog.read_toml(_find("agent preset", "agents", str(preset)))
     return _validate(merge(base, chosen) | ({} if seed is None else {"seed": seed}))
+
+
+def load_env_config(table: dict[str, Any]) -> EnvConfig:
+    return _validate({"env": table}).env
 
 
 def with_overrides(config: Config, overrides: Overrides) -> Config:
@@ -108,3 +112,9 @@ def _parse(text: str) -> tuple[str, Any]:
         return key, tomllib.loads(f"value = {value.lower() if value in ('True', 'False') else value}")["value"]
     except (tomllib.TOMLDecodeError, RecursionError):
         return key, value
+
+
+def listed(items: str | Sequence[Any] | None) -> list[str]:
+    """ "a, b" or ["a", "b"] as a list without blanks or repeats."""
+    parts = items.split(",") if isinstance(items, str) else items or ()
+    return list(dict.fromkeys(text for part in parts if (text := str(part).strip())))

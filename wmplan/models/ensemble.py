@@ -23,12 +23,14 @@ _LOG_STD_RANGE = -4.0, 1.0
 
 class Belief(NamedTuple):
     obs: Float[Array, " o"]  # normalised
-    outputs: Float[Array, "members 4"]  # each member's heads, for the step that led here
+    outputs: Float[Array, "members 5"]  # each member's heads, for the step that led here
     disagreement: Float[Array, ""]  # of the members' changes on that step
 
 
 @dataclass
 class Ensemble:
+    """A probabilistic ensemble whose disagreement is a penalty in planning."""
+
     spec: Spec
     members: Annotated[int, Meta(ge=2, le=64)] = 4
     hidden: Count = 64

@@ -8,8 +8,9 @@ from jaxtyping import Array, Float
 from wmplan.core.episode import Batch
 from wmplan.core.protocols import Outcome, Scales
 
-SIZE = 4
+SIZE = 5
 _RARE = 4.0  # logit offset: collisions and terminations start out unlikely
+_NEAR = 0.15  # of the typical clearance; the target is linear below this and logarithmic above
 _OBS_LIMIT = 20.0  # standard deviations; a channel that starts to vary must not blow the network up
 
 
@@ -31,26 +32,29 @@ def soft_abs(error: Array, knee: float = 0.05) -> Array:
     return jnp.sqrt(error**2 + knee**2) - knee
 
 
-def outcome(scales: Scales, raw: Float[Array, "*n 4"]) -> Outcome:
-    reward, cost, continues, clearance = jnp.moveaxis(raw, -1, 0)
+def outcome(scales: Scales, raw: Float[Array, "*n 5"]) -> Outcome:
+    reward, last_reward, cost, continues, clearance = jnp.moveaxis(raw, -1, 0)
+    continues = jax.nn.sigmoid(continues + _RARE)
     return Outcome(
-        reward=reward * scales.reward,
+        # With a separate reward for the step that ends an episode, a planner cannot find a place
+        # where the model pays the goal's bonus and lets the episode go on.
+        reward=(continues * reward + (1 - continues) * last_reward) * scales.reward,
         cost=jax.nn.sigmoid(cost - _RARE) * scales.has_cost,
-        continues=jax.nn.sigmoid(continues + _RARE),
-        clearance=jnp.where(scales.clearance > 0, clearance * scales.clearance, jnp.inf),
+        continues=continues,
+        clearance=jnp.where(scales.clearance > 0, jnp.sinh(clearance.clip(-5, 5)) * _NEAR * scales.clearance, jnp.inf),
     )
 
 
-def losses(scales: Scales, raw: Float[Array, "*n 4"], batch: Batch) -> dict[str, Float[Array, "*n"]]:
-    reward, cost, continues, clearance = jnp.moveaxis(raw, -1, 0)
+def losses(scales: Scales, raw: Float[Array, "*n 5"], batch: Batch) -> dict[str, Float[Array, "*n"]]:
+    reward, last_reward, cost, continues, clearance = jnp.moveaxis(raw, -1, 0)
     known = jnp.isfinite(batch.clearance) & (scales.clearance > 0)
-    # Far from everything the exact distance is of no use, so the target is capped at the mean.
-    target = jnp.where(known, jnp.minimum(batch.clearance / scales.clearance, 1), 0)
+    target = jnp.arcsinh(jnp.where(known, batch.clearance / (_NEAR * scales.clearance), 0))
+    reward_error = jnp.where(batch.continues > 0, reward, last_reward) - batch.reward / scales.reward
     return {
-        "reward": optax.huber_loss(reward, batch.reward / scales.reward),
+        "reward": reward_error**2,  # squared, so that a rare reward keeps its expected value
         "collision": optax.sigmoid_binary_cross_entropy(cost - _RARE, batch.cost),
         "continue": optax.sigmoid_binary_cross_entropy(continues + _RARE, batch.continues),
-        "clearance": 2 * known * soft_abs(clearance - target),
+        "clearance": known * soft_abs(clearance - target),
     }
 
 

@@ -82,16 +82,19 @@ class Layers(nnx.Module):
         return belief.stoch[..., : self.obs_size] + correction
 
     def read(self, belief: Belief) -> Array:
-        return self.heads(jnp.concatenate(belief, -1))
+        # The gain helps to learn edges, such as an obstacle's, that are fine beside the data's spread.
+        return self.heads(jnp.concatenate([belief.deter, 3 * belief.stoch], -1))
 
 
 @dataclass
 class Rssm:
+    """A recurrent state-space model with a deterministic and a stochastic state."""
+
     spec: Spec
     deter: Count = 32
     extra_stoch: Count = 4  # stochastic channels beyond one for each observation channel
-    hidden: Count = 96
-    head_hidden: Count = 64
+    hidden: Count = 64
+    head_hidden: Count = 96
     kl_weight: NonNegative = 0.1
     open_loop_weight: NonNegative = 0.3
     _network: Network[Layers] = field(init=False, repr=False)

@@ -26,7 +26,7 @@ class Mlp(nnx.Module):
 
     def __call__(self, x: Array) -> Array:
         for i in range(len(self.layers)):
-            x = jax.nn.silu(self.layers[f"layer{i}"](x))
+            x = jax.nn.relu(self.layers[f"layer{i}"](x))
         return self.out(x)
 
 

@@ -50,7 +50,7 @@ class Sampler:
 
     space: PlanSpace
     iterations: Count = 3
-    initial_std: Positive = 0.7
+    initial_std: Positive = 1.0
 
     acts_on_mean: ClassVar[bool] = True  # otherwise on the best plan that was scored
 

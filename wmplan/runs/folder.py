@@ -45,17 +45,22 @@ class RunFolder:
             raise InputError(f"{path} is not a run folder: it has no {CONFIG}. `wmplan run` makes one.")
         return folder
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Creates the folder if need be. The system frees the lock when a process is killed."""
-        lock = filelock.FileLock(self.path / ".lock", blocking=False)
+    def created(self) -> "RunFolder":
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except filelock.Timeout:
-            raise InputError(f"Another process is using {self.path}. Wait, or choose another --out.") from None
         except OSError as error:
-            raise InputError(f"Cannot use {self.path} as a run folder: {error.strerror}.") from None
+            raise InputError(f"Cannot use {self.path} as a folder: {error.strerror}.") from None
+        return self
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system frees the lock when a process is killed."""
+        lock = filelock.FileLock(self.created().path / ".lock", blocking=False)
+        with writing(self.path):
+            try:
+                lock.acquire()
+            except filelock.Timeout:
+                raise InputError(f"Another process is using {self.path}. Wait, or choose another --out.") from None
         try:
             if not self.config.exists() and (taken := [n for n in _RESULTS if (self.path / n).exists()]):
                 raise InputError(f"{self.path} holds {taken[0]} but no {CONFIG}. Choose another --out.")

@@ -7,11 +7,20 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from wmplan.agents.critic import Critic
 from wmplan.core.episode import Batch
 from wmplan.core.protocols import Params, Scales, WorldModel
 
 _MAX_GRADIENT_NORM = 10.0
 _WARM_UP_UPDATES = 50
+
+
+def initial_weights(model: WorldModel, critic: Critic | None, key: Array) -> dict[str, Any]:
+    return {"model": model.init(key), "critic": critic.init(jax.random.fold_in(key, 1)) if critic else None}
+
+
+def as_params(weights: dict[str, Any], scales: Scales) -> Params:
+    return Params(weights["model"], scales, weights["critic"])
 
 
 class LearnerState(NamedTuple):
@@ -24,8 +33,8 @@ class LearnerState(NamedTuple):
 
 
 class Learner:
-    def __init__(self, model: WorldModel, learning_rate: float, average_over: int) -> None:
-        self._model, self._average_over = model, average_over
+    def __init__(self, model: WorldModel, critic: Critic | None, learning_rate: float, average_over: int) -> None:
+        self._model, self._critic, self._average_over = model, critic, average_over
         schedule = optax.linear_schedule(learning_rate / 10, learning_rate, _WARM_UP_UPDATES)
         self._optimiser = optax.flatten(
             optax.chain(optax.clip_by_global_norm(_MAX_GRADIENT_NORM), optax.adam(schedule, b2=0.99))
@@ -34,7 +43,7 @@ class Learner:
         self.update = jax.jit(self._update)
 
     def _init(self, key: Array) -> LearnerState:
-        weights = self._model.init(key)
+        weights = initial_weights(self._model, self._critic, key)
         return LearnerState(weights, weights, self._optimiser.init(weights), jnp.zeros((), jnp.int32))
 
     def _update(
@@ -43,7 +52,10 @@ class Learner:
         """One update for each entry along the first axis of `batches`; returns each one's loss terms."""
 
         def total(weights: Any, batch: Batch, key: Array) -> tuple[Array, dict[str, Array]]:
-            terms = self._model.loss(Params(weights, scales), batch, key)
+            params = as_params(weights, scales)
+            terms = self._model.loss(params, batch, key)
+            if self._critic:
+                terms["value"] = self._critic.loss(params, batch)
             return jnp.stack(list(terms.values())).sum(), terms
 
         def step(state: LearnerState, batch: Batch) -> tuple[LearnerState, dict[str, Array]]:

@@ -14,13 +14,13 @@ from wmplan.core import seeds
 from wmplan.core.episode import Batch, Episode
 from wmplan.core.errors import RunError
 from wmplan.core.options import Count, NonNegative, Positive, Whole
-from wmplan.core.protocols import Params, WorldModel
+from wmplan.core.protocols import Params
 from wmplan.core.spec import Spec
 from wmplan.data.moments import Moments
 from wmplan.data.replay import Replay, episode_rows
 from wmplan.rollout.host import HostDriver
 from wmplan.runs.checkpoints import Checkpoint
-from wmplan.training.learner import Learner
+from wmplan.training.learner import Learner, as_params
 
 UPDATES_PER_CALL = 20
 
@@ -59,10 +59,10 @@ class Trainer:
     """No episode spans two rounds, so the state between rounds is all that a resume needs."""
 
     def __init__(
-        self, config: TrainConfig, model: WorldModel, spec: Spec, seed: int, random: HostDriver, planner: HostDriver
+        self, config: TrainConfig, learner: Learner, spec: Spec, seed: int, random: HostDriver, planner: HostDriver
     ) -> None:
         self._config, self._seed, self._random, self._planner = config, seed, random, planner
-        self._learner = Learner(model, config.learning_rate, config.average_over)
+        self._learner = learner
         self._state = self._learner.init(seeds.init_key(seed))
         self.replay = Replay(spec, config.capacity)
         self.moments = Moments.empty(spec.obs_size)
@@ -70,7 +70,7 @@ class Trainer:
 
     @property
     def params(self) -> Params:
-        return Params(self._state.average, self.moments.scales())
+        return as_params(self._state.average, self.moments.scales())
 
     @property
     def finished(self) -> bool:

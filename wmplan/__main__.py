@@ -1,0 +1,3 @@
+from wmplan.cli import main
+
+main()

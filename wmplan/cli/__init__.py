@@ -1,0 +1,109 @@
+"""The command line. Heavy imports wait until a command needs them, so that --help is quick."""
+
+import json
+import os
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import wmplan
+from wmplan.core.errors import InputError, RunError
+
+app = typer.Typer(
+    help="Is this world model good enough to act on? Train it, plan in it, and measure.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a config key.")]
+Episodes = Annotated[int | None, typer.Option(help="Held-out episodes. Default: the run's eval.episodes.")]
+Runs = Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders.")]
+
+
+def _answer(command: str, job: Callable[[], dict[str, Any]], as_json: bool) -> None:
+    try:
+        with redirect_stdout(sys.stderr):  # a user's env may print, and stdout is for the result alone
+            result = job()
+    except (InputError, RunError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
+    if as_json:
+        typer.echo(json.dumps(result, allow_nan=False))
+    else:
+        from wmplan.cli.display import show
+
+        show(command, result)
+
+
+@app.command()
+def run(
+    experiment: Annotated[str, typer.Argument(help="A name from `wmplan list`, or a TOML file.")],
+    out: Annotated[Path | None, typer.Option(help="The run folder. Default: one under runs/.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Default: the experiment's seed.")] = None,
+    overrides: Set = None,
+    as_json: Json = False,
+) -> None:
+    """Train, plan, score and report. The same command resumes a stopped run."""
+    _answer("run", lambda: wmplan.run(experiment, out, seed, overrides or ()), as_json)
+
+
+@app.command()
+def compare(
+    runs: Runs,
+    planners: Annotated[str | None, typer.Option(metavar="A,B", help="Default: all that can work.")] = None,
+    episodes: Episodes = None,
+    budget: Annotated[int | None, typer.Option(help="Model steps for each decision.")] = None,
+    budgets: Annotated[str | None, typer.Option(metavar="N,N", help="Also sweep these budgets.")] = None,
+    horizons: Annotated[str | None, typer.Option(metavar="N,N", help="Also sweep these horizons.")] = None,
+    split: Annotated[str, typer.Option(help="Episodes to play: test, or validation for tuning.")] = "test",
+    out: Annotated[Path | None, typer.Option(help="Folder for the results. Default: the first run.")] = None,
+    overrides: Set = None,
+    as_json: Json = False,
+) -> None:
+    """Compare planners against one frozen model, or against one for each seed."""
+    options: dict[str, Any] = {"budgets": budgets, "horizons": horizons, "split": split, "out": out}
+    _answer("compare", lambda: wmplan.compare(runs, planners, episodes, budget, overrides=overrides or (), **options), as_json)
+
+
+@app.command()
+def evaluate(
+    run: Annotated[Path, typer.Argument(help="A run folder.")],
+    axes: Annotated[str | None, typer.Option(metavar="A,B", help="Default: fidelity,utility.")] = None,
+    episodes: Episodes = None,
+    overrides: Set = None,
+    as_json: Json = False,
+) -> None:
+    """Score a trained run again."""
+    _answer("evaluate", lambda: wmplan.evaluate(run, axes, episodes, overrides or ()), as_json)
+
+
+@app.command()
+def report(
+    runs: Runs,
+    out: Annotated[Path | None, typer.Option(help="The HTML file. Default: report.html.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Draw run folders as one self-contained HTML file."""
+    from wmplan.report.page import write_report
+
+    _answer("report", lambda: {"report": str(write_report(runs, out))}, as_json)
+
+
+@app.command("list")
+def list_names(as_json: Json = False) -> None:
+    """Show the tasks, models, agents, planners and experiments."""
+    from wmplan.experiment.listing import available
+
+    _answer("list", available, as_json)
+
+
+def main() -> None:
+    sys.path.append(os.getcwd())  # finds module:object beside the user, and last, so it shadows nothing
+    app(prog_name="wmplan")

@@ -1,0 +1,78 @@
+"""Opens a run's last checkpoint as a frozen model."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import jax
+
+from wmplan.core.errors import InputError
+from wmplan.core.protocols import Params, WorldModel
+from wmplan.core.spec import Spec
+from wmplan.data.moments import Moments
+from wmplan.experiment import assembly, guards
+from wmplan.experiment.config import Config
+from wmplan.experiment.settings import Overrides, differences, load_config, with_overrides
+from wmplan.experiment.worlds import World, make_world
+from wmplan.runs.checkpoints import Checkpoint, Checkpoints
+from wmplan.runs.folder import RunFolder
+from wmplan.training.learner import as_params, initial_weights
+
+# What may be changed about a trained run without making its weights or its scores mean something else.
+_ADJUSTABLE = (
+    "agent.",
+    "objective.",
+    "planners.",
+    "eval.",
+    "env.num_envs",
+    "env.backend",
+    "env.tolerance",
+    "models.ensemble.disagreement_weight",
+)
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    folder: RunFolder
+    config: Config
+    spec: Spec
+    model: WorldModel
+    params: Params
+    moments: Moments
+    checkpoint: Checkpoint  # its record only
+
+    @property
+    def env_steps(self) -> int:
+        return self.checkpoint.record["counts"]["env_steps"]
+
+    def world(self) -> World:
+        world = make_world(self.config.env)
+        guards.check_same_spaces(self.checkpoint, world.spec)
+        return world
+
+
+def open_run(path: str | Path, *overrides: Overrides) -> StoredRun:
+    folder = RunFolder.existing(path)
+    config = trained = load_config(folder.config)
+    for changes in overrides:
+        config = with_overrides(config, changes)
+    if fixed := [key for key in differences(trained, config) if not key.startswith(_ADJUSTABLE)]:
+        raise InputError(f"{fixed[0]} cannot be changed on a trained run. These can: {', '.join(_ADJUSTABLE)}")
+    if config.objective.terminal_value and (
+        not trained.objective.terminal_value or config.objective.discount != trained.objective.discount
+    ):
+        raise InputError(
+            f"{path} has learned no terminal value for the discount {config.objective.discount}. "
+            "Add --set objective.terminal_value=false"
+        )
+    config = assembly.resolve(config)
+    checkpoint = Checkpoints(folder.checkpoints).latest()
+    if checkpoint is None:
+        raise InputError(f"{path} has no checkpoint yet. Run the command that made it again to go on training.")
+    spec = guards.saved_spec(checkpoint)
+    model = assembly.make_model(config, spec)
+    shapes = jax.eval_shape(partial(initial_weights, model, assembly.make_critic(config, spec)), jax.random.key(0))
+    weights = checkpoint.tree("average", shapes)
+    moments = checkpoint.tree("moments", Moments.empty(spec.obs_size))
+    params = jax.device_put(as_params(weights, moments.scales()))
+    return StoredRun(folder, config, spec, model, params, moments, Checkpoint(checkpoint.path, checkpoint.record, {}))

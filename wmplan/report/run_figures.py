@@ -1,0 +1,119 @@
+"""Figures of one run. Each returns None when the run did not measure what it shows."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Circle, Polygon
+
+from wmplan.report.canvas import BLUE, GREEN, GREY, ORANGE, RATE_COLOURS, RED, bounds, log_axis, panels, with_bars
+
+_ROLE_COLOURS = {"obstacle": "#9ca3af", "goal": "#a7e3c8", "robot": "#9ecae9"}
+_HEADLINE_HORIZON = 10
+
+
+def _validations(history: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Rows with a validation, with the agent's figures moved to the top level."""
+    return [row | next(iter(row["utility"].values())) for row in history if "utility" in row]
+
+
+def _rates(rows: list[dict[str, Any]]) -> list[str]:
+    return [name for name in ("success", "collision") if any(row[name] for row in rows)]
+
+
+def learning_curve(history: list[dict[str, Any]]) -> Figure | None:
+    rows = _validations(history)
+    if not rows:
+        return None
+    figure, axes = panels(3 if _rates(rows) else 2)
+
+    def band(ax: Axes, name: str, scale: float, colour: str, label: str) -> None:
+        measured = [row for row in rows if row[name]]
+        steps, (mean, low, high) = [row["env_steps"] for row in measured], bounds([r[name] for r in measured], scale)
+        ax.plot(steps, mean, "o-", color=colour, markersize=4, label=label)
+        ax.fill_between(steps, low, high, color=colour, alpha=0.15, linewidth=0)
+
+    trained = np.array([[row["env_steps"], row["train_return"]] for row in history], float)
+    axes[0].plot(*trained.T, ".", color=GREY, markersize=4, label="collection")
+    band(axes[0], "return", 1, BLUE, "validation")
+    axes[0].set_ylabel("return")
+    for name in _rates(rows):
+        band(axes[1], name, 100, RATE_COLOURS[name], name)
+        axes[1].set(ylabel="% of validation episodes", ylim=(-3, 103))
+    losses = [row for row in history if row["loss"]]
+    axes[-1].plot([r["env_steps"] for r in losses], [sum(r["loss"].values()) for r in losses], ".-", color=GREY, label="training")
+    axes[-1].set_ylabel("loss")
+    for ax in axes:
+        ax.set_xlabel("env steps")
+        ax.locator_params("x", nbins=4)
+        ax.legend()
+    return figure
+
+
+def error_against_horizon(curves: dict[str, Any] | None) -> Figure | None:
+    if curves is None:
+        return None
+    figure, axes = panels(3)
+    axes[0].plot(curves["horizon"], curves["persistence_rmse"], "--", color=GREY, label="persistence")
+    axes[0].axhline(curves["tolerance"], color=RED, linewidth=0.8, label="tolerance")
+    for ax, name in zip(axes, ("rmse", "mase", "crps"), strict=True):
+        ax.plot(curves["horizon"], np.array(curves[name], float), ".-", color=BLUE, label="model")
+        ax.set(xlabel="horizon (agent steps)", ylabel=name.upper(), ylim=(0, None))
+        ax.locator_params("x", integer=True)
+    axes[0].legend()
+    return figure
+
+
+def utility_against_error(history: list[dict[str, Any]]) -> Figure | None:
+    rows = [row for row in _validations(history) if row["fidelity"]]
+    if not rows:
+        return None
+    horizon = min(_HEADLINE_HORIZON, *(row["fidelity"]["horizon"][-1] for row in rows))
+    names = _rates(rows) or ["return"]
+    figure, axes = panels(len(names))
+    for ax, name in zip(axes, names, strict=True):
+        measured, is_rate = [row for row in rows if row[name]], name != "return"
+        errors = [row["fidelity"]["rmse"][horizon - 1] for row in measured]
+        intervals, scale = [row[name] for row in measured], 100 if is_rate else 1
+        with_bars(ax, errors, intervals, scale, color=RATE_COLOURS.get(name, BLUE), linestyle="")
+        for i in {0, len(measured) - 1}:
+            place = errors[i], scale * intervals[i]["mean"]
+            ax.annotate(f"{measured[i]['env_steps']:,} steps", place, (4, 4), textcoords="offset points", fontsize=8)
+        ax.set(xlabel=f"RMSE at horizon {horizon}", ylabel=name + " (%)" * is_rate)
+        if min(errors) > 0:
+            log_axis(ax, "x")
+    return figure
+
+
+def real_and_imagined(drawn: list[dict[str, Any]]) -> Figure | None:
+    if not drawn:
+        return None
+    extent = np.ptp(np.concatenate([shape["points"] for shape in drawn[0]["shapes"]] or [[[0, 0]]]), axis=0)
+    is_long = extent[0] > 4 * extent[1] and all(np.ptp(panel["real"], axis=0)[0] > 5 for panel in drawn)
+    figure, axes = panels(len(drawn), *((2, 1.4) if is_long else (3, 3.0)))
+    for ax, panel in zip(axes, drawn, strict=True):
+        for shape in panel["shapes"]:
+            _draw_shape(ax, np.array(shape["points"]), shape["radius"], _ROLE_COLOURS.get(shape["role"], GREEN))
+        ax.plot(*np.array(panel["real"]).T, color=BLUE, linewidth=2.5, label="real")
+        for i, dream in enumerate(panel["imagined"]):
+            label = None if i else "imagined, open loop from each dot"
+            ax.plot(*np.array(dream).T, "--o", color=ORANGE, linewidth=1.4, markersize=4, markevery=[0], label=label)
+        ax.plot(*np.reshape(panel["collisions"], (-1, 2)).T, "x", color=RED, markeredgewidth=2, label="collision")
+        ax.set_title(panel["title"])
+        if panel["shapes"]:
+            ax.set_aspect("equal", "datalim")
+            ax.set_axis_off()
+        else:
+            ax.set_xlabel("agent step")
+    handles, labels = axes[0].get_legend_handles_labels()
+    figure.legend(handles[: 3 if drawn[0]["shapes"] else 2], labels, loc="outside lower center", ncols=3)
+    return figure
+
+
+def _draw_shape(ax: Axes, points: np.ndarray, radius: float, colour: str) -> None:
+    for point in points:
+        ax.add_patch(Circle(point, radius, color=colour, linewidth=0))
+    for start, end in zip(points, points[1:], strict=False):
+        side = radius * (end - start)[::-1] * [-1, 1] / max(np.linalg.norm(end - start), 1e-9)
+        ax.add_patch(Polygon([start + side, end + side, end - side, start - side], color=colour, linewidth=0))

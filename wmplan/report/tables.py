@@ -1,0 +1,153 @@
+"""Results as tables of plain text, which the terminal and the HTML page both show."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+NOT_MEASURED = "not measured"
+_HORIZONS = (1, 5, 10, 20)
+
+
+class Table(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    note: str = ""
+
+
+def _percent(value: float) -> str:
+    return f"{100 * value:.1f}%"
+
+
+def _points(value: float) -> str:
+    return f"{100 * value:+.1f}"
+
+
+def _number(value: float) -> str:
+    return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def _cell(value: Any, write: Callable[[float], str] = _number) -> str:
+    """A number, an interval, or None."""
+    if value is None:
+        return NOT_MEASURED
+    if not isinstance(value, dict):
+        return write(value)
+    bounds = "no interval" if value["low"] is None else f"{write(value['low'])} to {write(value['high'])}"
+    return f"{write(value['mean'])} ({bounds})"
+
+
+def headline(summary: dict[str, Any]) -> str:
+    return (
+        f"{summary['env']}, seed {summary['seed']}: {summary['model']} with {summary['agent']}, "
+        f"{summary['env_steps']:,} env steps, {summary['updates']:,} updates, {summary['wall_seconds']:.0f} s."
+    )
+
+
+def scores(result: dict[str, Any]) -> list[Table]:
+    """The axes that a summary or an evaluation holds."""
+    makers = {"utility": _utility, "fidelity": _fidelity}
+    return [make(result[axis]) for axis, make in makers.items() if axis in result]
+
+
+def _utility(agents: dict[str, Any], over: str = "episodes") -> Table:
+    first = next(iter(agents.values()))
+    kinds = list(first["collision_by_kind"]) if len(first["collision_by_kind"]) > 1 else []
+
+    def cells(figures: dict[str, Any]) -> dict[str, str]:
+        row = {name.replace("_", " "): _cell(figures[name], _percent) for name in ("success", "collision", "safe_success")}
+        row |= {"return": _cell(figures["return"]), "steps to success": _cell(figures["steps_to_success"])}
+        row |= {f"collision: {kind}": _cell(figures["collision_by_kind"][kind], _percent) for kind in kinds}
+        if "model_steps" in figures:
+            row |= {"model steps": str(figures["model_steps"]), "latency (ms)": _cell(figures["latency_ms"])}
+        return row
+
+    note = f"{first['episodes']} held-out episodes; 95% intervals over {over}."
+    if diverged := [f"{name} {figures['diverged']}" for name, figures in agents.items() if figures["diverged"]]:
+        note += f" Diverged episodes, counted as failures: {', '.join(diverged)}."
+    if len(agents) == 1:
+        return Table("Utility", ["", *agents], [list(item) for item in cells(first).items()], note)
+    return Table("Utility", ["", *cells(first)], [[name, *cells(f).values()] for name, f in agents.items()], note)
+
+
+def _fidelity(curves: dict[str, Any] | None) -> Table:
+    if curves is None:
+        return Table("Fidelity", [], [], "Not measured: no episode was usable, or no observation channel varies.")
+    columns = "rmse", "persistence_rmse", "mase", "crps"
+    rows = [
+        [str(horizon), *("undefined" if curves[c][i] is None else _number(curves[c][i]) for c in columns)]
+        for i, horizon in enumerate(curves["horizon"])
+        if horizon in (*_HORIZONS, curves["horizon"][-1])
+    ]
+    note = (
+        f"Open loop, in training standard deviations. RMSE stays within the tolerance of {curves['tolerance']} "
+        f"for {'at least ' * curves['censored']}{curves['tolerance_horizon']} steps."
+    )
+    if undefined := curves["mase_by_channel"][0].count(None):
+        note += f" MASE is undefined for {undefined} channel(s) that never change, and leaves them out."
+    return Table("Fidelity", ["horizon", "RMSE", "persistence RMSE", "MASE", "CRPS"], rows, note)
+
+
+def comparison(result: dict[str, Any], every_pair: bool = False) -> list[Table]:
+    tables = [_utility(result["utility"], f"{result['unit']}s")]
+    if result["paired"]:
+        tables.append(_paired(result["paired"], None if every_pair else result["agent"]))
+    if split := result["shortfall"]:
+        rows = [
+            ["the model's part", _cell(split["model"], _points), f"oracle less {result['agent']}"],
+            ["the planner's part", _cell(split["planner"], _points), "100% less oracle"],
+            ["total", _cell(split["total"], _points), f"100% less {result['agent']}"],
+        ]
+        note = "The planner's part includes its horizon, its objective and any episode that cannot be solved."
+        tables.append(Table("Shortfall in safe success", ["", "points", "which is"], rows, note))
+    if result["exploitation"]:
+        tables.append(_exploitation(result["exploitation"]))
+    if result["sweep"]:
+        tables.append(_sweep(result["sweep"], result["smallest_budget"]))
+    return tables
+
+
+def _paired(differences: list[dict[str, Any]], own: str | None) -> Table:
+    """With `own`, only its pairs, if it has any."""
+    shown = [d for d in differences if own in (d["a"], d["b"])] or differences
+    rows: dict[str, dict[str, str]] = {}
+    for d in shown:
+        verdict = f"{d['better']} is better" if d["established"] else "not established"
+        cell = _cell(d, _number if d["figure"] == "return" else _points)
+        rows.setdefault(f"{d['a']} less {d['b']}", {})[d["figure"].replace("_", " ")] = f"{cell}\n{verdict}"
+    note = (
+        f"Rates in points. Intervals are corrected for {len(differences)} comparisons (Bonferroni). "
+        "'Not established' does not mean equal: more episodes or seeds may tell them apart."
+    ) + " The report has every pair." * (len(shown) < len(differences))
+    header = ["", *next(iter(rows.values()))]
+    return Table("Paired differences", header, [[pair, *cells.values()] for pair, cells in rows.items()], note)
+
+
+def _exploitation(planners: dict[str, Any]) -> Table:
+    header = ["", "plans", "imagined return", "realised return", "optimism"]
+    header += ["predicted collision", "realised collision", "Brier score"]
+    rows = [
+        [
+            name,
+            str(audit["plans"]),
+            *(_cell(audit[key]) for key in ("imagined_return", "realised_return", "optimism")),
+            *(_cell(audit[key], _percent) for key in ("predicted_collision", "realised_collision")),
+            _cell(audit["brier"]),
+        ]
+        for name, audit in planners.items()
+    ]
+    note = "Chosen plans, played to their end without replanning. Optimism is imagined less realised, by episode."
+    return Table("Exploitation of the model", header, rows, note)
+
+
+def _sweep(points: list[dict[str, Any]], smallest: dict[str, int | None]) -> Table:
+    header = ["", "horizon", "budget", "model steps", "safe success", "collision", "return", "latency (ms)"]
+    rows = [
+        [
+            *(str(point[key]) for key in ("planner", "horizon", "budget", "model_steps")),
+            *(_cell(point[key], _percent) for key in ("safe_success", "collision")),
+            *(_cell(point[key]) for key in ("return", "latency_ms")),
+        ]
+        for point in points
+    ]
+    found = ", ".join(f"{name} {budget or 'none'}" for name, budget in smallest.items())
+    return Table("Sweep", header, rows, f"Smallest budget tried with 90% safe success: {found}." if found else "")
