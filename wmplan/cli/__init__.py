@@ -69,7 +69,11 @@ def compare(
 ) -> None:
     """Compare planners against one frozen model, or against one for each seed."""
     options: dict[str, Any] = {"budgets": budgets, "horizons": horizons, "split": split, "out": out}
-    _answer("compare", lambda: wmplan.compare(runs, planners, episodes, budget, overrides=overrides or (), **options), as_json)
+    _answer(
+        "compare",
+        lambda: wmplan.compare(runs, planners, episodes, budget, overrides=overrides or (), **options),
+        as_json,
+    )
 
 
 @app.command()

@@ -16,7 +16,10 @@ def show(command: str, result: dict[str, Any]) -> None:
         console.width = 160
     shown, lines = [], []
     if command == "list":
-        shown = [tables.Table(kind.capitalize(), [], [list(row) for row in rows.items()]) for kind, rows in result.items()]
+        shown = [
+            tables.Table(kind.capitalize(), [], [list(row) for row in rows.items()])
+            for kind, rows in result.items()
+        ]
     elif command == "compare":
         shown, lines = tables.comparison(result), [f"Report: {Path(result['folder'], 'report.html')}"]
     elif command == "report":

@@ -20,8 +20,6 @@ from wmplan.envs.physics import CPhysics, MjxPhysics, Physics
 from wmplan.envs.task import Sim, Task
 
 
-
-
 class TaskFile(msgspec.Struct, forbid_unknown_fields=True):
     """task.toml."""
 

@@ -43,7 +43,9 @@ class Forecaster:
     ) -> tuple[Float[np.ndarray, "n h o"], Float[np.ndarray, "n h o members"]]:
         """Open-loop forecasts under the actions really taken: along the model's mean, and sampled."""
         actions = np.stack([padded(episode.actions[row + 1 :], horizon) for episode, row in starts])
-        return _in_chunks(self._forecast, params, self._beliefs(params, starts), actions, np.arange(len(starts)))
+        return _in_chunks(
+            self._forecast, params, self._beliefs(params, starts), actions, np.arange(len(starts))
+        )
 
     def outcomes(self, params: Params, starts: Sequence[Start], plans: Float[np.ndarray, "n h a"]) -> Outcome:
         return _in_chunks(self._expect, params, self._beliefs(params, starts), plans)

@@ -24,7 +24,10 @@ class Played:
 
 
 def record(
-    episodes: Iterable[Episode], kinds: Sequence[str], moments: Moments, tick: Callable[[], Any] = lambda: None
+    episodes: Iterable[Episode],
+    kinds: Sequence[str],
+    moments: Moments,
+    tick: Callable[[], Any] = lambda: None,
 ) -> Played:
     """An env may set a flag only when it is true, so a signal is measured if it was ever seen."""
     rows, kept = [], []
@@ -36,7 +39,9 @@ def record(
         if episode.index < KEPT_EPISODES and not episode.diverged:
             kept.append(episode)
         tick()
-    unmeasured = ["success", "safe_success"] * (not has_success) + ["collision", "safe_success"] * (not has_cost)
+    unmeasured = ["success", "safe_success"] * (not has_success) + ["collision", "safe_success"] * (
+        not has_cost
+    )
     rows = [row | dict.fromkeys(unmeasured) for row in sorted(rows, key=lambda row: row["episode"])]
     return Played(rows, sorted(kept, key=lambda episode: episode.index))
 

@@ -55,10 +55,14 @@ def make_planner(config: Config, spec: Spec, name: str) -> Planner:
             f"iterations. {_alternatives(config, spec)}"
         ) from None
     except InputError as error:
-        raise InputError(f"The planner {name!r} cannot be used. {error} {_alternatives(config, spec)}") from None
+        raise InputError(
+            f"The planner {name!r} cannot be used. {error} {_alternatives(config, spec)}"
+        ) from None
     registry.require("planner", name, planner, Planner)
     if planner.rollouts * steps_per_rollout(config) > config.agent.budget:
-        raise InputError(f"The planner {name!r} would go over the budget of {config.agent.budget} model steps.")
+        raise InputError(
+            f"The planner {name!r} would go over the budget of {config.agent.budget} model steps."
+        )
     return planner
 
 

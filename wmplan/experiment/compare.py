@@ -31,7 +31,14 @@ from wmplan.runs.folder import FORMAT, RunFolder
 MAX_SWEEP_POINTS = 500
 TARGET_SAFE_SUCCESS = 0.9  # a sweep reports the smallest budget that reaches it
 _SPLITS = {"test": Stream.TEST, "validation": Stream.VALIDATION}
-_MAY_DIFFER = ("seed", "description", "eval.", "env.num_envs", "train.checkpoint_every", "train.keep_checkpoints")
+_MAY_DIFFER = (
+    "seed",
+    "description",
+    "eval.",
+    "env.num_envs",
+    "train.checkpoint_every",
+    "train.keep_checkpoints",
+)
 
 
 @dataclass(frozen=True)
@@ -73,7 +80,11 @@ def compare(
     """
     if split not in _SPLITS:
         raise unknown("split", split, _SPLITS)
-    flags = {key: value for key, value in [("eval.episodes", episodes), ("agent.budget", budget)] if value is not None}
+    flags = {
+        key: value
+        for key, value in [("eval.episodes", episodes), ("agent.budget", budget)]
+        if value is not None
+    }
     runs = [open_run(path, overrides, flags) for path in ([run] if isinstance(run, str | Path) else run)]
     _check_replicates(runs)
     config, world, model = runs[0].config, runs[0].world(), runs[0].model
@@ -91,7 +102,11 @@ def compare(
         arena = _Arena(runs, world, lanes, _SPLITS[split], quiet)
         results = {entry.name: arena.play(entry, audit=True) for entry in table}
         points = [
-            {"planner": entry.name, "budget": entry.config.agent.budget, "horizon": entry.config.agent.horizon}
+            {
+                "planner": entry.name,
+                "budget": entry.config.agent.budget,
+                "horizon": entry.config.agent.horizon,
+            }
             | (results[entry.name] if entry.config == config else arena.play(entry, audit=False)).figures
             for entry in sweep
         ]
@@ -107,11 +122,15 @@ def compare(
         "budget": config.agent.budget,
         "horizon": config.agent.horizon,
         "objective": msgspec.to_builtins(config.objective),
-        "planners": {name: assembly.planner_options(config, name) for name in names if name not in assembly.REFERENCES},
+        "planners": {
+            name: assembly.planner_options(config, name) for name in names if name not in assembly.REFERENCES
+        },
         "utility": {name: result.figures for name, result in results.items()},
         "paired": paired.paired(dict(rows)),
         "shortfall": paired.shortfall(rows[own], rows["oracle"]) if {own, "oracle"} <= rows.keys() else None,
-        "exploitation": {name: result.exploitation for name, result in results.items() if result.exploitation},
+        "exploitation": {
+            name: result.exploitation for name, result in results.items() if result.exploitation
+        },
         "sweep": points,
         "smallest_budget": _smallest_budgets(points),
     }
@@ -130,21 +149,33 @@ def compare(
 
 
 class _Arena:
-    def __init__(self, runs: list[StoredRun], world: World, lanes: HostEnvs, stream: Stream, quiet: bool) -> None:
+    def __init__(
+        self, runs: list[StoredRun], world: World, lanes: HostEnvs, stream: Stream, quiet: bool
+    ) -> None:
         self.runs, self.world, self.lanes, self.stream, self.quiet = runs, world, lanes, stream, quiet
         self.forecaster = Forecaster(runs[0].model)
 
     def play(self, entry: _Entry, audit: bool) -> _Result:
         config, rows, audits = entry.config, [], []
         scorer = Scorer(config, self.world, self.lanes, entry.agent)
-        label = entry.name if audit else f"{entry.name}, budget {config.agent.budget}, horizon {config.agent.horizon}"
+        label = (
+            entry.name
+            if audit
+            else f"{entry.name}, budget {config.agent.budget}, horizon {config.agent.horizon}"
+        )
         with progress.bar(label, config.eval.episodes * len(self.runs), self.quiet) as advance:
             for run in self.runs:
-                played = scorer.play(run.params, run.moments, run.config.seed, self.stream, config.eval.episodes, advance)
+                played = scorer.play(
+                    run.params, run.moments, run.config.seed, self.stream, config.eval.episodes, advance
+                )
                 rows.append(played.rows)
                 if audit and entry.name not in assembly.REFERENCES:
                     repeat = config.env.action_repeat
-                    audits.append(exploitation.audit_plans(self.forecaster, run.params, played.episodes, self.lanes, repeat))
+                    audits.append(
+                        exploitation.audit_plans(
+                            self.forecaster, run.params, played.episodes, self.lanes, repeat
+                        )
+                    )
         latency = _latency_ms(scorer.decider, self.runs[0].params, self.lanes)
         figures = utility.summarise(rows) | {"model_steps": entry.model_steps, "latency_ms": latency}
         return _Result(rows, figures, exploitation.summarise(audits, figures["collision"] is not None))
@@ -167,7 +198,9 @@ def _check_replicates(runs: list[StoredRun]) -> None:
         raise InputError("Name at least one run to compare planners on.")
     first, seeds = runs[0], [run.config.seed for run in runs]
     for run in runs[1:]:
-        changed = {k: v for k, v in differences(first.config, run.config).items() if not k.startswith(_MAY_DIFFER)}
+        changed = {
+            k: v for k, v in differences(first.config, run.config).items() if not k.startswith(_MAY_DIFFER)
+        }
         if run.env_steps != first.env_steps:
             changed["the env steps trained"] = first.env_steps, run.env_steps
         for key, (a, b) in changed.items():
@@ -194,10 +227,16 @@ def _sweep_points(
 ) -> list[tuple[str, dict[str, Any]]]:
     if not budgets and not horizons:
         return []
-    axes = [name for name in names if name != "random"], horizons or [config.agent.horizon], budgets or [config.agent.budget]
+    axes = (
+        [name for name in names if name != "random"],
+        horizons or [config.agent.horizon],
+        budgets or [config.agent.budget],
+    )
     if (count := np.prod([len(axis) for axis in axes])) > MAX_SWEEP_POINTS:
         raise InputError(f"The sweep has {count} points; the limit is {MAX_SWEEP_POINTS}.")
-    return [(name, {"agent.horizon": horizon, "agent.budget": budget}) for name, horizon, budget in product(*axes)]
+    return [
+        (name, {"agent.horizon": horizon, "agent.budget": budget}) for name, horizon, budget in product(*axes)
+    ]
 
 
 def _smallest_budgets(points: list[dict[str, Any]]) -> dict[str, int | None]:

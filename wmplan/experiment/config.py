@@ -58,7 +58,7 @@ class Config(Table, frozen=True):
     env: EnvConfig = EnvConfig()
     model: ModelConfig = ModelConfig()
     agent: AgentConfig = AgentConfig()
-    objective: Objective = Objective()  # noqa: RUF009
+    objective: Objective = Objective()
     train: TrainConfig = TrainConfig()
     eval: EvalConfig = EvalConfig()
     # Options by model kind and by planner name.

@@ -35,7 +35,9 @@ def evaluate(
     agent = assembly.make_agent(config, world, stored.model, name)
     with closing(world.lanes()) as lanes, progress.bar("Evaluating", config.eval.episodes, quiet) as advance:
         scorer = Scorer(config, world, lanes, agent)
-        played = scorer.play(stored.params, stored.moments, config.seed, Stream.TEST, config.eval.episodes, advance)
+        played = scorer.play(
+            stored.params, stored.moments, config.seed, Stream.TEST, config.eval.episodes, advance
+        )
     scores = {
         "utility": lambda: {name: utility.summarise([played.rows])},
         "fidelity": lambda: scorer.fidelity(Forecaster(stored.model), stored.params, stored.moments, played),

@@ -44,7 +44,11 @@ def check_same_experiment(folder: RunFolder, config: Config) -> None:
     if not folder.config.exists():
         return
     changed = differences(assembly.resolve(load_config(folder.config)), config)
-    refused = [f"{key} was {a!r} and is now {b!r}" for key, (a, b) in changed.items() if key not in _MAY_CHANGE_ON_RESUME]
+    refused = [
+        f"{key} was {a!r} and is now {b!r}"
+        for key, (a, b) in changed.items()
+        if key not in _MAY_CHANGE_ON_RESUME
+    ]
     if refused:
         more = f", and {len(refused) - 4} more" if len(refused) > 4 else ""
         raise InputError(
@@ -58,9 +62,14 @@ def saved_spec(checkpoint: Checkpoint) -> Spec:
 
 def check_same_spaces(checkpoint: Checkpoint, spec: Spec) -> None:
     saved = saved_spec(checkpoint)
-    for what, before, now in ("observation", saved.fields, spec.fields), ("action", saved.actions, spec.actions):
+    for what, before, now in (
+        ("observation", saved.fields, spec.fields),
+        ("action", saved.actions, spec.actions),
+    ):
         if before != now:
-            raise InputError(f"The env's {what} space has changed since {checkpoint.path}: {before} is now {now}.")
+            raise InputError(
+                f"The env's {what} space has changed since {checkpoint.path}: {before} is now {now}."
+            )
 
 
 def check_budget_not_spent(checkpoint: Checkpoint, config: Config) -> None:

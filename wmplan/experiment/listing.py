@@ -13,7 +13,10 @@ def available() -> dict[str, dict[str, str]]:
         return {name: catalog.read_toml(path)["description"] for name, path in catalog.files(folder).items()}
 
     def documented(what: str) -> dict[str, str]:
-        return {name: (inspect.getdoc(registry.find(what, name)) or "").split("\n")[0] for name in registry.BUILT_IN[what]}
+        return {
+            name: (inspect.getdoc(registry.find(what, name)) or "").split("\n")[0]
+            for name in registry.BUILT_IN[what]
+        }
 
     tasks = {
         name: catalog.read_toml(catalog.ROOT / "envs" / name / "task.toml")["description"]
@@ -24,6 +27,9 @@ def available() -> dict[str, dict[str, str]]:
         "models": documented("model"),
         "agents": described("agents"),
         "planners": documented("planner")
-        | {"random": "Reference: uniform actions.", "oracle": "Reference: the run's planner on the true simulator."},
+        | {
+            "random": "Reference: uniform actions.",
+            "oracle": "Reference: the run's planner on the true simulator.",
+        },
         "experiments": described("experiments"),
     }

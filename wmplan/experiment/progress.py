@@ -18,7 +18,12 @@ def notice(text: str, quiet: bool = False) -> None:
 @contextmanager
 def bar(label: str, total: int, quiet: bool, done: int = 0) -> Iterator[Callable[..., None]]:
     """Yields a function that advances the bar, by 1 unless told otherwise."""
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+    )
     with Progress(*columns, console=_console(quiet), disable=quiet, refresh_per_second=2) as progress:
         task = progress.add_task(label, total=total, completed=done)
         yield lambda steps=1: progress.advance(task, steps)

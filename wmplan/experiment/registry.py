@@ -45,7 +45,9 @@ def options(what: str, name: str, given: dict[str, Any]) -> dict[str, Any]:
     for key in given.keys() - parameters.keys():
         raise unknown("key", f"{prefix}.{key}", (f"{prefix}.{known}" for known in parameters))
     defaults = {key: p.default for key, p in parameters.items() if isinstance(p.default, int | float | str)}
-    return defaults | {key: convert(value, hints.get(key, Any), f"{prefix}.{key}") for key, value in given.items()}
+    return defaults | {
+        key: convert(value, hints.get(key, Any), f"{prefix}.{key}") for key, value in given.items()
+    }
 
 
 def require(what: str, name: str, instance: Any, protocol: type) -> None:

@@ -73,7 +73,10 @@ class _Job:
         self.forecaster = Forecaster(model)
         budget = min(train.planner_budget or config.agent.budget, config.agent.budget)
         frugal = msgspec.structs.replace(config, agent=msgspec.structs.replace(config.agent, budget=budget))
-        agents = Random(spec.actions, _RANDOM_HOLD), assembly.make_mpc(frugal, spec, model, planner, train.exploration)
+        agents = (
+            Random(spec.actions, _RANDOM_HOLD),
+            assembly.make_mpc(frugal, spec, model, planner, train.exploration),
+        )
         drivers = [HostDriver(train_lanes, Decider(agent), config.env.action_repeat) for agent in agents]
         learner = Learner(model, assembly.make_critic(config, spec), train.learning_rate, train.average_over)
         self.trainer = Trainer(train, learner, spec, config.seed, *drivers)
@@ -108,7 +111,9 @@ class _Job:
                 if self._due(before, config.train.checkpoint_every):
                     record = {"counts": asdict(trainer.counts), "spec": msgspec.to_builtins(self.world.spec)}
                     keep = config.train.keep_checkpoints
-                    self.checkpoints.save(row["env_steps"], trainer.trees(), record | {"logs": self.logs}, keep)
+                    self.checkpoints.save(
+                        row["env_steps"], trainer.trees(), record | {"logs": self.logs}, keep
+                    )
                 advance(trainer.counts.env_steps - before)
 
     def _due(self, before: int, every: int) -> bool:
@@ -138,7 +143,13 @@ class _Job:
         scores["eval_env_steps"] += sum(row.get("eval_env_steps", 0) for row in self.logs["metrics.jsonl"])
         task = world.task_env.task if world.task_env else None
         panels = paths(
-            self.forecaster, trainer.params, trainer.moments, played.episodes, config.eval.horizon, world.spec, task
+            self.forecaster,
+            trainer.params,
+            trainer.moments,
+            played.episodes,
+            config.eval.horizon,
+            world.spec,
+            task,
         )
         summary = {
             "format": FORMAT,

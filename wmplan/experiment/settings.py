@@ -35,7 +35,9 @@ def with_overrides(config: Config, overrides: Overrides) -> Config:
 def differences(a: Config, b: Config) -> dict[str, tuple[Any, Any]]:
     """Both values of each dotted key in which two configs differ."""
     first, second = (dict(_leaves(msgspec.to_builtins(config))) for config in (a, b))
-    return {key: (first.get(key), second.get(key)) for key in first | second if first.get(key) != second.get(key)}
+    return {
+        key: (first.get(key), second.get(key)) for key in first | second if first.get(key) != second.get(key)
+    }
 
 
 def merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
@@ -109,7 +111,9 @@ def _parse(text: str) -> tuple[str, Any]:
     if not equals:
         raise InputError(f"--set takes KEY=VALUE, such as train.env_steps=10000, not {text!r}.")
     try:
-        return key, tomllib.loads(f"value = {value.lower() if value in ('True', 'False') else value}")["value"]
+        return key, tomllib.loads(f"value = {value.lower() if value in ('True', 'False') else value}")[
+            "value"
+        ]
     except (tomllib.TOMLDecodeError, RecursionError):
         return key, value
 

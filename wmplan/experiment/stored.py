@@ -57,7 +57,9 @@ def open_run(path: str | Path, *overrides: Overrides) -> StoredRun:
     for changes in overrides:
         config = with_overrides(config, changes)
     if fixed := [key for key in differences(trained, config) if not key.startswith(_ADJUSTABLE)]:
-        raise InputError(f"{fixed[0]} cannot be changed on a trained run. These can: {', '.join(_ADJUSTABLE)}")
+        raise InputError(
+            f"{fixed[0]} cannot be changed on a trained run. These can: {', '.join(_ADJUSTABLE)}"
+        )
     if config.objective.terminal_value and (
         not trained.objective.terminal_value or config.objective.discount != trained.objective.discount
     ):
@@ -68,11 +70,17 @@ def open_run(path: str | Path, *overrides: Overrides) -> StoredRun:
     config = assembly.resolve(config)
     checkpoint = Checkpoints(folder.checkpoints).latest()
     if checkpoint is None:
-        raise InputError(f"{path} has no checkpoint yet. Run the command that made it again to go on training.")
+        raise InputError(
+            f"{path} has no checkpoint yet. Run the command that made it again to go on training."
+        )
     spec = guards.saved_spec(checkpoint)
     model = assembly.make_model(config, spec)
-    shapes = jax.eval_shape(partial(initial_weights, model, assembly.make_critic(config, spec)), jax.random.key(0))
+    shapes = jax.eval_shape(
+        partial(initial_weights, model, assembly.make_critic(config, spec)), jax.random.key(0)
+    )
     weights = checkpoint.tree("average", shapes)
     moments = checkpoint.tree("moments", Moments.empty(spec.obs_size))
     params = jax.device_put(as_params(weights, moments.scales()))
-    return StoredRun(folder, config, spec, model, params, moments, Checkpoint(checkpoint.path, checkpoint.record, {}))
+    return StoredRun(
+        folder, config, spec, model, params, moments, Checkpoint(checkpoint.path, checkpoint.record, {})
+    )

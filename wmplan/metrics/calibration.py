@@ -20,6 +20,10 @@ def reliability(chances: ArrayLike, happened: ArrayLike) -> list[dict]:
     bins = np.digitize(chances, _EDGES)
     masks = [bins == index for index in np.unique(bins)]
     return [
-        {"count": int(mask.sum()), "predicted": float(chances[mask].mean()), "observed": wilson(happened[mask])}
+        {
+            "count": int(mask.sum()),
+            "predicted": float(chances[mask].mean()),
+            "observed": wilson(happened[mask]),
+        }
         for mask in masks
     ]

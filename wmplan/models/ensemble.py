@@ -80,10 +80,14 @@ class Ensemble:
         obs, scale = heads.normalise(params.scales, batch.obs), heads.typical_change(params.scales)
         arrivals: Batch = jax.tree.map(lambda x: x[:, 1:], batch)
         target = jnp.diff(obs, axis=1) / jnp.where(scale > 0, scale, 1)
-        mean, log_std, outputs = jax.vmap(self._member, (0, None, None))(params.weights, obs[:, :-1], arrivals.action)
+        mean, log_std, outputs = jax.vmap(self._member, (0, None, None))(
+            params.weights, obs[:, :-1], arrivals.action
+        )
         # Negative log likelihood, weighted by the spread so that hard steps still teach (Seitzer et al., 2022).
         std = jnp.exp(log_std)
-        likelihood = jax.lax.stop_gradient(std) * (log_std - _LOG_STD_RANGE[0] + ((mean - target) / std) ** 2 / 2)
+        likelihood = jax.lax.stop_gradient(std) * (
+            log_std - _LOG_STD_RANGE[0] + ((mean - target) / std) ** 2 / 2
+        )
         # Each member sees its own random part of the windows, which keeps them apart where data is thin.
         mask = ~arrivals.first & jax.random.bernoulli(key, 0.7, (self.members, len(obs), 1))
         terms = {"observation": likelihood.mean(-1)} | heads.losses(params.scales, outputs, arrivals)

@@ -41,7 +41,9 @@ def outcome(scales: Scales, raw: Float[Array, "*n 5"]) -> Outcome:
         reward=(continues * reward + (1 - continues) * last_reward) * scales.reward,
         cost=jax.nn.sigmoid(cost - _RARE) * scales.has_cost,
         continues=continues,
-        clearance=jnp.where(scales.clearance > 0, jnp.sinh(clearance.clip(-5, 5)) * _NEAR * scales.clearance, jnp.inf),
+        clearance=jnp.where(
+            scales.clearance > 0, jnp.sinh(clearance.clip(-5, 5)) * _NEAR * scales.clearance, jnp.inf
+        ),
     )
 
 

@@ -149,7 +149,9 @@ class Rssm:
         kl = (kl * stop(prior.std) / unit).mean(-1)
 
         def error(beliefs: Belief) -> Array:
-            return heads.soft_abs((layers.decode(beliefs, unit) - obs) / unit[: layers.obs_size], 0.2).mean(-1)
+            return heads.soft_abs((layers.decode(beliefs, unit) - obs) / unit[: layers.obs_size], 0.2).mean(
+                -1
+            )
 
         terms = {
             "kl": self.kl_weight * heads.masked_mean(kl, ~first),

@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
+from msgspec import Meta
 
 from wmplan.core.errors import BudgetError
 from wmplan.core.options import Count, Positive
@@ -51,6 +53,9 @@ class Sampler:
     space: PlanSpace
     iterations: Count = 3
     initial_std: Positive = 1.0
+    # The first draw's candidates range from `initial_std` down to this share of it, so that one
+    # setting serves a task that needs bold moves and one that needs fine ones.
+    narrowest: Annotated[float, Meta(gt=0, le=1)] = 1.0
 
     acts_on_mean: ClassVar[bool] = True  # otherwise on the best plan that was scored
 
@@ -109,5 +114,6 @@ class Sampler:
 
         start = Gaussian(state.mean, jnp.full(self.space.shape, self.initial_std))
         noise = jax.vmap(self.noise)(jax.random.split(noise_key, self.iterations))
+        noise = noise.at[0].multiply(np.geomspace(1, self.narrowest, self.candidates)[:, None, None])
         (search, kept), chosen = jax.lax.scan(iterate, (start, state.kept), noise)
         return WarmStart(shift(search.mean), shift(kept)), jnp.clip(chosen[-1], -1, 1)

@@ -16,6 +16,7 @@ class Shooting(Sampler):
 
     iterations: int = field(default=1, init=False)
     initial_std: float = field(default=1.0, init=False)
+    narrowest: float = field(default=1.0, init=False)
 
     acts_on_mean: ClassVar[bool] = False
 

@@ -32,12 +32,21 @@ def panels(count: int, columns: int = 3, height: float = 3.2) -> tuple[Figure, l
 
 def bounds(intervals: Sequence[dict[str, Any]], scale: float = 1) -> np.ndarray:
     """Rows of means, lows and highs. A missing bound becomes NaN, which is not drawn."""
-    return scale * np.array([[interval[key] for interval in intervals] for key in ("mean", "low", "high")], float)
+    return scale * np.array(
+        [[interval[key] for interval in intervals] for key in ("mean", "low", "high")], float
+    )
 
 
-def with_bars(axes: Axes, x: Any, intervals: Sequence[dict[str, Any]], scale: float = 1, **style: Any) -> None:
+def with_bars(
+    axes: Axes, x: Any, intervals: Sequence[dict[str, Any]], scale: float = 1, **style: Any
+) -> None:
     mean, low, high = bounds(intervals, scale)
-    axes.errorbar(x, mean, np.abs([mean - low, high - mean]), **({"marker": "o", "markersize": 4, "elinewidth": 0.8} | style))
+    axes.errorbar(
+        x,
+        mean,
+        np.abs([mean - low, high - mean]),
+        **({"marker": "o", "markersize": 4, "elinewidth": 0.8} | style),
+    )
 
 
 def log_axis(axes: Axes, which: str) -> None:

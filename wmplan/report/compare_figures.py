@@ -15,11 +15,20 @@ def _colours(result: dict[str, Any]) -> dict[str, str]:
 
 def by_planner(result: dict[str, Any]) -> Figure:
     agents = result["utility"]
-    names = [name for name in (*RATE_COLOURS, "return") if all(figures[name] for figures in agents.values())][:3]
+    names = [name for name in (*RATE_COLOURS, "return") if all(figures[name] for figures in agents.values())][
+        :3
+    ]
     figure, axes = panels(len(names))
     for ax, name in zip(axes, names, strict=True):
         is_rate, intervals = name != "return", [figures[name] for figures in agents.values()]
-        with_bars(ax, range(len(agents)), intervals, 100 if is_rate else 1, color=RATE_COLOURS.get(name, BLUE), linestyle="")
+        with_bars(
+            ax,
+            range(len(agents)),
+            intervals,
+            100 if is_rate else 1,
+            color=RATE_COLOURS.get(name, BLUE),
+            linestyle="",
+        )
         ax.set_xticks(range(len(agents)), list(agents), rotation=40, ha="right")
         ax.set(ylabel=name.replace("_", " ") + " (%)" * is_rate, ylim=(-3, 103) if is_rate else None)
     return figure
@@ -35,12 +44,16 @@ def sweep(result: dict[str, Any]) -> Figure | None:
     varied = ["model_steps"] + ["horizon"] * (len(horizons) > 1)
     figure, axes = panels(len(varied) + safe, height=3.8)
     for planner, colour in _colours(result).items():
-        own = sorted((p for p in points if p["planner"] == planner), key=lambda p: (p["horizon"], p["budget"]))
+        own = sorted(
+            (p for p in points if p["planner"] == planner), key=lambda p: (p["horizon"], p["budget"])
+        )
         for horizon, marker in zip(horizons, cycle("os^Dv")):
             if line := [point for point in own if point["horizon"] == horizon]:
                 text = planner + f", horizon {horizon}" * (len(horizons) > 1)
                 steps = [point["model_steps"] for point in line]
-                with_bars(axes[0], steps, [p[name] for p in line], scale, color=colour, marker=marker, label=text)
+                with_bars(
+                    axes[0], steps, [p[name] for p in line], scale, color=colour, marker=marker, label=text
+                )
                 if safe:
                     rates = 100 * np.array([[p["collision"]["mean"], p["success"]["mean"]] for p in line])
                     axes[-1].plot(*rates.T, color=colour, marker=marker, markersize=4, linewidth=0.8)
@@ -52,7 +65,9 @@ def sweep(result: dict[str, Any]) -> Figure | None:
     log_axis(axes[0], "x")
     if safe:
         axes[-1].set(xlabel="collision (%)", ylabel="success (%)")
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=6 if len(horizons) == 1 else 4)
+    figure.legend(
+        *axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=6 if len(horizons) == 1 else 4
+    )
     return figure
 
 
@@ -67,8 +82,16 @@ def exploitation(result: dict[str, Any]) -> Figure | None:
         axes[0].plot(*points.T, ".", color=colours[name], markersize=4, alpha=0.6, label=name)
         if has_collisions:
             bins = audit["reliability"]
-            with_bars(axes[1], [b["predicted"] for b in bins], [b["observed"] for b in bins], color=colours[name], alpha=0.8)
-            axes[1].set(xlabel="predicted chance of a collision", ylabel="share that collided", xlim=(-0.03, 1.03))
+            with_bars(
+                axes[1],
+                [b["predicted"] for b in bins],
+                [b["observed"] for b in bins],
+                color=colours[name],
+                alpha=0.8,
+            )
+            axes[1].set(
+                xlabel="predicted chance of a collision", ylabel="share that collided", xlim=(-0.03, 1.03)
+            )
     axes[0].set(xlabel="imagined return of the plan", ylabel="realised return")
     axes[0].legend(markerscale=2)
     for ax, anchor in zip(axes, (points[0, 0], 0), strict=False):

@@ -51,7 +51,9 @@ def _sections(folder: RunFolder) -> list[Section]:
 
 
 def _pictures(*entries: tuple[str, str, Figure | None]) -> list[Picture]:
-    return [Picture(title, caption, base64.b64encode(as_png(f)).decode()) for title, caption, f in entries if f]
+    return [
+        Picture(title, caption, base64.b64encode(as_png(f)).decode()) for title, caption, f in entries if f
+    ]
 
 
 def _run(folder: RunFolder) -> Section:
@@ -67,7 +69,11 @@ def _run(folder: RunFolder) -> Section:
             "A scene is drawn as it starts.",
             run_figures.real_and_imagined(drawn["panels"]),
         ),
-        ("Learning curve", "Bands are 95% intervals over validation episodes.", run_figures.learning_curve(history)),
+        (
+            "Learning curve",
+            "Bands are 95% intervals over validation episodes.",
+            run_figures.learning_curve(history),
+        ),
         (
             "Error against horizon",
             "Open loop on held-out episodes. Persistence predicts that nothing changes.",
@@ -83,7 +89,9 @@ def _run(folder: RunFolder) -> Section:
     name = folder.path.resolve().name
     if not summary:
         return Section(name, "", [f"This run is unfinished, at {steps:,} env steps."], [], pictures, config)
-    return Section(name, tables.headline(summary), summary["warnings"], tables.scores(summary), pictures, config)
+    return Section(
+        name, tables.headline(summary), summary["warnings"], tables.scores(summary), pictures, config
+    )
 
 
 def _comparison(result: dict[str, Any]) -> Section:

@@ -7,7 +7,18 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Polygon
 
-from wmplan.report.canvas import BLUE, GREEN, GREY, ORANGE, RATE_COLOURS, RED, bounds, log_axis, panels, with_bars
+from wmplan.report.canvas import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    RATE_COLOURS,
+    RED,
+    bounds,
+    log_axis,
+    panels,
+    with_bars,
+)
 
 _ROLE_COLOURS = {"obstacle": "#9ca3af", "goal": "#a7e3c8", "robot": "#9ecae9"}
 _HEADLINE_HORIZON = 10
@@ -30,7 +41,10 @@ def learning_curve(history: list[dict[str, Any]]) -> Figure | None:
 
     def band(ax: Axes, name: str, scale: float, colour: str, label: str) -> None:
         measured = [row for row in rows if row[name]]
-        steps, (mean, low, high) = [row["env_steps"] for row in measured], bounds([r[name] for r in measured], scale)
+        steps, (mean, low, high) = (
+            [row["env_steps"] for row in measured],
+            bounds([r[name] for r in measured], scale),
+        )
         ax.plot(steps, mean, "o-", color=colour, markersize=4, label=label)
         ax.fill_between(steps, low, high, color=colour, alpha=0.15, linewidth=0)
 
@@ -42,7 +56,13 @@ def learning_curve(history: list[dict[str, Any]]) -> Figure | None:
         band(axes[1], name, 100, RATE_COLOURS[name], name)
         axes[1].set(ylabel="% of validation episodes", ylim=(-3, 103))
     losses = [row for row in history if row["loss"]]
-    axes[-1].plot([r["env_steps"] for r in losses], [sum(r["loss"].values()) for r in losses], ".-", color=GREY, label="training")
+    axes[-1].plot(
+        [r["env_steps"] for r in losses],
+        [sum(r["loss"].values()) for r in losses],
+        ".-",
+        color=GREY,
+        label="training",
+    )
     axes[-1].set_ylabel("loss")
     for ax in axes:
         ax.set_xlabel("env steps")
@@ -79,7 +99,9 @@ def utility_against_error(history: list[dict[str, Any]]) -> Figure | None:
         with_bars(ax, errors, intervals, scale, color=RATE_COLOURS.get(name, BLUE), linestyle="")
         for i in {0, len(measured) - 1}:
             place = errors[i], scale * intervals[i]["mean"]
-            ax.annotate(f"{measured[i]['env_steps']:,} steps", place, (4, 4), textcoords="offset points", fontsize=8)
+            ax.annotate(
+                f"{measured[i]['env_steps']:,} steps", place, (4, 4), textcoords="offset points", fontsize=8
+            )
         ax.set(xlabel=f"RMSE at horizon {horizon}", ylabel=name + " (%)" * is_rate)
         if min(errors) > 0:
             log_axis(ax, "x")
@@ -94,12 +116,24 @@ def real_and_imagined(drawn: list[dict[str, Any]]) -> Figure | None:
     figure, axes = panels(len(drawn), *((2, 1.4) if is_long else (3, 3.0)))
     for ax, panel in zip(axes, drawn, strict=True):
         for shape in panel["shapes"]:
-            _draw_shape(ax, np.array(shape["points"]), shape["radius"], _ROLE_COLOURS.get(shape["role"], GREEN))
+            _draw_shape(
+                ax, np.array(shape["points"]), shape["radius"], _ROLE_COLOURS.get(shape["role"], GREEN)
+            )
         ax.plot(*np.array(panel["real"]).T, color=BLUE, linewidth=2.5, label="real")
         for i, dream in enumerate(panel["imagined"]):
             label = None if i else "imagined, open loop from each dot"
-            ax.plot(*np.array(dream).T, "--o", color=ORANGE, linewidth=1.4, markersize=4, markevery=[0], label=label)
-        ax.plot(*np.reshape(panel["collisions"], (-1, 2)).T, "x", color=RED, markeredgewidth=2, label="collision")
+            ax.plot(
+                *np.array(dream).T,
+                "--o",
+                color=ORANGE,
+                linewidth=1.4,
+                markersize=4,
+                markevery=[0],
+                label=label,
+            )
+        ax.plot(
+            *np.reshape(panel["collisions"], (-1, 2)).T, "x", color=RED, markeredgewidth=2, label="collision"
+        )
         ax.set_title(panel["title"])
         if panel["shapes"]:
             ax.set_aspect("equal", "datalim")
@@ -107,7 +141,8 @@ def real_and_imagined(drawn: list[dict[str, Any]]) -> Figure | None:
         else:
             ax.set_xlabel("agent step")
     handles, labels = axes[0].get_legend_handles_labels()
-    figure.legend(handles[: 3 if drawn[0]["shapes"] else 2], labels, loc="outside lower center", ncols=3)
+    shown = 3 if drawn[0]["shapes"] else 2  # collisions are marked on scenes only
+    figure.legend(handles[:shown], labels[:shown], loc="outside lower center", ncols=3)
     return figure
 
 

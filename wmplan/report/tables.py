@@ -54,7 +54,10 @@ def _utility(agents: dict[str, Any], over: str = "episodes") -> Table:
     kinds = list(first["collision_by_kind"]) if len(first["collision_by_kind"]) > 1 else []
 
     def cells(figures: dict[str, Any]) -> dict[str, str]:
-        row = {name.replace("_", " "): _cell(figures[name], _percent) for name in ("success", "collision", "safe_success")}
+        row = {
+            name.replace("_", " "): _cell(figures[name], _percent)
+            for name in ("success", "collision", "safe_success")
+        }
         row |= {"return": _cell(figures["return"]), "steps to success": _cell(figures["steps_to_success"])}
         row |= {f"collision: {kind}": _cell(figures["collision_by_kind"][kind], _percent) for kind in kinds}
         if "model_steps" in figures:
@@ -62,16 +65,22 @@ def _utility(agents: dict[str, Any], over: str = "episodes") -> Table:
         return row
 
     note = f"{first['episodes']} held-out episodes; 95% intervals over {over}."
-    if diverged := [f"{name} {figures['diverged']}" for name, figures in agents.items() if figures["diverged"]]:
+    if diverged := [
+        f"{name} {figures['diverged']}" for name, figures in agents.items() if figures["diverged"]
+    ]:
         note += f" Diverged episodes, counted as failures: {', '.join(diverged)}."
     if len(agents) == 1:
         return Table("Utility", ["", *agents], [list(item) for item in cells(first).items()], note)
-    return Table("Utility", ["", *cells(first)], [[name, *cells(f).values()] for name, f in agents.items()], note)
+    return Table(
+        "Utility", ["", *cells(first)], [[name, *cells(f).values()] for name, f in agents.items()], note
+    )
 
 
 def _fidelity(curves: dict[str, Any] | None) -> Table:
     if curves is None:
-        return Table("Fidelity", [], [], "Not measured: no episode was usable, or no observation channel varies.")
+        return Table(
+            "Fidelity", [], [], "Not measured: no episode was usable, or no observation channel varies."
+        )
     columns = "rmse", "persistence_rmse", "mase", "crps"
     rows = [
         [str(horizon), *("undefined" if curves[c][i] is None else _number(curves[c][i]) for c in columns)]
@@ -119,7 +128,9 @@ def _paired(differences: list[dict[str, Any]], own: str | None) -> Table:
         "'Not established' does not mean equal: more episodes or seeds may tell them apart."
     ) + " The report has every pair." * (len(shown) < len(differences))
     header = ["", *next(iter(rows.values()))]
-    return Table("Paired differences", header, [[pair, *cells.values()] for pair, cells in rows.items()], note)
+    return Table(
+        "Paired differences", header, [[pair, *cells.values()] for pair, cells in rows.items()], note
+    )
 
 
 def _exploitation(planners: dict[str, Any]) -> Table:
@@ -150,4 +161,6 @@ def _sweep(points: list[dict[str, Any]], smallest: dict[str, int | None]) -> Tab
         for point in points
     ]
     found = ", ".join(f"{name} {budget or 'none'}" for name, budget in smallest.items())
-    return Table("Sweep", header, rows, f"Smallest budget tried with 90% safe success: {found}." if found else "")
+    return Table(
+        "Sweep", header, rows, f"Smallest budget tried with 90% safe success: {found}." if found else ""
+    )

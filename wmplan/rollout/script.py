@@ -9,7 +9,9 @@ from wmplan.core.protocols import HostEnvs
 from wmplan.rollout.host import step_repeatedly
 
 
-def play_scripts(envs: HostEnvs, scripts: Sequence[tuple[int, np.ndarray]], repeat: int) -> Iterator[list[Step]]:
+def play_scripts(
+    envs: HostEnvs, scripts: Sequence[tuple[int, np.ndarray]], repeat: int
+) -> Iterator[list[Step]]:
     """For each (episode seed, actions [t a]), its steps from the reset to the last action or the end."""
     for start in range(0, len(scripts), envs.size):
         group = scripts[start : start + envs.size]

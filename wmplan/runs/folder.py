@@ -60,7 +60,9 @@ class RunFolder:
             try:
                 lock.acquire()
             except filelock.Timeout:
-                raise InputError(f"Another process is using {self.path}. Wait, or choose another --out.") from None
+                raise InputError(
+                    f"Another process is using {self.path}. Wait, or choose another --out."
+                ) from None
         try:
             if not self.config.exists() and (taken := [n for n in _RESULTS if (self.path / n).exists()]):
                 raise InputError(f"{self.path} holds {taken[0]} but no {CONFIG}. Choose another --out.")
@@ -108,7 +110,9 @@ def _parse(path: Path, data: bytes) -> dict[str, Any]:
 
 def check_format(path: Path, found: Any, supported: int) -> None:
     if found != supported:
-        raise InputError(f"{path} has format {found}; this wmplan reads {supported}. A newer one may read it.")
+        raise InputError(
+            f"{path} has format {found}; this wmplan reads {supported}. A newer one may read it."
+        )
 
 
 def _as_cell(value: Any) -> Any:

@@ -33,7 +33,9 @@ class LearnerState(NamedTuple):
 
 
 class Learner:
-    def __init__(self, model: WorldModel, critic: Critic | None, learning_rate: float, average_over: int) -> None:
+    def __init__(
+        self, model: WorldModel, critic: Critic | None, learning_rate: float, average_over: int
+    ) -> None:
         self._model, self._critic, self._average_over = model, critic, average_over
         schedule = optax.linear_schedule(learning_rate / 10, learning_rate, _WARM_UP_UPDATES)
         self._optimiser = optax.flatten(

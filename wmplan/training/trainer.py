@@ -59,7 +59,13 @@ class Trainer:
     """No episode spans two rounds, so the state between rounds is all that a resume needs."""
 
     def __init__(
-        self, config: TrainConfig, learner: Learner, spec: Spec, seed: int, random: HostDriver, planner: HostDriver
+        self,
+        config: TrainConfig,
+        learner: Learner,
+        spec: Spec,
+        seed: int,
+        random: HostDriver,
+        planner: HostDriver,
     ) -> None:
         self._config, self._seed, self._random, self._planner = config, seed, random, planner
         self._learner = learner
@@ -92,7 +98,9 @@ class Trainer:
             if not self.replay.size:
                 raise RunError("The simulation diverged in every episode, so there is nothing to train on.")
             losses = self._learn(threading.Event()) or losses
-        returns = [e.rows.reward.sum(dtype=np.float64) for e in episodes if e.rows.done[-1] and not e.diverged]
+        returns = [
+            e.rows.reward.sum(dtype=np.float64) for e in episodes if e.rows.done[-1] and not e.diverged
+        ]
         names = "env_steps", "agent_steps", "updates", "episodes", "diverged_episodes"
         row = {name: getattr(self.counts, name) for name in names}
         return row | {"train_return": float(np.mean(returns)) if returns else None, "loss": losses}
@@ -149,7 +157,11 @@ class Trainer:
 
 def _check_finite(terms: dict[str, np.ndarray], weights: Any, updates: int) -> None:
     """Names the terms that went wrong first: one update later, all of them are NaN."""
-    bad = {name: int(np.isfinite(values).argmin()) for name, values in terms.items() if not np.isfinite(values).all()}
+    bad = {
+        name: int(np.isfinite(values).argmin())
+        for name, values in terms.items()
+        if not np.isfinite(values).all()
+    }
     if bad:
         first = min(bad.values())
         what = "loss (" + ", ".join(name for name in bad if bad[name] == first) + ")"

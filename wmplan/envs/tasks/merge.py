@@ -35,7 +35,9 @@ class Merge(Task):
     folder = catalog.ROOT / "envs" / "merge"
 
     def start(self, key: Array) -> Sim:
-        speed, traffic, beside, behind, ahead = uniform(key, [1.5, 1.6, -1.0, 3.0, 3.0], [2.2, 2.2, 1.0, 4.0, 4.0])
+        speed, traffic, beside, behind, ahead = uniform(
+            key, [1.5, 1.6, -1.0, 3.0, 3.0], [2.2, 2.2, 1.0, 4.0, 4.0]
+        )
         qpos = jnp.array([0, RAMP_Y, 0, beside - behind, beside, beside + ahead])
         qvel = jnp.array([speed, 0, 0, traffic, traffic, traffic])
         return Sim(qpos, qvel, jnp.zeros((0, 3)), extra=traffic[None])
@@ -43,11 +45,15 @@ class Merge(Task):
     def control(self, sim: Sim, action: Array) -> Array:
         # A linear tyre model: each axle resists sliding across the way that its wheels point.
         front_slide = rotate(sim.qvel[:2], -sim.qpos[2])[0] * jnp.tan(MAX_STEER * action[1])
-        return jnp.concatenate([jnp.array([MAX_SPEED * (action[0] + 1) / 2, front_slide, 0]), sim.extra.repeat(3)])
+        return jnp.concatenate(
+            [jnp.array([MAX_SPEED * (action[0] + 1) / 2, front_slide, 0]), sim.extra.repeat(3)]
+        )
 
     def observe(self, sim: Sim) -> Array:
         velocity = rotate(sim.qvel[:2], -sim.qpos[2])
-        return jnp.concatenate([sim.qpos[:3], velocity, sim.qvel[2:3], sim.qpos[3:] - sim.qpos[0], sim.qvel[3:]])
+        return jnp.concatenate(
+            [sim.qpos[:3], velocity, sim.qvel[2:3], sim.qpos[3:] - sim.qpos[0], sim.qvel[3:]]
+        )
 
     def progress(self, sim: Sim) -> Array:
         return 0.3 * sim.qpos[0] - jnp.abs(sim.qpos[1])
@@ -58,7 +64,9 @@ class Merge(Task):
     def clearance(self, sim: Sim) -> Array:
         car = _axis(sim.qpos[:2], sim.qpos[2])
         to_traffic = between_segments(car, _traffic(sim.qpos[3:])).min() - CAR_RADIUS
-        return jnp.minimum(to_traffic, between_segments(car, jnp.array(RAILS)).min() - RAIL_RADIUS) - CAR_RADIUS
+        return (
+            jnp.minimum(to_traffic, between_segments(car, jnp.array(RAILS)).min() - RAIL_RADIUS) - CAR_RADIUS
+        )
 
     def sketch(self, obs: np.ndarray) -> list[Shape]:
         return [

@@ -25,7 +25,7 @@ class Reach(Task):
     folder = catalog.ROOT / "envs" / "reach"
 
     def start(self, key: Array) -> Sim:
-        low, high = [-1, -0.5, 0.75, 0.7, 0.5, 0.6, 0.82], [1, 0.5, 0.85, 1.0, 0.9, 0.9, 0.95]
+        low, high = [-1, -0.5, 0.67, 0.45, 0.4, 0.4, 0.85], [1, 0.5, 0.77, 0.7, 0.8, 0.65, 0.95]
         coin, bearing, post, before, elbow, after, target = uniform(key, low, high)
         side = jnp.where(coin < 0, -1, 1)
         layout = jnp.stack([target * direction(bearing + side * after), post * direction(bearing)])

@@ -1,0 +1,94 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from toys import LINE, UNIT, Line, episode_of
+
+from wmplan.agents.critic import Critic
+from wmplan.agents.mpc import Mpc
+from wmplan.agents.objective import Objective
+from wmplan.agents.oracle import Simulator
+from wmplan.core.protocols import Outcome, PlanSpace
+from wmplan.data.replay import Replay, episode_rows
+from wmplan.envs.task_env import TaskEnv
+from wmplan.envs.tasks.pillars import Pillars
+from wmplan.experiment import registry
+from wmplan.rollout.device import DeviceDriver
+
+KEY = jax.random.key(0)
+
+
+def score(model, plan, **objective):
+    problem = Mpc(model, None, Objective(**objective), LINE.actions).problem(UNIT, jnp.zeros(1))
+    return [float(x[0]) for x in problem.score(jnp.array(plan)[None, :, None], KEY)]
+
+
+def test_an_ending_on_step_two_of_five_is_worth_two_steps():
+    outcomes = Outcome(jnp.ones(5), jnp.zeros(5), jnp.array([1.0, 0, 1, 1, 1]))
+    assert Objective(discount=1).value(UNIT.scales, outcomes, beyond=100.0) == 2
+
+
+def test_the_discount_is_applied_once():
+    outcomes = Outcome(jnp.ones(3), jnp.zeros(3), jnp.ones(3))
+    assert Objective(discount=0.5).value(UNIT.scales, outcomes, beyond=8.0) == 1 + 0.5 + 0.25 + 1
+
+
+def test_collisions_cost_their_weight_but_not_after_the_end():
+    assert score(Line(wall=1.5), [1.0, 1.0], discount=1, collision_weight=10) == [1 + 2 - 10, 1]
+    assert score(Line(wall=1.5, end=0.5), [1.0, 1.0], discount=1) == [1, 0]
+
+
+def test_a_near_miss_costs_part_of_a_collision():
+    gains = Objective(margin=0.2, collision_weight=8).gain(
+        UNIT.scales, Outcome(0.0, clearance=jnp.array([0.3, 0.1, 0]))
+    )
+    assert gains.tolist() == [0, -2, -8]
+
+
+@pytest.mark.parametrize(("risk", "expected"), [("mean", 4), ("cvar", 1.5), ("worst", 1)])
+def test_risk_measures(risk, expected):
+    objective = Objective(particles=4, risk=risk, cvar_share=0.5)
+    values = objective.over_particles(jnp.array([[10.0, 1, 3, 2], [1, 1, 1, jnp.nan]]))
+    assert values[0] == expected and jnp.isnan(values[1])
+
+
+@pytest.mark.parametrize("name", registry.BUILT_IN["planner"])
+def test_caution_keeps_every_planner_further_from_a_cliff(name):
+    class Cliff(Line):
+        def predict(self, params, belief):
+            return Outcome(5 * belief[0] - 30 * jax.nn.relu(belief[0] - 0.3))
+
+    def action(risk):
+        planner = registry.find("planner", name)(PlanSpace(1, 1, 300))
+        agent = Mpc(Cliff(noise=0.4), planner, Objective(particles=64, risk=risk), LINE.actions)
+        return float(jax.jit(agent.act)(UNIT, agent.initial(UNIT), jnp.zeros(1), KEY)[1][0, 0])
+
+    assert action("worst") < action("cvar") < action("mean") < 0.3
+
+
+def test_the_critic_learns_known_values():
+    replay, critic = Replay(LINE, 99), Critic(1, Objective(discount=0.5))
+    replay.add(episode_rows(episode_of([0, 1, 2, 3], terminated=True)))
+    replay.add(episode_rows(episode_of([-2, -2, -2])))  # cut by a time limit, so it would go on for ever
+    batch, adam = replay.sample(np.random.default_rng(0), (32,), 5), optax.adam(0.01)
+
+    def step(carry, _):
+        weights, state = carry
+        change, state = adam.update(
+            jax.grad(lambda w: critic.loss(UNIT._replace(critic=w), batch))(weights), state
+        )
+        return (optax.apply_updates(weights, change), state), None
+
+    weights = critic.init(KEY)
+    (weights, _), _ = jax.lax.scan(step, (weights, adam.init(weights)), length=600)
+    values = critic.value(UNIT._replace(critic=weights), jnp.array([[0.0], [1], [2], [-2]]))
+    np.testing.assert_allclose(values, [1.75, 1.5, 1, 2], atol=0.05)
+
+
+def test_the_oracle_gets_past_the_pillars():
+    env, planner = TaskEnv(Pillars(), "c"), registry.find("planner", "icem")(PlanSpace(7, 2, 48))
+    agent = Mpc(Simulator(env, 2), planner, Objective(margin=0.1), env.spec.actions, sees_state=True)
+    params = UNIT._replace(scales=UNIT.scales._replace(reward=np.float32(0.3)))
+    episodes = list(DeviceDriver(env, agent, repeat=2).play(params, range(3)))
+    assert [(e.rows.success[-1], e.rows.cost.max()) for e in episodes] == [(1, 0)] * 3

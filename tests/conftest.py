@@ -1,0 +1,73 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import hypothesis
+import jax
+import pytest
+from filelock import FileLock
+
+import wmplan
+
+TESTS = Path(__file__).parent
+SLIDER = TESTS / "slider.toml"
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=30, database=None
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared(tmp_path_factory):
+    """A folder that all test processes share. Most of the suite's time is compiling, so they share that too."""
+    base = tmp_path_factory.getbasetemp()
+    folder = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    settings = {
+        "jax_compilation_cache_dir": str(folder / "compiled"),
+        "jax_persistent_cache_min_compile_time_secs": 0.3,
+    }
+    for name, value in settings.items():
+        jax.config.update(name, value)
+        os.environ[name.upper()] = str(value)
+    os.environ["PYTHONPATH"] = str(TESTS)
+    return folder
+
+
+def once(folder, experiment):
+    with FileLock(f"{folder}.lock"):
+        if not (folder / "report.html").exists():
+            wmplan.run(experiment, folder, quiet=True)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def slider_toml():
+    return SLIDER
+
+
+@pytest.fixture
+def slider_run(shared, tmp_path):
+    """A private copy of a finished run on a Gymnasium env."""
+    return shutil.copytree(once(shared / "slider", SLIDER), tmp_path / "slider")
+
+
+@pytest.fixture
+def smoke_run(shared, tmp_path):
+    """A private copy of a finished run on `pillars`."""
+    return shutil.copytree(once(shared / "smoke", "smoke"), tmp_path / "smoke")
+
+
+@pytest.fixture
+def start_cli(tmp_path):
+    """Starts the command in a process of its own."""
+
+    def start(*arguments, **options):
+        command = [sys.executable, "-m", "wmplan", *map(str, arguments)]
+        return subprocess.Popen(
+            command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
+        )
+
+    return start

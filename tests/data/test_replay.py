@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from toys import LINE, episode_of, moments_of
+
+from wmplan.core.episode import Episode
+from wmplan.core.errors import InputError
+from wmplan.core.seeds import Stream, episode_seeds
+from wmplan.data.replay import Replay, episode_rows
+
+
+@given(st.lists(st.integers(1, 12), min_size=1, max_size=10), st.integers(2, 30))
+def test_no_window_joins_two_episodes_without_a_mark(lengths, capacity):
+    replay, everything = Replay(LINE, capacity), []
+    for index, length in enumerate(lengths):
+        obs = 100 * index + np.arange(length + 1)
+        replay.add(episode_rows(episode_of(obs)))
+        everything += obs.tolist()
+    assert replay.rows().obs[:, 0].tolist() == everything[-capacity:]
+    batch = replay.sample(np.random.default_rng(0), (400,), 6)
+    follows = np.diff(batch.obs[..., 0]) == 1
+    assert (follows != batch.first[:, 1:]).all()
+    assert set(batch.obs.ravel()) == set(everything[-capacity:])
+
+
+def test_an_episode_needs_one_more_observation_than_actions():
+    good = episode_of([0, 1, 2])
+    with pytest.raises(InputError, match="Episode 4 has 3 observations for 3 actions"):
+        Episode(4, 0, good.rows, np.zeros((4, 1)), 3)
+
+
+@given(st.lists(st.lists(st.integers(-1000, 1000), min_size=2, max_size=8), min_size=1, max_size=5))
+def test_running_moments_match_those_of_all_the_data(series):
+    moments = moments_of(*map(episode_of, series))
+    assert moments.obs.std[0] == pytest.approx(np.concatenate(series).std())
+    assert moments.change.mean[0] == pytest.approx(
+        np.abs(np.concatenate([np.diff(s) for s in series])).mean()
+    )
+
+
+def test_a_constant_channel_gets_a_scale_of_one():
+    moments = moments_of(episode_of([[0.1, 0], [0.1, 4]]), episode_of([[0.1, 0], [0.1, 4]]))
+    assert moments.varies.tolist() == [False, True]
+    assert moments.scales().obs_std.tolist() == [1, 2]
+
+
+def test_runs_and_streams_share_no_episode_seed():
+    seeds = [seed for run in (0, 1, 2) for stream in Stream for seed in episode_seeds(run, stream, 5000)]
+    assert len(set(seeds)) == len(seeds)
+    assert max(episode_seeds(2**32 - 1, Stream.TEST, 10)) < 2**32

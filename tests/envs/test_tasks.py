@@ -1,0 +1,122 @@
+from functools import cache
+
+import jax
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+from naive import Naive
+
+import wmplan
+from wmplan.agents.random import Random
+from wmplan.data.moments import Moments
+from wmplan.envs.task_env import TaskLanes
+from wmplan.evaluation import utility
+from wmplan.experiment.config import EnvConfig
+from wmplan.experiment.registry import BUILT_IN
+from wmplan.experiment.worlds import make_world
+from wmplan.rollout.decider import Decider
+from wmplan.rollout.device import DeviceDriver
+from wmplan.rollout.host import HostDriver
+
+TASKS = list(BUILT_IN["task"])
+
+
+@cache
+def task_env(task, backend="c"):
+    return make_world(EnvConfig(id=task, backend=backend)).task_env
+
+
+@cache
+def naive_episodes(task):
+    return list(DeviceDriver(task_env(task), Naive(task)).play(None, range(200)))
+
+
+def figures(task, episodes):
+    played = utility.record(episodes, task_env(task).spec.collision_kinds, Moments.empty(1))
+    return utility.summarise([played.rows])
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_heading_straight_for_the_goal_collides(task):
+    result = figures(task, naive_episodes(task))
+    assert result["collision"]["mean"] >= 0.6
+    assert result["diverged"] == 0
+    assert len({episode.rows.obs[0].tobytes() for episode in naive_episodes(task)}) == 200  # new layouts
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_random_actions_fail(task):
+    env = task_env(task)
+    result = figures(task, DeviceDriver(env, Random(env.spec.actions)).play(None, range(200)))
+    # On `merge` the rails can funnel a car to the finish, though not without touching it.
+    assert result["safe_success" if task == "merge" else "success"]["mean"] <= 0.05
+
+
+def test_merge_counts_collisions_by_kind():
+    kinds = figures("merge", naive_episodes("merge"))["collision_by_kind"]
+    assert kinds["traffic"]["mean"] > kinds["guardrail"]["mean"] > 0
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_clearance_agrees_with_mujocos_contacts(task):
+    """The sizes in the task's Python must be those in its scene."""
+    rows = [episode.rows for episode in naive_episodes(task)]
+    before = np.concatenate([row.clearance[:-1] for row in rows])
+    touched = np.concatenate([row.cost[1:] for row in rows]) == 1
+    assert all(row.clearance[0] > 0 for row in rows)
+    assert touched[before < -1e-4].all()
+    assert not touched[before > 0.4].any()
+    assert not touched[(before > 0) & (before < 0.01)].all()
+
+
+def test_a_contact_between_two_observations_counts():
+    env = task_env("pillars")
+    state, _ = env.compiled_reset(np.uint32(0))
+    mocap = np.float32([[9, 9, 0], [0.1, 0.348, 0], [5, 5, 0], [-5, 5, 0]])
+    state = state._replace(sim=state.sim._replace(qvel=np.float32([2, 0]), mocap=mocap))
+    _, step = jax.jit(env.step)(state, np.float32([1, 0]))
+    assert env.task.clearance(state.sim) > 0 and step.clearance > 0
+    assert step.cost == 1
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_the_back_ends_agree_and_both_see_a_divergence(task):
+    """Step by step from the same states, through contacts; whole paths part after a bounce."""
+    c, mjx, count = task_env(task), task_env(task, "mjx"), 16
+    states, step = jax.vmap(c.compiled_reset)(np.arange(count, dtype=np.uint32))
+    act, contacts = jax.jit(jax.vmap(lambda obs: Naive(task).act(None, (), obs, None)[1][0])), 0
+    for _ in range(30):
+        actions = act(step.obs)
+        _, other = mjx.compiled_steps(states, actions)
+        states, step = c.compiled_steps(states, actions)
+        np.testing.assert_allclose(other.obs, step.obs, atol=2e-3)
+        np.testing.assert_allclose(other.reward, step.reward, atol=1e-3)
+        np.testing.assert_array_equal(other.contacts, step.contacts)
+        contacts += step.cost.sum()
+    assert contacts >= 5
+
+    kicked = states._replace(sim=states.sim._replace(qvel=states.sim.qvel.at[3, 0].set(1e12)))
+    for env in c, mjx:
+        assert np.flatnonzero(env.compiled_steps(kicked, actions)[1].diverged).tolist() == [3]
+        assert not env.compiled_steps(states, actions)[1].diverged.any()
+
+
+def test_on_mjx_an_evaluation_is_one_program_that_matches_the_host_loop():
+    agent, seeds = Naive("pillars"), range(8)
+    device = DeviceDriver(task_env("pillars", "mjx"), agent, repeat=3)
+    assert "callback" not in str(device.program.trace(None, np.uint32(seeds)).jaxpr)
+    host = HostDriver(TaskLanes(task_env("pillars"), 3), Decider(agent), repeat=3).play(None, seeds)
+    episodes = list(device.play(None, seeds))
+    for expected in host:
+        found = episodes[expected.index]
+        assert (found.length, found.env_steps) == (expected.length, expected.env_steps)
+        np.testing.assert_allclose(found.rows.obs, expected.rows.obs, atol=0.02)
+        np.testing.assert_allclose(found.actions, expected.actions, atol=0.02)
+        np.testing.assert_array_equal(found.rows.cost, expected.rows.cost)
+
+
+@pytest.mark.filterwarnings("ignore:.*infinity")
+def test_a_task_is_a_valid_gymnasium_env():
+    env = wmplan.make_env("pillars")
+    check_env(env, skip_render_check=True)
+    np.testing.assert_allclose(env.reset(seed=5)[0], naive_episodes("pillars")[5].rows.obs[0], atol=1e-6)

@@ -1,0 +1,61 @@
+"""Simulations with a known truth: the 95% intervals must cover it about 95% of the time."""
+
+import numpy as np
+import pytest
+
+from wmplan import metrics
+from wmplan.evaluation import paired, utility
+
+TRIALS = 1000  # the standard error of a coverage is then 0.007
+
+
+def coverage(interval_of, truth):
+    rng = np.random.default_rng(0)
+    intervals = (interval_of(rng) for _ in range(TRIALS))
+    return np.mean([interval["low"] <= truth <= interval["high"] for interval in intervals])
+
+
+@pytest.mark.parametrize("rate", [0.03, 0.5, 0.9])
+def test_rates(rate):
+    assert 0.925 <= coverage(lambda rng: metrics.wilson(rng.random(100) < rate), rate) <= 0.98
+
+
+def test_skewed_returns():
+    assert 0.925 <= coverage(lambda rng: metrics.mean_interval(rng.gamma(2, size=100)), 2) <= 0.97
+
+
+@pytest.mark.parametrize(("first", "second"), [(0.6, 0.5), (0.9, 0.75)])
+def test_paired_rates(first, second):
+    def interval(rng):
+        luck = rng.random(100)
+        other_luck = np.where(
+            rng.random(100) < 0.6, luck, rng.random(100)
+        )  # the same episode is hard for both
+        return metrics.paired_rate_interval(luck < first, other_luck < second)
+
+    assert 0.93 <= coverage(interval, first - second) <= 0.98
+
+
+def test_seeds_that_differ_need_the_seed_as_the_unit():
+    def draw(rng):
+        return [rng.random(100) < rate for rate in rng.beta(6, 4, size=5)]
+
+    def by_seed(rng):
+        samples = draw(rng)
+        return utility.over_seeds(samples, metrics.wilson(np.concatenate(samples)), (0, 1))
+
+    assert 0.93 <= coverage(by_seed, 0.6) <= 0.98
+    assert coverage(lambda rng: metrics.wilson(np.concatenate(draw(rng))), 0.6) < 0.6
+
+
+def test_equal_planners_are_rarely_called_different():
+    rng = np.random.default_rng(0)
+
+    def any_established():
+        rows = {
+            name: [[dict.fromkeys(utility.RATES) | {"return": value} for value in rng.normal(size=20)]]
+            for name in "abcde"
+        }
+        return any(entry["established"] for entry in paired.paired(rows))
+
+    assert 0.01 <= np.mean([any_established() for _ in range(400)]) <= 0.07  # uncorrected, about 0.29

@@ -1,0 +1,77 @@
+import csv
+import json
+import shutil
+
+import pytest
+
+import wmplan
+
+
+def test_planners_meet_the_same_episodes_on_the_same_budget(smoke_run):
+    result = wmplan.compare(smoke_run, "cem,gradient,random,oracle", episodes=4, budget=200, quiet=True)
+    assert {name: row["model_steps"] for name, row in result["utility"].items()} == {
+        "cem": 195,
+        "gradient": 190,
+        "random": 0,
+        "oracle": 195,
+    }
+    assert all(row["latency_ms"] > 0 for row in result["utility"].values())
+    rows = list(csv.DictReader((smoke_run / "compare.csv").read_text().splitlines()))
+    assert [row["seed"] for row in rows] == [row["seed"] for row in rows[:4]] * 4
+    assert len(result["paired"]) == 6 * 4
+    assert result["utility"]["oracle"]["return"]["mean"] > result["utility"]["random"]["return"]["mean"] + 1
+    assert result["shortfall"]["planner"]["mean"] == 1 - result["utility"]["oracle"]["safe_success"]["mean"]
+    assert set(result["exploitation"]) == {"cem", "gradient"}
+    assert "Shortfall in safe success" in (smoke_run / "report.html").read_text()
+
+
+def test_the_runs_own_planner_scores_as_it_did_and_sweeps_are_drawn(slider_run):
+    result = wmplan.compare(slider_run, ["cem", "random"], budgets=[36, 180], horizons="3,1", quiet=True)
+    summary = json.loads((slider_run / "summary.json").read_text())
+    assert result["utility"]["cem"]["return"] == summary["utility"]["cem"]["return"]
+    assert [(p["horizon"], p["model_steps"]) for p in result["sweep"]] == [
+        (3, 36),
+        (3, 180),
+        (1, 36),
+        (1, 180),
+    ]
+    assert [(d["figure"], d["better"]) for d in result["paired"]][-1] == ("return", "cem")
+    assert "Against compute" in (slider_run / "report.html").read_text()
+
+
+def test_several_runs_are_replicates_by_seed(slider_run, tmp_path):
+    other = shutil.copytree(slider_run, tmp_path / "other")
+    with pytest.raises(wmplan.InputError, match="repeated seed"):
+        wmplan.compare([slider_run, other], "cem")
+
+    config = other / "config.toml"
+    config.write_text(config.read_text().replace("seed = 0", "seed = 1"))
+    result = wmplan.compare([slider_run, other], "cem,random", out=tmp_path / "both", quiet=True)
+    alone = wmplan.compare(slider_run, "random", quiet=True)["utility"]["random"]["return"]
+    both = result["utility"]["random"]["return"]
+    assert (result["unit"], result["utility"]["cem"]["episodes"]) == ("training seed", 40)
+    assert both["mean"] != alone["mean"]
+    assert (tmp_path / "both" / "report.html").exists()
+
+    config.write_text(config.read_text().replace("batch = 16", "batch = 8"))
+    with pytest.raises(wmplan.InputError, match=r"train\.batch"):
+        wmplan.compare([slider_run, other], "cem")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"planners": "cem,mpi"}, "Did you mean 'mppi'.*oracle"),
+        ({"planners": "shooting,gradient", "budget": 40}, "at least 57.*would work: shooting, cem"),
+        ({"planners": "cem", "budgets": "180,6"}, "too small"),
+        ({"planners": "oracle"}, "Gymnasium env.*would work"),
+        ({"episodes": 0}, r"eval\.episodes"),
+        ({"overrides": ["env.action_repeat=2"]}, "cannot be changed"),
+        ({"overrides": ["objective.discount=0.5"]}, "no terminal value"),
+        ({"budgets": range(200, 400)}, "limit is 500"),
+    ],
+)
+def test_what_cannot_work_is_refused_before_anything_plays(slider_run, arguments, message):
+    with pytest.raises(wmplan.InputError, match=message):
+        wmplan.compare(slider_run, **arguments)
+    assert not (slider_run / "compare.json").exists()

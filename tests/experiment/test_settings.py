@@ -1,0 +1,69 @@
+import pytest
+
+from wmplan import catalog
+from wmplan.core.errors import InputError
+from wmplan.experiment import assembly, guards
+from wmplan.experiment.settings import load_config
+from wmplan.experiment.worlds import make_world
+
+
+@pytest.mark.parametrize("count", ["1e5", "100_000", "100000", " 100000.0 "])
+def test_spellings_of_a_count(count):
+    assert load_config("smoke", [f"train.env_steps={count}"]).train.env_steps == 100_000
+
+
+@pytest.mark.parametrize("flag", ["True", "true", "TRUE"])
+def test_spellings_of_true(flag):
+    assert load_config("smoke", [f"objective.terminal_value={flag}"]).objective.terminal_value is True
+
+
+def test_a_file_as_windows_and_python_users_write_it(tmp_path):
+    path = tmp_path / "mine.toml"
+    text = '\ufeffdescription = "a = True"\r\n[train]\r\nenv_steps = 1e5\r\n[objective]\r\nterminal_value = True # yes\r\n'
+    path.write_bytes(text.encode())
+    config = load_config(path)
+    assert (config.description, config.train.env_steps, config.objective.terminal_value) == (
+        "a = True",
+        100_000,
+        True,
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("seed = 1".encode("utf-16"), "UTF-8"),
+        (b"seed = 1\nseed =", "line 2|end of document"),
+        (b"#" * 2_000_000, "limit"),
+        (b"a = " + b"[" * 5000, "nested|Cannot read"),
+        (b"format = 2", "format"),
+    ],
+    ids=["utf-16", "syntax", "size", "nesting", "format"],
+)
+def test_an_unreadable_file_says_why(tmp_path, content, cause):
+    (tmp_path / "bad.toml").write_bytes(content)
+    with pytest.raises(InputError, match=cause):
+        load_config(tmp_path / "bad.toml")
+
+
+def test_later_sources_win():
+    config = load_config("quickstart", {"preset": "ensemble-cem", "seed": 3, "agent.horizon": 4}, seed=5)
+    assert (config.model.kind, config.agent.horizon, config.seed, config.env.id) == (
+        "ensemble",
+        4,
+        5,
+        "pillars",
+    )
+
+
+def test_a_quoted_key_may_hold_dots():
+    assert load_config("smoke", ['planners."a.b:C".size=2']).planners == {"a.b:C": {"size": 2}}
+
+
+@pytest.mark.parametrize("name", catalog.files("experiments"))
+def test_every_shipped_experiment_assembles_and_is_stored_whole(name, tmp_path):
+    config = assembly.resolve(load_config(name))
+    assembly.make_planner(config, make_world(config.env).spec, config.agent.planner)
+    (tmp_path / "config.toml").write_text(guards.as_toml(config))
+    assert load_config(tmp_path / "config.toml") == config
+    assert {"deter", "extra_stoch"} <= config.models["rssm"].keys()

@@ -1,0 +1,88 @@
+"""Every model kind must learn a small system whose right answers are known."""
+
+from functools import cache
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from toys import LINE, LineEnv, moments_of, play
+
+from wmplan.agents.mpc import Mpc, imagine_path, predict_path
+from wmplan.agents.objective import Objective
+from wmplan.agents.random import Random
+from wmplan.core.protocols import PlanSpace
+from wmplan.data.replay import Replay, episode_rows
+from wmplan.experiment import registry
+from wmplan.training.learner import Learner, as_params
+
+KINDS = {"rssm": {"deter": 8, "hidden": 24, "head_hidden": 24}, "ensemble": {"hidden": 24}}
+KEY = jax.random.key(0)
+
+
+class Ledge(LineEnv):
+    """Collides above 1, flagged and nothing more, and ends below -1."""
+
+    def step(self, action):
+        obs, reward, _, truncated, _ = super().step(action)
+        return obs, reward, self.x < -1, truncated, {"collision": self.x > 1}
+
+
+@cache
+def trained(kind):
+    episodes = play(Ledge, range(150), 8, agent=Random(LINE.actions))
+    replay, scales = Replay(LINE, 2000), moments_of(*episodes).scales()
+    for episode in episodes:
+        replay.add(episode_rows(episode))
+    model = registry.find("model", kind)(LINE, **KINDS[kind])
+    learner = Learner(model, None, 1e-2, 50)
+    state, _ = learner.update(
+        learner.init(KEY), scales, replay.sample(np.random.default_rng(0), (900, 32), 6), KEY
+    )
+    return model, as_params(state.average, scales), replay
+
+
+def dream(kind, start, actions, key=None):
+    model, params, _ = trained(kind)
+    belief = model.observe(params, model.initial(params), jnp.zeros(1), jnp.array([start]), None)
+    beliefs = imagine_path(model, params, belief, jnp.array(actions)[:, None], key)
+    return jax.vmap(model.decode, (None, 0))(params, beliefs)[:, 0], predict_path(model, params, beliefs)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_learns_dynamics_reward_collision_and_ending(kind):
+    path, outcomes = dream(kind, 0.0, [0.6, 0.8, -0.9, -1.0, -0.9])
+    truth = [0.6, 1.4, 0.5, -0.5, -1.4]
+    np.testing.assert_allclose(path, truth, atol=0.1)
+    np.testing.assert_allclose(outcomes.reward, truth, atol=0.2)
+    np.testing.assert_allclose(outcomes.cost, [0, 1, 0, 0, 0], atol=0.1)
+    np.testing.assert_allclose(outcomes.continues, [1, 1, 1, 1, 0], atol=0.1)
+    assert not np.array_equal(dream(kind, 0.0, [0.5], KEY)[0], dream(kind, 0.0, [0.5], jax.random.key(1))[0])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_nothing_is_carried_across_a_reset(kind):
+    """What comes after a reset adds the same to the loss, whatever came before it."""
+    model, params, replay = trained(kind)
+    batch = replay.sample(np.random.default_rng(0), (4,), 6)
+    batch = batch._replace(first=np.tile(np.arange(6) == 3, (4, 1)))
+
+    @jax.jit
+    def slope(obs):
+        return jax.grad(lambda obs: sum(model.loss(params, batch._replace(obs=obs), KEY).values()))(obs)
+
+    usual, changed = slope(batch.obs), slope(batch.obs + 0.5 * (np.arange(6) < 3)[:, None].astype(np.float32))
+    np.testing.assert_allclose(changed[:, 3:], usual[:, 3:], atol=1e-6)
+    assert not np.allclose(changed[:, :3], usual[:, :3], atol=1e-6)
+
+
+@pytest.mark.parametrize("name", registry.BUILT_IN["planner"])
+def test_every_planner_drives_the_ensemble_up_to_the_wall(name):
+    model, params, _ = trained("ensemble")
+    planner = registry.find("planner", name)(PlanSpace(2, 1, 240))
+    (episode,) = play(Ledge, [0], agent=Mpc(model, planner, Objective(), LINE.actions), params=params)
+    assert episode.rows.obs.max() <= 1 and episode.rows.obs[3:].mean() > 0.5
+
+
+def test_the_ensemble_distrusts_places_it_has_not_seen():
+    assert dream("ensemble", -15.0, [0.5])[1].penalty > 5 * dream("ensemble", 0.0, [0.5])[1].penalty > 0
