@@ -22,10 +22,11 @@ hypothesis.settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def shared(tmp_path_factory):
-    """A folder that all test processes share. Most of the suite's time is compiling, so they share that too."""
+    """A folder that all test processes share. They share compiled programs too."""
     base = tmp_path_factory.getbasetemp()
     folder = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
     settings = {
+        "jax_disable_most_optimizations": True,  # the tests' programs are tiny, so compiling is the cost
         "jax_compilation_cache_dir": str(folder / "compiled"),
         "jax_persistent_cache_min_compile_time_secs": 0.3,
     }

@@ -26,12 +26,15 @@ def score(model, plan, **objective):
 
 def test_an_ending_on_step_two_of_five_is_worth_two_steps():
     outcomes = Outcome(jnp.ones(5), jnp.zeros(5), jnp.array([1.0, 0, 1, 1, 1]))
-    assert Objective(discount=1).value(UNIT.scales, outcomes, beyond=100.0) == 2
+    assert Objective(discount=1, terminal_value=1).value(UNIT.scales, outcomes, beyond=100.0) == 2
 
 
 def test_the_discount_is_applied_once():
     outcomes = Outcome(jnp.ones(3), jnp.zeros(3), jnp.ones(3))
-    assert Objective(discount=0.5).value(UNIT.scales, outcomes, beyond=8.0) == 1 + 0.5 + 0.25 + 1
+    assert (
+        Objective(discount=0.5, terminal_value=1).value(UNIT.scales, outcomes, beyond=8.0)
+        == 1 + 0.5 + 0.25 + 1
+    )
 
 
 def test_collisions_cost_their_weight_but_not_after_the_end():
@@ -68,16 +71,16 @@ def test_caution_keeps_every_planner_further_from_a_cliff(name):
 
 
 def test_the_critic_learns_known_values():
-    replay, critic = Replay(LINE, 99), Critic(1, Objective(discount=0.5))
+    replay, critic = Replay(LINE, 99), Critic(1, discount=0.5)
     replay.add(episode_rows(episode_of([0, 1, 2, 3], terminated=True)))
     replay.add(episode_rows(episode_of([-2, -2, -2])))  # cut by a time limit, so it would go on for ever
-    batch, adam = replay.sample(np.random.default_rng(0), (32,), 5), optax.adam(0.01)
+    batch, adam = replay.sample(np.random.default_rng(0), (32,), 5), optax.adam(0.001)
 
     def step(carry, _):
         weights, state = carry
-        change, state = adam.update(
-            jax.grad(lambda w: critic.loss(UNIT._replace(critic=w), batch))(weights), state
-        )
+        slow = UNIT._replace(critic=weights)
+        slope = jax.grad(lambda w: critic.loss(UNIT._replace(critic=w), slow, batch))(weights)
+        change, state = adam.update(slope, state)
         return (optax.apply_updates(weights, change), state), None
 
     weights = critic.init(KEY)

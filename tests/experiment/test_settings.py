@@ -14,15 +14,16 @@ def test_spellings_of_a_count(count):
 
 @pytest.mark.parametrize("flag", ["True", "true", "TRUE"])
 def test_spellings_of_true(flag):
-    assert load_config("smoke", [f"objective.terminal_value={flag}"]).objective.terminal_value is True
+    assert load_config("smoke", [f"env.kwargs.fast={flag}"]).env.kwargs["fast"] is True
 
 
 def test_a_file_as_windows_and_python_users_write_it(tmp_path):
     path = tmp_path / "mine.toml"
-    text = '\ufeffdescription = "a = True"\r\n[train]\r\nenv_steps = 1e5\r\n[objective]\r\nterminal_value = True # yes\r\n'
+    lines = ['description = "a = True"', "[train]", "env_steps = 1e5", "[env.kwargs]", "fast = True # yes"]
+    text = "\ufeff" + "\r\n".join(lines)
     path.write_bytes(text.encode())
     config = load_config(path)
-    assert (config.description, config.train.env_steps, config.objective.terminal_value) == (
+    assert (config.description, config.train.env_steps, config.env.kwargs["fast"]) == (
         "a = True",
         100_000,
         True,

@@ -27,7 +27,7 @@ class Objective(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     discount: Share = 0.97
     collision_weight: NonNegative = 20.0
     margin: NonNegative = 0.0  # clearance under this, in the env's units, counts as part of a collision
-    terminal_value: bool = False  # learn the value beyond the horizon, and add it
+    terminal_value: Share = 0.0  # weight of a learned value beyond the horizon; at 0 none is learned
     particles: Count = 1  # one follows the model's mean; more are drawn from it
     risk: Literal["mean", "cvar", "worst"] = "mean"
     cvar_share: Share = 0.25  # of the particles, worst first
@@ -41,7 +41,8 @@ class Objective(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def value(self, scales: Scales, outcomes: Outcome, beyond: Array | float = 0.0) -> Float[Array, ""]:
         """Of one imagined path. Every field of `outcomes` is [h]; `beyond` is the value after its end."""
-        gains = self.gain(scales, outcomes).at[-1].add(self.discount * outcomes.continues[-1] * beyond)
+        onward = self.terminal_value * self.discount * outcomes.continues[-1] * beyond
+        gains = self.gain(scales, outcomes).at[-1].add(onward)
         return (self.discount ** jnp.arange(len(gains)) * survival(outcomes) * gains).sum()
 
     def over_particles(self, gains: Float[Array, "n particles"]) -> Float[Array, " n"]:

@@ -23,7 +23,7 @@ def fidelity(
     horizon: int,
     tolerance: float,
 ) -> dict[str, Any] | None:
-    """None if there is no episode, or no channel that varies. Horizons that no episode reaches are left out."""
+    """None without an episode or a channel that varies. Horizons that no episode reaches are left out."""
     starts, varies = spread_starts(episodes, MAX_STARTS), moments.varies
     if not starts or not varies.any():
         return None

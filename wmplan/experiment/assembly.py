@@ -41,7 +41,7 @@ def make_model(config: Config, spec: Spec) -> WorldModel:
 
 
 def make_critic(config: Config, spec: Spec) -> Critic | None:
-    return Critic(spec.obs_size, config.objective) if config.objective.terminal_value else None
+    return Critic(spec.obs_size, config.objective.discount) if config.objective.terminal_value else None
 
 
 def make_planner(config: Config, spec: Spec, name: str) -> Planner:
@@ -111,7 +111,7 @@ def make_agent(config: Config, world: World, model: WorldModel, name: str) -> Ag
             )
         if needs_gradient(config.agent.planner):
             raise InputError(
-                f"'oracle' runs the run's own planner, {config.agent.planner!r}, and the simulator gives it no "
+                f"'oracle' runs the run's own planner, {config.agent.planner!r}, and the simulator has no "
                 "gradient. Choose a sampling planner for it, such as --set agent.planner=cem"
             )
         simulator = Simulator(world.task_env, config.env.action_repeat)

@@ -229,8 +229,8 @@ def _sweep_points(
         return []
     axes = (
         [name for name in names if name != "random"],
-        horizons or [config.agent.horizon],
-        budgets or [config.agent.budget],
+        horizons or [str(config.agent.horizon)],
+        budgets or [str(config.agent.budget)],
     )
     if (count := np.prod([len(axis) for axis in axes])) > MAX_SWEEP_POINTS:
         raise InputError(f"The sweep has {count} points; the limit is {MAX_SWEEP_POINTS}.")

@@ -52,7 +52,8 @@ def check_same_experiment(folder: RunFolder, config: Config) -> None:
     if refused:
         more = f", and {len(refused) - 4} more" if len(refused) > 4 else ""
         raise InputError(
-            f"{folder.path} holds a different experiment: {'; '.join(refused[:4])}{more}. Choose another --out."
+            f"{folder.path} holds a different experiment: {'; '.join(refused[:4])}{more}. "
+            "Choose another --out."
         )
 
 
@@ -88,7 +89,7 @@ def warnings(config: Config, trainer: Trainer, utility: dict[str, Any]) -> list[
         "clearance": trainer.moments.clearance.seen > 0,
     }
     found = [
-        f"env.{signal}_key is {key!r}, but the env never put that key in info, so {signal} is not measured."
+        f"env.{signal}_key is {key!r}, but info never held it, so {signal} is not measured."
         for signal in seen
         if (key := getattr(config.env, f"{signal}_key")) and not seen[signal]
     ]

@@ -1,7 +1,6 @@
 """Names of the built-in parts. Any `module:object` may stand in the place of one."""
 
 import inspect
-import typing
 from collections.abc import Callable
 from typing import Any
 
@@ -40,8 +39,8 @@ def find(what: str, name: str) -> Callable[..., Any]:
 def options(what: str, name: str, given: dict[str, Any]) -> dict[str, Any]:
     """A model's or planner's options: its arguments after the first, validated, with defaults filled in."""
     factory, prefix = find(what, name), f"{what}s.{name}"
-    parameters = dict(list(inspect.signature(factory).parameters.items())[1:])
-    hints = typing.get_type_hints(factory, include_extras=True)
+    parameters = dict(list(inspect.signature(factory, eval_str=True).parameters.items())[1:])
+    hints = {key: p.annotation for key, p in parameters.items() if p.annotation is not p.empty}
     for key in given.keys() - parameters.keys():
         raise unknown("key", f"{prefix}.{key}", (f"{prefix}.{known}" for known in parameters))
     defaults = {key: p.default for key, p in parameters.items() if isinstance(p.default, int | float | str)}

@@ -111,9 +111,9 @@ def _parse(text: str) -> tuple[str, Any]:
     if not equals:
         raise InputError(f"--set takes KEY=VALUE, such as train.env_steps=10000, not {text!r}.")
     try:
-        return key, tomllib.loads(f"value = {value.lower() if value in ('True', 'False') else value}")[
-            "value"
-        ]
+        return key, tomllib.loads(
+            f"value = {value.lower() if value.lower() in ('true', 'false') else value}"
+        )["value"]
     except (tomllib.TOMLDecodeError, RecursionError):
         return key, value
 

@@ -65,7 +65,7 @@ def open_run(path: str | Path, *overrides: Overrides) -> StoredRun:
     ):
         raise InputError(
             f"{path} has learned no terminal value for the discount {config.objective.discount}. "
-            "Add --set objective.terminal_value=false"
+            "Add --set objective.terminal_value=0"
         )
     config = assembly.resolve(config)
     checkpoint = Checkpoints(folder.checkpoints).latest()

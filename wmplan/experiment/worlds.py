@@ -52,7 +52,7 @@ def _task_world(config: EnvConfig, task_class: type[Task]) -> World:
     return World(_with_tolerance(env.spec, config), lambda: TaskLanes(env, config.num_envs), env)
 
 
-def _gym_world(config: EnvConfig, make: Callable[[], gymnasium.Env]) -> World:
+def _gym_world(config: EnvConfig, make: Callable[[], object]) -> World:
     if config.backend != "auto":
         raise InputError(f"env.backend applies to MuJoCo tasks only, not to {config.id!r}.")
 

@@ -83,7 +83,7 @@ class Ensemble:
         mean, log_std, outputs = jax.vmap(self._member, (0, None, None))(
             params.weights, obs[:, :-1], arrivals.action
         )
-        # Negative log likelihood, weighted by the spread so that hard steps still teach (Seitzer et al., 2022).
+        # Negative log likelihood, times the spread so that hard steps still teach (Seitzer et al., 2022).
         std = jnp.exp(log_std)
         likelihood = jax.lax.stop_gradient(std) * (
             log_std - _LOG_STD_RANGE[0] + ((mean - target) / std) ** 2 / 2

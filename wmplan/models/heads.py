@@ -33,7 +33,7 @@ def soft_abs(error: Array, knee: float = 0.05) -> Array:
 
 
 def outcome(scales: Scales, raw: Float[Array, "*n 5"]) -> Outcome:
-    reward, last_reward, cost, continues, clearance = jnp.moveaxis(raw, -1, 0)
+    reward, last_reward, continues, clearance, cost = jnp.moveaxis(raw, -1, 0)
     continues = jax.nn.sigmoid(continues + _RARE)
     return Outcome(
         # With a separate reward for the step that ends an episode, a planner cannot find a place
@@ -48,7 +48,7 @@ def outcome(scales: Scales, raw: Float[Array, "*n 5"]) -> Outcome:
 
 
 def losses(scales: Scales, raw: Float[Array, "*n 5"], batch: Batch) -> dict[str, Float[Array, "*n"]]:
-    reward, last_reward, cost, continues, clearance = jnp.moveaxis(raw, -1, 0)
+    reward, last_reward, continues, clearance, cost = jnp.moveaxis(raw, -1, 0)
     known = jnp.isfinite(batch.clearance) & (scales.clearance > 0)
     target = jnp.arcsinh(jnp.where(known, batch.clearance / (_NEAR * scales.clearance), 0))
     reward_error = jnp.where(batch.continues > 0, reward, last_reward) - batch.reward / scales.reward

@@ -19,7 +19,7 @@ from wmplan.core.protocols import Outcome, Params
 from wmplan.core.repeat import select
 from wmplan.core.spec import Spec
 from wmplan.models import heads
-from wmplan.nn.layers import Mlp, Network, zero_linear
+from wmplan.nn.layers import Mlp, Network, Regions, zero_linear
 
 _STD_RANGE = 0.02, 2.0  # in units of a typical step's change; unbounded, prior and posterior widen each other
 _EXTRA_UNIT = 0.3
@@ -59,7 +59,8 @@ class Layers(nnx.Module):
         self.prior_std = zero_linear(deter, stoch, rngs)
         self.posterior = Mlp(deter + obs, [hidden // 2 + 1], 2 * stoch, rngs)
         self.decoder = zero_linear(deter + stoch, obs, rngs)
-        self.heads = Mlp(deter + stoch, [config.head_hidden] * 2, heads.SIZE, rngs)
+        self.heads = Mlp(deter + stoch, [config.head_hidden] * 2, heads.SIZE - 1, rngs)
+        self.collision = Regions(stoch, config.regions, rngs)
 
     def advance(self, belief: Belief, action: Array, unit: Array) -> tuple[Array, Gaussian]:
         """The next deterministic state, and the prior over the next stochastic one."""
@@ -83,7 +84,10 @@ class Layers(nnx.Module):
 
     def read(self, belief: Belief) -> Array:
         # The gain helps to learn edges, such as an obstacle's, that are fine beside the data's spread.
-        return self.heads(jnp.concatenate([belief.deter, 3 * belief.stoch], -1))
+        stoch = 3 * belief.stoch
+        outputs = self.heads(jnp.concatenate([belief.deter, stoch], -1))
+        # What a collision depends on beyond the observation reaches it through the extra channels.
+        return jnp.concatenate([outputs, self.collision(stoch)[..., None]], -1)
 
 
 @dataclass
@@ -95,6 +99,7 @@ class Rssm:
     extra_stoch: Count = 4  # stochastic channels beyond one for each observation channel
     hidden: Count = 64
     head_hidden: Count = 96
+    regions: Count = 12  # of the collision head
     kl_weight: NonNegative = 0.1
     open_loop_weight: NonNegative = 0.3
     _network: Network[Layers] = field(init=False, repr=False)
@@ -155,6 +160,7 @@ class Rssm:
 
         terms = {
             "kl": self.kl_weight * heads.masked_mean(kl, ~first),
+            "sparsity": 0.02 * batch.cost.mean() * layers.collision.spread(),
             "observation": error(seen).mean(),
             "open_loop": self.open_loop_weight * heads.masked_mean(error(dreamt), ~anchored),
         }
@@ -168,7 +174,8 @@ class Rssm:
 
         def step(belief: Belief, row: tuple[Array, ...]) -> tuple[Belief, tuple[Belief, Gaussian, Gaussian]]:
             obs, action, first, noise = row
-            deter, prior = layers.advance(*select(first[:, None], (blank, 0.0), (belief, action)), unit)
+            belief, action = select(first[:, None], (blank, 0.0), (belief, action))
+            deter, prior = layers.advance(belief, action, unit)
             posterior = layers.correct(deter, obs, unit)
             belief = Belief(deter, posterior.mean + posterior.std * noise)
             return belief, (belief, prior, posterior)

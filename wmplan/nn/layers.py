@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import Any, Generic, TypeVar
 
 import jax
+import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
@@ -28,6 +29,26 @@ class Mlp(nnx.Module):
         for i in range(len(self.layers)):
             x = jax.nn.relu(self.layers[f"layer{i}"](x))
         return self.out(x)
+
+
+class Regions(nnx.Module):
+    """The logit of being inside any of several soft balls, each in its own linear view of the input.
+
+    A few hundred collisions teach it the shape of an obstacle, where an MLP learns them by heart.
+    """
+
+    def __init__(self, inputs: int, count: int, rngs: nnx.Rngs) -> None:
+        start = nnx.initializers.variance_scaling(0.25, "fan_in", "normal")
+        self.views = nnx.Linear(inputs, 3 * count, kernel_init=start, rngs=rngs)
+        self.radii = nnx.Param(jnp.ones(count))
+
+    def __call__(self, x: Array) -> Array:
+        distances = jnp.sqrt(sum(part**2 for part in jnp.split(self.views(x), 3, -1)) + 0.1)
+        return jax.nn.logsumexp(4 * (self.radii[...] - distances), -1)
+
+    def spread(self) -> Array:
+        """A penalty that makes each ball read few inputs."""
+        return jnp.abs(self.views.kernel[...]).sum()
 
 
 class Network(Generic[Module]):

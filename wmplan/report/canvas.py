@@ -41,12 +41,8 @@ def with_bars(
     axes: Axes, x: Any, intervals: Sequence[dict[str, Any]], scale: float = 1, **style: Any
 ) -> None:
     mean, low, high = bounds(intervals, scale)
-    axes.errorbar(
-        x,
-        mean,
-        np.abs([mean - low, high - mean]),
-        **({"marker": "o", "markersize": 4, "elinewidth": 0.8} | style),
-    )
+    style = {"marker": "o", "markersize": 4, "elinewidth": 0.8, **style}
+    axes.errorbar(x, mean, np.abs([mean - low, high - mean]), **style)
 
 
 def log_axis(axes: Axes, which: str) -> None:

@@ -98,7 +98,8 @@ def _comparison(result: dict[str, Any]) -> Section:
     seeds = ", ".join(str(run["seed"]) for run in result["runs"])
     lead = (
         f"{result['env']}, the model of seed {seeds} at {result['runs'][0]['env_steps']:,} env steps, on "
-        f"{result['split']} episodes. Horizon {result['horizon']}, at most {result['budget']:,} model steps a decision."
+        f"{result['split']} episodes. Horizon {result['horizon']}, at most {result['budget']:,} model "
+        "steps a decision."
     )
     pictures = _pictures(
         ("Planners", f"Bars are 95% intervals over {result['unit']}s.", compare_figures.by_planner(result)),

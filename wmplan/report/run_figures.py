@@ -1,5 +1,6 @@
 """Figures of one run. Each returns None when the run did not measure what it shows."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -149,6 +150,6 @@ def real_and_imagined(drawn: list[dict[str, Any]]) -> Figure | None:
 def _draw_shape(ax: Axes, points: np.ndarray, radius: float, colour: str) -> None:
     for point in points:
         ax.add_patch(Circle(point, radius, color=colour, linewidth=0))
-    for start, end in zip(points, points[1:], strict=False):
+    for start, end in pairwise(points):
         side = radius * (end - start)[::-1] * [-1, 1] / max(np.linalg.norm(end - start), 1e-9)
         ax.add_patch(Polygon([start + side, end + side, end - side, start - side], color=colour, linewidth=0))

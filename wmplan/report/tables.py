@@ -39,13 +39,14 @@ def _cell(value: Any, write: Callable[[float], str] = _number) -> str:
 def headline(summary: dict[str, Any]) -> str:
     return (
         f"{summary['env']}, seed {summary['seed']}: {summary['model']} with {summary['agent']}, "
-        f"{summary['env_steps']:,} env steps, {summary['updates']:,} updates, {summary['wall_seconds']:.0f} s."
+        f"{summary['env_steps']:,} env steps, {summary['updates']:,} updates, "
+        f"{summary['wall_seconds']:.0f} s."
     )
 
 
 def scores(result: dict[str, Any]) -> list[Table]:
     """The axes that a summary or an evaluation holds."""
-    makers = {"utility": _utility, "fidelity": _fidelity}
+    makers: dict[str, Callable[[Any], Table]] = {"utility": _utility, "fidelity": _fidelity}
     return [make(result[axis]) for axis, make in makers.items() if axis in result]
 
 
@@ -88,8 +89,8 @@ def _fidelity(curves: dict[str, Any] | None) -> Table:
         if horizon in (*_HORIZONS, curves["horizon"][-1])
     ]
     note = (
-        f"Open loop, in training standard deviations. RMSE stays within the tolerance of {curves['tolerance']} "
-        f"for {'at least ' * curves['censored']}{curves['tolerance_horizon']} steps."
+        f"Open loop, in training standard deviations. RMSE stays within the tolerance of "
+        f"{curves['tolerance']} for {'at least ' * curves['censored']}{curves['tolerance_horizon']} steps."
     )
     if undefined := curves["mase_by_channel"][0].count(None):
         note += f" MASE is undefined for {undefined} channel(s) that never change, and leaves them out."
@@ -146,7 +147,7 @@ def _exploitation(planners: dict[str, Any]) -> Table:
         ]
         for name, audit in planners.items()
     ]
-    note = "Chosen plans, played to their end without replanning. Optimism is imagined less realised, by episode."
+    note = "Chosen plans, played out without replanning. Optimism is imagined less realised, by episode."
     return Table("Exploitation of the model", header, rows, note)
 
 

@@ -44,7 +44,7 @@ class DeviceDriver:
         """Rows, plans and env steps for each decision, padded to the time limit with zero env steps."""
         env, agent = self._env, self._agent
 
-        def advance(now: tuple[Any, Step, Any], row: Array) -> tuple[Any, tuple[Step, Array, Array]]:
+        def advance(now: tuple[Any, Step, Any], row: Array) -> tuple[Any, Any]:
             state, step, carry = now
             seen = state if agent.sees_state else step.obs
             carry, plan = agent.act(params, carry, seen, seeds.agent_key(seed, row))
@@ -56,5 +56,6 @@ class DeviceDriver:
 
         state, first = env.reset(seeds.env_key(seed))
         decisions = jnp.arange(-(-env.spec.max_steps // self._repeat))
-        _, (steps, plans, taken) = jax.lax.scan(advance, (state, first, agent.initial(params)), decisions)
+        records: Any = jax.lax.scan(advance, (state, first, agent.initial(params)), decisions)[1]
+        steps, plans, taken = records
         return jax.tree.map(lambda a, b: jnp.concatenate([a[None], b]), first, steps), plans, taken

@@ -16,11 +16,13 @@ _WARM_UP_UPDATES = 50
 
 
 def initial_weights(model: WorldModel, critic: Critic | None, key: Array) -> dict[str, Any]:
-    return {"model": model.init(key), "critic": critic.init(jax.random.fold_in(key, 1)) if critic else None}
+    return {"model": model.init(key)} | (
+        {"critic": critic.init(jax.random.fold_in(key, 1))} if critic else {}
+    )
 
 
 def as_params(weights: dict[str, Any], scales: Scales) -> Params:
-    return Params(weights["model"], scales, weights["critic"])
+    return Params(weights["model"], scales, weights.get("critic"))
 
 
 class LearnerState(NamedTuple):
@@ -38,9 +40,11 @@ class Learner:
     ) -> None:
         self._model, self._critic, self._average_over = model, critic, average_over
         schedule = optax.linear_schedule(learning_rate / 10, learning_rate, _WARM_UP_UPDATES)
-        self._optimiser = optax.flatten(
-            optax.chain(optax.clip_by_global_norm(_MAX_GRADIENT_NORM), optax.adam(schedule, b2=0.99))
-        )
+        clip = optax.clip_by_global_norm(_MAX_GRADIENT_NORM)
+        adam = optax.flatten(optax.chain(clip, optax.adam(schedule, b2=0.99)))
+        # Apart, so that a large gradient of the critic's cannot shrink the model's.
+        parts = ["model", "critic"] if critic else ["model"]
+        self._optimiser = optax.partition(dict.fromkeys(parts, adam), lambda w: {part: part for part in w})
         self.init = jax.jit(self._init)
         self.update = jax.jit(self._update)
 
@@ -53,16 +57,16 @@ class Learner:
     ) -> tuple[LearnerState, dict[str, Array]]:
         """One update for each entry along the first axis of `batches`; returns each one's loss terms."""
 
-        def total(weights: Any, batch: Batch, key: Array) -> tuple[Array, dict[str, Array]]:
+        def total(weights: Any, average: Any, batch: Batch, key: Array) -> tuple[Array, dict[str, Array]]:
             params = as_params(weights, scales)
             terms = self._model.loss(params, batch, key)
             if self._critic:
-                terms["value"] = self._critic.loss(params, batch)
+                terms["value"] = self._critic.loss(params, as_params(average, scales), batch)
             return jnp.stack(list(terms.values())).sum(), terms
 
         def step(state: LearnerState, batch: Batch) -> tuple[LearnerState, dict[str, Array]]:
             step_key = jax.random.fold_in(key, state.updates)
-            gradient, terms = jax.grad(total, has_aux=True)(state.weights, batch, step_key)
+            gradient, terms = jax.grad(total, has_aux=True)(state.weights, state.average, batch, step_key)
             change, optimiser = self._optimiser.update(gradient, state.optimiser)
             weights = optax.apply_updates(state.weights, change)
             rate = jnp.maximum(1 / self._average_over, 10 / (state.updates + 10))  # forgets the start quickly

@@ -1,0 +1,75 @@
+"""Measures the figures in docs/results.md through the command line, each in a fresh process.
+
+Usage: python benchmarks/figures.py [CASE...]    Run it on an idle machine. With no case, all run.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+OUT = Path("runs/benchmark")
+MODEL = f"{OUT}/quickstart-0"
+PLANNERS = "shooting,cem,icem,mppi,gradient,constrained"
+GYM = {"pendulum": "Pendulum-v1", "inverted-pendulum": "InvertedPendulum-v5", "cartpole": "CartPole-v1"}
+TASKS = "merge", "reach", "push"
+
+# Name to arguments. A comparison needs the run that is listed before it.
+CASES = {
+    "help": "--help",
+    "smoke": "run smoke",
+    **{f"quickstart-{seed}": f"run quickstart --seed {seed}" for seed in range(3)},
+    **{name: f"run gym --set env.id=gym:{env}" for name, env in GYM.items()},
+    "flag-only": "run gym --set env.id=wmplan:make_env --set env.kwargs.task=pillars --set env.max_steps=80 "
+    "--set eval.episodes=100",
+    **{task: f"run {task}" for task in TASKS},
+    "ensemble": "run quickstart --set preset=ensemble-cem",
+    "planners": f"compare {MODEL} --planners {PLANNERS},random --episodes 100",
+    "oracle": f"compare {MODEL} --planners cem,oracle --episodes 100",
+    "budgets": f"compare {MODEL} --planners {PLANNERS} --episodes 100 --budget 240 --budgets 240,480,960",
+    **{f"episodes-{n}": f"compare {MODEL} --planners cem --episodes {n}" for n in (100, 1000)},
+    **{f"{task}-oracle": f"compare {OUT}/{task} --planners cem,oracle --episodes 50" for task in TASKS},
+}
+
+
+def measure(name: str) -> None:
+    arguments = CASES[name].split()
+    if name != "help":
+        shutil.rmtree(OUT / name, ignore_errors=True)  # or the run would resume
+        arguments += ["--json", "--out", str(OUT / name)]
+    started = time.monotonic()
+    with subprocess.Popen([sys.executable, "-m", "wmplan", *arguments], stdout=subprocess.PIPE) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)  # unlike `wait`, it gives this child's peak memory
+    if status:
+        sys.exit(f"{name} failed.")
+    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    print(f"{name}: {time.monotonic() - started:.2f} s, {megabytes:.0f} MB")
+    if name != "help":
+        describe(json.loads(output))
+    sys.stdout.flush()
+
+
+def describe(result: dict[str, Any]) -> None:
+    def line(figures: dict[str, Any]) -> str:
+        names = [name for name in ("success", "collision", "safe_success", "return") if figures[name]]
+        return ", ".join(f"{name} {figures[name]['mean']:.3f}" for name in names)
+
+    for agent, figures in result["utility"].items():
+        print(f"  {agent}: {line(figures)}")
+    for point in result.get("sweep", []):
+        print(f"  {point['planner']} at {point['budget']}: {line(point)}")
+    if curves := result.get("fidelity"):
+        i = min(10, len(curves["horizon"])) - 1
+        print(f"  RMSE at horizon {i + 1}: {curves['rmse'][i]:.3f}, persistence {curves['persistence_rmse'][i]:.3f}")
+
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - CASES.keys():
+        sys.exit(f"Unknown cases {sorted(unknown)}. Choices: {', '.join(CASES)}")
+    for case in sys.argv[1:] or CASES:
+        measure(case)
