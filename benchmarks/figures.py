@@ -25,14 +25,14 @@ CASES = {
     **{f"quickstart-{seed}": f"run quickstart --seed {seed}" for seed in range(3)},
     **{name: f"run gym --set env.id=gym:{env}" for name, env in GYM.items()},
     "flag-only": "run gym --set env.id=wmplan:make_env --set env.kwargs.task=pillars --set env.max_steps=80 "
-    "--set eval.episodes=100",
+    "--set eval.episodes=100 --set train.env_steps=15000",
     **{task: f"run {task}" for task in TASKS},
     "ensemble": "run quickstart --set preset=ensemble-cem",
     "planners": f"compare {MODEL} --planners {PLANNERS},random --episodes 100",
     "oracle": f"compare {MODEL} --planners cem,oracle --episodes 100",
     "budgets": f"compare {MODEL} --planners {PLANNERS} --episodes 100 --budget 240 --budgets 240,480,960",
     **{f"episodes-{n}": f"compare {MODEL} --planners cem --episodes {n}" for n in (100, 1000)},
-    **{f"{task}-oracle": f"compare {OUT}/{task} --planners cem,oracle --episodes 50" for task in TASKS},
+    **{f"{task}-oracle": f"compare {OUT}/{task} --planners cem,oracle --episodes 30" for task in TASKS},
 }
 
 
@@ -65,7 +65,9 @@ def describe(result: dict[str, Any]) -> None:
         print(f"  {point['planner']} at {point['budget']}: {line(point)}")
     if curves := result.get("fidelity"):
         i = min(10, len(curves["horizon"])) - 1
-        print(f"  RMSE at horizon {i + 1}: {curves['rmse'][i]:.3f}, persistence {curves['persistence_rmse'][i]:.3f}")
+        print(
+            f"  RMSE at horizon {i + 1}: {curves['rmse'][i]:.3f}, persistence {curves['persistence_rmse'][i]:.3f}"
+        )
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import gymnasium
-import jax
 import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
@@ -75,13 +74,19 @@ class Slider(gymnasium.Env):
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.x, self.t, self.episodes = self.np_random.uniform(-1.5, 1.5), 0, self.episodes + 1
-        return {"x": self.x, "same": [7.1]}, {}
+        return {"x": self.x, "same": np.float32([7.1])}, {}
 
     def step(self, action):
         assert self.action_space.contains(action)
         self.x, self.t = self.x + float(action[0]), self.t + 1
         x = np.nan if self.episodes == self.nan_in_episode else self.x
-        return {"same": [7.1], "x": x}, -abs(self.x), False, self.t >= 12, {"is_success": abs(self.x) < 0.1}
+        return (
+            {"same": np.float32([7.1]), "x": x},
+            -abs(self.x),
+            False,
+            self.t >= 12,
+            {"is_success": abs(self.x) < 0.1},
+        )
 
 
 gymnasium.register("Slider-v0", Slider)
@@ -106,7 +111,6 @@ class Line:
 
     wall: float = np.inf
     end: float = np.inf
-    noise: float = 0.0
 
     def initial(self, params):
         return jnp.zeros(1)
@@ -116,7 +120,7 @@ class Line:
 
     def imagine(self, params, belief, action, key):
         gain = 1.0 if params.weights is None else params.weights
-        return belief + gain * action + (0 if key is None else self.noise * jax.random.normal(key))
+        return belief + gain * action
 
     def predict(self, params, belief):
         return Outcome(belief[0], 1.0 * (belief[0] > self.wall), 1.0 * (belief[0] < self.end))

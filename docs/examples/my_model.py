@@ -10,10 +10,8 @@ class Linear:
         self.obs_size, self.action_size = spec.obs_size, spec.actions.size
 
     def init(self, key):
-        return {
-            "change": jnp.zeros((self.obs_size + self.action_size, self.obs_size)),
-            "reward": jnp.zeros(self.obs_size),
-        }
+        change = jnp.zeros((self.obs_size + self.action_size, self.obs_size))
+        return {"change": change, "reward": jnp.zeros(self.obs_size)}
 
     def initial(self, params):
         return jnp.zeros(self.obs_size)  # the belief is simply the observation

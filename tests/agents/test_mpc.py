@@ -57,17 +57,19 @@ def test_risk_measures(risk, expected):
 
 
 @pytest.mark.parametrize("name", registry.BUILT_IN["planner"])
-def test_caution_keeps_every_planner_further_from_a_cliff(name):
-    class Cliff(Line):
-        def predict(self, params, belief):
-            return Outcome(5 * belief[0] - 30 * jax.nn.relu(belief[0] - 0.3))
+def test_caution_makes_every_planner_bet_less(name):
+    class Bet(Line):
+        """The best stake is 0.5 on average, about 0.3 in the worst quarter, and about 0.15 at worst."""
+
+        def imagine(self, params, belief, action, key):
+            return 10 * action * (1 + 0.3 * jax.random.normal(key) - action)
 
     def action(risk):
         planner = registry.find("planner", name)(PlanSpace(1, 1, 300))
-        agent = Mpc(Cliff(noise=0.4), planner, Objective(particles=64, risk=risk), LINE.actions)
+        agent = Mpc(Bet(), planner, Objective(particles=64, risk=risk), LINE.actions)
         return float(jax.jit(agent.act)(UNIT, agent.initial(UNIT), jnp.zeros(1), KEY)[1][0, 0])
 
-    assert action("worst") < action("cvar") < action("mean") < 0.3
+    assert action("worst") < action("cvar") < 0.4 < action("mean") < 0.6
 
 
 def test_the_critic_learns_known_values():

@@ -88,8 +88,13 @@ def test_finds_the_best_discrete_sequence(name):
 @pytest.mark.parametrize("name", NAMES)
 def test_no_option_is_dead(name):
     def plan(**options):
-        planner = make(name, PlanSpace(2, 2, 240), **options)
-        return decide(planner, bowl, lambda plans: 0.08 * jnp.abs(plans[:, 0, 0]), decisions=2)
+        planner = make(name, PlanSpace(4, 2, 240), **options)
+        return decide(
+            planner,
+            lambda plans: bowl(plans[:, ::2]),
+            lambda plans: 0.08 * jnp.abs(plans[:, 0, 0]),
+            decisions=2,
+        )
 
     usual = plan()
     for option, value in registry.options("planner", name, {}).items():

@@ -53,9 +53,7 @@ class Critic:
 
         def back(later: Array, row: tuple[Array, ...]) -> tuple[Array, Array]:
             value, next_value, gain, continues, next_is_first = row
-            onward = gain + self._discount * continues * (
-                next_value + _LAMBDA * (later - next_value)
-            )
+            onward = gain + self._discount * continues * (next_value + _LAMBDA * (later - next_value))
             target = jnp.where(next_is_first, value, onward)  # an episode's last row has only its own value
             return target, target
 

@@ -1,4 +1,4 @@
-"""Orbax checkpoints: named arrays and a JSON record, with a digest over both. Nothing is pickled."""
+"""Orbax checkpoints: named arrays and a JSON record, with a digest of each file. Nothing is pickled."""
 
 import hashlib
 import json
@@ -15,6 +15,7 @@ from wmplan.core.errors import InputError, RunError
 from wmplan.runs.folder import check_format
 
 FORMAT = 1
+_RECORD, _DIGESTS = "record.json", "sha256.json"
 
 
 def _named(tree: Any) -> dict[str, Any]:
@@ -22,12 +23,9 @@ def _named(tree: Any) -> dict[str, Any]:
     return {jax.tree_util.keystr(path, simple=True, separator="-"): leaf for path, leaf in leaves}
 
 
-def _digest(arrays: dict[str, np.ndarray]) -> np.ndarray:
-    sha = hashlib.sha256()
-    for name in sorted(arrays):
-        sha.update(f"{name}{arrays[name].shape}{arrays[name].dtype}".encode())
-        sha.update(arrays[name].tobytes())
-    return np.frombuffer(sha.digest(), np.uint8)
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,7 @@ class Checkpoint:
 
 
 class Checkpoints:
-    """`folder/<env steps>/`. Orbax renames a checkpoint into place only once it is whole."""
+    """`folder/<env steps>/`. A checkpoint is renamed into place only once it is whole."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder.absolute()
@@ -61,20 +59,23 @@ class Checkpoints:
 
     def save(self, step: int, trees: dict[str, Any], record: dict[str, Any], keep: int) -> None:
         arrays = {name: np.asarray(leaf) for name, leaf in _named(trees).items() if np.size(leaf)}
-        arrays["record"] = np.frombuffer(json.dumps({"format": FORMAT} | record).encode(), np.uint8)
-        arrays["digest"] = _digest(arrays)
-        path = self._folder / str(step)
+        path, partial = self._folder / str(step), self._folder / "partial"
         try:
             with ocp.PyTreeCheckpointer() as checkpointer:
-                checkpointer.save(path, arrays)
+                checkpointer.save(partial, arrays, force=True)
+            (partial / _RECORD).write_text(json.dumps({"format": FORMAT} | record))
+            files = (file for file in partial.rglob("*") if file.is_file())
+            digests = {file.relative_to(partial).as_posix(): _digest(file) for file in files}
+            (partial / _DIGESTS).write_text(json.dumps(digests))
+            partial.rename(path)
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError
             raise RunError(
                 f"Cannot save the checkpoint {path}: {_brief(error)}. Earlier ones are intact: free some "
                 "space and run the same command to resume."
             ) from None
         finally:
-            for partial in self._folder.glob("*.orbax-checkpoint-tmp*"):
-                shutil.rmtree(partial, ignore_errors=True)
+            for leftover in self._folder.glob("partial*"):
+                shutil.rmtree(leftover, ignore_errors=True)
         for old in self.steps()[:-keep]:
             shutil.rmtree(self._folder / str(old))
 
@@ -84,24 +85,30 @@ class Checkpoints:
         if not steps:
             return None
         path = self._folder / str(steps[-1])
-        try:
-            arrays = _read(path)
-        except Exception as error:  # damage surfaces as many kinds of error, plain Exception among them
+        if damaged := _first_damaged_file(path):
             fallback = f"go on from checkpoint {steps[-2]}" if len(steps) > 1 else "train from the start"
             raise InputError(
-                f"The checkpoint {path} is damaged ({_brief(error)}). Move that folder away to {fallback}."
-            ) from None
-        record = json.loads(arrays.pop("record").tobytes())
+                f"The checkpoint {path} is damaged: its file {damaged} is missing or has changed. "
+                f"Move that folder away to {fallback}."
+            )
+        record = json.loads((path / _RECORD).read_bytes())
         check_format(path, record["format"], FORMAT)
+        with ocp.PyTreeCheckpointer() as checkpointer:
+            arrays = {name: np.asarray(value) for name, value in checkpointer.restore(path).items()}
         return Checkpoint(path, record, arrays)
 
 
-def _read(path: Path) -> dict[str, np.ndarray]:
-    with ocp.PyTreeCheckpointer() as checkpointer:
-        arrays = {name: np.asarray(value) for name, value in checkpointer.restore(path).items()}
-    if not np.array_equal(arrays.pop("digest"), _digest(arrays)):
-        raise ValueError("its contents do not match their digest")
-    return arrays
+def _first_damaged_file(path: Path) -> str | None:
+    """Orbax does not notice every kind of damage, and reports the rest in many ways."""
+    try:
+        digests = json.loads((path / _DIGESTS).read_bytes())
+    except (OSError, ValueError):
+        return _DIGESTS
+    if not isinstance(digests, dict) or _RECORD not in digests:
+        return _DIGESTS
+    return next(
+        (n for n, sha in digests.items() if not (path / n).is_file() or _digest(path / n) != sha), None
+    )
 
 
 def _brief(error: BaseException) -> str:

@@ -96,7 +96,7 @@ class RunFolder:
         path = self.path / name
         lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
         # A run that was killed may have left half a line.
-        return [_parse(path, line) for line in lines if line.endswith((b"\n", b"}")) and line.strip()]
+        return [_parse(path, line) for line in lines if line.endswith(b"\n") and line.strip()]
 
 
 def _parse(path: Path, data: bytes) -> dict[str, Any]:
