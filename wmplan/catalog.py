@@ -25,13 +25,16 @@ def read_toml(path: Path) -> dict[str, Any]:
         if path.stat().st_size > MAX_TOML_BYTES:
             raise InputError(f"{path} is over the limit of {MAX_TOML_BYTES:,} bytes for a TOML file.")
         text = path.read_text(encoding="utf-8-sig")
-        return tomllib.loads(_PYTHON_BOOL.sub(lambda match: match[1] + match[2].lower(), text))
+        table = tomllib.loads(_PYTHON_BOOL.sub(lambda match: match[1] + match[2].lower(), text))
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except RecursionError:
         raise InputError(f"{path} is nested too deeply.") from None
     except (OSError, tomllib.TOMLDecodeError) as error:
         raise InputError(f"Cannot read {path}: {error}") from None
+    if not table:  # most likely a failed save, and the defaults would run in its place unnoticed
+        raise InputError(f"{path} holds no settings.")
+    return table
 
 
 def import_object(name: str) -> Any:

@@ -38,8 +38,9 @@ def test_a_file_as_windows_and_python_users_write_it(tmp_path):
         (b"#" * 2_000_000, "limit"),
         (b"a = " + b"[" * 5000, "nested|Cannot read"),
         (b"format = 2", "format"),
+        (b"", "no settings"),
     ],
-    ids=["utf-16", "syntax", "size", "nesting", "format"],
+    ids=["utf-16", "syntax", "size", "nesting", "format", "empty"],
 )
 def test_an_unreadable_file_says_why(tmp_path, content, cause):
     (tmp_path / "bad.toml").write_bytes(content)

@@ -5,7 +5,7 @@ Everything is pure and written for one episode; the drivers add `vmap` and `jit`
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from jaxtyping import Array, Float
@@ -64,7 +64,6 @@ class HostEnvs(Protocol):
     def close(self) -> None: ...
 
 
-@runtime_checkable
 class Dynamics(Protocol):
     """The part of a model that planning needs. With `key=None` it takes the mean and draws nothing."""
 
@@ -75,7 +74,6 @@ class Dynamics(Protocol):
     def decode(self, params: Params, belief: Any) -> Float[Array, " o"]: ...
 
 
-@runtime_checkable
 class WorldModel(Dynamics, Protocol):
     """Dynamics that can be trained."""
 
@@ -101,7 +99,6 @@ class Problem(NamedTuple):
     score: Callable[[Array, Array], tuple[Array, Array]]
 
 
-@runtime_checkable
 class Planner(Protocol):
     @property
     def rollouts(self) -> int:

@@ -1,31 +1,24 @@
 """`wmplan compare`: planners against one frozen model."""
 
-import time
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-import jax
 import msgspec
 import numpy as np
 
-from wmplan.agents.mpc import Mpc
 from wmplan.core.errors import InputError, unknown
-from wmplan.core.protocols import Agent, HostEnvs, Params
 from wmplan.core.seeds import Stream
-from wmplan.evaluation import exploitation, paired, utility
-from wmplan.evaluation.forecaster import Forecaster
-from wmplan.experiment import assembly, progress, registry
+from wmplan.evaluation import paired
+from wmplan.experiment import assembly, registry
+from wmplan.experiment.arena import Arena, Entry
 from wmplan.experiment.config import Config
-from wmplan.experiment.scoring import Scorer
 from wmplan.experiment.settings import Overrides, differences, listed, with_overrides
 from wmplan.experiment.stored import StoredRun, open_run
 from wmplan.experiment.worlds import World
 from wmplan.report.page import write_report
-from wmplan.rollout.decider import Decider, Situation
 from wmplan.runs.folder import FORMAT, RunFolder
 
 MAX_SWEEP_POINTS = 500
@@ -39,25 +32,6 @@ _MAY_DIFFER = (
     "train.checkpoint_every",
     "train.keep_checkpoints",
 )
-
-
-@dataclass(frozen=True)
-class _Entry:
-    name: str
-    config: Config
-    agent: Agent
-
-    @property
-    def model_steps(self) -> int:
-        plans = self.agent.planner.rollouts if isinstance(self.agent, Mpc) else 0
-        return plans * assembly.steps_per_rollout(self.config)
-
-
-@dataclass(frozen=True)
-class _Result:
-    rows: list[list[utility.Row]]  # by run
-    figures: dict[str, Any]
-    exploitation: dict[str, Any] | None
 
 
 def compare(
@@ -80,33 +54,26 @@ def compare(
     """
     if split not in _SPLITS:
         raise unknown("split", split, _SPLITS)
-    flags = {
-        key: value
-        for key, value in [("eval.episodes", episodes), ("agent.budget", budget)]
-        if value is not None
-    }
+    given = {"eval.episodes": episodes, "agent.budget": budget}
+    flags = {key: value for key, value in given.items() if value is not None}
     runs = [open_run(path, overrides, flags) for path in ([run] if isinstance(run, str | Path) else run)]
     _check_replicates(runs)
     config, world, model = runs[0].config, runs[0].world(), runs[0].model
     names = listed(planners) or _default_names(config, world)
 
-    def entry(name: str, changes: dict[str, Any]) -> _Entry:
+    def entry(name: str, changes: dict[str, Any]) -> Entry:
         changed = with_overrides(config, changes)
-        return _Entry(name, changed, assembly.make_agent(changed, world, model, name))
+        return Entry(name, changed, assembly.make_agent(changed, world, model, name))
 
     # Every agent is built before any plays, so that a bad one is refused at once.
     table = [entry(name, {}) for name in names]
     sweep = [entry(*point) for point in _sweep_points(config, names, listed(budgets), listed(horizons))]
     folder = RunFolder(out).created() if out else runs[0].folder
     with closing(world.lanes()) as lanes:
-        arena = _Arena(runs, world, lanes, _SPLITS[split], quiet)
+        arena = Arena(runs, world, lanes, _SPLITS[split], quiet)
         results = {entry.name: arena.play(entry, audit=True) for entry in table}
         points = [
-            {
-                "planner": entry.name,
-                "budget": entry.config.agent.budget,
-                "horizon": entry.config.agent.horizon,
-            }
+            entry.setting
             | (results[entry.name] if entry.config == config else arena.play(entry, audit=False)).figures
             for entry in sweep
         ]
@@ -146,51 +113,6 @@ def compare(
     )
     write_report([folder.path])
     return comparison
-
-
-class _Arena:
-    def __init__(
-        self, runs: list[StoredRun], world: World, lanes: HostEnvs, stream: Stream, quiet: bool
-    ) -> None:
-        self.runs, self.world, self.lanes, self.stream, self.quiet = runs, world, lanes, stream, quiet
-        self.forecaster = Forecaster(runs[0].model)
-
-    def play(self, entry: _Entry, audit: bool) -> _Result:
-        config, rows, audits = entry.config, [], []
-        scorer = Scorer(config, self.world, self.lanes, entry.agent)
-        label = (
-            entry.name
-            if audit
-            else f"{entry.name}, budget {config.agent.budget}, horizon {config.agent.horizon}"
-        )
-        with progress.bar(label, config.eval.episodes * len(self.runs), self.quiet) as advance:
-            for run in self.runs:
-                played = scorer.play(
-                    run.params, run.moments, run.config.seed, self.stream, config.eval.episodes, advance
-                )
-                rows.append(played.rows)
-                if audit and entry.name not in assembly.REFERENCES:
-                    repeat = config.env.action_repeat
-                    audits.append(
-                        exploitation.audit_plans(
-                            self.forecaster, run.params, played.episodes, self.lanes, repeat
-                        )
-                    )
-        latency = _latency_ms(scorer.decider, self.runs[0].params, self.lanes)
-        figures = utility.summarise(rows) | {"model_steps": entry.model_steps, "latency_ms": latency}
-        return _Result(rows, figures, exploitation.summarise(audits, figures["collision"] is not None))
-
-
-def _latency_ms(decider: Decider, params: Params, lanes: HostEnvs) -> float:
-    """The median time of one decision for one episode, after compiling."""
-    obs = lanes.reset(0, 0).obs
-    situation = Situation(lanes.state(0) if decider.agent.sees_state else obs, np.uint32(0), np.int32(0))
-    carry, times = decider.initial(params), []
-    for _ in range(16):
-        started = time.perf_counter()
-        jax.block_until_ready(decider.one(params, carry, situation))
-        times.append(time.perf_counter() - started)
-    return 1000 * float(np.median(times[1:]))
 
 
 def _check_replicates(runs: list[StoredRun]) -> None:

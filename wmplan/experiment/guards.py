@@ -89,7 +89,7 @@ def warnings(config: Config, trainer: Trainer, utility: dict[str, Any]) -> list[
         "clearance": trainer.moments.clearance.seen > 0,
     }
     found = [
-        f"env.{signal}_key is {key!r}, but info never held it, so {signal} is not measured."
+        f"env.{signal}_key is {key!r}, which info never held, so {signal} is not measured."
         for signal in seen
         if (key := getattr(config.env, f"{signal}_key")) and not seen[signal]
     ]
