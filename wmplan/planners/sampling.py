@@ -77,7 +77,7 @@ class Sampler:
         return 0
 
     def share_of_candidates(self, share: float) -> int:
-        return max(2, math.ceil(share * self.candidates))
+        return max(1, math.ceil(share * self.candidates))
 
     def noise(self, key: Array) -> Float[Array, "n h a"]:
         return jax.random.normal(key, (self.candidates, *self.space.shape))
