@@ -8,7 +8,7 @@ run: $(VENV)/.installed
 	$(BIN)/wmplan run quickstart
 
 test: $(VENV)/.installed
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .

@@ -74,14 +74,14 @@ class Slider(gymnasium.Env):
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.x, self.t, self.episodes = self.np_random.uniform(-1.5, 1.5), 0, self.episodes + 1
-        return {"x": self.x, "same": np.float32([7.1])}, {}
+        return {"x": np.array(self.x), "same": np.float32([7.1])}, {}
 
     def step(self, action):
         assert self.action_space.contains(action)
         self.x, self.t = self.x + float(action[0]), self.t + 1
         x = np.nan if self.episodes == self.nan_in_episode else self.x
         return (
-            {"same": np.float32([7.1]), "x": x},
+            {"same": np.float32([7.1]), "x": np.array(x)},
             -abs(self.x),
             False,
             self.t >= 12,

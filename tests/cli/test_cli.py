@@ -48,7 +48,7 @@ def test_list():
         ("model.kind=rsm", "Did you mean 'rssm'"),
         ("model.kind=toys:Counter models.rssm.deter=1", "lacks"),
         ("agent.planner=nowhere:Planner", "Cannot import"),
-        ("agent.budget=10", "at least 60"),
+        ("agent.budget=10", "at least 30"),
     ],
 )
 def test_bad_input_exits_2_with_one_message_and_writes_nothing(changes, message, tmp_path):

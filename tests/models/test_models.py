@@ -81,7 +81,7 @@ def test_every_planner_drives_the_ensemble_up_to_the_wall(name):
     model, params, _ = trained("ensemble")
     planner = registry.find("planner", name)(PlanSpace(2, 1, 240))
     (episode,) = play(Ledge, [0], agent=Mpc(model, planner, Objective(), LINE.actions), params=params)
-    assert episode.rows.obs.max() <= 1 and episode.rows.obs[3:].mean() > 0.4
+    assert episode.rows.obs.max() <= 1 and episode.rows.obs[3:].mean() > 0.5
 
 
 def test_the_ensemble_distrusts_places_it_has_not_seen():

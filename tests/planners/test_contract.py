@@ -105,7 +105,7 @@ def test_no_option_is_dead(name):
 @pytest.mark.parametrize("name", NAMES)
 def test_a_budget_that_is_too_small_says_what_is_needed(name):
     with pytest.raises(BudgetError) as error:
-        make(name, PlanSpace(2, 2, 3))
+        make(name, PlanSpace(2, 2, 1))
     assert np.isfinite(decide(make(name, PlanSpace(2, 2, error.value.needed)), bowl)).all()
 
 

@@ -10,7 +10,9 @@ import wmplan
 from wmplan.report.page import write_report
 
 
-@pytest.mark.parametrize("stored", sorted((Path(__file__).parent / "released").iterdir()), ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "stored", sorted((Path(__file__).parent / "released").iterdir()), ids=lambda p: p.name
+)
 def test_it_scores_as_it_did_and_trains_on(stored, tmp_path):
     run = shutil.copytree(stored, tmp_path / "run")
     summary, again = json.loads((run / "summary.json").read_text()), wmplan.evaluate(run, quiet=True)

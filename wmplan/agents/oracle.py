@@ -14,7 +14,7 @@ from wmplan.core.repeat import repeat_step
 
 @dataclass(frozen=True)
 class Simulator:
-    """`observe` takes the env's state. Like a learned model, it knows nothing of the time limit."""
+    """`observe` takes the env's state."""
 
     env: Env
     repeat: int

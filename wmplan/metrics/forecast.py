@@ -15,7 +15,7 @@ def crps(truth: ArrayLike, members: ArrayLike) -> np.ndarray:
             f"The fair CRPS needs members of shape {truth.shape} plus a last axis of at least 2, "
             f"not {members.shape}."
         )
-    return scoringrules.crps_ensemble(truth, members, estimator="fair", backend="numpy")
+    return scoringrules.crps_ensemble(truth, members, estimator="fair")
 
 
 def mase(truth: ArrayLike, forecast: ArrayLike, scale: ArrayLike) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Planning under a limit on the predicted chance of a collision."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import jax.numpy as jnp
 from jax import Array
@@ -18,6 +19,8 @@ class Constrained(Icem):
     """
 
     limit: Share = 0.02
+
+    min_candidates: ClassVar[int] = 4  # the kept plan, the two fixed ones, and one draw
 
     @property
     def kept(self) -> int:

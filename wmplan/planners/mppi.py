@@ -12,7 +12,7 @@ from wmplan.planners.sampling import Gaussian, Ranked, Sampler, fit
 class Mppi(Sampler):
     """Averages all candidates with weights exp(value / temperature) (Williams et al., 2017)."""
 
-    temperature: Positive = 0.5  # values are in units of a typical step's reward
+    temperature: Positive = 0.15  # values are in units of a typical step's reward
     min_std: NonNegative = 0.3  # the weights often rest on one plan, which has no spread
 
     def refit(self, search: Gaussian, ranked: Ranked) -> Gaussian:

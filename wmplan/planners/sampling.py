@@ -14,8 +14,6 @@ from wmplan.core.errors import BudgetError
 from wmplan.core.options import Count, Positive
 from wmplan.core.protocols import PlanSpace, Problem
 
-MIN_CANDIDATES = 4
-
 
 class Gaussian(NamedTuple):
     mean: Float[Array, "h a"]
@@ -58,10 +56,11 @@ class Sampler:
     narrowest: Annotated[float, Meta(gt=0, le=1)] = 1.0
 
     acts_on_mean: ClassVar[bool] = True  # otherwise on the best plan that was scored
+    min_candidates: ClassVar[int] = 2  # the mean, and one draw
 
     def __post_init__(self) -> None:
-        if self.candidates < MIN_CANDIDATES:
-            raise BudgetError(MIN_CANDIDATES * self.iterations)
+        if self.candidates < self.min_candidates:
+            raise BudgetError(self.min_candidates * self.iterations)
 
     @property
     def candidates(self) -> int:
