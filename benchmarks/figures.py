@@ -65,9 +65,8 @@ def describe(result: dict[str, Any]) -> None:
         print(f"  {point['planner']} at {point['budget']}: {line(point)}")
     if curves := result.get("fidelity"):
         i = min(10, len(curves["horizon"])) - 1
-        print(
-            f"  RMSE at horizon {i + 1}: {curves['rmse'][i]:.3f}, persistence {curves['persistence_rmse'][i]:.3f}"
-        )
+        model, persistence = curves["rmse"][i], curves["persistence_rmse"][i]
+        print(f"  RMSE at horizon {i + 1}: {model:.3f}, persistence {persistence:.3f}")
 
 
 if __name__ == "__main__":

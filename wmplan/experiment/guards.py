@@ -95,7 +95,7 @@ def warnings(config: Config, trainer: Trainer, utility: dict[str, Any]) -> list[
     ]
     if trainer.counts.diverged_episodes or utility["diverged"]:
         found.append(
-            f"The simulation diverged in {trainer.counts.diverged_episodes} training episodes, which were not "
-            f"trained on, and in {utility['diverged']} evaluation episodes, which count as failures."
+            f"The simulation diverged in {trainer.counts.diverged_episodes} training episodes, which were "
+            f"not trained on, and in {utility['diverged']} evaluation episodes, which count as failures."
         )
     return found
