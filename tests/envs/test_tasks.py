@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 from naive import Naive
+from toys import Constant
 
 import wmplan
 from wmplan.agents.random import Random
@@ -113,6 +114,11 @@ def test_on_mjx_an_evaluation_is_one_program_that_matches_the_host_loop():
         np.testing.assert_allclose(found.rows.obs, expected.rows.obs, atol=0.02)
         np.testing.assert_allclose(found.actions, expected.actions, atol=0.02)
         np.testing.assert_array_equal(found.rows.cost, expected.rows.cost)
+
+
+def test_the_one_program_stops_at_a_nan_plan():
+    with pytest.raises(wmplan.RunError, match="no action at agent step 0 of the episode with seed 7"):
+        list(DeviceDriver(task_env("pillars"), Constant(np.nan, size=2)).play(None, [7]))
 
 
 @pytest.mark.filterwarnings("ignore:.*infinity")

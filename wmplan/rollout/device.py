@@ -28,11 +28,11 @@ class DeviceDriver:
         for index, seed in enumerate(all_seeds):
             rows, plans, taken = jax.tree.map(lambda x, index=index: x[index], results)
             length = np.count_nonzero(taken)
-            for row in np.flatnonzero(~np.isfinite(plans[: length + 1]).all((1, 2)))[:1]:
-                check_action(plans[row], seed, int(row))
             rows = Step(*(column[: length + 1] for column in rows))
             for row in np.flatnonzero(~np.isfinite(rows.obs.sum(-1) + rows.reward)):
                 check_step(self._env.spec, Step(*(column[row] for column in rows)), seed, int(row))
+            for row in np.flatnonzero(~np.isfinite(plans[: length + 1]).all((1, 2))):
+                check_action(plans[row], seed, int(row))
             actions = np.concatenate([np.zeros_like(plans[:1, 0]), plans[:length, 0]])
             yield Episode(index, seed, rows, actions, int(taken.sum()), plans[:length])
 
