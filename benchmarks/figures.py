@@ -17,6 +17,10 @@ MODEL = f"{OUT}/quickstart-0"
 PLANNERS = "shooting,cem,icem,mppi,gradient,constrained"
 GYM = {"pendulum": "Pendulum-v1", "inverted-pendulum": "InvertedPendulum-v5", "cartpole": "CartPole-v1"}
 TASKS = "merge", "reach", "push"
+# For the smallest budgets. The options of cem and icem were chosen on validation episodes.
+FRUGAL = "--episodes 100 --set planners.cem.initial_std=0.7 --set planners.icem.beta=3 " + " ".join(
+    f"--set planners.{name}.iterations=1" for name in ("cem", "icem", "mppi", "gradient", "constrained")
+)
 
 # Name to arguments. A comparison needs the run that is listed before it.
 CASES = {
@@ -30,7 +34,9 @@ CASES = {
     "ensemble": "run quickstart --set preset=ensemble-cem",
     "planners": f"compare {MODEL} --planners {PLANNERS},random --episodes 100",
     "oracle": f"compare {MODEL} --planners cem,oracle --episodes 100",
-    "budgets": f"compare {MODEL} --planners {PLANNERS} --episodes 100 --budget 240 --budgets 240,480,960",
+    "budgets": f"compare {MODEL} --planners cem,icem --budget 30 --budgets 20,30,40,50,60 {FRUGAL}",
+    "budgets-others": f"compare {MODEL} --planners shooting,mppi,gradient,constrained --budget 40 "
+    f"--budgets 40,60,80 {FRUGAL}",
     **{f"episodes-{n}": f"compare {MODEL} --planners cem --episodes {n}" for n in (100, 1000)},
     **{f"{task}-oracle": f"compare {OUT}/{task} --planners cem,oracle --episodes 30" for task in TASKS},
 }

@@ -52,7 +52,7 @@ def make_planner(config: Config, spec: Spec, name: str) -> Planner:
         raise InputError(
             f"A budget of {config.agent.budget} model steps is too small for {name!r}, which needs at least "
             f"{error.needed * steps_per_rollout(config)} at horizon {config.agent.horizon} with its "
-            f"iterations. {_alternatives(config, spec)}"
+            f"iterations. Raise --budget, agent.budget or train.planner_budget. {_alternatives(config, spec)}"
         ) from None
     except InputError as error:
         raise InputError(
