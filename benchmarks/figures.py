@@ -35,8 +35,9 @@ CASES = {
     "planners": f"compare {MODEL} --planners {PLANNERS},random --episodes 100",
     "oracle": f"compare {MODEL} --planners cem,oracle --episodes 100",
     "budgets": f"compare {MODEL} --planners cem,icem --budget 30 --budgets 20,30,40,50,60 {FRUGAL}",
-    "budgets-others": f"compare {MODEL} --planners shooting,mppi,gradient,constrained --budget 40 "
+    "budgets-others": f"compare {MODEL} --planners mppi,gradient,constrained --budget 40 "
     f"--budgets 40,60,80 {FRUGAL}",
+    "budgets-shooting": f"compare {MODEL} --planners shooting --episodes 100 --budgets 480,960,1920",
     **{f"episodes-{n}": f"compare {MODEL} --planners cem --episodes {n}" for n in (100, 1000)},
     **{f"{task}-oracle": f"compare {OUT}/{task} --planners cem,oracle --episodes 30" for task in TASKS},
 }
