@@ -2,6 +2,7 @@
 
 from wmplan.metrics.calibration import brier, reliability
 from wmplan.metrics.forecast import crps, mase, tolerance_horizon
+from wmplan.metrics.images import psnr, ssim
 from wmplan.metrics.intervals import mean_interval, paired_rate_interval, wilson
 
 __all__ = [
@@ -10,7 +11,9 @@ __all__ = [
     "mase",
     "mean_interval",
     "paired_rate_interval",
+    "psnr",
     "reliability",
+    "ssim",
     "tolerance_horizon",
     "wilson",
 ]
