@@ -92,12 +92,19 @@ def evaluate(
 def report(
     runs: Runs,
     out: Annotated[Path | None, typer.Option(help="The HTML file. Default: report.html.")] = None,
+    reference: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Also draw a score file of DreamerV3 or TD-MPC2, or a curves.csv."),
+    ] = None,
+    published: Annotated[bool, typer.Option(help="Draw the published means on dm_control tasks.")] = True,
+    export: Annotated[Path | None, typer.Option(metavar="DIR", help="Also write PNG, PDF and CSV.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Draw run folders as one self-contained HTML file."""
-    from wmplan.report.page import write_report
+    """Draw run folders as one self-contained HTML file, with curves and scores over seeds and tasks."""
+    from wmplan.report import page
 
-    _answer("report", lambda: {"report": str(write_report(runs, out))}, as_json)
+    options: dict[str, Any] = {"references": reference or (), "published": published, "export": export}
+    _answer("report", lambda: page.report(runs, out, **options), as_json)
 
 
 @app.command("list")

@@ -7,7 +7,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from wmplan.report import tables
+from wmplan.report import group_tables, tables
 
 
 def show(command: str, result: dict[str, Any]) -> None:
@@ -23,7 +23,8 @@ def show(command: str, result: dict[str, Any]) -> None:
     elif command == "compare":
         shown, lines = tables.comparison(result), [f"Report: {Path(result['folder'], 'report.html')}"]
     elif command == "report":
-        lines = [f"Report: {result['report']}"]
+        shown, lines = group_tables.overview(result), [f"Warning: {text}" for text in result["warnings"]]
+        lines += [*(f"Exported: {path}" for path in result["exported"]), f"Report: {result['report']}"]
     else:
         shown = tables.scores(result)
     if command == "run":

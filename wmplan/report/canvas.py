@@ -9,7 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 BLUE, ORANGE, GREEN, RED, GREY = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#6b7280"
-PALETTE = (BLUE, ORANGE, GREEN, RED, "#cc79a7", "#56b4e9", GREY, "#000000")  # safe for colour-blind readers
+PALETTE = (
+    *(BLUE, ORANGE, GREEN, RED, "#cc79a7", "#56b4e9", GREY, "#000000"),  # safe for colour-blind readers
+    *("#882255", "#999933", "#332288", "#44aa99"),  # so that every built-in planner has its own
+)
 RATE_COLOURS = {"success": BLUE, "collision": RED, "safe_success": GREEN}
 STYLE: dict[Any, Any] = {
     "font.size": 10,
@@ -20,6 +23,7 @@ STYLE: dict[Any, Any] = {
     "legend.fontsize": 9,
     "text.parse_math": False,  # names from users stay text
     "axes.formatter.use_mathtext": False,
+    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
 }
 
 
@@ -54,7 +58,13 @@ def log_axis(axes: Axes, which: str) -> None:
     axis.set_minor_formatter(lambda x, _: f"{x:g}" if few_decades and f"{x:e}"[0] in "235" else "")
 
 
-def as_png(figure: Figure) -> bytes:
+def as_png(figure: Figure, dpi: int = 120) -> bytes:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=120)
+    figure.savefig(buffer, format="png", dpi=dpi)
+    return buffer.getvalue()
+
+
+def as_pdf(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="pdf", metadata={"CreationDate": None})  # the same runs, the same bytes
     return buffer.getvalue()

@@ -35,7 +35,7 @@ def by_planner(result: dict[str, Any]) -> Figure:
 
 
 def sweep(result: dict[str, Any]) -> Figure | None:
-    points = result["sweep"]
+    points = [point for point in result["sweep"] if point["model_steps"]]  # a log axis has no 0
     if not points:
         return None
     safe = all(point["safe_success"] for point in points)
@@ -61,6 +61,9 @@ def sweep(result: dict[str, Any]) -> Figure | None:
             line = [point for point in own if point["budget"] == max(p["budget"] for p in own)]
             with_bars(axes[1], [p["horizon"] for p in line], [p[name] for p in line], scale, color=colour)
             axes[1].set(xlabel="horizon, at the largest budget", ylabel=label, xticks=horizons)
+    if (policy := result["utility"].get("policy")) and policy[name]:  # the level that planning must beat
+        level, colour = scale * policy[name]["mean"], _colours(result)["policy"]
+        axes[0].axhline(level, color=colour, linestyle="--", linewidth=1, label="policy, no planning")
     axes[0].set(xlabel="model steps for a decision", ylabel=label)
     log_axis(axes[0], "x")
     if safe:

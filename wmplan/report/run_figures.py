@@ -1,6 +1,6 @@
 """Figures of one run. Each returns None when the run did not measure what it shows."""
 
-from itertools import pairwise
+from itertools import cycle, pairwise
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from wmplan.report.canvas import (
     GREEN,
     GREY,
     ORANGE,
+    PALETTE,
     RATE_COLOURS,
     RED,
     bounds,
@@ -56,29 +57,49 @@ def learning_curve(history: list[dict[str, Any]]) -> Figure | None:
     for name in _rates(rows):
         band(axes[1], name, 100, RATE_COLOURS[name], name)
         axes[1].set(ylabel="% of validation episodes", ylim=(-3, 103))
-    losses = [row for row in history if row["loss"]]
-    axes[-1].plot(
-        [r["env_steps"] for r in losses],
-        [sum(r["loss"].values()) for r in losses],
-        ".-",
-        color=GREY,
-        label="training",
-    )
-    axes[-1].set_ylabel("loss")
     for ax in axes:
         ax.set_xlabel("env steps")
         ax.locator_params("x", nbins=4)
+    for ax in axes[:-1]:
         ax.legend()
+    _draw_losses(axes[-1], history)
+    return figure
+
+
+def _draw_losses(ax: Axes, history: list[dict[str, Any]]) -> None:
+    """Term by term: a sum would let a falling actor loss, which is negative, hide a rising model loss."""
+    terms = sorted({term for row in history for term, value in row["loss"].items() if value})
+    for term, colour in zip(terms, cycle(PALETTE)):
+        points = [(row["env_steps"], row["loss"][term]) for row in history if term in row["loss"]]
+        ax.plot(*np.array(points, float).T, ".-", color=colour, linewidth=1, markersize=2, label=term)
+    ax.set_yscale("symlog", linthresh=0.001)
+    ax.yaxis.set_major_formatter("{x:g}")
+    ax.set_ylabel("training loss")
+    if terms:
+        ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize=8, handlelength=1, labelspacing=0.2)
+
+
+def likeness_against_horizon(curves: dict[str, Any] | None) -> Figure | None:
+    if not curves or not curves.get("psnr"):
+        return None
+    figure, axes = panels(2)
+    for ax, name, label in zip(axes, ("psnr", "ssim"), ("PSNR (dB)", "SSIM"), strict=True):
+        ax.plot(curves["horizon"], curves[f"persistence_{name}"], "--", color=GREY, label="persistence")
+        ax.plot(curves["horizon"], curves[name], ".-", color=BLUE, label="model")
+        ax.set(xlabel="horizon (agent steps)", ylabel=label)
+        ax.locator_params("x", integer=True)
+    axes[0].legend()
     return figure
 
 
 def error_against_horizon(curves: dict[str, Any] | None) -> Figure | None:
     if curves is None:
         return None
-    figure, axes = panels(3)
+    names = [name for name in ("rmse", "mase", "crps") if any(v is not None for v in curves[name] or ())]
+    figure, axes = panels(len(names))
     axes[0].plot(curves["horizon"], curves["persistence_rmse"], "--", color=GREY, label="persistence")
     axes[0].axhline(curves["tolerance"], color=RED, linewidth=0.8, label="tolerance")
-    for ax, name in zip(axes, ("rmse", "mase", "crps"), strict=True):
+    for ax, name in zip(axes, names, strict=True):
         ax.plot(curves["horizon"], np.array(curves[name], float), ".-", color=BLUE, label="model")
         ax.set(xlabel="horizon (agent steps)", ylabel=name.upper(), ylim=(0, None))
         ax.locator_params("x", integer=True)

@@ -5,6 +5,13 @@ from typing import Any, NamedTuple
 
 NOT_MEASURED = "not measured"
 _HORIZONS = (1, 5, 10, 20)
+_ERRORS = {"rmse": "RMSE", "persistence_rmse": "persistence RMSE", "mase": "MASE", "crps": "CRPS"}
+_LIKENESS = {
+    "psnr": "PSNR (dB)",
+    "persistence_psnr": "persistence PSNR",
+    "ssim": "SSIM",
+    "persistence_ssim": "persistence SSIM",
+}
 
 
 class Table(NamedTuple):
@@ -14,7 +21,7 @@ class Table(NamedTuple):
     note: str = ""
 
 
-def _percent(value: float) -> str:
+def percent(value: float) -> str:
     return f"{100 * value:.1f}%"
 
 
@@ -26,7 +33,7 @@ def _number(value: float) -> str:
     return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
-def _cell(value: Any, write: Callable[[float], str] = _number) -> str:
+def cell(value: Any, write: Callable[[float], str] = _number) -> str:
     """A number, an interval, or None."""
     if value is None:
         return NOT_MEASURED
@@ -56,13 +63,13 @@ def _utility(agents: dict[str, Any], over: str = "episodes") -> Table:
 
     def cells(figures: dict[str, Any]) -> dict[str, str]:
         row = {
-            name.replace("_", " "): _cell(figures[name], _percent)
+            name.replace("_", " "): cell(figures[name], percent)
             for name in ("success", "collision", "safe_success")
         }
-        row |= {"return": _cell(figures["return"]), "steps to success": _cell(figures["steps_to_success"])}
-        row |= {f"collision: {kind}": _cell(figures["collision_by_kind"][kind], _percent) for kind in kinds}
+        row |= {"return": cell(figures["return"]), "steps to success": cell(figures["steps_to_success"])}
+        row |= {f"collision: {kind}": cell(figures["collision_by_kind"][kind], percent) for kind in kinds}
         if "model_steps" in figures:
-            row |= {"model steps": str(figures["model_steps"]), "latency (ms)": _cell(figures["latency_ms"])}
+            row |= {"model steps": str(figures["model_steps"]), "latency (ms)": cell(figures["latency_ms"])}
         return row
 
     note = f"{first['episodes']} held-out episodes; 95% intervals over {over}."
@@ -82,19 +89,19 @@ def _fidelity(curves: dict[str, Any] | None) -> Table:
         return Table(
             "Fidelity", [], [], "Not measured: no episode was usable, or no observation channel varies."
         )
-    columns = "rmse", "persistence_rmse", "mase", "crps"
+    columns = {key: title for key, title in (_ERRORS | _LIKENESS).items() if curves.get(key)}
     rows = [
         [str(horizon), *("undefined" if curves[c][i] is None else _number(curves[c][i]) for c in columns)]
         for i, horizon in enumerate(curves["horizon"])
         if horizon in (*_HORIZONS, curves["horizon"][-1])
     ]
     note = (
-        f"Open loop, in training standard deviations. RMSE stays within the tolerance of "
+        f"Open loop; RMSE and CRPS are in training standard deviations. RMSE stays within the tolerance of "
         f"{curves['tolerance']} for {'at least ' * curves['censored']}{curves['tolerance_horizon']} steps."
     )
-    if undefined := curves["mase_by_channel"][0].count(None):
+    if undefined := curves["mase_by_channel"] and curves["mase_by_channel"][0].count(None):
         note += f" MASE is undefined for {undefined} channel(s) that never change, and leaves them out."
-    return Table("Fidelity", ["horizon", "RMSE", "persistence RMSE", "MASE", "CRPS"], rows, note)
+    return Table("Fidelity", ["horizon", *columns.values()], rows, note)
 
 
 def comparison(result: dict[str, Any], every_pair: bool = False) -> list[Table]:
@@ -103,9 +110,9 @@ def comparison(result: dict[str, Any], every_pair: bool = False) -> list[Table]:
         tables.append(_paired(result["paired"], None if every_pair else result["agent"]))
     if split := result["shortfall"]:
         rows = [
-            ["the model's part", _cell(split["model"], _points), f"oracle less {result['agent']}"],
-            ["the planner's part", _cell(split["planner"], _points), "100% less oracle"],
-            ["total", _cell(split["total"], _points), f"100% less {result['agent']}"],
+            ["the model's part", cell(split["model"], _points), f"oracle less {result['agent']}"],
+            ["the planner's part", cell(split["planner"], _points), "100% less oracle"],
+            ["total", cell(split["total"], _points), f"100% less {result['agent']}"],
         ]
         note = "The planner's part includes its horizon, its objective and any episode that cannot be solved."
         tables.append(Table("Shortfall in safe success", ["", "points", "which is"], rows, note))
@@ -122,8 +129,8 @@ def _paired(differences: list[dict[str, Any]], own: str | None) -> Table:
     rows: dict[str, dict[str, str]] = {}
     for d in shown:
         verdict = f"{d['better']} is better" if d["established"] else "not established"
-        cell = _cell(d, _number if d["figure"] == "return" else _points)
-        rows.setdefault(f"{d['a']} less {d['b']}", {})[d["figure"].replace("_", " ")] = f"{cell}\n{verdict}"
+        text = cell(d, _number if d["figure"] == "return" else _points)
+        rows.setdefault(f"{d['a']} less {d['b']}", {})[d["figure"].replace("_", " ")] = f"{text}\n{verdict}"
     note = (
         f"Rates in points. Intervals are corrected for {len(differences)} comparisons (Bonferroni). "
         "'Not established' does not mean equal: more episodes or seeds may tell them apart."
@@ -141,9 +148,9 @@ def _exploitation(planners: dict[str, Any]) -> Table:
         [
             name,
             str(audit["plans"]),
-            *(_cell(audit[key]) for key in ("imagined_return", "realised_return", "optimism")),
-            *(_cell(audit[key], _percent) for key in ("predicted_collision", "realised_collision")),
-            _cell(audit["brier"]),
+            *(cell(audit[key]) for key in ("imagined_return", "realised_return", "optimism")),
+            *(cell(audit[key], percent) for key in ("predicted_collision", "realised_collision")),
+            cell(audit["brier"]),
         ]
         for name, audit in planners.items()
     ]
@@ -156,8 +163,8 @@ def _sweep(points: list[dict[str, Any]], smallest: dict[str, int | None]) -> Tab
     rows = [
         [
             *(str(point[key]) for key in ("planner", "horizon", "budget", "model_steps")),
-            *(_cell(point[key], _percent) for key in ("safe_success", "collision")),
-            *(_cell(point[key]) for key in ("return", "latency_ms")),
+            *(cell(point[key], percent) for key in ("safe_success", "collision")),
+            *(cell(point[key]) for key in ("return", "latency_ms")),
         ]
         for point in points
     ]

@@ -26,9 +26,13 @@ def writing(path: Path) -> Iterator[None]:
 
 
 def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode("utf-8"))
+
+
+def write_bytes(path: Path, data: bytes) -> None:
     partial = path.with_name(f".{path.name}.partial")
     with writing(path):
-        partial.write_text(text, encoding="utf-8", newline="")
+        partial.write_bytes(data)
         partial.replace(path)
 
 
@@ -88,15 +92,24 @@ class RunFolder:
         writer.writerows({key: _as_cell(value) for key, value in row.items()} for row in rows)
         write_text(self.path / name, text.getvalue())
 
-    def read_json(self, name: str) -> dict[str, Any] | None:
+    def read_bytes(self, name: str) -> bytes | None:
         path = self.path / name
-        return _parse(path, path.read_bytes()) if path.exists() else None
+        try:
+            return path.read_bytes() if path.exists() else None
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+
+    def read_json(self, name: str) -> dict[str, Any] | None:
+        data = self.read_bytes(name)
+        return None if data is None else _parse(self.path / name, data)
 
     def read_lines(self, name: str) -> list[dict[str, Any]]:
-        path = self.path / name
-        lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
+        lines = (self.read_bytes(name) or b"").splitlines(keepends=True)
         # A run that was killed may have left half a line.
-        return [_parse(path, line) for line in lines if line.endswith(b"\n") and line.strip()]
+        return [_parse(self.path / name, line) for line in lines if line.endswith(b"\n") and line.strip()]
+
+    def ends_in_half_a_line(self, name: str) -> bool:
+        return bool((self.read_bytes(name) or b"").rpartition(b"\n")[2].strip())
 
 
 def _parse(path: Path, data: bytes) -> dict[str, Any]:

@@ -1,0 +1,126 @@
+import gzip
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from wmplan.core.errors import InputError
+from wmplan.report import curves_csv, references
+from wmplan.report.published import published_means
+from wmplan.report.references import read_reference
+from wmplan.report.scores import reference_return
+from wmplan.runs.folder import RunFolder
+
+TABLE = "step,reward,seed\n0,10,1\n100000,900.5,1\n0,20,2\n100000,700.5,2\n"
+RUN = {"task": "dmc_ball_in_cup_catch", "method": "dreamerv3", "seed": 0, "xs": [1e4, 1e5], "ys": [5, 800.5]}
+RUNS = json.dumps([RUN]).encode()
+
+
+def saved(folder, name, content):
+    path = folder / name
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+def quoted(overview):
+    return {row["agent"]: row["return"] for row in overview.numbers["references"]}
+
+
+def test_published_means_match_the_task_and_the_observation(make_run, survey):
+    assert quoted(survey([make_run()])) == {"DreamerV3, published": 475.2, "TD-MPC2, published": 961.9}
+    assert quoted(survey([make_run(settings={"env.pixels": True})])) == {"DreamerV3, published": 638.9}
+    assert quoted(survey([make_run(settings={"env.max_steps": 200})])) == {}
+
+
+def test_a_table_quotes_no_value_between_published_points(make_run, survey):
+    run = make_run(curve={50_000: 1}, settings={"train.env_steps": 50_000})
+    assert quoted(survey([run])) == {"DreamerV3, published": 289.2, "TD-MPC2, published": None}
+
+
+def test_another_action_repeat_is_not_comparable(make_run, survey):
+    assert survey([make_run()]).numbers["warnings"] == []
+    warnings = survey([make_run(settings={"env.action_repeat": 1})]).numbers["warnings"]
+    assert len(warnings) == 2 and all("not comparable" in warning for warning in warnings)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "agent", "pixels"),
+    [
+        ("tdmpc2/cup-catch.csv", TABLE, "tdmpc2", False),
+        ("tdmpc2-pixels/cup-catch.csv", TABLE, "tdmpc2-pixels", True),
+        ("sac-cup-catch (1).CSV", "\ufeff" + TABLE.replace("\n", "\r\n") + ",,\r\n", "sac", False),
+        ("sac/ball_in_cup-catch.csv", TABLE.replace(",", "; ").title(), "sac", False),
+        ("dmc_proprio-dreamerv3.json.gz", gzip.compress(RUNS, mtime=0), "dreamerv3", False),
+        ("dmc_proprio-dreamerv3.json.gz", RUNS, "dreamerv3", False),
+        ("dmc_vision-dreamerv3.json", b"\xef\xbb\xbf" + RUNS, "dreamerv3", True),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",
+)
+def test_score_files_as_people_save_them(name, content, agent, pixels, tmp_path):
+    (group,) = read_reference(saved(tmp_path, name, content))
+    assert (group.task, group.agent) == (("dmc:ball_in_cup-catch", pixels), agent)
+    assert reference_return(group, 100_000) == 800.5
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("scores.csv", TABLE, "Only its name tells the task"),
+        ("cup-catch.csv", "", "holds no scores"),
+        ("cup-catch.csv", TABLE.encode("utf-16"), "not UTF-8"),
+        ("cup-catch.csv", TABLE.replace("reward", "success"), "no column 'reward'"),
+        ("cup-catch.csv", TABLE.replace("100000", "100.000"), "line 3: step is '100.000'"),
+        ("cup-catch.csv", TABLE.replace("900.5", "nan"), "line 3: reward"),
+        ("cup-catch.csv", TABLE.replace("900.5", "9005"), "from 0 to 1000"),
+        ("cup-catch.csv", TABLE[:-6], "line 5, has 2 cells"),
+        ("cup-catch.csv", TABLE + "0,30,2\n", "two scores at one step"),
+        ("scores.json", RUNS, "`proprio` or `vision`"),
+        ("proprio.json", RUNS[:-9], "not a dm_control score file"),
+        ("proprio.json", json.dumps([RUN, RUN]), "comes twice"),
+        ("proprio.json", json.dumps([RUN | {"ys": [1]}]), "2 xs but 1 ys"),
+        ("proprio.json", json.dumps([RUN | {"task": "atari_pong"}]), "no dm_control task"),
+        ("proprio.json.gz", gzip.compress(RUNS)[:-12], "Cannot read"),
+        ("proprio.json.gz", gzip.compress(b" " * (references.MAX_BYTES + 1)), "over the limit"),
+        ("curves.csv", "format,task\n2,pillars\n", "A newer one may read it"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",
+)
+def test_a_file_that_cannot_be_used_is_refused_with_the_cause(name, content, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        read_reference(saved(tmp_path, name, content))
+
+
+def test_a_file_of_another_task_is_named_and_not_drawn(make_run, survey, tmp_path):
+    overview = survey([make_run()], [saved(tmp_path, "walker-walk-backwards.csv", TABLE)])
+    assert len(overview.references) == 2 and "dmc:walker-walk_backwards" in overview.numbers["warnings"][0]
+
+
+def test_exported_curves_read_back_as_they_were(make_run, survey, tmp_path):
+    runs = [
+        make_run(seed, final=final, safe=0.25, settings={"name": "=1+1"})
+        for seed, final in enumerate([9.5, None])
+    ]
+    groups, path = survey(runs).groups, tmp_path / "curves.csv"
+    RunFolder(tmp_path).write_csv(path.name, curves_csv.as_rows(groups))
+    assert ",'=1+1 (guided)," in path.read_text()
+    assert [group._replace(source="") for group in read_reference(path)] == groups
+
+    path.write_text("".join(path.read_text().splitlines(keepends=True)[:3]))
+    with pytest.raises(InputError, match="cut short"):
+        read_reference(path)
+
+
+@pytest.mark.skipif("WMPLAN_SCORE_FILES" not in os.environ, reason="needs the projects' own score files")
+def test_the_quoted_means_follow_from_the_projects_own_files():
+    folder = Path(os.environ["WMPLAN_SCORE_FILES"])
+    files = {"DreamerV3": "dmc_proprio-dreamerv3.json.gz", "TD-MPC2": "tdmpc2-walker-walk.csv"}
+    raw = {(f"{a}, published", g.task): g for a, name in files.items() for g in read_reference(folder / name)}
+    ours = {(group.agent, group.task): group.seeds[0].curve for group in published_means()}
+    assert len(raw) == 19
+    for key, group in raw.items():
+        for point in ours[key]:
+            assert reference_return(group, point.env_steps) == pytest.approx(
+                point.scores["return"], abs=0.051
+            )

@@ -1,0 +1,81 @@
+"""Learning curves by seed, and their mean."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+SCORES = ("return", "safe_success")
+Clock = Literal["env_steps", "wall_seconds"]
+
+
+class Point(NamedTuple):
+    env_steps: int
+    wall_seconds: float | None
+    scores: dict[str, float]  # those of SCORES that were measured
+
+
+class Seed(NamedTuple):
+    number: int
+    curve: list[Point]  # in order of env steps
+    test: Point | None = None
+    finished: bool = True
+
+
+class Task(NamedTuple):
+    env: str  # env.id, followed by any setting that changes what a score means
+    pixels: bool
+
+    def __str__(self) -> str:
+        return self.env + ", pixels" * self.pixels
+
+    @property
+    def observation(self) -> str:
+        return "pixels" if self.pixels else "state"
+
+
+class Group(NamedTuple):
+    """Seeds of one experiment: the only thing that is ever averaged."""
+
+    task: Task
+    agent: str
+    action_repeat: int
+    seeds: list[Seed]
+    source: str = ""  # where a reference comes from
+    caveat: str = ""
+
+    @property
+    def finished(self) -> list[Seed]:
+        return [seed for seed in self.seeds if seed.finished]
+
+    @property
+    def tests(self) -> list[Point]:
+        return [seed.test for seed in self.seeds if seed.test]
+
+
+class Band(NamedTuple):
+    x: np.ndarray
+    mean: np.ndarray
+    low: np.ndarray  # the lowest seed
+    high: np.ndarray
+
+
+def line(seed: Seed, clock: Clock, score: str) -> np.ndarray:
+    """A row of x and a row of y, where both were measured."""
+    pairs = [(getattr(point, clock), point.scores.get(score)) for point in seed.curve]
+    return np.array(sorted(pair for pair in pairs if None not in pair), float).reshape(-1, 2).T
+
+
+def band(seeds: list[Seed], clock: Clock, score: str) -> Band | None:
+    """Interpolates over the span that every seed covers, so the mean is always of the same seeds."""
+    lines = [line(seed, clock, score) for seed in seeds]
+    if not lines or not all(x.size for x, _ in lines):
+        return None
+    grid = np.unique(np.concatenate([x for x, _ in lines]))
+    grid = grid[(grid >= max(x[0] for x, _ in lines)) & (grid <= min(x[-1] for x, _ in lines))]
+    values = np.array([np.interp(grid, x, y) for x, y in lines])
+    return Band(grid, values.mean(0), values.min(0), values.max(0)) if grid.size else None
+
+
+def measured(points: list[Point], score: str) -> list[float]:
+    """Empty unless every point has the score: a mean of only some seeds could be biased."""
+    return [p.scores[score] for p in points] if all(score in p.scores for p in points) else []
