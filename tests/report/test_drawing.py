@@ -106,6 +106,18 @@ def test_every_planner_has_its_own_colour_and_the_policy_is_a_level(make_utility
     assert len({line.get_color() for line in lines}) == 10 and list(lines[-1].get_ydata()) == [70, 70]
 
 
+def test_a_comparison_needs_no_run_beside_it(make_utility, tmp_path):
+    steps = {"policy": 0, "guided": 600}
+    result = {"format": 1, "env": "dmc:walker-walk", "runs": [{"seed": 0, "env_steps": 9}], "agent": "guided"}
+    result |= {"split": "test", "unit": "episode", "horizon": 3, "budget": 600, "shortfall": None}
+    result |= {"paired": [], "sweep": [], "exploitation": {}}
+    result["utility"] = {
+        name: make_utility(70) | {"model_steps": n, "latency_ms": 1} for name, n in steps.items()
+    }
+    RunFolder(tmp_path).write_json("compare.json", result)
+    assert titles(page.write_report([tmp_path]).read_text()) == ["Planners"]
+
+
 def test_the_readme_figure_is_drawn_from_the_curves_alone(make_run, survey, tmp_path):
     groups = survey([make_run(0, task) for task in ("dmc:walker-walk", "dmc:reacher-easy")]).groups
     RunFolder(tmp_path).write_csv("dmc.csv", curves_csv.as_rows(groups))

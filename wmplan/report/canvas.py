@@ -61,6 +61,7 @@ def log_axis(axes: Axes, which: str) -> None:
 def as_png(figure: Figure, dpi: int = 120) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=dpi)
+    figure.set_layout_engine("none")  # laying it out is most of the work, and an export need not redo it
     return buffer.getvalue()
 
 

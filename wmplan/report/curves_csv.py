@@ -73,7 +73,7 @@ def _seed(number: int, rows: list[Row]) -> Seed:
         )
     tests = list(points["test"].values())
     for row in rows:
-        if int(row.choice("finished", "0", "1")) != len(tests):
+        if len(tests) > 1 or row.whole("finished") != len(tests):
             raise InputError(
                 f"{row.place}: seed {number} has {len(tests)} test rows, but a finished seed has one and an "
                 "unfinished seed none. The file may be cut short."

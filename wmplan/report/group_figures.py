@@ -10,11 +10,13 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
+from wmplan.report import dmc
 from wmplan.report.canvas import GREY, PALETTE, bounds, panels
 from wmplan.report.curves import Clock, Group, band, line
 
 _OWN_COLOURS = [colour for colour in PALETTE if colour not in (GREY, "#000000")]
-_MOST_MARKERS = 15  # a reference with more points than this is a plain line
+_MOST_MARKERS = 15  # a reference with more points than this in view is a plain line
+_UNITS = {"env_steps": 1, "wall_seconds": 60, "return": 1, "safe_success": 0.01}  # minutes and per cent
 
 Style = dict[str, Any]
 
@@ -45,16 +47,15 @@ def learning_curves(
     if not groups:
         return None
     figure, axes = panels(len(tasks), columns, height=2.8)
-    unit = (60 if clock == "wall_seconds" else 1, 0.01 if score == "safe_success" else 1)
     for ax, task in zip(axes, tasks, strict=True):
         own, others = ([group for group in kind if group.task == task] for kind in (groups, references))
         end = _last_x(own, others, clock, score)
         for group in (*others, *own):
-            _draw_group(ax, group, clock, score, unit, style[group.agent])
+            _draw_group(ax, group, clock, score, end, style[group.agent])
         title = textwrap.fill(str(task), 44)
         if any(a.action_repeat != b.action_repeat for a, b in product(own, others)):
             title += "\nnot comparable: action repeats differ"
-        ax.set(title=title, xlim=(0, 1.04 * end / unit[0] or None))
+        ax.set(title=title, xlim=(0, 1.04 * end / _UNITS[clock] or None))
         ax.set_xlabel("env steps" if clock == "env_steps" else "wall clock (minutes)")
         ax.set_ylabel("return" if score == "return" else "safe success (%)")
         ax.locator_params("x", nbins=5)
@@ -62,11 +63,22 @@ def learning_curves(
             ax.xaxis.set_major_formatter(EngFormatter(sep=""))
         if score == "safe_success":
             ax.set_ylim(-3, 103)
+        elif dmc.is_standard(task.env):
+            ax.set_ylim(0, 1.03 * dmc.MAX_RETURN)
     entries = {group.agent: style[group.agent] for group in (*groups, *references)}
     if any(not seed.finished for group in (*groups, *references) for seed in group.seeds):
         entries["unfinished seed, in no mean"] = {"color": GREY, "linestyle": ":"}
-    _annotate(figure, entries, [f"{other.agent}: {other.source}" for other in references])
+    sources = [f"{other.agent}: {other.source}." for other in references]
+    _annotate(figure, entries, [_about_seeds(groups), *sources])
     return figure
+
+
+def _about_seeds(groups: list[Group]) -> str:
+    counts = sorted({len(group.finished) for group in groups} - {0})
+    if not counts or counts == [1]:
+        return "Validation episodes of single seeds."
+    seeds = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else counts[0]
+    return f"Validation episodes: the mean of {seeds} seeds, in a band from the lowest seed to the highest."
 
 
 def _last_x(own: list[Group], others: list[Group], clock: Clock, score: str) -> float:
@@ -78,13 +90,12 @@ def _last_x(own: list[Group], others: list[Group], clock: Clock, score: str) -> 
     return max([xs(group).max() for group in own] + [xs(other).min() for other in others])
 
 
-def _draw_group(
-    ax: Axes, group: Group, clock: Clock, score: str, unit: tuple[float, float], style: Style
-) -> None:
-    mean = band(group.finished, clock, score)
+def _draw_group(ax: Axes, group: Group, clock: Clock, score: str, end: float, style: Style) -> None:
+    mean, x_unit, y_unit = band(group.finished, clock, score), _UNITS[clock], _UNITS[score]
     if mean:
-        x, (y, low, high) = mean.x / unit[0], np.array(mean[1:]) / unit[1]
-        marker = style.get("marker", "o" if x.size == 1 else "") if x.size <= _MOST_MARKERS else ""
+        x, (y, low, high) = mean.x / x_unit, np.array(mean[1:]) / y_unit
+        is_sparse = (mean.x <= end).sum() <= _MOST_MARKERS
+        marker = style.get("marker", "o" if x.size == 1 else "") if is_sparse else ""
         look: Style = {"linewidth": 2} | style | {"marker": marker}
         ax.plot(x, y, **look)
         if len(group.finished) > 1:
@@ -94,12 +105,12 @@ def _draw_group(
         x, y = line(seed, clock, score)
         parts = [(x, y)]
         if mean and seed.finished:
-            ends = [*x[x < mean.x[0]], mean.x[0]], [mean.x[-1], *x[x > mean.x[-1]]]
-            parts = [(np.array(end), np.interp(end, x, y)) for end in ends if len(end) > 1]
+            tails = [*x[x < mean.x[0]], mean.x[0]], [mean.x[-1], *x[x > mean.x[-1]]]
+            parts = [(np.array(tail), np.interp(tail, x, y)) for tail in tails if len(tail) > 1]
         for part_x, part_y in parts:
             ax.plot(
-                part_x / unit[0],
-                part_y / unit[1],
+                part_x / x_unit,
+                part_y / y_unit,
                 ("-" if seed.finished else ":") + "." * (part_x.size == 1),
                 color=style["color"],
                 linewidth=0.6 if seed.finished else 1.2,

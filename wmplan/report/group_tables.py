@@ -54,7 +54,7 @@ def _references(quoted: list[dict[str, Any]]) -> Table:
         ]
         for row in quoted
     ]
-    sources = dict.fromkeys(f"{row['agent']}: {row['source']} {row['caveat']}".strip() for row in quoted)
+    sources = dict.fromkeys(f"{row['agent']}: {row['source']}. {row['caveat']}".strip() for row in quoted)
     return Table("References", ["task", "agent", "repeat", "env steps", "return"], rows, "\n".join(sources))
 
 

@@ -23,7 +23,7 @@ def published_means() -> list[Group]:
                     [Point(x, None, {"return": y}) for x, y in zip(source["env_steps"], means, strict=True)],
                 )
             ],
-            f"{source['repository']} at {source['commit']}; {source['setup']}.",
+            f"{source['repository']} at {source['commit']}; {source['setup']}",
             source["caveat"],
         )
         for source in table["sources"]

@@ -1,11 +1,11 @@
 """Reads a file given as --reference: DreamerV3's JSON, TD-MPC2's CSV, or wmplan's own curves."""
 
 import gzip
-import math
 import re
 import zlib
 from collections import defaultdict
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 
@@ -23,7 +23,7 @@ _TDMPC2_COLUMNS = ("step", "reward", "seed")
 class _DreamerRun(msgspec.Struct):
     task: str
     method: str
-    seed: int
+    seed: Annotated[float, msgspec.Meta(multiple_of=1)]  # some programs write 0 as 0.0
     xs: list[float]
     ys: list[float]
 
@@ -81,12 +81,13 @@ def _dreamerv3(path: Path, text: str) -> list[Group]:
     for run, task in zip(runs, tasks, strict=True):
         if task is None:
             continue
-        place, seeds = f"{path}, seed {run.seed} of {run.task}", found[task[1], run.method]
-        if run.seed in seeds:
+        number, seeds = int(run.seed), found[task[1], run.method]
+        place = f"{path}, seed {number} of {run.task}"
+        if number in seeds:
             raise InputError(f"{place} comes twice, which is no replication.")
         if len(run.xs) != len(run.ys):
             raise InputError(f"{place} has {len(run.xs)} xs but {len(run.ys)} ys.")
-        seeds[run.seed] = _seed(place, run.seed, list(zip(run.xs, run.ys, strict=True)))
+        seeds[number] = _seed(place, number, list(zip(run.xs, run.ys, strict=True)))
     return [
         Group(Task(env, "vision" in kinds), method, _ACTION_REPEAT, [*seeds.values()], str(path), _CAVEAT)
         for (env, method), seeds in found.items()
@@ -111,7 +112,7 @@ def _seed(place: str, number: int, pairs: list[tuple[float, float]]) -> Seed:
     if len({x for x, _ in pairs}) < len(pairs):
         raise InputError(f"{place} has two scores at one step.")
     for x, y in pairs:
-        if not (x >= 0 and math.floor(x) == x and 0 <= y <= dmc.MAX_RETURN):
+        if not (x >= 0 and x % 1 == 0 and 0 <= y <= dmc.MAX_RETURN):
             raise InputError(
                 f"{place} has the return {y:g} at step {x:g}. Steps must be whole, and returns from 0 to "
                 f"{dmc.MAX_RETURN}."

@@ -12,10 +12,7 @@ from wmplan.report.curves import SCORES, Clock
 from wmplan.report.overview import Overview
 from wmplan.report.stored import Run
 
-_CURVES = (
-    "Validation episodes. A thick line is the mean of the finished seeds, and its band runs from the lowest "
-    "seed to the highest. Thin lines are single seeds where not all have a value."
-)
+_CURVES = "A mean spans only what all finished seeds cover; thin lines are single seeds beyond it."
 _CLOCKS = {
     "env_steps": ("env steps", ""),
     "wall_seconds": ("wall clock", " Time includes compiling and validation, on whatever machine ran it."),
