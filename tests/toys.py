@@ -13,6 +13,7 @@ from wmplan.core.protocols import Outcome, Params, Scales
 from wmplan.core.spec import Actions, Field, Spec
 from wmplan.data.moments import Moments
 from wmplan.envs.gym_lanes import GymLanes
+from wmplan.experiment import assembly, registry
 from wmplan.rollout.decider import Decider
 from wmplan.rollout.host import HostDriver
 
@@ -89,7 +90,22 @@ class Slider(gymnasium.Env):
         )
 
 
+class SeenSlider(Slider):
+    """Draws x as a bright spot."""
+
+    metadata: ClassVar = {"render_modes": ["rgb_array"]}
+
+    def render(self):
+        places = np.linspace(-3, 3, 16)
+        spot = np.exp(-2 * (places[:, None] ** 2 + (places - self.x) ** 2))
+        return (255 * spot[..., None]).astype(np.uint8).repeat(3, -1)
+
+
 gymnasium.register("Slider-v0", Slider)
+
+
+# The planners that need no actor.
+SEARCHES = [name for name in registry.BUILT_IN["planner"] if not assembly.needs_actor(name)]
 
 
 @dataclass(frozen=True)

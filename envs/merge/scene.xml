@@ -11,13 +11,14 @@
     </default>
   </default>
   <worldbody>
-    <light pos="5 0 12"/>
-    <geom name="floor" type="plane" size="20 4 0.1" pos="5 0 -0.25" rgba="0.95 0.95 0.93 1"/>
+    <light pos="5 0 12" directional="true" diffuse="0.4 0.4 0.4" specular="0 0 0"/>
+    <geom name="floor" type="plane" size="20 8 4" pos="5 0 -0.25" rgba="0.95 0.95 0.93 1"/>
     <geom name="left" class="rail" fromto="-6 0.8 0 20 0.8 0"/>
     <geom name="ramp" class="rail" fromto="-6 -1.9 0 7 -1.9 0"/>
     <geom name="taper" class="rail" fromto="7 -1.9 0 9.5 -0.8 0"/>
     <geom name="right" class="rail" fromto="9.5 -0.8 0 20 -0.8 0"/>
     <body name="car">
+      <camera name="above" mode="track" pos="0 0 8" projection="orthographic" fovy="6"/>
       <joint name="x" type="slide" axis="1 0 0"/>
       <joint name="y" type="slide" axis="0 1 0"/>
       <joint name="heading" type="hinge" axis="0 0 1"/>

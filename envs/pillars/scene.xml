@@ -2,6 +2,7 @@
   <option timestep="0.025" gravity="0 0 0" iterations="4" ls_iterations="6">
     <flag warmstart="disable"/>
   </option>
+  <visual><headlight specular="0 0 0"/></visual>
   <default>
     <geom contype="0" conaffinity="0" condim="1" solref="0.05 1"/>
     <default class="pillar">
@@ -9,9 +10,10 @@
     </default>
   </default>
   <worldbody>
-    <light pos="0 0 6"/>
-    <geom name="floor" type="plane" size="5 5 0.1" pos="0 0 -0.1" rgba="0.95 0.95 0.93 1"/>
+    <light pos="0 0 6" directional="true" diffuse="0.4 0.4 0.4" specular="0 0 0"/>
+    <geom name="floor" type="plane" size="20 20 20" pos="0 0 -0.1" rgba="0.95 0.95 0.93 1"/>
     <body name="robot">
+      <camera name="above" mode="track" pos="0 0 5" projection="orthographic" fovy="7.6"/>
       <joint name="x" type="slide" axis="1 0 0" damping="2"/>
       <joint name="y" type="slide" axis="0 1 0" damping="2"/>
       <geom name="robot" type="sphere" size="0.1" mass="1" contype="1" rgba="0.1 0.4 0.8 1"/>

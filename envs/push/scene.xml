@@ -8,6 +8,7 @@
   </default>
   <worldbody>
     <light pos="0 0 5"/>
+    <camera name="above" pos="0 0 5" projection="orthographic" fovy="4.8"/>
     <geom name="floor" type="plane" size="4 4 0.1" pos="0 0 -0.2" contype="0" conaffinity="0" rgba="0.95 0.95 0.93 1"/>
     <body name="pusher">
       <joint name="x" axis="1 0 0" damping="6"/>

@@ -12,6 +12,7 @@
   </default>
   <worldbody>
     <light pos="0 0 3"/>
+    <camera name="above" pos="0 0 3" projection="orthographic" fovy="2.2"/>
     <geom name="floor" type="plane" size="1.5 1.5 0.1" pos="0 0 -0.05" rgba="0.95 0.95 0.93 1"/>
     <body name="upper_arm" childclass="link">
       <joint name="shoulder" damping="1.2"/>

@@ -51,7 +51,7 @@ def test_unsupported_spaces_are_named():
         action_spec(spaces.MultiDiscrete([2, 2]))
     with pytest.raises(InputError, match=r"observation\['words'\].*Text"):
         observation_fields(spaces.Dict(words=spaces.Text(5)))
-    with pytest.raises(InputError, match="Images"):
+    with pytest.raises(InputError, match=r"env\.pixels=true"):
         observation_fields(spaces.Box(0, 255, (64, 64, 3), np.uint8))
 
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from toys import LINE, LineEnv, moments_of, play
+from toys import LINE, SEARCHES, LineEnv, moments_of, play
 
 from wmplan.agents.mpc import Mpc, imagine_path, predict_path
 from wmplan.agents.objective import Objective
@@ -76,7 +76,7 @@ def test_nothing_is_carried_across_a_reset(kind):
     assert not np.allclose(changed[:, :3], usual[:, :3], atol=1e-6)
 
 
-@pytest.mark.parametrize("name", registry.BUILT_IN["planner"])
+@pytest.mark.parametrize("name", SEARCHES)
 def test_every_planner_drives_the_ensemble_up_to_the_wall(name):
     model, params, _ = trained("ensemble")
     planner = registry.find("planner", name)(PlanSpace(2, 1, 240))

@@ -1,9 +1,12 @@
 """What every planner must do, on problems with known optima."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from toys import SEARCHES
 
 from wmplan.core.errors import BudgetError
 from wmplan.core.protocols import PlanSpace, Problem
@@ -14,7 +17,7 @@ from wmplan.planners.gradient import GRADIENT_COST
 from wmplan.planners.icem import coloured_noise
 from wmplan.planners.sampling import Gaussian, Ranked
 
-NAMES = list(registry.BUILT_IN["planner"])
+NAMES = [*SEARCHES, "guided"]
 SAMPLERS = [name for name in NAMES if name != "gradient"]
 SPACE = PlanSpace(horizon=2, action_size=2, rollouts=3000)
 TARGET = jnp.array([[0.5, -0.3], [-0.6, 0.2]])
@@ -28,8 +31,12 @@ def bowl(plans):
     return -20 * ((plans - TARGET) ** 2).sum((1, 2))
 
 
-def decide(planner, value, cost=lambda plans: jnp.zeros(len(plans)), decisions=1):
-    problem = Problem(lambda plans, key: (value(plans), cost(plans)))
+def idle_actor(steps, key, size=2):
+    return jnp.zeros((steps, size)) if key is None else jax.random.uniform(key, (steps, size), minval=-1)
+
+
+def decide(planner, value, cost=lambda plans: jnp.zeros(len(plans)), decisions=1, propose=idle_actor):
+    problem = Problem(lambda plans, key: (value(plans), cost(plans)), propose)
 
     def step(state, key):
         return planner.plan(state, problem, key)
@@ -56,7 +63,7 @@ def test_scores_only_plans_in_bounds_and_no_more_than_it_says(name):
     jax.effects_barrier()
     assert plan.shape == SPACE.shape and plan.min() > 0.65 and plan.max() <= 1
     assert np.abs(np.concatenate(scored)).max() <= 1
-    count = sum(map(len, scored)) / 3
+    count = sum(map(len, scored)) / 3 + getattr(planner, "proposals", 0)
     if name == "gradient":
         count += (GRADIENT_COST - 1) * (count - planner.starts)
     assert 0.95 * SPACE.rollouts < count == planner.rollouts <= SPACE.rollouts
@@ -81,7 +88,8 @@ def test_nan_candidates_do_not_fill_up_the_elites(name):
 def test_finds_the_best_discrete_sequence(name):
     actions, wanted = Actions(3, discrete=True), jax.nn.one_hot(jnp.array([2, 0, 1]), 3)
     planner = make(name, PlanSpace(3, 3, 600, discrete=True))
-    plan = decide(planner, lambda plans: 5 * (actions.canonical(plans) * wanted).sum((1, 2)))
+    actor = partial(idle_actor, size=3)
+    plan = decide(planner, lambda plans: 5 * (actions.canonical(plans) * wanted).sum((1, 2)), propose=actor)
     assert plan.argmax(-1).tolist() == [2, 0, 1]
 
 
@@ -98,7 +106,7 @@ def test_no_option_is_dead(name):
 
     usual = plan()
     for option, value in registry.options("planner", name, {}).items():
-        changed = value + 1 if isinstance(value, int) else 0.9 if value < 0.5 else value / 2
+        changed = value**2 if isinstance(value, int) else 0.9 if value < 0.5 else value / 2
         assert not np.array_equal(plan(**{option: changed}), usual), option
 
 
@@ -120,6 +128,22 @@ def test_a_warm_start_improves_on_a_small_budget(name):
         ).mean()
 
     assert error(25) < error(1) / 2
+
+
+def test_guided_takes_a_proposal_that_no_search_would_find():
+    def needle(plans):
+        return 100.0 * (jnp.abs(plans - TARGET).max((1, 2)) < 1e-3)
+
+    def actor(steps, key):
+        return -TARGET if key is None else TARGET
+
+    np.testing.assert_allclose(decide(make("guided"), needle, propose=actor), TARGET, atol=1e-3)
+    assert np.abs(decide(make("guided"), needle) - TARGET).max() > 0.1
+
+
+def test_policy_is_the_actor_and_scores_nothing():
+    assert decide(make("policy"), None).tolist() == [[0, 0]]
+    assert decide(make("policy", sample=True), None).all()
 
 
 def test_constrained_ranks_every_safe_plan_above_every_unsafe_one():

@@ -47,7 +47,7 @@ class Critic:
 
     def loss(self, params: Params, slow: Params, batch: Batch) -> Float[Array, ""]:
         """Expectile regression on the lambda-returns of replayed windows, bootstrapped from `slow`."""
-        rows: Batch = jax.tree.map(lambda x: jnp.swapaxes(x, 0, 1), batch)  # time first
+        rows = batch.time_first()
         values = jnp.clip(self.value(slow, rows.obs), -_LIMIT * self._scale, _LIMIT * self._scale)
         gains = rows.reward / params.scales.reward
 

@@ -1,12 +1,14 @@
 """Model-predictive control: the one place where a model meets a planner."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from wmplan.agents.actor_critic import ActorCritic
 from wmplan.agents.critic import Critic
 from wmplan.agents.objective import Objective, collision_chance
 from wmplan.core.protocols import Dynamics, Outcome, Params, Planner, Problem
@@ -42,13 +44,15 @@ class Mpc:
     critic: Critic | None = None
     exploration: float = 0.0  # standard deviation of the noise on the action that is taken
     sees_state: bool = False
+    guide: ActorCritic | None = None  # proposes plans, and its critic takes the place of `critic`
 
     def initial(self, params: Params) -> Carry:
         return Carry(self.model.initial(params), jnp.zeros(self.actions.size), self.planner.initial())
 
     def act(self, params: Params, carry: Carry, obs: Any, key: Array) -> tuple[Carry, Float[Array, "h a"]]:
         plan_key, noise_key = jax.random.split(key)
-        belief = self.model.observe(params, carry.belief, carry.action, obs, None)
+        belief_key = jax.random.fold_in(key, 2) if getattr(self.planner, "sample", False) else None
+        belief = self.model.observe(params, carry.belief, carry.action, obs, belief_key)
         state, plan = self.planner.plan(carry.planner, self.problem(params, belief), plan_key)
         if self.exploration:
             plan = plan.at[0].add(self.exploration * jax.random.normal(noise_key, plan[0].shape))
@@ -61,8 +65,9 @@ class Mpc:
         def one_path(plan: Array, key: Array | None) -> tuple[Array, Array]:
             beliefs = imagine_path(self.model, params, belief, plan, key)
             outcomes, last = predict_path(self.model, params, beliefs), jax.tree.map(lambda x: x[-1], beliefs)
-            beyond = self.critic.value(params, self.model.decode(params, last)) if self.critic else 0.0
-            return objective.value(params.scales, outcomes, beyond), collision_chance(outcomes)
+            return objective.value(params.scales, outcomes, self._beyond(params, last)), collision_chance(
+                outcomes
+            )
 
         def score(plans: Array, key: Array) -> tuple[Array, Array]:
             if self.actions.discrete:
@@ -75,4 +80,10 @@ class Mpc:
             values, costs = jax.vmap(jax.vmap(one_path, (None, 0)), (0, None))(plans, keys)
             return objective.over_particles(values), -objective.over_particles(-costs)
 
-        return Problem(score)
+        return Problem(score, partial(self.guide.plan, params, belief) if self.guide else None)
+
+    def _beyond(self, params: Params, belief: Any) -> Array | float:
+        """The value after the horizon, in units of a typical step's reward."""
+        if self.guide:
+            return self.guide.value(params, self.guide.model.features(params, belief)) / params.scales.reward
+        return self.critic.value(params, self.model.decode(params, belief)) if self.critic else 0.0

@@ -94,3 +94,6 @@ class Batch(NamedTuple):
     clearance: Any  # [b t], NaN where not reported
     continues: Any  # [b t], 0 on a real termination only, never on a time limit
     first: Any  # [b t]
+
+    def time_first(self) -> "Batch":
+        return Batch._make(column.swapaxes(0, 1) for column in self)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, UInt8
 
 from wmplan.core.episode import Batch, Episode, Step
 from wmplan.core.spec import Spec
@@ -29,6 +29,8 @@ class Params(NamedTuple):
     weights: Any
     scales: Scales
     critic: Any = None  # the weights of the terminal value, if there is one
+    actor: Any = None  # the weights of the actor and of its own critic, if there is an actor
+    value: Any = None
 
 
 class Outcome(NamedTuple):
@@ -64,6 +66,12 @@ class HostEnvs(Protocol):
     def close(self) -> None: ...
 
 
+class ImageEnvs(HostEnvs, Protocol):
+    """Where `spec.image` is set, `step` gives no observation: drawing one is dear, and waits to be asked."""
+
+    def frame(self, lane: int) -> UInt8[np.ndarray, " pixels"]: ...
+
+
 class Dynamics(Protocol):
     """The part of a model that planning needs. With `key=None` it takes the mean and draws nothing."""
 
@@ -82,6 +90,16 @@ class WorldModel(Dynamics, Protocol):
         """Named scalar terms; their sum is minimised."""
 
 
+class LatentModel(WorldModel, Protocol):
+    """A model that an actor can learn in. `imagine`, `predict` and `features` also take batches."""
+
+    @property
+    def feature_size(self) -> int: ...
+    def features(self, params: Params, belief: Any) -> Float[Array, "*n features"]: ...
+    def loss_and_beliefs(self, params: Params, batch: Batch, key: Array) -> tuple[dict[str, Array], Any]:
+        """Also the belief at every row: arrays of the shape [t b size]."""
+
+
 @dataclass(frozen=True)
 class PlanSpace:
     horizon: int
@@ -97,6 +115,8 @@ class PlanSpace:
 class Problem(NamedTuple):
     # Plans [n h a] in [-1, 1] and a key, to value [n] and the chance of a collision [n].
     score: Callable[[Array, Array], tuple[Array, Array]]
+    # A length and a key, to a plan drawn from the actor; with no key, its likeliest. None without an actor.
+    propose: Callable[[int, Array | None], Array] | None = None
 
 
 class Planner(Protocol):

@@ -1,5 +1,6 @@
 """What an environment observes and accepts, and the mapping to the flat vectors used inside."""
 
+import math
 from typing import Any
 
 import jax
@@ -67,15 +68,31 @@ class Spec(msgspec.Struct, frozen=True):
     max_steps: int  # env steps after which an episode is cut
     tolerance: float = 0.25  # of open-loop RMSE, in training standard deviations
     collision_kinds: tuple[str, ...] = ()
+    image: tuple[int, ...] = ()  # height, width and channels, if the one field is an image
 
     @property
     def obs_size(self) -> int:
         return sum(field.size for field in self.fields)
 
     @property
+    def obs_dtype(self) -> type:
+        return np.uint8 if self.image else np.float32
+
+    @property
     def channels(self) -> list[str]:
         return [f"{field.name}[{i}]" for field in self.fields for i in range(field.size)]
 
+    def of_images(self, shape: tuple[int, ...]) -> "Spec":
+        return msgspec.structs.replace(self, fields=(Field((), math.prod(shape)),), image=shape)
+
     def flatten(self, obs: Any) -> Float[np.ndarray, " o"]:
+        if self.image:
+            frame = np.asarray(obs)
+            if (frame.shape, frame.dtype) != (self.image, np.uint8):
+                raise InputError(
+                    f"The observation must be a uint8 image of the shape {self.image}, "
+                    f"not {frame.dtype} of the shape {frame.shape}."
+                )
+            return frame.flatten()
         with np.errstate(over="ignore"):  # too large for float32 becomes inf, which callers refuse
             return np.concatenate([field.read(obs).astype(np.float32) for field in self.fields])

@@ -52,7 +52,8 @@ class Moments(NamedTuple):
     def add(self, episode: Episode) -> "Moments":
         rows = episode.rows
         reported = (column[np.isfinite(column)] for column in (rows.clearance, rows.cost, rows.success))
-        values = rows.obs, np.abs(np.diff(rows.obs, axis=0)), rows.reward[1:], *reported
+        obs = rows.obs.astype(np.float32)  # a difference of uint8 pixels would wrap around
+        values = obs, np.abs(np.diff(obs, axis=0)), rows.reward[1:], *reported
         return Moments._make(moment.add(value) for moment, value in zip(self, values, strict=True))
 
     @property

@@ -33,9 +33,8 @@ class Replay:
             return np.zeros((capacity, *shape), np.float32)
 
         scalars = (column() for _ in range(4))
-        self.columns = Batch._make(
-            [column(spec.obs_size), column(spec.actions.size), *scalars, np.zeros(capacity, bool)]
-        )
+        obs: np.ndarray = np.zeros((capacity, spec.obs_size), spec.obs_dtype)
+        self.columns = Batch._make([obs, column(spec.actions.size), *scalars, np.zeros(capacity, bool)])
         self._capacity, self._oldest, self.size = capacity, 0, 0
 
     def add(self, rows: Batch) -> None:

@@ -42,21 +42,21 @@ class GymLanes:
         fields = observation_fields(first.observation_space)
         self.spec, self.size = Spec(fields, action_spec(first.action_space, *bounds), limit), size
         self._make, self._keys = make, keys
-        self._envs = {0: first}  # the others are made when first needed
+        self.envs = {0: first}  # the others are made when first needed
         self._times = [0] * size
 
     def reset(self, lane: int, seed: int) -> Step:
-        if lane not in self._envs:
-            self._envs[lane] = self._make()
+        if lane not in self.envs:
+            self.envs[lane] = self._make()
         self._times[lane] = 0
-        obs, _ = self._envs[lane].reset(seed=seed)
+        obs, _ = self.envs[lane].reset(seed=seed)
         return Step(self.spec.flatten(obs))
 
     def step(self, lanes: Sequence[int], actions: np.ndarray) -> list[Step]:
         return [self._step(lane, action) for lane, action in zip(lanes, actions, strict=True)]
 
     def _step(self, lane: int, action: np.ndarray) -> Step:
-        env = self._envs[lane]
+        env = self.envs[lane]
         obs, reward, terminated, truncated, info = env.step(self.spec.actions.to_env(action))
         self._times[lane] += 1
         data = getattr(env.unwrapped, "data", None)
@@ -76,7 +76,7 @@ class GymLanes:
         return None
 
     def close(self) -> None:
-        for env in self._envs.values():
+        for env in self.envs.values():
             env.close()
 
 

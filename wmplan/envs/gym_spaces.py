@@ -18,7 +18,7 @@ def observation_fields(space: spaces.Space) -> tuple[Field, ...]:
     if not 0 < size <= MAX_OBS_SIZE:
         raise InputError(
             f"The observation has {size:,} numbers; between 1 and {MAX_OBS_SIZE:,} are supported. "
-            "Images are not: give the env a state observation."
+            "For images, add --set env.pixels=true"
         )
     return fields
 

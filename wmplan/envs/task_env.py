@@ -47,7 +47,7 @@ class TaskEnv:
             raise InputError(f"Cannot load the task in {task.folder}: {error}") from None
         if model.na:
             raise InputError(f"The scene in {task.folder} has stateful actuators, which are not supported.")
-        self.task, self.backend = task, backend
+        self.task, self.backend, self.model = task, backend, model
         self._physics: Physics = (MjxPhysics if backend == "mjx" else CPhysics)(model, settings.substeps)
         self._sensors_by_kind = _contact_sensors(model)
         obs = jax.eval_shape(lambda key: task.observe(task.start(key)), jax.random.key(0))

@@ -5,19 +5,26 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from wmplan.core.episode import Step
 from wmplan.envs.task_env import TaskEnv, TaskLanes
 
 
 class TaskAsGym(gymnasium.Env):
-    def __init__(self, env: TaskEnv) -> None:
-        self._lanes = TaskLanes(env, 1)
-        self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (env.spec.obs_size,), np.float32)
+    def __init__(self, env: TaskEnv, lanes: Any = None) -> None:
+        """`lanes` takes the place of the task's own, to observe it in pixels."""
+        self._lanes: Any = lanes or TaskLanes(env, 1)
+        self._image = self._lanes.spec.image
+        self.observation_space = (
+            gymnasium.spaces.Box(0, 255, self._image, np.uint8)
+            if self._image
+            else gymnasium.spaces.Box(-np.inf, np.inf, (env.spec.obs_size,), np.float32)
+        )
         self.action_space = gymnasium.spaces.Box(-1, 1, (env.spec.actions.size,), np.float32)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
         episode_seed = int(self.np_random.integers(2**32)) if seed is None else seed % 2**32
-        return np.array(self._lanes.reset(0, episode_seed).obs), {}
+        return self._observation(self._lanes.reset(0, episode_seed)), {}
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         (step,) = self._lanes.step([0], np.clip(action, -1, 1)[None])
@@ -27,4 +34,11 @@ class TaskAsGym(gymnasium.Env):
             "clearance": float(step.clearance),
             "diverged": bool(step.diverged),
         }
-        return step.obs, float(step.reward), bool(step.terminated), bool(step.truncated | step.diverged), info
+        truncated = bool(step.truncated | step.diverged)
+        return self._observation(step), float(step.reward), bool(step.terminated), truncated, info
+
+    def close(self) -> None:
+        self._lanes.close()
+
+    def _observation(self, step: Step) -> np.ndarray:
+        return self._lanes.frame(0).reshape(self._image) if self._image else np.array(step.obs)

@@ -13,6 +13,7 @@ from wmplan.data.moments import Moments
 from wmplan.evaluation.forecaster import Forecaster, padded, spread_starts
 
 MAX_STARTS = 1024
+MAX_IMAGE_STARTS = 48
 
 
 def fidelity(
@@ -24,7 +25,8 @@ def fidelity(
     tolerance: float,
 ) -> dict[str, Any] | None:
     """None without an episode or a channel that varies. Horizons that no episode reaches are left out."""
-    starts, varies = spread_starts(episodes, MAX_STARTS), moments.varies
+    image = forecaster.image
+    starts, varies = spread_starts(episodes, MAX_IMAGE_STARTS if image else MAX_STARTS), moments.varies
     if not starts or not varies.any():
         return None
     mean, members = forecaster.observations(params, starts, horizon)
@@ -37,21 +39,34 @@ def fidelity(
 
     def at(h: int) -> dict[str, Any]:
         used = remaining >= h
-        real, forecast, sampled = truth[used, h], mean[used, h - 1], members[used, h - 1]
+        columns = truth[used, 0], truth[used, h], mean[used, h - 1], members[used, h - 1]
+        start, real, forecast, sampled = (column.astype(np.float32) for column in columns)
         if not (np.isfinite(forecast).all() and np.isfinite(sampled).all()):
             raise RunError(f"The model's forecast of the observation is NaN or infinite at horizon {h}.")
         by_channel = metrics.mase(real, forecast, change)
-        return {
+        return (_likeness(real, forecast, start, image) if image else {}) | {
             "horizon": h,
             "forecasts": int(used.sum()),
             "rmse": rmse(forecast - real),
-            "persistence_rmse": rmse(truth[used, 0] - real),
+            "persistence_rmse": rmse(start - real),
             "mase": float(np.nanmean(by_channel)) if change.any() else None,
-            "mase_by_channel": [None if np.isnan(value) else value for value in by_channel.tolist()],
+            "mase_by_channel": None if image else [None if np.isnan(x) else x for x in by_channel.tolist()],
             "crps": float((metrics.crps(real[:, varies], sampled[:, varies]) / std).mean()),
         }
 
     rows = [at(h) for h in range(1, min(horizon, remaining.max()) + 1)]
-    curves = {name: [row[name] for row in rows] for name in rows[0]}
+    curves: dict[str, Any] = {name: [row[name] for row in rows] for name in rows[0]} | (
+        {"mase_by_channel": None} if image else {}
+    )
     within = metrics.tolerance_horizon(curves["rmse"], tolerance)
     return curves | {"tolerance": tolerance, "tolerance_horizon": within, "censored": within == len(rows)}
+
+
+def _likeness(
+    real: np.ndarray, forecast: np.ndarray, start: np.ndarray, image: tuple[int, ...]
+) -> dict[str, float]:
+    return {
+        prefix + metric.__name__: float(metric(real.reshape(-1, *image), guess.reshape(-1, *image)).mean())
+        for prefix, guess in (("", forecast), ("persistence_", start))
+        for metric in (metrics.psnr, metrics.ssim)
+    }

@@ -10,6 +10,7 @@ from jaxtyping import Float
 
 from wmplan.agents.mpc import imagine_path, predict_path
 from wmplan.core.episode import Episode
+from wmplan.core.errors import RunError
 from wmplan.core.protocols import Outcome, Params, WorldModel
 
 _CHUNK = 64  # rows or starts in one call, so that episodes of any length share one compilation
@@ -32,8 +33,9 @@ def padded(array: np.ndarray, length: int) -> np.ndarray:
 
 
 class Forecaster:
-    def __init__(self, model: WorldModel) -> None:
-        self._model = model
+    def __init__(self, model: WorldModel, image: tuple[int, ...] = ()) -> None:
+        """With the shape of an `image`, forecasts are uint8 pixels."""
+        self._model, self.image = model, image
         self._filter = jax.jit(self._filter_rows)
         self._forecast = jax.jit(jax.vmap(self._forecast_one, (None, 0, 0, 0)))
         self._expect = jax.jit(jax.vmap(self._expect_one, (None, 0, 0)))
@@ -43,9 +45,10 @@ class Forecaster:
     ) -> tuple[Float[np.ndarray, "n h o"], Float[np.ndarray, "n h o members"]]:
         """Open-loop forecasts under the actions really taken: along the model's mean, and sampled."""
         actions = np.stack([padded(episode.actions[row + 1 :], horizon) for episode, row in starts])
-        return _in_chunks(
-            self._forecast, params, self._beliefs(params, starts), actions, np.arange(len(starts))
-        )
+        arguments = self._beliefs(params, starts), actions, np.arange(len(starts))
+        if not self.image:
+            return _in_chunks(self._forecast, params, *arguments)
+        return _in_chunks(lambda *chunk: _as_pixels(self._forecast(*chunk)), params, *arguments, size=1)
 
     def outcomes(self, params: Params, starts: Sequence[Start], plans: Float[np.ndarray, "n h a"]) -> Outcome:
         return _in_chunks(self._expect, params, self._beliefs(params, starts), plans)
@@ -85,10 +88,16 @@ class Forecaster:
         return path(None), jax.vmap(path, out_axes=-1)(jax.random.split(jax.random.key(index), MEMBERS))
 
 
-def _in_chunks(function: Callable[..., Any], params: Params, *arguments: Any) -> Any:
+def _as_pixels(forecasts: tuple[Array, ...]) -> tuple[np.ndarray, ...]:
+    if not all(np.isfinite(frames).all() for frames in forecasts):  # the cast would hide it
+        raise RunError("The model's forecast of the image is NaN or infinite.")
+    return tuple(np.clip(np.asarray(frames), 0, 255).round().astype(np.uint8) for frames in forecasts)
+
+
+def _in_chunks(function: Callable[..., Any], params: Params, *arguments: Any, size: int = _CHUNK) -> Any:
     count = len(arguments[-1])
     parts = [
-        function(params, *jax.tree.map(lambda x, start=start: padded(x[start:], _CHUNK), arguments))
-        for start in range(0, count, _CHUNK)
+        function(params, *jax.tree.map(lambda x, start=start: padded(x[start:], size), arguments))
+        for start in range(0, count, size)
     ]
     return jax.tree.map(lambda *x: np.concatenate(x)[:count], *parts)

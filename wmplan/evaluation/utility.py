@@ -13,6 +13,7 @@ from wmplan.data.moments import Moments
 RATES = ("success", "collision", "safe_success")
 FIGURES = (*RATES, "return")
 KEPT_EPISODES = 200  # whole, for fidelity and pictures; of the rest only a row is kept
+KEPT_FILMS = 32  # the same for episodes of images
 
 Row = dict[str, Any]
 
@@ -28,6 +29,7 @@ def record(
     kinds: Sequence[str],
     moments: Moments,
     tick: Callable[[], Any] = lambda: None,
+    keep: int = KEPT_EPISODES,
 ) -> Played:
     """An env may set a flag only when it is true, so a signal is measured if it was ever seen."""
     rows, kept = [], []
@@ -36,7 +38,7 @@ def record(
         has_success |= bool(np.isfinite(episode.rows.success).any())
         has_cost |= bool(np.isfinite(episode.rows.cost).any())
         rows.append(_row(episode, kinds))
-        if episode.index < KEPT_EPISODES and not episode.diverged:
+        if episode.index < keep and not episode.diverged:
             kept.append(episode)
         tick()
     unmeasured = ["success", "safe_success"] * (not has_success) + ["collision", "safe_success"] * (

@@ -62,7 +62,7 @@ class Arena:
                 params = run.params
                 played = scorer.play(params, run.moments, run.config.seed, self._stream, episodes, advance)
                 rows.append(played.rows)
-                if audit and entry.name not in assembly.REFERENCES:
+                if audit and entry.model_steps and entry.name != "oracle":
                     audits.append(
                         exploitation.audit_plans(
                             self._forecaster, params, played.episodes, self._lanes, repeat

@@ -5,16 +5,20 @@ from typing import Any
 
 import msgspec
 
+from wmplan.agents.actor_critic import ActorCritic
 from wmplan.agents.critic import Critic
 from wmplan.agents.mpc import Mpc
 from wmplan.agents.oracle import Simulator
 from wmplan.agents.random import Random
 from wmplan.core.errors import BudgetError, InputError, unknown
-from wmplan.core.protocols import Agent, Dynamics, Planner, PlanSpace, WorldModel
+from wmplan.core.protocols import Agent, Dynamics, LatentModel, Planner, PlanSpace, WorldModel
 from wmplan.core.spec import Spec
 from wmplan.experiment import registry
 from wmplan.experiment.config import Config
+from wmplan.experiment.settings import with_overrides
 from wmplan.experiment.worlds import World
+from wmplan.training.imagination import Imagination
+from wmplan.training.learner import Learner
 
 REFERENCES = ("random", "oracle")
 
@@ -22,14 +26,17 @@ REFERENCES = ("random", "oracle")
 def resolve(config: Config) -> Config:
     """Spells out every option, so that a stored run never depends on a later release's defaults."""
 
-    def filled(what: str, chosen: str, given: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
-        names = dict.fromkeys([chosen, *given])
+    def filled(what: str, chosen: list[str], given: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+        names = dict.fromkeys([*chosen, *given])
         return {name: registry.options(what, name, given.get(name, {})) for name in names}
 
+    planners = [config.agent.planner, config.train.planner or config.agent.planner]
+    has_actor = config.actor.enabled or any(map(needs_actor, planners))
     return msgspec.structs.replace(
         config,
-        models=filled("model", config.model.kind, config.models),
-        planners=filled("planner", config.agent.planner, config.planners),
+        models=filled("model", [config.model.kind], config.models),
+        planners=filled("planner", planners, config.planners),
+        actor=msgspec.structs.replace(config.actor, enabled=has_actor),
     )
 
 
@@ -41,7 +48,32 @@ def make_model(config: Config, spec: Spec) -> WorldModel:
 
 
 def make_critic(config: Config, spec: Spec) -> Critic | None:
-    return Critic(spec.obs_size, config.objective.discount) if config.objective.terminal_value else None
+    if not config.objective.terminal_value:
+        return None
+    if spec.image:
+        raise InputError(
+            "objective.terminal_value reads state observations. From pixels, set it to 0; "
+            "agent.planner=guided has a terminal value of its own."
+        )
+    return Critic(spec.obs_size, config.objective.discount)
+
+
+def make_actor(config: Config, spec: Spec, model: Any) -> ActorCritic | None:
+    if not config.actor.enabled:
+        return None
+    try:
+        registry.require("model", config.model.kind, model, LatentModel)
+    except InputError as error:
+        raise InputError(f"An actor cannot learn in this model; it can in model.kind=rssm. {error}") from None
+    return ActorCritic(config.actor, model, spec.actions, config.objective.discount)
+
+
+def make_learner(config: Config, spec: Spec, model: WorldModel) -> Learner:
+    train, critic, actor = config.train, make_critic(config, spec), make_actor(config, spec, model)
+    imagination = Imagination(actor, config.objective) if actor else None
+    return Learner(
+        model, critic, train.learning_rate, train.average_over, imagination, train.optimiser, train.warm_up
+    )
 
 
 def make_planner(config: Config, spec: Spec, name: str) -> Planner:
@@ -74,6 +106,10 @@ def needs_gradient(name: str) -> bool:
     return getattr(registry.find("planner", name), "needs_gradient", False)
 
 
+def needs_actor(name: str) -> bool:
+    return getattr(registry.find("planner", name), "needs_actor", False)
+
+
 def steps_per_rollout(config: Config) -> int:
     return config.agent.horizon * config.objective.particles
 
@@ -89,14 +125,32 @@ def _alternatives(config: Config, spec: Spec) -> str:
             registry.find("planner", name)(_plan_space(config, spec), **planner_options(config, name))
         except InputError:
             return False
-        return True
+        return config.actor.enabled or not needs_actor(name)
 
     return f"Planners that would work: {', '.join(filter(works, registry.BUILT_IN['planner'])) or 'none'}."
 
 
 def make_mpc(config: Config, spec: Spec, model: Dynamics, name: str, exploration: float = 0.0) -> Mpc:
     planner = make_planner(config, spec, name)
-    return Mpc(model, planner, config.objective, spec.actions, make_critic(config, spec), exploration)
+    if not needs_actor(name):
+        return Mpc(model, planner, config.objective, spec.actions, make_critic(config, spec), exploration)
+    if not config.actor.enabled:
+        raise InputError(
+            f"{name!r} needs an actor, and this run trained none. Train one with --set actor.enabled=true. "
+            f"{_alternatives(config, spec)}"
+        )
+    objective = msgspec.structs.replace(config.objective, terminal_value=1.0)
+    return Mpc(
+        model, planner, objective, spec.actions, None, exploration, guide=make_actor(config, spec, model)
+    )
+
+
+def make_collector(config: Config, spec: Spec, model: Dynamics) -> Mpc:
+    """The agent that gathers training data: it explores, and may plan less."""
+    train = config.train
+    budget = min(train.planner_budget or config.agent.budget, config.agent.budget)
+    frugal = with_overrides(config, {"agent.budget": budget, "planners.policy.sample": True})
+    return make_mpc(frugal, spec, model, train.planner or config.agent.planner, train.exploration)
 
 
 def make_agent(config: Config, world: World, model: WorldModel, name: str) -> Agent:
@@ -108,6 +162,11 @@ def make_agent(config: Config, world: World, model: WorldModel, name: str) -> Ag
             raise InputError(
                 f"'oracle' needs the simulator of a MuJoCo task, and {config.env.id!r} is a Gymnasium env. "
                 f"{_alternatives(config, world.spec)} So would 'random'."
+            )
+        if needs_actor(config.agent.planner):
+            raise InputError(
+                f"'oracle' runs the run's own planner, {config.agent.planner!r}, whose actor reads the "
+                "learned model's beliefs. Choose a sampling planner for it, such as --set agent.planner=cem"
             )
         if needs_gradient(config.agent.planner):
             raise InputError(

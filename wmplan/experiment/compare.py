@@ -136,10 +136,13 @@ def _check_replicates(runs: list[StoredRun]) -> None:
 
 def _default_names(config: Config, world: World) -> list[str]:
     """Every built-in planner and reference row that can work here, and the run's own planner."""
-    names = dict.fromkeys([*registry.BUILT_IN["planner"], config.agent.planner, *assembly.REFERENCES])
+    own = config.agent.planner
+    names = dict.fromkeys([*registry.BUILT_IN["planner"], own, *assembly.REFERENCES])
     if world.spec.actions.discrete:
         del names["gradient"]
-    if world.task_env is None or assembly.needs_gradient(config.agent.planner):
+    if not config.actor.enabled:
+        del names["policy"], names["guided"]
+    if world.task_env is None or assembly.needs_gradient(own) or assembly.needs_actor(own):
         del names["oracle"]
     return list(names)
 
@@ -150,7 +153,7 @@ def _sweep_points(
     if not budgets and not horizons:
         return []
     axes = (
-        [name for name in names if name != "random"],
+        [name for name in names if name not in ("random", "policy")],
         horizons or [str(config.agent.horizon)],
         budgets or [str(config.agent.budget)],
     )

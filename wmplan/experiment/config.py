@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
+from wmplan.agents.actor_critic import ActorConfig
 from wmplan.agents.objective import Objective
 from wmplan.core.options import Count, NonNegative, Whole
 from wmplan.core.seeds import MAX_EPISODES
@@ -32,6 +33,10 @@ class EnvConfig(Table, frozen=True):
     action_low: float | list[float] = field(default_factory=list)
     action_high: float | list[float] = field(default_factory=list)
     kwargs: dict[str, Any] = field(default_factory=dict)
+    # These apply to every kind of env.
+    pixels: bool = False
+    image_size: Annotated[int, Meta(ge=16, le=256, multiple_of=16)] = 64
+    camera: str = ""  # empty: the scene's first, or the usual one for the task
 
 
 class ModelConfig(Table, frozen=True):
@@ -64,3 +69,5 @@ class Config(Table, frozen=True):
     # Options by model kind and by planner name.
     models: dict[str, dict[str, Any]] = field(default_factory=dict)
     planners: dict[str, dict[str, Any]] = field(default_factory=dict)
+    actor: ActorConfig = ActorConfig()
+    name: str = ""  # of the agent, in reports

@@ -38,8 +38,9 @@ def evaluate(
         played = scorer.play(
             stored.params, stored.moments, config.seed, Stream.TEST, config.eval.episodes, advance
         )
+    forecaster = Forecaster(stored.model, stored.spec.image)
     scores = {
         "utility": lambda: {name: utility.summarise([played.rows])},
-        "fidelity": lambda: scorer.fidelity(Forecaster(stored.model), stored.params, stored.moments, played),
+        "fidelity": lambda: scorer.fidelity(forecaster, stored.params, stored.moments, played),
     }
     return {axis: scores[axis]() for axis in chosen}

@@ -8,7 +8,7 @@ import psutil
 from wmplan.core.errors import InputError
 from wmplan.core.spec import Spec
 from wmplan.data.replay import row_bytes
-from wmplan.experiment import assembly
+from wmplan.experiment import assembly, progress
 from wmplan.experiment.config import Config
 from wmplan.experiment.settings import differences, load_config
 from wmplan.runs.checkpoints import Checkpoint
@@ -31,13 +31,15 @@ def as_toml(config: Config) -> str:
         raise InputError(f"The config holds a value that TOML cannot store: {error}") from None
 
 
-def check_memory(config: Config, spec: Spec) -> None:
+def check_memory(config: Config, spec: Spec, quiet: bool = True) -> None:
     needed, total = config.train.capacity * row_bytes(spec), psutil.virtual_memory().total
     if 3 * needed > total:  # saving a checkpoint copies it twice
         raise InputError(
             f"Replay would take {needed / 1e9:.1f} GB, over a third of this machine's {total / 1e9:.1f} GB. "
             "Lower train.replay_rows."
         )
+    if needed > 1e9:
+        progress.notice(f"Replay may take up to {needed / 1e9:.1f} GB.", quiet)
 
 
 def check_same_experiment(folder: RunFolder, config: Config) -> None:

@@ -23,7 +23,7 @@ def available() -> dict[str, dict[str, str]]:
         for name in registry.BUILT_IN["task"]
     }
     return {
-        "tasks": tasks | {"gym:<id>": "Any Gymnasium env."},
+        "tasks": tasks | {"gym:<id>": "Any Gymnasium env.", "dmc:<domain>-<task>": "A task of dm_control."},
         "models": documented("model"),
         "agents": described("agents"),
         "planners": documented("planner")

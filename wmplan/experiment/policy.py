@@ -7,6 +7,8 @@ import gymnasium
 import numpy as np
 
 from wmplan.core.errors import InputError
+from wmplan.envs.dmc import DmcEnv
+from wmplan.envs.pixels import Photographed
 from wmplan.envs.task_gym import TaskAsGym
 from wmplan.experiment import assembly
 from wmplan.experiment.settings import Overrides, load_env_config
@@ -51,8 +53,12 @@ def load(run: str | Path, overrides: Overrides = ()) -> Policy:
     return Policy(open_run(run, overrides))
 
 
-def make_env(task: str, backend: str = "c") -> gymnasium.Env:
-    """A MuJoCo task as a Gymnasium env."""
-    env = make_world(load_env_config({"id": task, "backend": backend})).task_env
-    assert env is not None  # naming a back end for anything else was refused
-    return TaskAsGym(env)
+def make_env(task: str, backend: str = "c", pixels: bool = False, image_size: int = 64) -> gymnasium.Env:
+    """A MuJoCo task, or one of dm_control, as a Gymnasium env."""
+    settings = {"id": task, "pixels": pixels, "image_size": image_size, "num_envs": 1}
+    if task.startswith("dmc:"):
+        env, config = DmcEnv(task.removeprefix("dmc:")), load_env_config(settings)
+        return Photographed(env, config.image_size) if config.pixels else env
+    world = make_world(load_env_config(settings | {"backend": backend}))
+    assert world.task_env is not None  # naming a back end for anything else was refused
+    return TaskAsGym(world.task_env, world.lanes())

@@ -23,6 +23,8 @@ BUILT_IN = {
         "mppi": "wmplan.planners.mppi:Mppi",
         "gradient": "wmplan.planners.gradient:Gradient",
         "constrained": "wmplan.planners.constrained:Constrained",
+        "policy": "wmplan.planners.policy:Policy",
+        "guided": "wmplan.planners.guided:Guided",
     },
 }
 

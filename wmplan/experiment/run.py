@@ -11,11 +11,13 @@ from typing import Any
 import msgspec
 
 from wmplan.agents.random import Random
+from wmplan.core.episode import Episode
 from wmplan.core.protocols import HostEnvs
 from wmplan.core.seeds import Stream
 from wmplan.evaluation import utility
 from wmplan.evaluation.forecaster import Forecaster
 from wmplan.evaluation.paths import paths
+from wmplan.evaluation.video import write_video
 from wmplan.experiment import assembly, guards, progress
 from wmplan.experiment.config import Config
 from wmplan.experiment.scoring import Scorer
@@ -26,7 +28,6 @@ from wmplan.rollout.decider import Decider
 from wmplan.rollout.host import HostDriver
 from wmplan.runs.checkpoints import Checkpoints
 from wmplan.runs.folder import FORMAT, RunFolder, write_text
-from wmplan.training.learner import Learner
 from wmplan.training.trainer import Trainer
 
 _RANDOM_HOLD = 0.6
@@ -44,7 +45,7 @@ def run(
     started = time.monotonic()
     config = assembly.resolve(load_config(experiment, overrides, seed))
     world = make_world(config.env)
-    guards.check_memory(config, world.spec)
+    guards.check_memory(config, world.spec, quiet)
     name = re.sub(r"[^\w-]+", "-", f"{Path(experiment).stem}-{config.env.id}-seed{config.seed}")
     folder = RunFolder(out or Path("runs") / name)
     with closing(world.lanes()) as train_lanes, closing(world.lanes()) as eval_lanes:
@@ -70,15 +71,10 @@ class _Job:
         spec, planner, train = world.spec, config.agent.planner, config.train
         model = assembly.make_model(config, spec)
         self.scorer = Scorer(config, world, eval_lanes, assembly.make_mpc(config, spec, model, planner))
-        self.forecaster = Forecaster(model)
-        budget = min(train.planner_budget or config.agent.budget, config.agent.budget)
-        frugal = msgspec.structs.replace(config, agent=msgspec.structs.replace(config.agent, budget=budget))
-        agents = (
-            Random(spec.actions, _RANDOM_HOLD),
-            assembly.make_mpc(frugal, spec, model, planner, train.exploration),
-        )
+        self.forecaster = Forecaster(model, spec.image)
+        agents = Random(spec.actions, _RANDOM_HOLD), assembly.make_collector(config, spec, model)
         drivers = [HostDriver(train_lanes, Decider(agent), config.env.action_repeat) for agent in agents]
-        learner = Learner(model, assembly.make_critic(config, spec), train.learning_rate, train.average_over)
+        learner = assembly.make_learner(config, spec, model)
         self.trainer = Trainer(train, learner, spec, config.seed, *drivers)
         self.checkpoints = Checkpoints(folder.checkpoints)
         # Times have a file of their own, so that metrics.jsonl is the same in every repeat of a run.
@@ -141,16 +137,6 @@ class _Job:
         with progress.bar("Evaluating", config.eval.episodes, self.quiet) as advance:
             played, scores = self._score(Stream.TEST, config.eval.episodes, advance)
         scores["eval_env_steps"] += sum(row.get("eval_env_steps", 0) for row in self.logs["metrics.jsonl"])
-        task = world.task_env.task if world.task_env else None
-        panels = paths(
-            self.forecaster,
-            trainer.params,
-            trainer.moments,
-            played.episodes,
-            config.eval.horizon,
-            world.spec,
-            task,
-        )
         summary = {
             "format": FORMAT,
             "env": config.env.id,
@@ -164,13 +150,26 @@ class _Job:
             "diverged_episodes": trainer.counts.diverged_episodes,
             "resumed_from_env_steps": self.resumed_from,
             "wall_seconds": time.monotonic() - self.started,
-            "channels": world.spec.channels,
+            "channels": [] if world.spec.image else world.spec.channels,
             **scores,
             "plausibility": None,
             "warnings": guards.warnings(config, trainer, scores["utility"][agent]),
         }
         self.folder.write_csv("episodes.csv", [{"agent": agent} | row for row in played.rows])
-        self.folder.write_json("paths.json", {"format": FORMAT, "panels": panels})
+        self._illustrate(played.episodes)
         self.folder.write_json("summary.json", summary)
         write_report([self.folder.path])
         return summary
+
+    def _illustrate(self, episodes: list[Episode]) -> None:
+        """Writes what the report shows of single episodes."""
+        spec, env, params = self.world.spec, self.world.task_env, self.trainer.params
+        horizon, panels = self.config.eval.horizon, []
+        if spec.image:
+            write_video(
+                self.folder.path / "dream.webp", self.forecaster, params, episodes, horizon, spec.image
+            )
+        else:
+            task = env.task if env else None
+            panels = paths(self.forecaster, params, self.trainer.moments, episodes, horizon, spec, task)
+        self.folder.write_json("paths.json", {"format": FORMAT, "panels": panels})

@@ -23,10 +23,9 @@ class Scorer:
         self._config, self._spec = config, world.spec
         self.decider = Decider(agent)
         env, repeat = world.task_env, config.env.action_repeat
-        on_device = env is not None and env.backend == "mjx"
-        self._driver: Driver = (
-            DeviceDriver(env, agent, repeat) if env and on_device else HostDriver(lanes, self.decider, repeat)
-        )
+        self._driver: Driver = HostDriver(lanes, self.decider, repeat)
+        if env and env.backend == "mjx" and not world.spec.image:
+            self._driver = DeviceDriver(env, agent, repeat)
 
     def play(
         self,
@@ -38,7 +37,8 @@ class Scorer:
         tick: Callable[[], Any] = lambda: None,
     ) -> utility.Played:
         played = self._driver.play(params, episode_seeds(seed, stream, episodes))
-        return utility.record(played, self._spec.collision_kinds, moments, tick)
+        kept = utility.KEPT_FILMS if self._spec.image else utility.KEPT_EPISODES
+        return utility.record(played, self._spec.collision_kinds, moments, tick, kept)
 
     def fidelity(
         self, forecaster: Forecaster, params: Params, moments: Moments, played: utility.Played

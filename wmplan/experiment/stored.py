@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import jax
+import msgspec
 
 from wmplan.core.errors import InputError
 from wmplan.core.protocols import Params, WorldModel
@@ -67,7 +68,9 @@ def open_run(path: str | Path, *overrides: Overrides) -> StoredRun:
             f"{path} has learned no terminal value for the discount {config.objective.discount}. "
             "Add --set objective.terminal_value=0"
         )
-    config = assembly.resolve(config)
+    if trained.actor.enabled and config.objective.discount != trained.objective.discount:
+        raise InputError(f"objective.discount cannot be changed: the critic in {path} was trained with it.")
+    config = msgspec.structs.replace(assembly.resolve(config), actor=trained.actor)
     checkpoint = Checkpoints(folder.checkpoints).latest()
     if checkpoint is None:
         raise InputError(
@@ -75,9 +78,8 @@ def open_run(path: str | Path, *overrides: Overrides) -> StoredRun:
         )
     spec = guards.saved_spec(checkpoint)
     model = assembly.make_model(config, spec)
-    shapes = jax.eval_shape(
-        partial(initial_weights, model, assembly.make_critic(config, spec)), jax.random.key(0)
-    )
+    critic, actor = assembly.make_critic(config, spec), assembly.make_actor(config, spec, model)
+    shapes = jax.eval_shape(partial(initial_weights, model, critic, actor=actor), jax.random.key(0))
     weights = checkpoint.tree("average", shapes)
     moments = checkpoint.tree("moments", Moments.empty(spec.obs_size))
     params = jax.device_put(as_params(weights, moments.scales()))

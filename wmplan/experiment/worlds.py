@@ -1,17 +1,20 @@
 """Makes the environment that `env.id` names."""
 
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 
 import gymnasium
 import jax
 import msgspec
 
-from wmplan.core.errors import InputError, unknown
+from wmplan.core.errors import InputError
 from wmplan.core.protocols import HostEnvs
 from wmplan.core.spec import Spec
+from wmplan.envs.dmc import DmcEnv
 from wmplan.envs.gym_lanes import GymLanes, InfoKeys
 from wmplan.envs.physics import keep_warnings_out_of_files
+from wmplan.envs.pixels import GymPixels, TaskPixels, Unobserved
 from wmplan.envs.task import Task
 from wmplan.envs.task_env import TaskEnv, TaskLanes
 from wmplan.experiment import registry
@@ -29,12 +32,15 @@ class World:
 
 def make_world(config: EnvConfig) -> World:
     keep_warnings_out_of_files()
+    for key in ("image_size", "camera"):
+        if not config.pixels and getattr(config, key) != getattr(EnvConfig(), key):
+            raise InputError(f"env.{key} applies to images only. Add --set env.pixels=true")
     if config.id.startswith("gym:"):
         return _gym_world(config, lambda: gymnasium.make(config.id.removeprefix("gym:"), **config.kwargs))
     if config.id in gymnasium.registry:
         raise InputError(f"Unknown task {config.id!r}. For Gymnasium's, write env.id=gym:{config.id}")
     if config.id.startswith("dmc:"):
-        raise unknown("task", config.id, [*registry.BUILT_IN["task"], "gym:<id>"])
+        return _gym_world(config, lambda: DmcEnv(config.id.removeprefix("dmc:"), **config.kwargs))
     factory = registry.find("task", config.id)
     if isinstance(factory, type) and issubclass(factory, Task):
         return _task_world(config, factory)
@@ -49,7 +55,12 @@ def _task_world(config: EnvConfig, task_class: type[Task]) -> World:
         raise InputError(f"The task {config.id!r} lacks {', '.join(missing)}. See docs/extending.md.")
     automatic = "c" if jax.default_backend() == "cpu" else "mjx"
     env = TaskEnv(task_class(), automatic if config.backend == "auto" else config.backend, config.max_steps)
-    return World(_with_tolerance(env.spec, config), lambda: TaskLanes(env, config.num_envs), env)
+
+    def lanes() -> HostEnvs:
+        states = TaskLanes(env, config.num_envs)
+        return TaskPixels(states, env.model, config.image_size, config.camera) if config.pixels else states
+
+    return World(_spec(lanes, config) if config.pixels else _with_tolerance(env.spec, config), lanes, env)
 
 
 def _gym_world(config: EnvConfig, make: Callable[[], object]) -> World:
@@ -59,22 +70,30 @@ def _gym_world(config: EnvConfig, make: Callable[[], object]) -> World:
     def checked() -> gymnasium.Env:
         try:
             env = make()
+        except InputError:
+            raise
         except (gymnasium.error.Error, ImportError, TypeError, ValueError) as error:
             raise InputError(f"Cannot make the env {config.id!r}: {error}") from None
         if not isinstance(env, gymnasium.Env):
             raise InputError(f"{config.id!r} must be a wmplan Task class, or make a gymnasium.Env.")
-        return env
+        return Unobserved(env) if config.pixels else env
 
     named = config.success_key, config.collision_key, config.clearance_key
     keys = InfoKeys._make((key,) if key else default for key, default in zip(named, InfoKeys(), strict=True))
     low, high = (x if isinstance(x, list) else [x] for x in (config.action_low, config.action_high))
 
-    def lanes() -> GymLanes:
-        return GymLanes(checked, config.num_envs, keys, config.max_steps, (low, high))
+    def lanes() -> HostEnvs:
+        states = GymLanes(checked, config.num_envs, keys, config.max_steps, (low, high))
+        return GymPixels(states, config.image_size, config.camera) if config.pixels else states
 
-    probe = lanes()
-    probe.close()
-    return World(_with_tolerance(probe.spec, config), lanes)
+    return World(_spec(lanes, config), lanes)
+
+
+def _spec(lanes: Callable[[], HostEnvs], config: EnvConfig) -> Spec:
+    with closing(lanes()) as probe:
+        if config.pixels:
+            probe.reset(0, 0)  # only drawing a frame shows that one can be drawn
+        return _with_tolerance(probe.spec, config)
 
 
 def _with_tolerance(spec: Spec, config: EnvConfig) -> Spec:

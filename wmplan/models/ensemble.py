@@ -12,6 +12,7 @@ from jaxtyping import Array, Float
 from msgspec import Meta
 
 from wmplan.core.episode import Batch
+from wmplan.core.errors import InputError
 from wmplan.core.options import Count, NonNegative
 from wmplan.core.protocols import Outcome, Params
 from wmplan.core.spec import Spec
@@ -39,6 +40,8 @@ class Ensemble:
     _network: Network[Mlp] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
+        if self.spec.image:
+            raise InputError("The ensemble predicts state observations. From pixels, use model.kind=rssm.")
         inputs, outputs = self.spec.obs_size + self.spec.actions.size, 2 * self.spec.obs_size + heads.SIZE
         self._network = Network(lambda rngs: Mlp(inputs, [self.hidden] * self.layers, outputs, rngs))
 

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from wmplan.core.episode import Episode, Step
-from wmplan.core.protocols import HostEnvs, Params
+from wmplan.core.protocols import HostEnvs, ImageEnvs, Params
 from wmplan.rollout.checks import check_action, check_step
 from wmplan.rollout.decider import Decider, Situation
 
@@ -86,4 +86,7 @@ def step_repeatedly(envs: HostEnvs, actions: Any, repeats: dict[int, int]) -> di
         for lane, step in zip(lanes, envs.step(lanes, np.stack([actions[i] for i in lanes])), strict=True):
             arrived[lane] = arrived[lane][0].then(step) if lane in arrived else step, taken
         lanes = [lane for lane in lanes if taken < repeats[lane] and not arrived[lane][0].done]
+    if envs.spec.image:
+        frame = cast(ImageEnvs, envs).frame
+        return {lane: (step._replace(obs=frame(lane)), taken) for lane, (step, taken) in arrived.items()}
     return arrived

@@ -7,22 +7,25 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from wmplan.agents.actor_critic import ActorCritic
 from wmplan.agents.critic import Critic
 from wmplan.core.episode import Batch
 from wmplan.core.protocols import Params, Scales, WorldModel
+from wmplan.training.imagination import Imagination, Running
+from wmplan.training.optimisers import OPTIMISERS
 
-_MAX_GRADIENT_NORM = 10.0
-_WARM_UP_UPDATES = 50
 
-
-def initial_weights(model: WorldModel, critic: Critic | None, key: Array) -> dict[str, Any]:
-    return {"model": model.init(key)} | (
-        {"critic": critic.init(jax.random.fold_in(key, 1))} if critic else {}
-    )
+def initial_weights(
+    model: WorldModel, critic: Critic | None, key: Array, actor: ActorCritic | None = None
+) -> dict[str, Any]:
+    weights = {"model": model.init(key)}
+    if critic:
+        weights["critic"] = critic.init(jax.random.fold_in(key, 1))
+    return weights | (actor.init(jax.random.fold_in(key, 2)) if actor else {})
 
 
 def as_params(weights: dict[str, Any], scales: Scales) -> Params:
-    return Params(weights["model"], scales, weights.get("critic"))
+    return Params(weights["model"], scales, *(weights.get(part) for part in ("critic", "actor", "value")))
 
 
 class LearnerState(NamedTuple):
@@ -32,45 +35,66 @@ class LearnerState(NamedTuple):
     average: Any
     optimiser: Any
     updates: Array
+    running: Running | None = None
 
 
 class Learner:
     def __init__(
-        self, model: WorldModel, critic: Critic | None, learning_rate: float, average_over: int
+        self,
+        model: WorldModel,
+        critic: Critic | None,
+        learning_rate: float,
+        average_over: int,
+        imagination: Imagination | None = None,
+        optimiser: str = "adam",
+        warm_up: int = 50,
     ) -> None:
         self._model, self._critic, self._average_over = model, critic, average_over
-        schedule = optax.linear_schedule(learning_rate / 10, learning_rate, _WARM_UP_UPDATES)
-        clip = optax.clip_by_global_norm(_MAX_GRADIENT_NORM)
-        adam = optax.flatten(optax.chain(clip, optax.adam(schedule, b2=0.99)))
+        self._imagination = imagination
+        rates = {"model": learning_rate} | ({"critic": learning_rate} if critic else {})
+        if imagination:
+            rates |= dict.fromkeys(
+                ["actor", "value"], imagination.agent.config.learning_rate or learning_rate
+            )
         # Apart, so that a large gradient of the critic's cannot shrink the model's.
-        parts = ["model", "critic"] if critic else ["model"]
-        self._optimiser = optax.partition(dict.fromkeys(parts, adam), lambda w: {part: part for part in w})
+        parts = {part: OPTIMISERS[optimiser](rate, warm_up) for part, rate in rates.items()}
+        self._optimiser = optax.partition(parts, lambda weights: {part: part for part in weights})
         self.init = jax.jit(self._init)
         self.update = jax.jit(self._update)
 
     def _init(self, key: Array) -> LearnerState:
-        weights = initial_weights(self._model, self._critic, key)
-        return LearnerState(weights, weights, self._optimiser.init(weights), jnp.zeros((), jnp.int32))
+        imagination = self._imagination
+        weights = initial_weights(self._model, self._critic, key, imagination.agent if imagination else None)
+        running = imagination.initial(weights) if imagination else None
+        return LearnerState(
+            weights, weights, self._optimiser.init(weights), jnp.zeros((), jnp.int32), running
+        )
 
     def _update(
         self, state: LearnerState, scales: Scales, batches: Batch, key: Array
     ) -> tuple[LearnerState, dict[str, Array]]:
         """One update for each entry along the first axis of `batches`; returns each one's loss terms."""
 
-        def total(weights: Any, average: Any, batch: Batch, key: Array) -> tuple[Array, dict[str, Array]]:
-            params = as_params(weights, scales)
-            terms = self._model.loss(params, batch, key)
+        def total(weights: Any, state: LearnerState, batch: Batch, key: Array) -> tuple[Array, Any]:
+            params, running = as_params(weights, scales), state.running
+            if self._imagination and running:
+                model_key, dream_key = jax.random.split(key)
+                terms, beliefs = self._imagination.agent.model.loss_and_beliefs(params, batch, model_key)
+                behaviour, running = self._imagination.loss(params, running, beliefs, batch, dream_key)
+                terms |= behaviour
+            else:
+                terms = self._model.loss(params, batch, key)
             if self._critic:
-                terms["value"] = self._critic.loss(params, as_params(average, scales), batch)
-            return jnp.stack(list(terms.values())).sum(), terms
+                terms["value"] = self._critic.loss(params, as_params(state.average, scales), batch)
+            return jnp.stack(list(terms.values())).sum(), (terms, running)
 
         def step(state: LearnerState, batch: Batch) -> tuple[LearnerState, dict[str, Array]]:
             step_key = jax.random.fold_in(key, state.updates)
-            gradient, terms = jax.grad(total, has_aux=True)(state.weights, state.average, batch, step_key)
-            change, optimiser = self._optimiser.update(gradient, state.optimiser)
+            gradient, (terms, running) = jax.grad(total, has_aux=True)(state.weights, state, batch, step_key)
+            change, optimiser = self._optimiser.update(gradient, state.optimiser, state.weights)
             weights = optax.apply_updates(state.weights, change)
             rate = jnp.maximum(1 / self._average_over, 10 / (state.updates + 10))  # forgets the start quickly
             average = optax.incremental_update(weights, state.average, rate)
-            return LearnerState(weights, average, optimiser, state.updates + 1), terms
+            return LearnerState(weights, average, optimiser, state.updates + 1, running), terms
 
         return jax.lax.scan(step, state, batches)

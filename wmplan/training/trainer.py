@@ -4,7 +4,7 @@ import math
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import jax
 import msgspec
@@ -39,6 +39,9 @@ class TrainConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     replay_rows: Count = 1_000_000
     checkpoint_every: Count = 5_000  # env steps
     keep_checkpoints: Count = 3
+    planner: str = ""  # that collects; empty means agent.planner
+    optimiser: Literal["adam", "laprop"] = "adam"
+    warm_up: Count = 50  # updates over which the learning rate rises
 
     @property
     def capacity(self) -> int:

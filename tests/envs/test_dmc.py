@@ -1,0 +1,48 @@
+import sys
+
+import numpy as np
+import pytest
+from toys import UNIT, Constant
+
+import wmplan
+from wmplan.experiment.settings import load_env_config
+from wmplan.experiment.worlds import make_world
+from wmplan.rollout.decider import Decider
+from wmplan.rollout.host import HostDriver
+
+
+def lanes_of(task):
+    return make_world(load_env_config({"id": f"dmc:{task}", "num_envs": 2})).lanes()
+
+
+def test_an_episode_is_dm_controls_own_and_counts_its_steps():
+    driver = HostDriver(lanes_of("cartpole-balance"), Decider(Constant(0.05)), repeat=2)
+    first, other, again = sorted(driver.play(UNIT, [7, 8, 7]), key=lambda episode: episode.index)
+    assert (first.env_steps, first.length) == (1000, 500)
+    assert first.rows.truncated[-1] and not first.rows.terminated.any()
+    np.testing.assert_array_equal(first.rows.obs, again.rows.obs)
+    assert not np.array_equal(first.rows.obs[0], other.rows.obs[0])
+
+    from dm_control import suite
+
+    env = suite.load("cartpole", "balance", task_kwargs={"random": 7})
+    env.reset()
+    total = sum(env.step([np.float32(0.05)]).reward for _ in range(1000))
+    assert first.rows.reward.sum() == pytest.approx(total) and total > 10
+
+
+def test_a_diverged_simulation_costs_one_episode():
+    lanes = lanes_of("ball_in_cup-catch")
+    lanes.reset(0, 0)
+    lanes.envs[0].data.qvel[:] = 1e12
+    assert lanes.step([0], np.zeros((1, 2)))[0].diverged
+    lanes.reset(0, 1)
+    assert not lanes.step([0], np.zeros((1, 2)))[0].done
+
+
+def test_a_misspelt_task_and_a_missing_extra_are_named(monkeypatch):
+    with pytest.raises(wmplan.InputError, match="Did you mean 'walker-walk'"):
+        wmplan.make_env("dmc:walker_walk")
+    monkeypatch.setitem(sys.modules, "dm_control", None)
+    with pytest.raises(wmplan.InputError, match=r"pip install 'wmplan\[dmc\]'"):
+        lanes_of("walker-walk")

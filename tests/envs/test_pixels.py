@@ -1,0 +1,112 @@
+import os
+from contextlib import closing
+from typing import ClassVar
+
+import mujoco
+import numpy as np
+import pytest
+from gymnasium import spaces
+from toys import UNIT, Constant, Counter, moments_of
+
+import wmplan
+from wmplan.data.replay import Replay, episode_rows, row_bytes
+from wmplan.envs.camera import Camera
+from wmplan.experiment.settings import load_env_config
+from wmplan.experiment.worlds import make_world
+from wmplan.rollout.decider import Decider
+from wmplan.rollout.host import HostDriver
+
+
+def world_of(task, **settings):
+    return make_world(load_env_config({"id": task, "pixels": True, "num_envs": 2} | settings))
+
+
+@pytest.fixture(scope="module")
+def opengl():
+    try:
+        Camera(mujoco.MjModel.from_xml_string("<mujoco/>"), 16).close()
+    except wmplan.InputError as error:
+        if os.environ.get("WMPLAN_NEEDS_OPENGL"):
+            raise
+        pytest.skip(str(error))
+
+
+class Fading(Counter):
+    """Observes a grey image that gets 10 darker each step."""
+
+    observation_space = spaces.Box(0, 255, (20, 30, 1), np.uint8)
+
+    def observe(self):
+        return np.full((20, 30, 1), 200 - 10 * self.t, np.uint8)
+
+
+class Drawn(Fading):
+    """Draws that image, and observes something that no state run could use."""
+
+    observation_space = spaces.Text(5)
+    metadata: ClassVar = {"render_modes": ["rgb_array"]}
+
+    def observe(self):
+        return "text"
+
+    def render(self):
+        return super().observe().repeat(3, -1) if self.render_mode == "rgb_array" else None
+
+
+@pytest.mark.parametrize("env", [Fading, Drawn])
+def test_an_envs_own_images_reach_replay_as_bytes(env, monkeypatch):
+    monkeypatch.setattr("toys.Filmed", env, raising=False)
+    world = world_of("toys:Filmed", image_size=16)
+    (episode,) = HostDriver(world.lanes(), Decider(Constant()), repeat=2).play(UNIT, [0])
+    replay = Replay(world.spec, 10)
+    replay.add(episode_rows(episode))
+    stored = replay.rows().obs
+    assert stored.dtype == np.uint8 and (stored == np.array([[200], [180], [170]])).all()
+    assert row_bytes(world.spec) < 16 * 16 * 3 + 30
+    assert (moments_of(episode).change.mean == 15).all()  # not 256 less that
+
+
+def test_the_goal_is_drawn_where_the_state_says(opengl):
+    with closing(wmplan.make_env("pillars", pixels=True)) as env:
+        image = env.reset(seed=3)[0].astype(int)
+    goal = wmplan.make_env("pillars").reset(seed=3)[0][2:4]
+    row, column = np.argwhere(image[..., 1] > image[..., 2] + 30).mean(0)
+    np.testing.assert_allclose(np.array([column - 31.5, 31.5 - row]) * 7.6 / 64, goal, atol=0.12)
+
+
+@pytest.mark.parametrize(("task", "actions"), [("dmc:reacher-easy", 2), ("gym:InvertedPendulum-v5", 1)])
+def test_each_lane_is_drawn_and_closing_another_env_blanks_none(task, actions, opengl):
+    world = world_of(task, image_size=48)
+    with closing(world.lanes()) as lanes:
+        other = world.lanes()
+        start = lanes.reset(0, 1).obs
+        np.testing.assert_array_equal(lanes.reset(1, 1).obs, start)
+        for _ in range(5):
+            lanes.step([1], np.ones((1, actions)))
+        other.close()
+        np.testing.assert_array_equal(lanes.frame(0), start)
+        assert start.std() > 5 and not np.array_equal(lanes.frame(1), start)
+    if task.startswith("dmc:"):
+        with closing(wmplan.make_env(task, pixels=True, image_size=48)) as env:
+            np.testing.assert_array_equal(world.spec.flatten(env.reset(seed=1)[0]), start)
+
+
+@pytest.mark.parametrize(
+    ("task", "settings", "cause"),
+    [
+        ("toys:Counter", {}, "rgb_array"),
+        ("dmc:walker-walk", {"camera": "sid"}, "Did you mean 'side'"),
+        ("toys:Counter", {"image_size": 50}, "multiple of 16"),
+        ("toys:Counter", {"image_size": 32, "pixels": False}, "env.pixels=true"),
+    ],
+)
+def test_what_cannot_be_drawn_is_refused(task, settings, cause):
+    with pytest.raises(wmplan.InputError, match=cause):
+        world_of(task, **settings)
+
+
+def test_missing_opengl_is_named_with_its_packages(monkeypatch):
+    monkeypatch.setenv("MUJOCO_GL", "disable")
+    monkeypatch.delattr("mujoco.GLContext")  # as MuJoCo leaves it under that setting
+    with pytest.raises(wmplan.InputError, match="apt-get install libegl1"):
+        world_of("dmc:cartpole-swingup")

@@ -1,0 +1,77 @@
+import jax
+import numpy as np
+import pytest
+from toys import LINE
+
+import wmplan
+from wmplan.core.protocols import Params
+from wmplan.core.spec import Actions, Field, Spec
+from wmplan.data.moments import Moments
+from wmplan.data.replay import Replay
+from wmplan.experiment import assembly
+from wmplan.experiment.settings import load_config
+from wmplan.runs.checkpoints import Checkpoints
+
+KEY = jax.random.key(0)
+TINY = {
+    "env": {"id": "gym:toys:Slider-v0", "action_repeat": 1},
+    "models.rssm": {"deter": 16, "hidden": 24, "head_hidden": 24, "latents": 8, "blocks": 2},
+    "actor": {"hidden": 24, "depth": 1, "horizon": 4},
+    "objective.discount": 0.8,
+    "train": {"env_steps": 1500, "random_steps": 300, "round_steps": 200, "updates_per_step": 0.6},
+    "train.batch": 8,
+    "train.window": 8,
+    "train.learning_rate": 5e-3,
+    "train.warm_up": 20,
+    "agent.budget": 180,
+    "eval": {"horizon": 3, "validation_episodes": 1},
+}
+
+
+def test_it_learns_and_guides_a_planner(tmp_path):
+    """Random actions return about -12 here, and a perfect agent about -1."""
+    summary = wmplan.run("dreamerv3", tmp_path, overrides=TINY, quiet=True)
+    assert summary["utility"]["policy"]["return"]["mean"] > -4
+    assert summary["fidelity"]["rmse"][-1] < summary["fidelity"]["persistence_rmse"][-1]
+
+    result = wmplan.compare(tmp_path, "policy,guided", quiet=True)
+    assert result["utility"]["policy"]["return"] == summary["utility"]["policy"]["return"]
+    assert result["utility"]["guided"]["return"]["mean"] > -4
+    assert [row["model_steps"] for row in result["utility"].values()] == [0, 180]
+    assert set(result["exploitation"]) == {"guided"}
+    with pytest.raises(wmplan.InputError, match="discount"):
+        wmplan.load(tmp_path, ["objective.discount=0.5"])
+
+    saved = Checkpoints(tmp_path / "checkpoints").latest().arrays
+    assert saved["running-return_range"].all() and saved["running-slow_value-out-kernel"].any()
+
+
+def test_the_1m_size_has_the_published_number_of_parameters():
+    """0.64 million for 24 observations and 6 actions, to which we add a collision head."""
+    config, spec = load_config("dreamerv3"), Spec((Field((), 24),), Actions(6), 1000)
+    learner = assembly.make_learner(config, spec, assembly.make_model(config, spec))
+    weights = jax.eval_shape(learner.init, KEY).weights
+    del weights["model"]["collision"]
+    assert sum(x.size for x in jax.tree.leaves(weights)) == pytest.approx(640_000, abs=5_000)
+
+
+def test_the_12m_size_takes_images():
+    config, spec = load_config("dreamerv3", ["preset=dreamerv3-12m"]), LINE.of_images((64, 64, 3))
+    model, replay = assembly.make_model(config, spec), Replay(spec, 4)
+    replay.size = 4
+
+    def terms(key):
+        params = Params(model.init(key), Moments.empty(spec.obs_size).scales())
+        batch = replay.sample(np.random.default_rng(0), (2,), 3)
+        return model.loss(params, batch, key), model.decode(params, model.initial(params)), params.weights
+
+    losses, image, weights = jax.eval_shape(terms, KEY)
+    assert image.shape == (64 * 64 * 3,) and losses["observation"].shape == ()
+    assert 8e6 < sum(x.size for x in jax.tree.leaves(weights)) < 12e6
+
+
+def test_an_actor_is_asked_for_where_there_is_none(slider_run, tmp_path):
+    with pytest.raises(wmplan.InputError, match=r"actor\.enabled=true.*would work: .*constrained\."):
+        wmplan.compare(slider_run, "guided")
+    with pytest.raises(wmplan.InputError, match=r"model\.kind=rssm"):
+        wmplan.run("dreamerv3", tmp_path / "run", overrides={"model.kind": "ensemble", "env": TINY["env"]})

@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+import wmplan
+
+TINY = {
+    "env": {"id": "toys:SeenSlider", "pixels": True, "image_size": 16},
+    "models.rssm": {"keypoints": 1, "cnn_depth": 4},
+    "objective.terminal_value": 0,
+    "train.learning_rate": 1e-2,
+}
+
+
+def test_it_learns_from_images_and_shows_its_dreams(slider_toml, tmp_path):
+    """Random actions return about -12 here, and a perfect agent about -1."""
+    summary = wmplan.run(slider_toml, tmp_path, overrides=TINY, quiet=True)
+    assert summary["utility"]["cem"]["return"]["mean"] > -4
+    fidelity = summary["fidelity"]
+    assert fidelity["psnr"][-1] > fidelity["persistence_psnr"][-1] and 0.5 < fidelity["ssim"][-1] < 1
+    with Image.open(tmp_path / "dream.webp") as video:
+        assert video.n_frames == 5
+    page = (tmp_path / "report.html").read_text()
+    assert "data:image/webp" in page and "PSNR" in page
+    with pytest.raises(wmplan.InputError, match=r"uint8 image of the shape \(16, 16, 3\)"):
+        wmplan.load(tmp_path).act(np.zeros((16, 16, 3)))
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [({"model.kind": "ensemble"}, "model.kind=rssm"), ({"objective.terminal_value": 1}, "set it to 0")],
+)
+def test_what_needs_states_is_refused(slider_toml, tmp_path, change, cause):
+    with pytest.raises(wmplan.InputError, match=cause):
+        wmplan.run(slider_toml, tmp_path, overrides=TINY | change)

@@ -1,0 +1,80 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from flax import nnx
+from hypothesis import given
+from hypothesis import strategies as st
+
+from wmplan.models.rssm.latents import Categorical
+from wmplan.nn.normed import BlockGru, BlockLinear, initialiser
+from wmplan.nn.outputs import TwoHot, symexp, symlog
+from wmplan.nn.patches import _gather, _scatter
+
+KEY = jax.random.key(0)
+CODE = TwoHot(255)
+
+
+@jax.jit
+def two_hot(target):
+    """The gradient of a cross-entropy is the prediction less the target."""
+    return 1 / 255 - jax.grad(CODE.loss)(jnp.zeros(255), target)
+
+
+def test_symlog():
+    np.testing.assert_allclose(symlog(jnp.array([-np.e + 1, 0, np.e**2 - 1])), [-1, 0, 2], rtol=1e-6)
+    np.testing.assert_allclose(symexp(symlog(jnp.array([-1e6, 0.01]))), [-1e6, 0.01], rtol=1e-5)
+
+
+def test_uniform_bins_predict_exactly_zero():
+    assert jax.jit(CODE.mean)(jnp.zeros((3, 255))).tolist() == [0, 0, 0]
+    assert CODE.bins[[0, 127, 254]] == pytest.approx([-np.expm1(20), 0, np.expm1(20)])
+
+
+@given(st.floats(-1e6, 1e6, width=32))
+def test_two_neighbouring_bins_hold_a_number(target):
+    shares = np.asarray(two_hot(target), np.float64)
+    used = np.flatnonzero(shares > 1e-6)
+    assert np.ptp(used) <= 1 and shares[used].sum() == pytest.approx(1, abs=1e-5)
+    assert shares[used] @ CODE.bins[used] == pytest.approx(target, rel=1e-4, abs=1e-5)
+
+
+def test_a_number_past_the_last_bin_falls_in_it():
+    assert two_hot(1e12).argmax() == 254 and two_hot(-1e12).argmax() == 0
+
+
+def test_categorical_latents():
+    sure, unsure = (Categorical.of(jnp.array(logits), 2) for logits in ([99.0, 0, 0, 99], [0.0, 0, 0, 0]))
+    np.testing.assert_allclose(np.exp(sure.log_probs), [[0.995, 0.005], [0.005, 0.995]], rtol=1e-5)
+    np.testing.assert_allclose(sure.kl(unsure), 0.995 * np.log(1.99) + 0.005 * np.log(0.01), rtol=1e-5)
+    assert sure.draw(None).tolist() == [1, 0, 0, 1]
+
+    skewed = Categorical.of(jnp.tile(jnp.log(jnp.array([0.8, 0.2])), (4000, 1)), 2)
+    assert skewed.draw(KEY)[:, 0].mean() == pytest.approx(0.797, abs=0.02)
+    through = jax.grad(lambda logits: Categorical.of(logits, 2).draw(KEY)[0])(jnp.zeros(2))
+    np.testing.assert_allclose(through, [0.99 / 4, -0.99 / 4], rtol=1e-5)
+
+
+def test_blocks_do_not_mix():
+    layer = BlockLinear(6, 9, 3, nnx.Rngs(0))
+    reaches = jax.jacobian(layer)(jnp.ones(6)) != 0
+    np.testing.assert_array_equal(reaches, np.kron(np.eye(3), np.ones((3, 2))))
+
+
+def test_a_gru_without_weights_keeps_most_of_its_state():
+    graph, weights = nnx.split(nnx.eval_shape(lambda: BlockGru(4, (2,), 3, 2, 1, nnx.Rngs(0))))
+    cell = nnx.merge(graph, jax.tree.map(lambda x: np.zeros(x.shape, np.float32), weights))
+    np.testing.assert_allclose(
+        jax.jit(cell.__call__)(jnp.ones(4), jnp.ones(2)), 1 / (1 + np.exp(-1)), rtol=1e-6
+    )
+
+
+def test_initial_weights_are_a_cut_normal_of_variance_one_over_fan_in():
+    weights = np.asarray(initialiser()(KEY, (400, 200))) * 20
+    assert weights.std() == pytest.approx(1, abs=0.01) and 2.2 < np.abs(weights).max() <= 2 * 1.1369
+
+
+def test_patches_are_squares_of_the_image():
+    image = np.arange(32).reshape(1, 4, 8, 1)
+    assert _gather(image, 2)[0, 1, 2].tolist() == [20, 21, 28, 29]
+    np.testing.assert_array_equal(_scatter(_gather(image, 2), 2), image)

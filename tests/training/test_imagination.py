@@ -1,0 +1,112 @@
+"""The actor and critic, in a model whose values can be worked out by hand."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from toys import LINE, UNIT
+
+from wmplan.agents.actor_critic import ActorConfig, ActorCritic
+from wmplan.agents.objective import Objective
+from wmplan.core.episode import Batch
+from wmplan.core.protocols import Outcome
+from wmplan.core.spec import Actions
+from wmplan.training.imagination import Imagination, lambda_returns
+from wmplan.training.learner import Learner, as_params
+from wmplan.training.optimisers import laprop
+
+KEY = jax.random.key(0)
+
+
+class Bandit:
+    """The belief is the last action. It pays 1, less the squared distance from `best`."""
+
+    def __init__(self, best, continues=1.0):
+        self.best, self.continues, self.feature_size = np.float32(best), continues, len(best) + 1
+
+    def init(self, key):
+        return {"unused": jnp.zeros(1)}
+
+    def features(self, params, belief):
+        return jnp.concatenate([belief, jnp.ones_like(belief[..., :1])], -1)
+
+    def imagine(self, params, belief, action, key):
+        return action
+
+    def predict(self, params, belief):
+        reward = 1 - ((belief - self.best) ** 2).sum(-1)
+        return Outcome(reward, continues=jnp.full_like(reward, self.continues))
+
+    def loss_and_beliefs(self, params, batch, key):
+        return {}, batch.time_first().action
+
+
+def windows(shape, actions, first=False, reward=0.0):
+    zeros = np.zeros(shape, np.float32)
+    action = np.zeros((*shape, actions), np.float32)
+    return Batch(action, action, zeros + reward, zeros, zeros + np.nan, zeros + 1, (zeros + first) > 0)
+
+
+def test_lambda_returns():
+    rewards, values = jnp.array([[1.0], [2], [4]]), jnp.array([[10.0], [20], [40]])
+    discounts = jnp.full((3, 1), 0.5)
+    assert lambda_returns(rewards, discounts, values, 0.0).ravel().tolist() == [6, 12, 24]
+    assert lambda_returns(rewards, discounts, values, 1.0).ravel().tolist() == [8, 14, 24]
+    assert lambda_returns(rewards, discounts, values, 0.5).ravel().tolist() == [6.75, 13, 24]
+    assert lambda_returns(rewards, discounts.at[1].set(0), values, 1.0).ravel().tolist() == [2, 2, 24]
+
+
+@pytest.mark.parametrize(
+    ("gradient", "value", "actions", "best"),
+    [
+        ("dynamics", "scaled", LINE.actions, [0.5]),
+        ("reinforce", "two-hot", Actions(3, discrete=True), [0, 0, 1]),
+    ],
+)
+def test_the_actor_finds_the_best_action_and_the_critic_discounts_once(gradient, value, actions, best):
+    config = ActorConfig(
+        hidden=16, depth=1, value=value, gradient=gradient, horizon=3, slow_rate=0.2, replay_weight=0
+    )
+    model = Bandit(best, continues=0.8)
+    agent = ActorCritic(config, model, actions, 0.75)
+    learner = Learner(model, None, 3e-2, 20, Imagination(agent, Objective(discount=0.75)))
+    state, _ = learner.update(learner.init(KEY), UNIT.scales, windows((500, 16, 2), len(best)), KEY)
+    params, start = as_params(state.average, UNIT.scales), jnp.zeros(len(best))
+    np.testing.assert_allclose(
+        jax.jit(agent.plan, static_argnums=2)(params, start, 2, None), [best] * 2, atol=0.05
+    )
+    # A reward of 1 on each arrival, of which the next takes place with a weight of 0.75 x 0.8.
+    assert jax.jit(agent.value)(params, model.features(params, start)) == pytest.approx(1 / 0.4, abs=0.15)
+    assert 2 < state.running.return_range[0] <= state.running.return_range[1] < 2.7
+
+
+def test_a_replayed_return_stops_at_the_end_of_its_episode():
+    model = Bandit([0.0])
+    agent = ActorCritic(ActorConfig(hidden=4, depth=1, value="scaled", horizon=1), model, LINE.actions, 0.9)
+    imagination, weights = Imagination(agent, Objective()), jax.jit(agent.init)(KEY)
+
+    @jax.jit
+    def loss(reward):
+        batch = windows((1, 5), 1, first=np.arange(5) == 3, reward=reward)
+        params = as_params(weights | {"model": None}, UNIT.scales)
+        beliefs = batch.time_first().action
+        return imagination.loss(params, imagination.initial(weights), beliefs, batch, KEY)[0][
+            "replayed_critic"
+        ]
+
+    assert [bool(loss(np.eye(5)[row]) != loss(np.zeros(5))) for row in range(5)] == [
+        False,
+        True,
+        True,
+        False,
+        True,
+    ]
+
+
+def test_laprop_warms_up_and_steps_by_the_learning_rate_whatever_the_gradient():
+    optimiser, weights = laprop(0.1, warm_up=2), jnp.ones(2)
+    state, steps = optimiser.init(weights), []
+    for _ in range(4):
+        step, state = jax.jit(optimiser.update)(jnp.array([1e4, -1e-2]), state, weights)
+        steps.append(step)
+    np.testing.assert_allclose(steps, np.outer([0, 0.05, 0.1, 0.1], [-1, 1]), rtol=1e-3)

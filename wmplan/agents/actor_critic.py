@@ -1,0 +1,90 @@
+"""An actor and a critic that read a model's beliefs. training/imagination.py trains them."""
+
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import msgspec
+from jaxtyping import Array, Float
+
+from wmplan.agents import actor
+from wmplan.core.options import Count, NonNegative, Share, Whole
+from wmplan.core.protocols import LatentModel, Params, Scales
+from wmplan.core.spec import Actions
+from wmplan.nn.layers import Network
+from wmplan.nn.normed import NormedMlp
+from wmplan.nn.outputs import Scaled, TwoHot
+
+_BINS = 255
+
+
+class ActorConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The defaults are DreamerV3's, at its 1M size."""
+
+    enabled: bool = False  # a planner that needs an actor turns it on
+    hidden: Count = 64
+    depth: Count = 3
+    value: Literal["two-hot", "scaled"] = "two-hot"
+    gradient: Literal["reinforce", "dynamics"] = "reinforce"
+    horizon: Count = 15  # imagined steps
+    starts: Whole = 0  # beliefs of a batch that are imagined from; 0 means all
+    trace_decay: Share = 0.95  # the lambda of the returns
+    entropy: NonNegative = 3e-4
+    saturation: NonNegative = 0.0  # weight of a penalty on the actor's raw outputs
+    slow_rate: Share = 0.02
+    replay_weight: NonNegative = 0.3
+    learning_rate: NonNegative = 0.0  # 0 means train.learning_rate
+
+
+class ActorCritic:
+    def __init__(self, config: ActorConfig, model: LatentModel, actions: Actions, discount: float) -> None:
+        self.config, self.model, self._actions, self._discount = config, model, actions, discount
+        sizes = model.feature_size, config.hidden, config.depth
+        bins = _BINS if config.value == "two-hot" else 1
+        self._actor = Network(
+            lambda rngs: NormedMlp(*sizes, actor.output_size(actions), rngs, out_scale=0.01)
+        )
+        self._critic = Network(lambda rngs: NormedMlp(*sizes, bins, rngs, out_scale=0))
+
+    def init(self, key: Array) -> dict[str, Any]:
+        actor_key, critic_key = jax.random.split(key)
+        return {"actor": self._actor.init(actor_key), "value": self._critic.init(critic_key)}
+
+    def actor_outputs(self, params: Params, features: Array) -> Array:
+        return self._actor.bind(params.actor)(features)
+
+    def distribution(self, outputs: Array) -> actor.Normal | actor.Choice:
+        return actor.distribution(self._actions, outputs)
+
+    def value_outputs(self, params: Params, features: Array) -> Array:
+        return self._critic.bind(params.value)(features)
+
+    def value_code(self, scales: Scales) -> TwoHot | Scaled:
+        if self.config.value == "two-hot":
+            return TwoHot(_BINS)
+        return Scaled(0.2 * scales.reward / max(1 - self._discount, 1e-3))  # brings outputs near 1
+
+    def value(self, params: Params, features: Array) -> Float[Array, "*n"]:
+        """In the env's units of reward."""
+        return self.value_code(params.scales).mean(self.value_outputs(params, features))
+
+    def taken(self, action: Array) -> Array:
+        """A drawn action as it takes effect. Unlike `Actions.canonical`, a choice keeps its gradient."""
+        return action if self._actions.discrete else jnp.clip(action, -1, 1)
+
+    def plan(self, params: Params, belief: Any, steps: int, key: Array | None) -> Float[Array, "steps a"]:
+        """What the actor would do along the model's mean: drawn, or without a key its likeliest."""
+
+        def choose(belief: Any, key: Array | None) -> Array:
+            outputs = self.actor_outputs(params, self.model.features(params, belief))
+            return self.taken(self.distribution(outputs).draw(key))
+
+        def step(now: tuple[Any, Array], key: Array | None) -> tuple[tuple[Any, Array], Array]:
+            belief = self.model.imagine(params, *now, None)
+            action = choose(belief, key)
+            return (belief, action), action
+
+        keys = None if key is None else jax.random.split(key, steps)
+        first = choose(belief, None if keys is None else keys[0])
+        later = jax.lax.scan(step, (belief, first), None if keys is None else keys[1:], steps - 1)[1]
+        return jnp.concatenate([first[None], later])

@@ -1,0 +1,52 @@
+"""Real and dreamt frames side by side."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from wmplan.core.episode import Episode
+from wmplan.core.protocols import Params
+from wmplan.evaluation.forecaster import Forecaster, padded
+
+_EPISODES = 6  # the first ones, never a choice of good ones
+_CONTEXT = 4  # steps that the model watches first: one frame shows no speed
+_TILE, _MARGIN, _FRAME_MS = 128, 48, 200
+
+
+def write_video(
+    path: Path,
+    forecaster: Forecaster,
+    params: Params,
+    episodes: Sequence[Episode],
+    horizon: int,
+    image: tuple[int, ...],
+) -> None:
+    """A column for each episode: the truth, the open-loop dream under the real actions, and the error."""
+    starts = [(episode, min(_CONTEXT, episode.length - 1)) for episode in episodes[:_EPISODES]]
+    if not starts:
+        return
+    remaining = [episode.length - row for episode, row in starts]
+    dreams, _ = forecaster.observations(params, starts, horizon)
+    length, columns = min(horizon, max(remaining)), []
+    for (episode, row), dream, steps in zip(starts, dreams, remaining, strict=True):
+        # An episode that has ended holds its last frame.
+        real, dreamt = padded(episode.rows.obs[row + 1 :], length), padded(dream[:steps], length)
+        error = np.abs(real.astype(int) - dreamt).astype(np.uint8)
+        columns.append(np.stack([real, dreamt, error], 1).reshape(length, 3, *image))
+    frames = [_sheet(tiles, step + 1) for step, tiles in enumerate(np.stack(columns, 2))]
+    frames[0].save(path, save_all=True, append_images=frames[1:], duration=_FRAME_MS, loop=0, lossless=True)
+
+
+def _sheet(tiles: np.ndarray, step: int) -> Image.Image:
+    """`tiles` is [3 episodes h w c]."""
+    pitch = _TILE + 2
+    sheet = Image.new("RGB", (_MARGIN + pitch * tiles.shape[1], 3 * pitch), "gainsboro")
+    for row, column in np.ndindex(tiles.shape[:2]):
+        tile = Image.fromarray(tiles[row, column]).resize((_TILE, _TILE), Image.Resampling.NEAREST)
+        sheet.paste(tile, (_MARGIN + pitch * column, 1 + pitch * row))
+    draw = ImageDraw.Draw(sheet)
+    for row, label in enumerate(["truth", f"dream\nstep {step}", "error"]):
+        draw.text((4, pitch * row + _TILE // 2 - 8), label, "black")
+    return sheet

@@ -1,0 +1,109 @@
+"""A recurrent state-space model (Hafner et al., 2019): its options, recurrence and filter."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from wmplan.core.episode import Batch
+from wmplan.core.errors import InputError
+from wmplan.core.options import Count, NonNegative
+from wmplan.core.protocols import Outcome, Params, Scales
+from wmplan.core.repeat import select
+from wmplan.core.spec import Spec
+from wmplan.models.rssm.dreamer import DreamerLayers
+from wmplan.models.rssm.latents import Belief, Filtered
+from wmplan.models.rssm.residual import ResidualLayers
+from wmplan.nn.layers import Network
+
+_LAYERS: dict[str, type[ResidualLayers] | type[DreamerLayers]] = {
+    "residual": ResidualLayers,
+    "dreamerv3": DreamerLayers,
+}
+
+
+@dataclass
+class Rssm:
+    """A recurrent state-space model with a deterministic and a stochastic state."""
+
+    spec: Spec
+    deter: Count = 32
+    extra_stoch: Count = 4  # stochastic channels beyond one for each observation channel
+    hidden: Count = 64
+    head_hidden: Count = 96
+    regions: Count = 12  # of the collision head
+    kl_weight: NonNegative = 0.1
+    open_loop_weight: NonNegative = 0.3
+    layers: Literal["residual", "dreamerv3"] = "residual"
+    depth: Count = 1  # hidden layers in the recurrent cell
+    angles: bool = False  # the residual layers also read the sine and cosine of what may be an angle
+    markov: bool = False  # a state observation tells all, so an actor reads no more of the belief than that
+    cnn_depth: Count = 16  # channels of the first convolution
+    keypoints: Count = 8  # that the residual layers find in an image
+    latents: Count = 32  # categorical variables of the dreamerv3 layers
+    classes: Count = 4
+    blocks: Count = 8
+    free_nats: NonNegative = 1.0
+    _network: Network[ResidualLayers | DreamerLayers] = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.layers == "dreamerv3" and self.deter % self.blocks:
+            raise InputError(f"models.rssm.deter must be a multiple of models.rssm.blocks, {self.blocks}.")
+        self._network = Network(lambda rngs: _LAYERS[self.layers](self, rngs))
+
+    @property
+    def feature_size(self) -> int:
+        return _LAYERS[self.layers].feature_size(self)
+
+    def init(self, key: Array) -> Any:
+        return self._network.init(key)
+
+    def initial(self, params: Params) -> Belief:
+        return Belief(jnp.zeros(self.deter), jnp.zeros(_LAYERS[self.layers].stoch_size(self)))
+
+    def observe(self, params: Params, belief: Belief, action: Array, obs: Array, key: Array | None) -> Belief:
+        layers, scales = self._network.bind(params.weights), params.scales
+        deter, _ = layers.advance(scales, belief, action)
+        return Belief(deter, layers.correct(scales, deter, layers.encode(scales, obs)).draw(key))
+
+    def imagine(self, params: Params, belief: Belief, action: Array, key: Array | None) -> Belief:
+        deter, prior = self._network.bind(params.weights).advance(params.scales, belief, action)
+        return Belief(deter, prior.draw(key))
+
+    def predict(self, params: Params, belief: Belief) -> Outcome:
+        return self._network.bind(params.weights).predict(params.scales, belief)
+
+    def decode(self, params: Params, belief: Belief) -> Array:
+        return self._network.bind(params.weights).decode(params.scales, belief)
+
+    def features(self, params: Params, belief: Belief) -> Float[Array, "*n features"]:
+        return self._network.bind(params.weights).features(params.scales, belief)
+
+    def loss(self, params: Params, batch: Batch, key: Array) -> dict[str, Array]:
+        return self.loss_and_beliefs(params, batch, key)[0]
+
+    def loss_and_beliefs(self, params: Params, batch: Batch, key: Array) -> tuple[dict[str, Array], Belief]:
+        layers, rows = self._network.bind(params.weights), batch.time_first()
+        rows = rows._replace(first=jnp.asarray(rows.first).at[0].set(True))  # a window starts without memory
+        noise_key, loss_key = jax.random.split(key)
+        seen = self._filter(layers, params.scales, rows, noise_key)
+        return layers.losses(params.scales, seen, rows, loss_key), seen.beliefs
+
+    def _filter(self, layers: Any, scales: Scales, rows: Batch, key: Array) -> Filtered:
+        length, width = rows.first.shape
+        blank = Belief(jnp.zeros((width, self.deter)), jnp.zeros((width, layers.stoch_size(self))))
+
+        def step(belief: Belief, row: tuple[Array, ...]) -> tuple[Belief, Filtered]:
+            encoded, action, first, noise = row
+            belief, action = select(first[:, None], (blank, 0.0), (belief, action))
+            deter, prior = layers.advance(scales, belief, action)
+            posterior = layers.correct(scales, deter, encoded)
+            belief = Belief(deter, posterior.sample(noise))
+            return belief, Filtered(belief, prior, posterior)
+
+        noise = layers.distribution.noise(key, (length, *blank.stoch.shape))
+        return jax.lax.scan(
+            step, blank, (layers.encode_window(scales, rows.obs), rows.action, rows.first, noise)
+        )[1]

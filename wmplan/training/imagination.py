@@ -1,0 +1,127 @@
+"""The losses of an actor and a critic that learn inside the model (Hafner et al., 2025)."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax.lax import stop_gradient
+from jaxtyping import Array, Float
+
+from wmplan.agents.actor_critic import ActorCritic
+from wmplan.agents.objective import Objective
+from wmplan.core.episode import Batch
+from wmplan.core.protocols import Outcome, Params
+
+_RANGE_RATE = 0.01
+
+
+class Running(NamedTuple):
+    """What follows the learning, and has no gradient."""
+
+    slow_value: Any  # weights of a copy of the critic that lags behind
+    return_range: Float[Array, " 2"]  # running 5th and 95th percentiles
+
+
+def lambda_returns(
+    rewards: Float[Array, "t n"], discounts: Float[Array, "t n"], values: Float[Array, "t n"], decay: Any
+) -> Float[Array, "t n"]:
+    """Entry t of the inputs belongs to the arrival after step t. `decay` is one number, or one each."""
+
+    def back(later: Array, row: tuple[Array, ...]) -> tuple[Array, Array]:
+        reward, discount, value, decay = row
+        total = reward + discount * (value + decay * (later - value))
+        return total, total
+
+    rows = rewards, discounts, values, jnp.broadcast_to(decay, rewards.shape)
+    return jax.lax.scan(back, values[-1], rows, reverse=True)[1]
+
+
+@dataclass(frozen=True)
+class Imagination:
+    agent: ActorCritic
+    objective: Objective
+
+    def initial(self, weights: dict[str, Any]) -> Running:
+        return Running(weights["value"], jnp.zeros(2))
+
+    def loss(
+        self, params: Params, running: Running, beliefs: Any, batch: Batch, key: Array
+    ) -> tuple[dict[str, Array], Running]:
+        """`beliefs` are the model's over `batch`, time first."""
+        agent, config, frozen = self.agent, self.agent.config, stop_gradient(params)
+        pick_key, dream_key = jax.random.split(key)
+        count = batch.first.size
+        picked = jax.random.permutation(pick_key, count)[: config.starts or count]
+        starts = jax.tree.map(lambda x: stop_gradient(x).reshape(count, -1)[picked], beliefs)
+
+        # With the "dynamics" gradient, the actor learns through the model and the critic, which stay fixed.
+        by_dynamics = config.gradient == "dynamics"
+        dreamer = frozen._replace(actor=params.actor) if by_dynamics else frozen
+        dreamt, actions, outputs = self._dream(dreamer, starts, dream_key)
+        features, outcomes = agent.model.features(frozen, dreamt), agent.model.predict(frozen, dreamt)
+        values, discounts = agent.value(frozen, features), self.objective.discount * outcomes.continues
+        returns = lambda_returns(
+            self._gain(frozen, outcomes)[1:], discounts[1:], values[1:], config.trace_decay
+        )
+        weights, visited = stop_gradient((jnp.cumprod(discounts, 0)[:-1], features[:-1]))
+
+        percentiles = jnp.percentile(stop_gradient(returns), jnp.array([5, 95]))
+        return_range = optax.incremental_update(percentiles, running.return_range, _RANGE_RATE)
+        advantages = (returns - stop_gradient(values[:-1])) / jnp.maximum(1, jnp.diff(return_range))
+        outputs = outputs if by_dynamics else agent.actor_outputs(params, visited)
+        policy = agent.distribution(outputs)
+        gains = advantages if by_dynamics else policy.log_prob(actions) * advantages
+        gains += config.entropy * policy.entropy() - config.saturation * (outputs**2).sum(-1)
+
+        slow = frozen._replace(value=running.slow_value)
+        terms = {
+            "actor": -(weights * gains).mean(),
+            "critic": (weights * self._critic_loss(params, slow, visited, returns)).mean(),
+        }
+        if config.replay_weight:
+            replayed = self._replay_loss(params, slow, beliefs, batch.time_first(), picked, returns[0])
+            terms["replayed_critic"] = config.replay_weight * replayed
+        slow_value = optax.incremental_update(frozen.value, running.slow_value, config.slow_rate)
+        return terms, Running(slow_value, return_range)
+
+    def _dream(self, params: Params, starts: Any, key: Array) -> tuple[Any, Array, Array]:
+        """Beliefs [1+h n], from the starts on, and the actions [h n a] with the outputs behind them."""
+        agent = self.agent
+
+        def step(belief: Any, keys: Array) -> tuple[Any, tuple[Any, Array, Array]]:
+            outputs = agent.actor_outputs(params, stop_gradient(agent.model.features(params, belief)))
+            action = agent.distribution(outputs).draw(keys[0])
+            belief = agent.model.imagine(params, belief, agent.taken(action), keys[1])
+            return belief, (belief, action, outputs)
+
+        later, actions, outputs = jax.lax.scan(
+            step, starts, jax.random.split(key, (agent.config.horizon, 2))
+        )[1]
+        return jax.tree.map(lambda a, b: jnp.concatenate([a[None], b]), starts, later), actions, outputs
+
+    def _gain(self, params: Params, outcomes: Outcome) -> Array:
+        """The planners' objective in the env's units. Without collisions, it is the reward."""
+        return params.scales.reward * self.objective.gain(params.scales, outcomes)
+
+    def _critic_loss(self, params: Params, slow: Params, features: Array, returns: Array) -> Array:
+        code, outputs = self.agent.value_code(params.scales), self.agent.value_outputs(params, features)
+        targets = stop_gradient((returns, self.agent.value(slow, features)))
+        return code.loss(outputs, targets[0]) + code.loss(outputs, targets[1])
+
+    def _replay_loss(
+        self, params: Params, slow: Params, beliefs: Any, rows: Batch, picked: Array, imagined: Array
+    ) -> Array:
+        """On real rewards, bootstrapped from imagined returns. Its gradient reaches the model."""
+        features = self.agent.model.features(params, beliefs)
+        values = self.agent.value(slow, features).ravel().at[picked].set(imagined).reshape(rows.first.shape)
+        real = Outcome(rows.reward, rows.cost, clearance=jnp.nan_to_num(rows.clearance, nan=jnp.inf))
+        last = jnp.roll(rows.first, -1, 0)  # nothing is carried over from the next episode
+        returns = lambda_returns(
+            self._gain(params, real)[1:],
+            self.objective.discount * rows.continues[1:],
+            values[1:],
+            self.agent.config.trace_decay * ~last[1:],
+        )
+        return (~last[:-1] * self._critic_loss(params, slow, features[:-1], returns)).mean()

@@ -1,0 +1,39 @@
+"""The optimisers that `train.optimiser` names."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+_MAX_GRADIENT_NORM = 10.0
+
+
+def adam(learning_rate: float, warm_up: int) -> optax.GradientTransformation:
+    schedule = optax.linear_schedule(learning_rate / 10, learning_rate, warm_up)
+    clip = optax.clip_by_global_norm(_MAX_GRADIENT_NORM)
+    return optax.flatten(optax.chain(clip, optax.adam(schedule, b2=0.99)))
+
+
+def laprop(learning_rate: float, warm_up: int) -> optax.GradientTransformation:
+    """DreamerV3's: like Adam, but the momentum follows the division by the gradient's size."""
+    return optax.chain(
+        optax.stateless(_clip_to_weights),
+        optax.scale_by_rms(0.999, eps=1e-20, eps_in_sqrt=False, bias_correction=True),
+        optax.ema(0.9),
+        optax.scale_by_learning_rate(optax.linear_schedule(0, learning_rate, warm_up)),
+    )
+
+
+def _clip_to_weights(gradients: Any, weights: Any) -> Any:
+    """By tensor, where `optax.adaptive_grad_clip` goes by unit."""
+
+    def clip(gradient: Array, weight: Array) -> Array:
+        limit = 0.3 * jnp.maximum(1e-3, jnp.linalg.norm(weight.ravel()))
+        return gradient / jnp.maximum(1, jnp.linalg.norm(gradient.ravel()) / limit)
+
+    return jax.tree.map(clip, gradients, weights)
+
+
+OPTIMISERS = {"adam": adam, "laprop": laprop}
