@@ -17,6 +17,17 @@ MODEL = f"{OUT}/quickstart-0"
 PLANNERS = "shooting,cem,icem,mppi,gradient,constrained"
 GYM = {"pendulum": "Pendulum-v1", "inverted-pendulum": "InvertedPendulum-v5", "cartpole": "CartPole-v1"}
 TASKS = "merge", "reach", "push"
+DMC = "cartpole-swingup", "reacher-easy", "walker-walk"
+UNSEEN = "cheetah-run", "ball_in_cup-catch"  # no part in designing the recipe
+# DreamerV3's layers and losses, at a size and a learning rate that suit a CPU.
+SMALL_DREAMER = " ".join(
+    f"--set {setting}"
+    for setting in (
+        "env.id=gym:Pendulum-v1 models.rssm.deter=128 models.rssm.latents=16 models.rssm.classes=8 "
+        "models.rssm.blocks=4 actor.starts=64 actor.depth=2 objective.discount=0.95 train.env_steps=16000 "
+        "train.round_steps=400 train.window=16 train.learning_rate=2e-3 train.warm_up=50 eval.every=4000"
+    ).split()
+)
 # For the smallest budgets. The options of cem and icem were chosen on validation episodes.
 FRUGAL = "--episodes 100 --set planners.cem.initial_std=0.7 --set planners.icem.beta=3 " + " ".join(
     f"--set planners.{name}.iterations=1" for name in ("cem", "icem", "mppi", "gradient", "constrained")
@@ -32,6 +43,15 @@ CASES = {
     "--set eval.episodes=100 --set train.env_steps=15000",
     **{task: f"run {task}" for task in TASKS},
     "ensemble": "run quickstart --set preset=ensemble-cem",
+    **{
+        f"{task}-{seed}": f"run dmc --set env.id=dmc:{task} --seed {seed}"
+        for task in (*DMC, *UNSEEN)
+        for seed in range(3 if task in DMC else 1)
+    },
+    "pixels": "run pixels",
+    "dreamerv3-small": f"run dreamerv3 {SMALL_DREAMER}",
+    "guided": f"compare {OUT}/walker-walk-0 --planners policy,guided,mppi --episodes 10",
+    "dreamerv3-guided": f"compare {OUT}/dreamerv3-small --planners policy,guided,random",
     "planners": f"compare {MODEL} --planners {PLANNERS},random --episodes 100",
     "oracle": f"compare {MODEL} --planners cem,oracle --episodes 100",
     "budgets": f"compare {MODEL} --planners cem,icem --budget 30 --budgets 20,30,40,50,60 {FRUGAL}",
@@ -74,6 +94,8 @@ def describe(result: dict[str, Any]) -> None:
         i = min(10, len(curves["horizon"])) - 1
         model, persistence = curves["rmse"][i], curves["persistence_rmse"][i]
         print(f"  RMSE at horizon {i + 1}: {model:.3f}, persistence {persistence:.3f}")
+        for name in sorted(curves.keys() & {"psnr", "ssim"}):
+            print(f"  {name}: {curves[name][i]:.3f}, persistence {curves[f'persistence_{name}'][i]:.3f}")
 
 
 if __name__ == "__main__":

@@ -47,7 +47,7 @@ def test_a_diverged_episode_is_counted_and_not_trained_on():
         def _step(self, lane, action):
             step = super()._step(lane, action)
             return (
-                step._replace(obs=np.float32([np.nan]), diverged=True) if self._envs[lane].seed == 4 else step
+                step._replace(obs=np.float32([np.nan]), diverged=True) if self.envs[lane].seed == 4 else step
             )
 
     job = trainer(Unstable(Counter, 2))
