@@ -20,14 +20,12 @@ TASKS = "merge", "reach", "push"
 DMC = "cartpole-swingup", "reacher-easy", "walker-walk"
 UNSEEN = "cheetah-run", "ball_in_cup-catch"  # no part in designing the recipe
 # DreamerV3's layers and losses, at a size and a learning rate that suit a CPU.
-SMALL_DREAMER = " ".join(
-    f"--set {setting}"
-    for setting in (
-        "env.id=gym:Pendulum-v1 models.rssm.deter=128 models.rssm.latents=16 models.rssm.classes=8 "
-        "models.rssm.blocks=4 actor.starts=64 actor.depth=2 objective.discount=0.95 train.env_steps=16000 "
-        "train.round_steps=400 train.window=16 train.learning_rate=2e-3 train.warm_up=50 eval.every=4000"
-    ).split()
-)
+SMALL_DREAMER = (
+    "env.id=gym:Pendulum-v1 models.rssm.deter=128 models.rssm.latents=16 models.rssm.classes=8 "
+    "models.rssm.blocks=4 actor.starts=64 actor.depth=2 objective.discount=0.95 train.env_steps=16000 "
+    "train.round_steps=400 train.window=16 train.learning_rate=2e-3 train.warm_up=50 eval.every=4000 "
+    "train.average_over=100"
+).replace(" ", " --set ")
 # For the smallest budgets. The options of cem and icem were chosen on validation episodes.
 FRUGAL = "--episodes 100 --set planners.cem.initial_std=0.7 --set planners.icem.beta=3 " + " ".join(
     f"--set planners.{name}.iterations=1" for name in ("cem", "icem", "mppi", "gradient", "constrained")
@@ -49,7 +47,7 @@ CASES = {
         for seed in range(3 if task in DMC else 1)
     },
     "pixels": "run pixels",
-    "dreamerv3-small": f"run dreamerv3 {SMALL_DREAMER}",
+    "dreamerv3-small": f"run dreamerv3 --set {SMALL_DREAMER}",
     "guided": f"compare {OUT}/walker-walk-0 --planners policy,guided,mppi --episodes 10",
     "dreamerv3-guided": f"compare {OUT}/dreamerv3-small --planners policy,guided,random",
     "planners": f"compare {MODEL} --planners {PLANNERS},random --episodes 100",

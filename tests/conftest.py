@@ -14,6 +14,10 @@ import wmplan
 TESTS = Path(__file__).parent
 SLIDER = TESTS / "slider.toml"
 
+if jax.__version_info__ < (0, 11):  # XLA aborts on a flag that it does not know
+    quicker_compiler = " --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+    os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + quicker_compiler
+
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=30, database=None
 )

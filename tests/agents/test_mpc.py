@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from toys import LINE, SEARCHES, UNIT, Line, episode_of
+from toys import LINE, UNIT, Line, episode_of
 
 from wmplan.agents.critic import Critic
 from wmplan.agents.mpc import Mpc
@@ -56,8 +56,8 @@ def test_risk_measures(risk, expected):
     assert values[0] == expected and jnp.isnan(values[1])
 
 
-@pytest.mark.parametrize("name", SEARCHES)
-def test_caution_makes_every_planner_bet_less(name):
+@pytest.mark.parametrize("name", ["cem", "gradient"])  # the others read the same score as cem
+def test_caution_makes_a_planner_bet_less(name):
     class Bet(Line):
         """The best stake is 0.5 on average, about 0.3 in the worst quarter, and about 0.15 at worst."""
 

@@ -16,12 +16,13 @@ KEY = jax.random.key(0)
 TINY = {
     "env": {"id": "gym:toys:Slider-v0", "action_repeat": 1},
     "models.rssm": {"deter": 16, "hidden": 24, "head_hidden": 24, "latents": 8, "blocks": 2},
-    "actor": {"hidden": 24, "depth": 1, "horizon": 4},
+    "actor": {"hidden": 24, "depth": 1, "horizon": 4, "entropy": 0.01},
     "objective.discount": 0.8,
-    "train": {"env_steps": 1500, "random_steps": 300, "round_steps": 200, "updates_per_step": 0.6},
+    "train": {"env_steps": 1300, "random_steps": 300, "round_steps": 200, "updates_per_step": 0.6},
     "train.batch": 8,
     "train.window": 8,
-    "train.learning_rate": 5e-3,
+    "train.learning_rate": 3e-3,
+    "train.average_over": 100,
     "train.warm_up": 20,
     "agent.budget": 180,
     "eval": {"horizon": 3, "validation_episodes": 1},
@@ -32,7 +33,7 @@ def test_it_learns_and_guides_a_planner(tmp_path):
     """Random actions return about -12 here, and a perfect agent about -1."""
     summary = wmplan.run("dreamerv3", tmp_path, overrides=TINY, quiet=True)
     assert summary["utility"]["policy"]["return"]["mean"] > -4
-    assert summary["fidelity"]["rmse"][-1] < summary["fidelity"]["persistence_rmse"][-1]
+    assert summary["fidelity"]["rmse"][-1] < summary["fidelity"]["persistence_rmse"][-1] / 2
 
     result = wmplan.compare(tmp_path, "policy,guided", quiet=True)
     assert result["utility"]["policy"]["return"] == summary["utility"]["policy"]["return"]

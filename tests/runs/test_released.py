@@ -4,15 +4,19 @@ import json
 import shutil
 from pathlib import Path
 
+import jax
 import pytest
 
 import wmplan
+from wmplan.experiment import assembly
+from wmplan.experiment.stored import open_run
 from wmplan.report.page import write_report
+from wmplan.runs.checkpoints import Checkpoints
+
+RELEASED = Path(__file__).parent / "released"
 
 
-@pytest.mark.parametrize(
-    "stored", sorted((Path(__file__).parent / "released").iterdir()), ids=lambda p: p.name
-)
+@pytest.mark.parametrize("stored", [RELEASED / "format-1"], ids=lambda p: p.name)
 def test_it_scores_as_it_did_and_trains_on(stored, tmp_path):
     run = shutil.copytree(stored, tmp_path / "run")
     summary, again = json.loads((run / "summary.json").read_text()), wmplan.evaluate(run, quiet=True)
@@ -23,3 +27,17 @@ def test_it_scores_as_it_did_and_trains_on(stored, tmp_path):
 
     longer = wmplan.run(run / "config.toml", run, overrides=["train.env_steps=1050"], quiet=True)
     assert (longer["resumed_from_env_steps"], longer["env_steps"]) == (1000, 1050)
+
+
+@pytest.mark.parametrize("name", ["format-1-dreamerv3", "format-1-pixels"])
+def test_other_networks_still_fit_their_checkpoints(name):
+    """Without training on, which takes long to compile."""
+    run, checkpoint = open_run(RELEASED / name), Checkpoints(RELEASED / name / "checkpoints").latest()
+    state = jax.eval_shape(assembly.make_learner(run.config, run.spec, run.model).init, jax.random.key(0))
+    restored = [checkpoint.tree(*item) for item in state._asdict().items()]
+    learned = [name for name in checkpoint.arrays if not name.startswith(("replay", "moments"))]
+    assert len(jax.tree.leaves(restored)) == len(learned)
+
+    then = run.folder.read_json("summary.json")["utility"]
+    for agent, now in wmplan.evaluate(RELEASED / name, "utility", quiet=True)["utility"].items():
+        assert now["return"]["mean"] == pytest.approx(then[agent]["return"]["mean"], abs=0.3)

@@ -14,6 +14,14 @@ _MAX_GEOMS = 2000
 _SLOW_EFFECTS = mujoco.mjtRndFlag.mjRND_SHADOW, mujoco.mjtRndFlag.mjRND_REFLECTION
 
 
+def no_opengl(who: str, error: Exception) -> InputError:
+    return InputError(
+        f"{who} needs OpenGL, which did not start ({type(error).__name__}: {error}). On Debian or Ubuntu: "
+        "apt-get install libegl1 libopengl0 libgl1-mesa-dri. Leave MUJOCO_GL unset, or set it to a back end "
+        "that this machine has."
+    )
+
+
 class Camera:
     """Draws any copy of one model, without shadows, reflections or multisampling: a CPU is slow at them."""
 
@@ -27,11 +35,7 @@ class Camera:
             self._gl.make_current()
             self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
         except Exception as error:  # each back end fails in its own way
-            raise InputError(
-                f"env.pixels needs OpenGL, which did not start ({type(error).__name__}: {error}). "
-                "On Debian or Ubuntu: apt-get install libegl1 libopengl0 libgl1-mesa-dri. "
-                "Leave MUJOCO_GL unset, or set it to a back end that this machine has."
-            ) from None
+            raise no_opengl("env.pixels", error) from None
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
         self._size, self._options, self._scene = size, mujoco.MjvOption(), mujoco.MjvScene(model, _MAX_GEOMS)
         self._options.flags[mujoco.mjtVisFlag.mjVIS_RANGEFINDER] = False
@@ -40,6 +44,8 @@ class Camera:
 
     def picture(self, model: mujoco.MjModel, data: mujoco.MjData) -> UInt8[np.ndarray, "size size 3"]:
         self._gl.make_current()
+        for terrain in range(model.nhfield):  # it may differ by episode, and the context holds one copy
+            mujoco.mjr_uploadHField(model, self._context, terrain)
         everything = mujoco.mjtCatBit.mjCAT_ALL
         mujoco.mjv_updateScene(model, data, self._options, None, self._view, everything, self._scene)
         area, pixels = (

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from wmplan.core.errors import InputError, unknown
+from wmplan.envs.camera import no_opengl
 
 
 class DmcEnv(gymnasium.Env):
@@ -27,6 +28,11 @@ class DmcEnv(gymnasium.Env):
             raise unknown("dm_control task", name, tasks, list_choices=False)
         # A few tasks draw their model when they are loaded, and every lane must get the same one.
         self._env = suite.load(*tasks[name], task_kwargs={"random": 0} | task_kwargs)
+        if name == "quadruped-escape":  # its reset hands the terrain to dm_control's renderer
+            try:
+                self._env.reset()
+            except Exception as error:
+                raise no_opengl(f"dmc:{name}", error) from None
         self._divergence = PhysicsError
         self.model, self.data = self._env.physics.model.ptr, self._env.physics.data.ptr
         self.usual_camera = 2 if name.startswith("quadruped") else 0  # the ones that papers use

@@ -1,7 +1,7 @@
 """Real and dreamt frames side by side."""
 
+import io
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -15,18 +15,9 @@ _CONTEXT = 4  # steps that the model watches first: one frame shows no speed
 _TILE, _MARGIN, _FRAME_MS = 128, 48, 200
 
 
-def write_video(
-    path: Path,
-    forecaster: Forecaster,
-    params: Params,
-    episodes: Sequence[Episode],
-    horizon: int,
-    image: tuple[int, ...],
-) -> None:
-    """A column for each episode: the truth, the open-loop dream under the real actions, and the error."""
+def dream_video(forecaster: Forecaster, params: Params, episodes: Sequence[Episode], horizon: int) -> bytes:
+    """A WebP with a column for each episode: the truth, the dream under the real actions, and the error."""
     starts = [(episode, min(_CONTEXT, episode.length - 1)) for episode in episodes[:_EPISODES]]
-    if not starts:
-        return
     remaining = [episode.length - row for episode, row in starts]
     dreams, _ = forecaster.observations(params, starts, horizon)
     length, columns = min(horizon, max(remaining)), []
@@ -34,9 +25,11 @@ def write_video(
         # An episode that has ended holds its last frame.
         real, dreamt = padded(episode.rows.obs[row + 1 :], length), padded(dream[:steps], length)
         error = np.abs(real.astype(int) - dreamt).astype(np.uint8)
-        columns.append(np.stack([real, dreamt, error], 1).reshape(length, 3, *image))
+        columns.append(np.stack([real, dreamt, error], 1).reshape(length, 3, *forecaster.image))
     frames = [_sheet(tiles, step + 1) for step, tiles in enumerate(np.stack(columns, 2))]
-    frames[0].save(path, save_all=True, append_images=frames[1:], duration=_FRAME_MS, loop=0, lossless=True)
+    video = io.BytesIO()
+    frames[0].save(video, "webp", append_images=frames[1:], save_all=True, duration=_FRAME_MS, lossless=True)
+    return video.getvalue()
 
 
 def _sheet(tiles: np.ndarray, step: int) -> Image.Image:

@@ -17,7 +17,7 @@ from wmplan.core.seeds import Stream
 from wmplan.evaluation import utility
 from wmplan.evaluation.forecaster import Forecaster
 from wmplan.evaluation.paths import paths
-from wmplan.evaluation.video import write_video
+from wmplan.evaluation.video import dream_video
 from wmplan.experiment import assembly, guards, progress
 from wmplan.experiment.config import Config
 from wmplan.experiment.scoring import Scorer
@@ -27,7 +27,7 @@ from wmplan.report.page import write_report
 from wmplan.rollout.decider import Decider
 from wmplan.rollout.host import HostDriver
 from wmplan.runs.checkpoints import Checkpoints
-from wmplan.runs.folder import FORMAT, RunFolder, write_text
+from wmplan.runs.folder import FORMAT, RunFolder, write_bytes, write_text
 from wmplan.training.trainer import Trainer
 
 _RANDOM_HOLD = 0.6
@@ -165,11 +165,11 @@ class _Job:
         """Writes what the report shows of single episodes."""
         spec, env, params = self.world.spec, self.world.task_env, self.trainer.params
         horizon, panels = self.config.eval.horizon, []
-        if spec.image:
-            write_video(
-                self.folder.path / "dream.webp", self.forecaster, params, episodes, horizon, spec.image
-            )
-        else:
+        if not spec.image:
             task = env.task if env else None
             panels = paths(self.forecaster, params, self.trainer.moments, episodes, horizon, spec, task)
+        elif episodes:
+            write_bytes(
+                self.folder.path / "dream.webp", dream_video(self.forecaster, params, episodes, horizon)
+            )
         self.folder.write_json("paths.json", {"format": FORMAT, "panels": panels})

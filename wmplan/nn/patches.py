@@ -54,7 +54,7 @@ class KeypointEncoder(nnx.Module):
         return 4 * keypoints
 
     def __call__(self, flat: Float[Array, "*n pixels"]) -> Float[Array, "*n outputs"]:
-        """`flat` is the difference from the mean image."""
+        """Takes the difference from the mean image. Gives the coordinates, and then a code as long."""
         squares = _gather(flat.reshape(-1, *self.image), _PATCH)
         maps = jax.nn.relu(self.patches(squares))
         x = maps.reshape(len(maps), self.rows * self.columns, -1)

@@ -1,4 +1,4 @@
-"""The recurrent state-space model. `model` has the recurrence; `residual` and `dreamer` have its layers."""
+"""The recurrent state-space model. `model` has the recurrence, and one file has each kind of layers."""
 
 from wmplan.models.rssm.latents import Belief, Gaussian
 from wmplan.models.rssm.model import Rssm

@@ -60,7 +60,8 @@ class DreamerLayers(nnx.Module):
     def encode(self, scales: Scales, obs: Array) -> Array:
         return self.encoder(obs / 255 - 0.5 if self.image else symlog(obs))
 
-    encode_window = encode
+    def encode_window(self, scales: Scales, obs: Array) -> Array:
+        return self.encode(scales, obs)
 
     def advance(self, scales: Scales, belief: Belief, action: Array) -> tuple[Array, Categorical]:
         deter = self.cell(belief.deter, belief.stoch, action)

@@ -14,14 +14,10 @@ from wmplan.core.protocols import Outcome, Params, Scales
 from wmplan.core.repeat import select
 from wmplan.core.spec import Spec
 from wmplan.models.rssm.dreamer import DreamerLayers
+from wmplan.models.rssm.keypoints import KeypointLayers
 from wmplan.models.rssm.latents import Belief, Filtered
 from wmplan.models.rssm.residual import ResidualLayers
 from wmplan.nn.layers import Network
-
-_LAYERS: dict[str, type[ResidualLayers] | type[DreamerLayers]] = {
-    "residual": ResidualLayers,
-    "dreamerv3": DreamerLayers,
-}
 
 
 @dataclass
@@ -51,17 +47,25 @@ class Rssm:
     def __post_init__(self) -> None:
         if self.layers == "dreamerv3" and self.deter % self.blocks:
             raise InputError(f"models.rssm.deter must be a multiple of models.rssm.blocks, {self.blocks}.")
-        self._network = Network(lambda rngs: _LAYERS[self.layers](self, rngs))
+        if self.spec.image:  # one frame is no state, and a pixel no angle
+            self.angles = self.markov = False
+        self._network = Network(lambda rngs: self._kind(self, rngs))
+
+    @property
+    def _kind(self) -> type[ResidualLayers] | type[DreamerLayers]:
+        if self.layers == "dreamerv3":
+            return DreamerLayers
+        return KeypointLayers if self.spec.image else ResidualLayers
 
     @property
     def feature_size(self) -> int:
-        return _LAYERS[self.layers].feature_size(self)
+        return self._kind.feature_size(self)
 
     def init(self, key: Array) -> Any:
         return self._network.init(key)
 
     def initial(self, params: Params) -> Belief:
-        return Belief(jnp.zeros(self.deter), jnp.zeros(_LAYERS[self.layers].stoch_size(self)))
+        return Belief(jnp.zeros(self.deter), jnp.zeros(self._kind.stoch_size(self)))
 
     def observe(self, params: Params, belief: Belief, action: Array, obs: Array, key: Array | None) -> Belief:
         layers, scales = self._network.bind(params.weights), params.scales

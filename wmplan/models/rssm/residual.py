@@ -3,7 +3,6 @@
 Two choices make them accurate after a few thousand updates. The stochastic state has a channel for
 each observation channel, with skip connections, so the model starts as "nothing changes" and
 learns only the change. And it is trained on its own open-loop rollouts, as the planner uses it.
-For an image, the encoder's outputs stand in the place of the observation channels.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -19,99 +18,70 @@ from wmplan.core.repeat import select
 from wmplan.models import heads
 from wmplan.models.rssm.latents import Belief, Filtered, Gaussian
 from wmplan.nn.layers import Mlp, Regions, zero_linear
-from wmplan.nn.patches import KeypointDecoder, KeypointEncoder
 
 if TYPE_CHECKING:
     from wmplan.models.rssm.model import Rssm
 
-_EXTRA_UNIT = 0.3
+EXTRA_UNIT = 0.3
 
 
-def _observed_size(config: "Rssm") -> int:
-    return KeypointEncoder.outputs(config.keypoints) if config.spec.image else config.spec.obs_size
-
-
-def _wave_size(config: "Rssm") -> int:
-    return 2 * config.spec.obs_size if config.angles and not config.spec.image else 0
-
-
-def _lead_in(window: int) -> int:
+def lead_in(window: int) -> int:
     """The rows of a window that a dream may start from."""
     return max(window // 3, 1)
-
-
-def _contrast(scales: Scales) -> Array:
-    """One standard deviation for all pixels, so that one which rarely changes is not magnified."""
-    return jnp.sqrt(jnp.where(scales.change_std > 0, scales.obs_std**2, 0).mean() + 1)
 
 
 class ResidualLayers(nnx.Module):
     distribution = Gaussian
 
     def __init__(self, config: "Rssm", rngs: nnx.Rngs) -> None:
-        obs, stoch, deter, hidden = (
-            _observed_size(config),
-            self.stoch_size(config),
-            config.deter,
-            config.hidden,
-        )
-        self.obs_size, self.extra_size, self.image = obs, config.extra_stoch, config.spec.image
-        self.angles, self.markov = config.angles and not self.image, config.markov and not self.image
+        obs, deter, hidden = self.observed_size(config), config.deter, config.hidden
+        stoch, waves = self.stoch_size(config), 2 * obs * config.angles
+        self.obs_size, self.extra_size = obs, config.extra_stoch
+        self.angles, self.markov = config.angles, config.markov
         self.kl_weight, self.open_loop_weight = config.kl_weight, config.open_loop_weight
-        self.embed = nnx.Linear(
-            deter + stoch + _wave_size(config) + config.spec.actions.size, hidden, rngs=rngs
-        )
+        self.embed = nnx.Linear(deter + stoch + waves + config.spec.actions.size, hidden, rngs=rngs)
         self.gates = nnx.Linear(hidden, 2 * deter, rngs=rngs)
         self.prior_shift = zero_linear(hidden + deter, stoch, rngs)
         self.prior_std = zero_linear(deter, stoch, rngs)
         self.posterior = Mlp(deter + obs, [hidden // 2 + 1], 2 * stoch, rngs)
-        self.decoder: Any = (
-            KeypointDecoder(deter + stoch, self.image, config.cnn_depth, config.keypoints, rngs)
-            if self.image
-            else zero_linear(deter + stoch, obs, rngs)
-        )
+        self.decoder = self._make_decoder(config, deter + stoch, rngs)
         self.heads = Mlp(deter + stoch, [config.head_hidden] * 2, heads.SIZE - 1, rngs)
         self.collision = Regions(stoch, config.regions, rngs)
         self.deeper = nnx.Dict(
             {f"layer{i}": nnx.Linear(hidden, hidden, rngs=rngs) for i in range(config.depth - 1)}
         )
-        if self.image:
-            self.encoder = KeypointEncoder(self.image, config.cnn_depth, config.keypoints, rngs)
+
+    def _make_decoder(self, config: "Rssm", inputs: int, rngs: nnx.Rngs) -> Any:
+        return zero_linear(inputs, self.obs_size, rngs)
 
     @staticmethod
-    def stoch_size(config: "Rssm") -> int:
-        return _observed_size(config) + config.extra_stoch
+    def observed_size(config: "Rssm") -> int:
+        return config.spec.obs_size
+
+    @classmethod
+    def stoch_size(cls, config: "Rssm") -> int:
+        return cls.observed_size(config) + config.extra_stoch
 
     @classmethod
     def feature_size(cls, config: "Rssm") -> int:
-        markov = config.markov and not config.spec.image
-        return (config.spec.obs_size if markov else config.deter + cls.stoch_size(config)) + _wave_size(
-            config
-        )
+        obs = cls.observed_size(config)
+        return (obs if config.markov else config.deter + cls.stoch_size(config)) + 2 * obs * config.angles
 
     def features(self, scales: Scales, belief: Belief) -> Array:
-        # From the rest of the belief a critic can tell a dream from a memory, and come to overrate dreams.
+        # From the rest of the belief a critic can tell a dream from a memory, and may overrate dreams.
         parts = [belief.stoch[..., : self.obs_size]] if self.markov else belief
         return jnp.concatenate([*parts, *self._waves(scales, belief)], -1)
 
     def unit(self, scales: Scales) -> Float[Array, " stoch"]:
         """A typical step's change in each stochastic channel. Outputs and errors are multiples of it."""
-        if self.image:
-            return jnp.full(self.obs_size + self.extra_size, _EXTRA_UNIT)
         change = jnp.maximum(heads.typical_change(scales), 0.02)
-        return jnp.concatenate([change, jnp.full(self.extra_size, _EXTRA_UNIT)])
+        return jnp.concatenate([change, jnp.full(self.extra_size, EXTRA_UNIT)])
 
     def encode(self, scales: Scales, obs: Array) -> Array:
-        if self.image:
-            return self.encoder((obs - scales.obs_mean) / 64)
         return heads.normalise(scales, obs)
 
     def encode_window(self, scales: Scales, obs: Float[Array, "t b o"]) -> Array:
-        if not self.image:
-            return self.encode(scales, obs)
-        # The later rows are mostly targets, and the encoder's gradient is the dearest part of an update.
-        early, late = (self.encode(scales, part) for part in jnp.split(obs, [_lead_in(len(obs))]))
-        return jnp.concatenate([early, jax.lax.stop_gradient(late)])
+        return self.encode(scales, obs)
 
     def advance(self, scales: Scales, belief: Belief, action: Array) -> tuple[Array, Gaussian]:
         """The next deterministic state, and the prior over the next stochastic one."""
@@ -133,8 +103,6 @@ class ResidualLayers(nnx.Module):
         return Gaussian.around(centre, 2 * jnp.tanh(0.2 * shift), raw_std, self.unit(scales))
 
     def decode(self, scales: Scales, belief: Belief) -> Array:
-        if self.image:
-            return scales.obs_mean + _contrast(scales) * self._painted(belief)
         return heads.denormalise(scales, self._normalised(scales, belief))
 
     def predict(self, scales: Scales, belief: Belief) -> Outcome:
@@ -150,7 +118,7 @@ class ResidualLayers(nnx.Module):
     def losses(self, scales: Scales, seen: Filtered, rows: Batch, key: Array) -> dict[str, Array]:
         # The dream follows the posterior up to a random row of the window, and again after a reset.
         length, width = rows.first.shape
-        leaves_at = jax.random.randint(key, (width,), 0, _lead_in(length))
+        leaves_at = jax.random.randint(key, (width,), 0, lead_in(length))
         anchored = rows.first | (jnp.arange(length)[:, None] <= leaves_at)
         dreamt = self._dream(scales, seen.beliefs, rows.action, anchored)
 
@@ -159,9 +127,7 @@ class ResidualLayers(nnx.Module):
         weights = jax.lax.stop_gradient(seen.prior.std) / self.unit(scales)
         kl = ((0.9 * of_prior + 0.1 * of_posterior) * weights).mean(-1)
 
-        observation, open_loop = (self._image_errors if self.image else self._errors)(
-            scales, seen.beliefs, dreamt, rows.obs
-        )
+        observation, open_loop = self._errors(scales, seen.beliefs, dreamt, rows.obs)
         terms = {
             "kl": self.kl_weight * heads.masked_mean(kl, ~rows.first),
             "sparsity": 0.02 * rows.cost.mean() * self.collision.spread(),
@@ -180,32 +146,19 @@ class ResidualLayers(nnx.Module):
         raw = heads.denormalise(scales, belief.stoch[..., : self.obs_size])
         return [likely * jnp.sin(raw), likely * jnp.cos(raw)]
 
-    def _painted(self, belief: Belief) -> Array:
-        return self.decoder(jnp.concatenate(belief, -1), belief.stoch[..., : self.obs_size // 2])
-
     def _normalised(self, scales: Scales, belief: Belief) -> Array:
         correction = 0.2 * self.unit(scales)[: self.obs_size] * self.decoder(jnp.concatenate(belief, -1))
         return belief.stoch[..., : self.obs_size] + correction
 
     def _distance(self, scales: Scales, guess: Array, target: Array) -> Array:
-        return heads.soft_abs(
-            (guess - target)[..., : self.obs_size] / self.unit(scales)[: self.obs_size], 0.2
-        )
+        size = self.obs_size
+        return heads.soft_abs((guess - target)[..., :size] / self.unit(scales)[:size], 0.2)
 
     def _errors(self, scales: Scales, seen: Belief, dreamt: Belief, obs: Array) -> tuple[Array, Array]:
         """Of the decoded observation, when it was seen and when it was dreamt."""
         target = heads.normalise(scales, obs)
         first, second = (self._distance(scales, self._normalised(scales, b), target) for b in (seen, dreamt))
         return first.mean(-1), second.mean(-1)
-
-    def _image_errors(self, scales: Scales, seen: Belief, dreamt: Belief, obs: Array) -> tuple[Array, Array]:
-        """In pixels, for one row of each window, and in the encoder's outputs, for the dream."""
-        windows = jnp.arange(obs.shape[1])
-        rows = jnp.where(windows % 3, 0, windows // 3 % len(obs))  # row 0 was seen; most others were dreamt
-        chosen, target = jax.tree.map(lambda x: x[rows, windows], (dreamt, obs))
-        error = self._painted(chosen) - (target - scales.obs_mean) / _contrast(scales)
-        drift = self._distance(scales, dreamt.stoch, jax.lax.stop_gradient(seen.stoch))
-        return error**2, drift.mean(-1)
 
     def _dream(self, scales: Scales, seen: Belief, action: Array, anchored: Array) -> Belief:
         def step(belief: Belief, row: tuple[Belief, Array, Array]) -> tuple[Belief, Belief]:

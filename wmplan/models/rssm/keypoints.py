@@ -1,0 +1,61 @@
+"""The residual layers for images: an encoder's outputs stand in the place of the observation channels."""
+
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float
+
+from wmplan.core.protocols import Scales
+from wmplan.models.rssm.latents import Belief
+from wmplan.models.rssm.residual import EXTRA_UNIT, ResidualLayers, lead_in
+from wmplan.nn.patches import KeypointDecoder, KeypointEncoder
+
+if TYPE_CHECKING:
+    from wmplan.models.rssm.model import Rssm
+
+
+def _contrast(scales: Scales) -> Array:
+    """One standard deviation for all pixels, so that one which rarely changes is not magnified."""
+    return jnp.sqrt(jnp.where(scales.change_std > 0, scales.obs_std**2, 0).mean() + 1)
+
+
+class KeypointLayers(ResidualLayers):
+    def __init__(self, config: "Rssm", rngs: nnx.Rngs) -> None:
+        super().__init__(config, rngs)
+        self.encoder = KeypointEncoder(config.spec.image, config.cnn_depth, config.keypoints, rngs)
+
+    def _make_decoder(self, config: "Rssm", inputs: int, rngs: nnx.Rngs) -> Any:
+        return KeypointDecoder(inputs, config.spec.image, config.cnn_depth, config.keypoints, rngs)
+
+    @staticmethod
+    def observed_size(config: "Rssm") -> int:
+        return KeypointEncoder.outputs(config.keypoints)
+
+    def unit(self, scales: Scales) -> Float[Array, " stoch"]:
+        return jnp.full(self.obs_size + self.extra_size, EXTRA_UNIT)
+
+    def encode(self, scales: Scales, obs: Array) -> Array:
+        return self.encoder((obs - scales.obs_mean) / 64)
+
+    def encode_window(self, scales: Scales, obs: Float[Array, "t b o"]) -> Array:
+        # The later rows are mostly targets, and the encoder's gradient is the dearest part of an update.
+        early, late = (self.encode(scales, part) for part in jnp.split(obs, [lead_in(len(obs))]))
+        return jnp.concatenate([early, jax.lax.stop_gradient(late)])
+
+    def decode(self, scales: Scales, belief: Belief) -> Array:
+        return scales.obs_mean + _contrast(scales) * self._painted(belief)
+
+    def _painted(self, belief: Belief) -> Array:
+        points = belief.stoch[..., : self.obs_size // 2]
+        return self.decoder(jnp.concatenate(belief, -1), points)
+
+    def _errors(self, scales: Scales, seen: Belief, dreamt: Belief, obs: Array) -> tuple[Array, Array]:
+        """In pixels, for one row of each window, and in the encoder's outputs, for the dream."""
+        windows = jnp.arange(obs.shape[1])
+        rows = jnp.where(windows % 3, 0, windows // 3 % len(obs))  # row 0 was seen; most others were dreamt
+        chosen, target = jax.tree.map(lambda x: x[rows, windows], (dreamt, obs))
+        error = self._painted(chosen) - (target - scales.obs_mean) / _contrast(scales)
+        drift = self._distance(scales, dreamt.stoch, jax.lax.stop_gradient(seen.stoch))
+        return error**2, drift.mean(-1)
