@@ -17,8 +17,7 @@ _SLOW_EFFECTS = mujoco.mjtRndFlag.mjRND_SHADOW, mujoco.mjtRndFlag.mjRND_REFLECTI
 def no_opengl(who: str, error: Exception) -> InputError:
     return InputError(
         f"{who} needs OpenGL, which did not start ({type(error).__name__}: {error}). On Debian or Ubuntu: "
-        "apt-get install libegl1 libopengl0 libgl1-mesa-dri. Leave MUJOCO_GL unset, or set it to a back end "
-        "that this machine has."
+        "apt-get install libegl1 libopengl0 libgl1-mesa-dri. Then, without a display, set MUJOCO_GL=egl."
     )
 
 
