@@ -46,6 +46,10 @@ class ActorCritic:
         )
         self._critic = Network(lambda rngs: NormedMlp(*sizes, bins, rngs, out_scale=0))
 
+    def compute_in(self, dtype: str) -> None:
+        self._actor.compute_in(dtype)
+        self._critic.compute_in(dtype)
+
     def init(self, key: Array) -> dict[str, Any]:
         actor_key, critic_key = jax.random.split(key)
         return {"actor": self._actor.init(actor_key), "value": self._critic.init(critic_key)}

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float
 from wmplan.agents.actor_critic import ActorCritic
 from wmplan.agents.critic import Critic
 from wmplan.agents.objective import Objective, collision_chance
+from wmplan.core import hardware
 from wmplan.core.protocols import Dynamics, Outcome, Params, Planner, Problem
 from wmplan.core.spec import Actions
 
@@ -22,11 +23,33 @@ def imagine_path(model: Dynamics, params: Params, belief: Any, plan: Array, key:
         belief = model.imagine(params, belief, *row)
         return belief, belief
 
-    return jax.lax.scan(step, belief, (plan, None if key is None else jax.random.split(key, len(plan))))[1]
+    return jax.lax.scan(step, belief, _with_keys(plan, key))[1]
 
 
 def predict_path(model: Dynamics, params: Params, beliefs: Any) -> Outcome:
     return jax.vmap(model.predict, (None, 0))(params, beliefs)
+
+
+def follow_plan(
+    model: Dynamics, params: Params, belief: Any, plan: Array, key: Array | None
+) -> tuple[Any, Outcome]:
+    """The last belief of a plan, and the outcome of each action.
+
+    An accelerator does best with few, large products, and a CPU with what is still in its cache.
+    """
+    if hardware.on_accelerator():
+        beliefs = imagine_path(model, params, belief, plan, key)
+        return jax.tree.map(lambda x: x[-1], beliefs), predict_path(model, params, beliefs)
+
+    def step(belief: Any, row: tuple[Array, Array | None]) -> tuple[Any, Outcome]:
+        belief = model.imagine(params, belief, *row)
+        return belief, model.predict(params, belief)
+
+    return jax.lax.scan(step, belief, _with_keys(plan, key))
+
+
+def _with_keys(plan: Array, key: Array | None) -> tuple[Array, Array | None]:
+    return plan, None if key is None else jax.random.split(key, len(plan))
 
 
 class Carry(NamedTuple):
@@ -63,11 +86,9 @@ class Mpc:
         objective = self.objective
 
         def one_path(plan: Array, key: Array | None) -> tuple[Array, Array]:
-            beliefs = imagine_path(self.model, params, belief, plan, key)
-            outcomes, last = predict_path(self.model, params, beliefs), jax.tree.map(lambda x: x[-1], beliefs)
-            return objective.value(params.scales, outcomes, self._beyond(params, last)), collision_chance(
-                outcomes
-            )
+            last, outcomes = follow_plan(self.model, params, belief, plan, key)
+            value = objective.value(params.scales, outcomes, self._beyond(params, last))
+            return value, collision_chance(outcomes)
 
         def score(plans: Array, key: Array) -> tuple[Array, Array]:
             if self.actions.discrete:

@@ -140,5 +140,10 @@ class Agent(Protocol):
 
 
 class Driver(Protocol):
-    def play(self, params: Params, episode_seeds: Iterable[int]) -> Iterator[Episode]:
-        """One episode for each seed, in any order."""
+    def play(
+        self, params: Params, episode_seeds: Iterable[int], quota: float = ..., budget: float = ...
+    ) -> Iterator[Episode]:
+        """One episode for each seed, in any order.
+
+        No episode starts after `quota` env steps. At exactly `budget` env steps, all are cut short.
+        """

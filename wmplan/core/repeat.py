@@ -15,8 +15,13 @@ def select(condition: Array, if_true: Any, if_false: Any) -> Any:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
 
 
-def repeat_step(env: Env, state: Any, action: Array, repeat: int) -> tuple[Any, Step, Array]:
-    """Holds an action for `repeat` env steps or to the episode's end. Also returns the steps taken."""
+def repeat_step(
+    env: Env, state: Any, action: Array, repeat: int, allowed: Array | None = None
+) -> tuple[Any, Step, Array]:
+    """Holds an action for `repeat` env steps, or to the episode's end, or for the `allowed` ones.
+
+    Also returns the steps taken, which are at least one.
+    """
     state, step = env.step(state, action)
     carry = state, step, jnp.ones((), jnp.int32)
     if repeat == 1:
@@ -25,6 +30,7 @@ def repeat_step(env: Env, state: Any, action: Array, repeat: int) -> tuple[Any, 
     def again(_: int, carry: tuple[Any, Step, Array]) -> tuple[Any, Step, Array]:
         state, step, taken = carry
         state, later = env.step(state, action)
-        return select(step.done, carry, (state, step.then(later, jnp), taken + 1))
+        over = step.done if allowed is None else step.done | (taken >= allowed)
+        return select(over, carry, (state, step.then(later, jnp), taken + 1))
 
     return jax.lax.fori_loop(1, repeat, again, carry)

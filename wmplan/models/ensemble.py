@@ -45,6 +45,9 @@ class Ensemble:
         inputs, outputs = self.spec.obs_size + self.spec.actions.size, 2 * self.spec.obs_size + heads.SIZE
         self._network = Network(lambda rngs: Mlp(inputs, [self.hidden] * self.layers, outputs, rngs))
 
+    def compute_in(self, dtype: str) -> None:
+        self._network.compute_in(dtype)
+
     def init(self, key: Array) -> Any:
         return jax.vmap(self._network.init)(jax.random.split(key, self.members))
 

@@ -2,19 +2,26 @@
 
 import math
 from itertools import pairwise
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
+from wmplan.nn.layers import Lowerable
 from wmplan.nn.normed import Activation, BlockLinear, Chain, NormedMlp, initialiser
 
 _WIDTHS = 2, 3, 4, 4  # channels of each stage, as multiples of the depth
 
 
+class _HiddenConv(nnx.Conv, Lowerable):
+    def __call__(self, inputs: Array, *rest: Any, **options: Any) -> Array:
+        return super().__call__(inputs, *rest, **options).astype(jnp.float32)
+
+
 def _convolution(inputs: int, outputs: int, rngs: nnx.Rngs) -> nnx.Conv:
-    return nnx.Conv(inputs, outputs, (5, 5), kernel_init=initialiser(), rngs=rngs)
+    return _HiddenConv(inputs, outputs, (5, 5), kernel_init=initialiser(), rngs=rngs)
 
 
 def _smallest(image: tuple[int, ...], depth: int) -> tuple[int, int, int]:

@@ -17,11 +17,22 @@ def zero_linear(inputs: int, outputs: int, rngs: nnx.Rngs) -> nnx.Linear:
     return nnx.Linear(inputs, outputs, kernel_init=nnx.initializers.zeros, rngs=rngs)
 
 
+class Lowerable:
+    """A layer whose product may be taken in a lower precision. What it returns is float32."""
+
+    dtype: Any = None
+
+
+class Hidden(nnx.Linear, Lowerable):
+    def __call__(self, inputs: Array, *rest: Any, **options: Any) -> Array:
+        return super().__call__(inputs, *rest, **options).astype(jnp.float32)
+
+
 class Mlp(nnx.Module):
     def __init__(self, inputs: int, hidden: list[int], outputs: int, rngs: nnx.Rngs) -> None:
         sizes = [inputs, *hidden]
         self.layers = nnx.Dict(
-            {f"layer{i}": nnx.Linear(*pair, rngs=rngs) for i, pair in enumerate(pairwise(sizes))}
+            {f"layer{i}": Hidden(*pair, rngs=rngs) for i, pair in enumerate(pairwise(sizes))}
         )
         self.out = zero_linear(sizes[-1], outputs, rngs)
 
@@ -56,7 +67,15 @@ class Network(Generic[Module]):
 
     def __init__(self, build: Callable[[nnx.Rngs], Module]) -> None:
         self._build = build
-        self._graph = nnx.graphdef(nnx.eval_shape(lambda: build(nnx.Rngs(0))))
+        self._shapes = nnx.eval_shape(lambda: build(nnx.Rngs(0)))
+        self._graph = nnx.graphdef(self._shapes)
+
+    def compute_in(self, dtype: str) -> None:
+        """Sets the precision of the hidden layers. Weights, norms, states and outputs stay float32."""
+        for _, module in nnx.iter_modules(self._shapes):
+            if isinstance(module, Lowerable):
+                module.dtype = jnp.dtype(dtype)
+        self._graph = nnx.graphdef(self._shapes)
 
     def init(self, key: Array) -> dict[str, Any]:
         return nnx.to_pure_dict(nnx.state(self._build(nnx.Rngs(key))))

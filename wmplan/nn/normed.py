@@ -1,9 +1,13 @@
 """Layers in DreamerV3's manner: linear, RMSNorm, SiLU."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
+
+from wmplan.nn.layers import Hidden, Lowerable
 
 
 def initialiser(scale: float = 1.0) -> nnx.Initializer:
@@ -25,9 +29,12 @@ class Chain(nnx.Module):
     def __init__(self, modules: list[nnx.Module]) -> None:
         self.steps = nnx.Dict({f"step{i}": module for i, module in enumerate(modules)})
 
+    def in_order(self) -> list[Any]:
+        return [self.steps[f"step{i}"] for i in range(len(self.steps))]
+
     def __call__(self, x: Array) -> Array:
-        for i in range(len(self.steps)):
-            x = self.steps[f"step{i}"](x)
+        for module in self.in_order():
+            x = module(x)
         return x
 
 
@@ -36,7 +43,7 @@ class Stack(Chain):
         modules: list[nnx.Module] = []
         for size in [inputs, *[width] * (depth - 1)]:
             modules += [
-                nnx.Linear(size, width, kernel_init=initialiser(), rngs=rngs),
+                Hidden(size, width, kernel_init=initialiser(), rngs=rngs),
                 Activation(width, rngs),
             ]
         super().__init__(modules)
@@ -54,7 +61,7 @@ class NormedMlp(nnx.Module):
         return self.out(self.hidden(x))
 
 
-class BlockLinear(nnx.Module):
+class BlockLinear(nnx.Module, Lowerable):
     """Block-diagonal: each of `blocks` equal slices of the input has its own slice of the output."""
 
     def __init__(self, inputs: int, outputs: int, blocks: int, rngs: nnx.Rngs) -> None:
@@ -64,9 +71,20 @@ class BlockLinear(nnx.Module):
         self.bias = nnx.Param(jnp.zeros(outputs))
 
     def __call__(self, x: Array) -> Array:
-        kernel, batch = self.kernel[...], x.shape[:-1]
-        y = jnp.einsum("...bi,bio->...bo", x.reshape(*batch, *kernel.shape[:2]), kernel)
-        return y.reshape(*batch, -1) + self.bias[...]
+        kernel = self.kernel[...]
+        return _from_blocks(self.product(_to_blocks(x, len(kernel)), kernel), x.shape[:-1]) + self.bias[...]
+
+    def product(self, x: Array, kernel: Array) -> Array:
+        return (jnp.asarray(x, self.dtype) @ jnp.asarray(kernel, self.dtype)).astype(jnp.float32)
+
+
+# With the blocks as the first axis, XLA multiplies them as they lie, and transposes nothing.
+def _to_blocks(x: Float[Array, "*n size"], blocks: int) -> Float[Array, "blocks rows slice"]:
+    return x.reshape(-1, blocks, x.shape[-1] // blocks).swapaxes(0, 1)
+
+
+def _from_blocks(x: Float[Array, "blocks rows slice"], batch: tuple[int, ...]) -> Float[Array, "*n size"]:
+    return x.swapaxes(0, 1).reshape(*batch, -1)
 
 
 class BlockGru(nnx.Module):
@@ -85,10 +103,17 @@ class BlockGru(nnx.Module):
     def __call__(self, state: Float[Array, "*n size"], *inputs: Array) -> Float[Array, "*n size"]:
         batch = state.shape[:-1]
         shared = jnp.concatenate([self.embed[f"input{i}"](x) for i, x in enumerate((state, *inputs))], -1)
-        slices = state.reshape(*batch, self.blocks, -1)
-        joined = jnp.concatenate([slices, jnp.repeat(shared[..., None, :], self.blocks, -2)], -1)
-        gates = self.gates(joined.reshape(*batch, -1)).reshape(*batch, self.blocks, -1)
+        first, *middle, last = self.gates.in_order()
+        # Each block reads its slice of the state and all of `shared`. The second is one dense product.
+        slices = _to_blocks(state, self.blocks)
+        own, common = jnp.split(first.kernel[...], [slices.shape[-1]], 1)
+        x = _from_blocks(first.product(slices, own), batch) + first.bias[...]
+        x += first.product(shared, common.swapaxes(0, 1).reshape(shared.shape[-1], -1))
+        for module in middle:
+            x = module(x)
+        gates = last.product(_to_blocks(x, self.blocks), last.kernel[...])
+        gates += last.bias[...].reshape(self.blocks, 1, -1)
         reset, candidate, update = jnp.split(gates, 3, -1)
         update = jax.nn.sigmoid(update - 1)
         slices = update * jnp.tanh(jax.nn.sigmoid(reset) * candidate) + (1 - update) * slices
-        return slices.reshape(state.shape)
+        return _from_blocks(slices, batch)

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 _UNIFORM_SHARE = 0.01
+_SPAN = 20  # of the two-hot bins on each side, after symlog
 
 
 def symlog(x: Array) -> Array:
@@ -37,23 +38,24 @@ class TwoHot:
 
     @property
     def bins(self) -> np.ndarray:
-        positive = np.expm1(np.linspace(0, 20, self.size // 2 + 1, dtype=np.float32))
+        positive = np.expm1(np.linspace(0, _SPAN, self.size // 2 + 1, dtype=np.float32))
         return np.concatenate([-positive[:0:-1], positive])
 
     def mean(self, logits: Float[Array, "*n bins"]) -> Float[Array, "*n"]:
+        rows, middle = logits.reshape(-1, self.size), self.size // 2  # XLA reduces a matrix fastest
+        odds = jnp.exp(rows - jax.lax.stop_gradient(rows).max(-1, keepdims=True))
         # Mirrored bins cancel first. Otherwise rounding at 5e8 would swamp a prediction near 0.
-        probs, middle = jax.nn.softmax(logits), self.size // 2
-        excess = probs[..., middle + 1 :] - jnp.flip(probs[..., :middle], -1)
-        return (excess * self.bins[middle + 1 :]).sum(-1)
+        excess = odds[:, middle + 1 :] - jnp.flip(odds[:, :middle], -1)
+        return ((excess * self.bins[middle + 1 :]).sum(-1) / odds.sum(-1)).reshape(logits.shape[:-1])
 
     def loss(self, logits: Float[Array, "*n bins"], target: Float[Array, "*n"]) -> Float[Array, "*n"]:
         """Cross-entropy with the target shared between its two neighbours."""
-        bins = jnp.asarray(self.bins)
-        below = jnp.clip((bins <= target[..., None]).sum(-1) - 1, 0, self.size - 2)
+        bins, place = jnp.asarray(self.bins), (1 + symlog(target) / _SPAN) * (self.size // 2)
+        below = jnp.clip(jnp.floor(place).astype(int), 0, self.size - 2)
         upper_share = jnp.clip((target - bins[below]) / (bins[below + 1] - bins[below]), 0, 1)
-        place = jnp.arange(self.size) - below[..., None]
-        shares = (place == 0) * (1 - upper_share[..., None]) + (place == 1) * upper_share[..., None]
-        return -(shares * jax.nn.log_softmax(logits)).sum(-1)
+        lower, upper = (jnp.take_along_axis(logits, i[..., None], -1)[..., 0] for i in (below, below + 1))
+        total = jax.nn.logsumexp(logits.reshape(-1, self.size), -1).reshape(lower.shape)
+        return total - (1 - upper_share) * lower - upper_share * upper
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from wmplan.core import hardware
 from wmplan.core.episode import Batch
 from wmplan.core.errors import InputError
 from wmplan.core.options import Count, NonNegative
@@ -61,6 +62,9 @@ class Rssm:
     def feature_size(self) -> int:
         return self._kind.feature_size(self)
 
+    def compute_in(self, dtype: str) -> None:
+        self._network.compute_in(dtype)
+
     def init(self, key: Array) -> Any:
         return self._network.init(key)
 
@@ -108,6 +112,6 @@ class Rssm:
             return belief, Filtered(belief, prior, posterior)
 
         noise = layers.distribution.noise(key, (length, *blank.stoch.shape))
-        return jax.lax.scan(
-            step, blank, (layers.encode_window(scales, rows.obs), rows.action, rows.first, noise)
-        )[1]
+        inputs = layers.encode_window(scales, rows.obs), rows.action, rows.first, noise
+        # On an accelerator a step's products are so small that the loop around them is the cost.
+        return jax.lax.scan(step, blank, inputs, unroll=8 if hardware.on_accelerator() else 1)[1]

@@ -17,7 +17,7 @@ from wmplan.core.protocols import Outcome, Scales
 from wmplan.core.repeat import select
 from wmplan.models import heads
 from wmplan.models.rssm.latents import Belief, Filtered, Gaussian
-from wmplan.nn.layers import Mlp, Regions, zero_linear
+from wmplan.nn.layers import Hidden, Mlp, Regions, zero_linear
 
 if TYPE_CHECKING:
     from wmplan.models.rssm.model import Rssm
@@ -39,8 +39,8 @@ class ResidualLayers(nnx.Module):
         self.obs_size, self.extra_size = obs, config.extra_stoch
         self.angles, self.markov = config.angles, config.markov
         self.kl_weight, self.open_loop_weight = config.kl_weight, config.open_loop_weight
-        self.embed = nnx.Linear(deter + stoch + waves + config.spec.actions.size, hidden, rngs=rngs)
-        self.gates = nnx.Linear(hidden, 2 * deter, rngs=rngs)
+        self.embed = Hidden(deter + stoch + waves + config.spec.actions.size, hidden, rngs=rngs)
+        self.gates = Hidden(hidden, 2 * deter, rngs=rngs)
         self.prior_shift = zero_linear(hidden + deter, stoch, rngs)
         self.prior_std = zero_linear(deter, stoch, rngs)
         self.posterior = Mlp(deter + obs, [hidden // 2 + 1], 2 * stoch, rngs)
@@ -48,7 +48,7 @@ class ResidualLayers(nnx.Module):
         self.heads = Mlp(deter + stoch, [config.head_hidden] * 2, heads.SIZE - 1, rngs)
         self.collision = Regions(stoch, config.regions, rngs)
         self.deeper = nnx.Dict(
-            {f"layer{i}": nnx.Linear(hidden, hidden, rngs=rngs) for i in range(config.depth - 1)}
+            {f"layer{i}": Hidden(hidden, hidden, rngs=rngs) for i in range(config.depth - 1)}
         )
 
     def _make_decoder(self, config: "Rssm", inputs: int, rngs: nnx.Rngs) -> Any:
