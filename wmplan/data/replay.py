@@ -28,36 +28,41 @@ def row_bytes(spec: Spec) -> int:
 class Replay:
     """Episodes lie end to end, and a window that joins two shows the mark in `first`."""
 
-    def __init__(self, spec: Spec, capacity: int) -> None:
-        def column(*shape: int) -> np.ndarray:
-            return np.zeros((capacity, *shape), np.float32)
+    _xp: Any = np
 
-        scalars = (column() for _ in range(4))
-        obs: np.ndarray = np.zeros((capacity, spec.obs_size), spec.obs_dtype)
-        self.columns = Batch._make([obs, column(spec.actions.size), *scalars, np.zeros(capacity, bool)])
+    def __init__(self, spec: Spec, capacity: int) -> None:
+        def column(*shape: int, dtype: type = np.float32) -> Any:
+            return self._xp.zeros((capacity, *shape), dtype)
+
+        obs, scalars = column(spec.obs_size, dtype=spec.obs_dtype), (column() for _ in range(4))
+        self.columns = Batch._make([obs, column(spec.actions.size), *scalars, column(dtype=bool)])
         self._capacity, self._oldest, self.size = capacity, 0, 0
 
     def add(self, rows: Batch) -> None:
         count = min(len(rows.first), self._capacity)
-        slots = self._slots(self.size + np.arange(count))
-        for column, values in zip(self.columns, rows, strict=True):
-            column[slots] = values[len(values) - count :]
+        newest = Batch._make(values[len(values) - count :] for values in rows)
+        self._write(self._slots(self.size + np.arange(count)), newest)
         self._oldest = int(self._slots(max(self.size + count - self._capacity, 0)))
         self.size = min(self.size + count, self._capacity)
 
     def sample(self, rng: np.random.Generator, shape: tuple[int, ...], window: int) -> Batch:
         """Windows of shape [*shape window]. Any row can stand at any place, so the newest is seen too."""
-        order = (rng.integers(0, self.size, shape)[..., None] + np.arange(window)) % self.size
-        batch = self._take(order)
-        return batch._replace(first=batch.first | (order == 0))  # the oldest row follows nothing
+        return self._windows(self.columns, self._oldest, self.size, rng.integers(0, self.size, shape), window)
 
     def rows(self) -> Batch:
         """Everything held, oldest first."""
-        return self._take(np.arange(self.size))
+        slots = self._slots(np.arange(self.size))
+        return Batch._make(np.asarray(column)[slots] for column in self.columns)
 
-    def _take(self, order: np.ndarray) -> Batch:
-        slots = self._slots(order)
-        return Batch._make(column[slots] for column in self.columns)
+    def _write(self, slots: np.ndarray, rows: Batch) -> None:
+        for column, values in zip(self.columns, rows, strict=True):
+            column[slots] = values
+
+    def _windows(self, columns: Batch, oldest: Any, size: Any, starts: Any, window: int) -> Batch:
+        """Takes what changes as arguments, so that it can be compiled."""
+        order = (starts[..., None] + np.arange(window)) % size
+        batch = Batch._make(column[(oldest + order) % self._capacity] for column in columns)
+        return batch._replace(first=batch.first | (order == 0))  # the oldest row follows nothing
 
     def _slots(self, order: Any) -> Any:
         return (self._oldest + order) % self._capacity

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from wmplan.core import seeds
+from wmplan.core import hardware, seeds
 from wmplan.core.protocols import Agent, Params
 from wmplan.core.repeat import select
 
@@ -34,7 +34,7 @@ class Decider:
 
     def __init__(self, agent: Agent, batched: bool | None = None) -> None:
         self.agent = agent
-        self._batched = jax.default_backend() != "cpu" if batched is None else batched
+        self._batched = hardware.on_accelerator() if batched is None else batched
         self.initial = jax.jit(agent.initial)
         self.one = jax.jit(self._decide)
         self._many = jax.jit(jax.vmap(self._decide, (None, 0, 0)))

@@ -1,61 +1,121 @@
 """Plays episodes of a traceable env in one compiled program, planning included."""
 
+import math
 from collections.abc import Iterable, Iterator
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from wmplan.core import seeds
+from wmplan.core import hardware, seeds
 from wmplan.core.episode import Episode, Step
 from wmplan.core.protocols import Agent, Env, Params
 from wmplan.core.repeat import repeat_step, select
 from wmplan.rollout.checks import check_action, check_step
 
-_EPISODES_AT_ONCE = 2048  # bounds the memory that planning takes
+MOST_AT_ONCE = 2048
+_FEWEST_ON_ACCELERATOR = 256  # idle lanes cost it less than compiling for another count
+_NO_BUDGET = 2**31 - 1
+
+
+class _Lane(NamedTuple):
+    state: Any
+    step: Step
+    carry: Any
+    length: Array  # agent steps so far
+    env_steps: Array
+    failed: Array  # the last plan was NaN
+
+
+class _Record(NamedTuple):
+    """Padded to the time limit. What lies past an episode's length means nothing."""
+
+    rows: Step  # [n 2+t ...]
+    plans: Any  # [n 1+t h a]
+    length: Any  # [n]
+    env_steps: Any  # [n]
+    failed: Any  # [n]
 
 
 class DeviceDriver:
-    def __init__(self, env: Env, agent: Agent, repeat: int = 1) -> None:
-        self._env, self._agent, self._repeat = env, agent, repeat
+    """Episodes run side by side, and reach the host only when all of them have ended."""
+
+    def __init__(self, env: Env, agent: Agent, repeat: int = 1, at_once: int = MOST_AT_ONCE) -> None:
+        self._env, self._agent, self._repeat, self._at_once = env, agent, repeat, at_once
+        self._advance = jax.jit(jax.vmap(self._advance_lane, (None, 0, 0, 0)))
         self.program = jax.jit(self._episodes)
 
-    def play(self, params: Params, episode_seeds: Iterable[int]) -> Iterator[Episode]:
-        all_seeds = list(episode_seeds)
-        results = jax.device_get(self.program(params, np.array(all_seeds, np.uint32)))
-        for index, seed in enumerate(all_seeds):
-            rows, plans, taken = jax.tree.map(lambda x, index=index: x[index], results)
-            length = np.count_nonzero(taken)
-            rows = Step(*(column[: length + 1] for column in rows))
-            for row in np.flatnonzero(~np.isfinite(rows.obs.sum(-1) + rows.reward)):
-                check_step(self._env.spec, Step(*(column[row] for column in rows)), seed, int(row))
-            for row in np.flatnonzero(~np.isfinite(plans[: length + 1]).all((1, 2))):
-                check_action(plans[row], seed, int(row))
-            actions = np.concatenate([np.zeros_like(plans[:1, 0]), plans[:length, 0]])
-            yield Episode(index, seed, rows, actions, int(taken.sum()), plans[:length])
+    def play(
+        self, params: Params, episode_seeds: Iterable[int], quota: float = math.inf, budget: float = math.inf
+    ) -> Iterator[Episode]:
+        """No episode starts after `quota` env steps. At exactly `budget` env steps, all are cut short."""
+        pending, first_index, used = iter(episode_seeds), 0, 0
+        while used < min(quota, budget) and (group := list(islice(pending, self._at_once))):
+            fewest = _FEWEST_ON_ACCELERATOR if hardware.on_accelerator() else 1
+            lanes = min(max(2 ** math.ceil(math.log2(len(group))), fewest), self._at_once)
+            padded = np.resize(np.array(group, np.uint32), lanes)
+            allowed = int(min(budget - used, _NO_BUDGET))
+            record = jax.device_get(self.program(params, padded, len(group), allowed))
+            for lane, seed in enumerate(group):
+                if episode := self._unpack(record, lane, first_index + lane, seed):
+                    yield episode
+            first_index, used = first_index + len(group), used + int(record.env_steps.sum())
 
-    def _episodes(self, params: Params, episode_seeds: Array) -> tuple[Step, Array, Array]:
-        batch_size = min(len(episode_seeds), _EPISODES_AT_ONCE)
-        return jax.lax.map(lambda seed: self._episode(params, seed), episode_seeds, batch_size=batch_size)
+    def _unpack(self, record: _Record, lane: int, index: int, seed: int) -> Episode | None:
+        length = int(record.length[lane])
+        rows = Step(*(column[lane, : length + 1].copy() for column in record.rows))
+        for row in np.flatnonzero(~np.isfinite(rows.obs.sum(-1) + rows.reward)):
+            check_step(self._env.spec, Step(*(column[row] for column in rows)), seed, int(row))
+        if record.failed[lane]:
+            check_action(np.array(np.nan), seed, length)
+        if not length:  # the budget ran out before its first step
+            return None
+        plans = record.plans[lane, :length].copy()
+        actions = np.concatenate([np.zeros_like(plans[:1, 0]), plans[:, 0]])
+        return Episode(index, seed, rows, actions, int(record.env_steps[lane]), plans)
 
-    def _episode(self, params: Params, seed: Array) -> tuple[Step, Array, Array]:
-        """Rows, plans and env steps for each decision, padded to the time limit with zero env steps."""
-        env, agent = self._env, self._agent
+    def _episodes(
+        self, params: Params, episode_seeds: Array, count: Any = _NO_BUDGET, budget: Any = _NO_BUDGET
+    ) -> _Record:
+        """Plays the first `count` of the seeds."""
+        index, decisions = jnp.arange(len(episode_seeds)), -(-self._env.spec.max_steps // self._repeat)
 
-        def advance(now: tuple[Any, Step, Any], row: Array) -> tuple[Any, Any]:
-            state, step, carry = now
-            seen = state if agent.sees_state else step.obs
-            carry, plan = agent.act(params, carry, seen, seeds.agent_key(seed, row))
-            stopped = step.done | ~jnp.isfinite(plan).all()
-            state, arrived, taken = repeat_step(env, state, jnp.nan_to_num(plan[0]), self._repeat)
-            frozen = now[0], step._replace(truncated=jnp.array(True)), now[2]
-            record = arrived, jnp.where(step.done, 0, plan), jnp.where(stopped, 0, taken)
-            return select(stopped, frozen, (state, arrived, carry)), record
+        def live(lanes: _Lane) -> Array:
+            return (index < count) & ~lanes.step.done & ~lanes.failed & (lanes.length < decisions)
 
-        state, first = env.reset(seeds.env_key(seed))
-        decisions = jnp.arange(-(-env.spec.max_steps // self._repeat))
-        records: Any = jax.lax.scan(advance, (state, first, agent.initial(params)), decisions)[1]
-        steps, plans, taken = records
-        return jax.tree.map(lambda a, b: jnp.concatenate([a[None], b]), first, steps), plans, taken
+        def unfinished(now: tuple[_Lane, Step, Array]) -> Array:
+            return live(now[0]).any() & (now[0].env_steps.sum() < budget)
+
+        def advance(now: tuple[_Lane, Step, Array]) -> tuple[_Lane, Step, Array]:
+            before, rows, plans = now
+            wanted = self._repeat * live(before)
+            left = budget - before.env_steps.sum() - (wanted.cumsum() - wanted)  # earlier lanes go first
+            lanes, plan = self._advance(params, before, episode_seeds, jnp.clip(left, 0, wanted))
+            rows = jax.tree.map(lambda x, new: x.at[index, before.length + 1].set(new), rows, lanes.step)
+            return lanes, rows, plans.at[index, before.length].set(plan)
+
+        lanes = jax.vmap(self._start, (None, 0))(params, episode_seeds)
+        plan = self._advance.eval_shape(params, lanes, episode_seeds, index)[1]
+        rows = jax.tree.map(lambda x: jnp.repeat(x[:, None], decisions + 2, 1), lanes.step)
+        plans = jnp.zeros((len(index), decisions + 1, *plan.shape[1:]))
+        lanes, rows, plans = jax.lax.while_loop(unfinished, advance, (lanes, rows, plans))
+        return _Record(rows, plans, lanes.length, lanes.env_steps, lanes.failed)
+
+    def _start(self, params: Params, seed: Array) -> _Lane:
+        zero = jnp.zeros((), jnp.int32)
+        state, step = self._env.reset(seeds.env_key(seed))
+        return _Lane(state, step, self._agent.initial(params), zero, zero, jnp.array(False))
+
+    def _advance_lane(self, params: Params, lane: _Lane, seed: Array, allowed: Array) -> tuple[_Lane, Array]:
+        """One agent step of at most `allowed` env steps."""
+        seen = lane.state if self._agent.sees_state else lane.step.obs
+        carry, plan = self._agent.act(params, lane.carry, seen, seeds.agent_key(seed, lane.length))
+        failed = (allowed > 0) & ~jnp.isfinite(plan).all()
+        state, step, taken = repeat_step(
+            self._env, lane.state, jnp.nan_to_num(plan[0]), self._repeat, allowed
+        )
+        moved = _Lane(state, step, carry, lane.length + 1, lane.env_steps + taken, failed)
+        return select((allowed > 0) & ~failed, moved, lane._replace(failed=lane.failed | failed)), plan

@@ -2,6 +2,7 @@
 
 import math
 import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
@@ -14,11 +15,10 @@ from wmplan.core import seeds
 from wmplan.core.episode import Batch, Episode
 from wmplan.core.errors import RunError
 from wmplan.core.options import Count, NonNegative, Positive, Whole
-from wmplan.core.protocols import Params
+from wmplan.core.protocols import Driver, Params
 from wmplan.core.spec import Spec
 from wmplan.data.moments import Moments
 from wmplan.data.replay import Replay, episode_rows
-from wmplan.rollout.host import HostDriver
 from wmplan.runs.checkpoints import Checkpoint
 from wmplan.training.learner import Learner, as_params
 
@@ -67,13 +67,15 @@ class Trainer:
         learner: Learner,
         spec: Spec,
         seed: int,
-        random: HostDriver,
-        planner: HostDriver,
+        random: Driver,
+        planner: Driver,
+        replay: Replay | None = None,
+        update: Callable[..., Any] | None = None,
     ) -> None:
+        """`update` stands in for the learner's own, where several seeds share one program."""
         self._config, self._seed, self._random, self._planner = config, seed, random, planner
-        self._learner = learner
-        self._state = self._learner.init(seeds.init_key(seed))
-        self.replay = Replay(spec, config.capacity)
+        self._update, self._state = update or learner.update, learner.init(seeds.init_key(seed))
+        self.replay = replay or Replay(spec, config.capacity)
         self.moments = Moments.empty(spec.obs_size)
         self.counts = Counts(episode_steps=spec.max_steps)
 
@@ -108,7 +110,7 @@ class Trainer:
         row = {name: getattr(self.counts, name) for name in names}
         return row | {"train_return": float(np.mean(returns)) if returns else None, "loss": losses}
 
-    def _collect(self, params: Params, driver: HostDriver) -> list[Episode]:
+    def _collect(self, params: Params, driver: Driver) -> list[Episode]:
         config, counts = self._config, self.counts
         aim = max(config.round_steps, config.random_steps - counts.env_steps)
         # The number of episodes follows from their length and not from the number of lanes, so
@@ -127,23 +129,30 @@ class Trainer:
             counts.agent_steps += episode.length
             counts.diverged_episodes += episode.diverged
             if not episode.diverged:
-                self.replay.add(episode_rows(episode))
                 self.moments = self.moments.add(episode)
+        if usable := [episode_rows(episode) for episode in episodes if not episode.diverged]:
+            self.replay.add(Batch._make(map(np.concatenate, zip(*usable, strict=True))))
 
     def _learn(self, stop: threading.Event) -> dict[str, float]:
         """Catches up with the data collected so far, and returns the mean of each loss term."""
         config, counts, scales = self._config, self.counts, self.moments.scales()
         if not self.replay.size or counts.env_steps < min(config.random_steps, config.env_steps):
             return {}
-        key, calls = seeds.update_key(self._seed), []
+        key = seeds.update_key(self._seed)
+        calls: list[dict[str, Any]] = []
         while counts.updates < config.updates_per_step * counts.agent_steps and not stop.is_set():
             rng = np.random.default_rng([self._seed, counts.updates])
             batches = self.replay.sample(rng, (UPDATES_PER_CALL, config.batch), config.window)
-            state, terms = self._learner.update(self._state, scales, batches, key)
-            calls.append(jax.device_get(terms))
-            _check_finite(calls[-1], state.weights, counts.updates)
-            self._state = state
+            self._state, terms = self._update(self._state, scales, batches, key)
+            if calls:  # waiting for the call before this one keeps the device busy meanwhile
+                _check_losses(calls[-1], counts.updates - UPDATES_PER_CALL)
+            calls.append(terms)
             counts.updates += UPDATES_PER_CALL
+        if calls:
+            _check_losses(calls[-1], counts.updates - UPDATES_PER_CALL)
+            if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(self._state.weights)):
+                raise _not_finite("gradient of the loss", counts.updates)
+        calls = jax.device_get(calls)
         return {name: float(np.mean([terms[name] for terms in calls])) for name in calls[0]} if calls else {}
 
     def trees(self) -> dict[str, Any]:
@@ -158,21 +167,17 @@ class Trainer:
             self.replay.add(Batch._make(checkpoint.arrays[f"replay-{name}"] for name in Batch._fields))
 
 
-def _check_finite(terms: dict[str, np.ndarray], weights: Any, updates: int) -> None:
+def _check_losses(terms: dict[str, Any], updates: int) -> None:
     """Names the terms that went wrong first: one update later, all of them are NaN."""
-    bad = {
-        name: int(np.isfinite(values).argmin())
-        for name, values in terms.items()
-        if not np.isfinite(values).all()
-    }
-    if bad:
+    finite = {name: np.isfinite(values) for name, values in jax.device_get(terms).items()}
+    if bad := {name: int(flags.argmin()) for name, flags in finite.items() if not flags.all()}:
         first = min(bad.values())
-        what = "loss (" + ", ".join(name for name in bad if bad[name] == first) + ")"
-    elif not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(weights)):
-        first, what = UPDATES_PER_CALL - 1, "gradient of the loss"
-    else:
-        return
-    raise RunError(
-        f"The {what} became NaN or infinite at update {updates + first + 1}. Saved checkpoints are intact. "
+        names = ", ".join(name for name in bad if bad[name] == first)
+        raise _not_finite(f"loss ({names})", updates + first + 1)
+
+
+def _not_finite(what: str, update: int) -> RunError:
+    return RunError(
+        f"The {what} became NaN or infinite at update {update}. Saved checkpoints are intact. "
         "A lower train.learning_rate may help."
     )

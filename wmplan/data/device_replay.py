@@ -1,0 +1,33 @@
+"""Replay on the accelerator. A call of updates uploads only the places where its windows start."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from wmplan.core.episode import Batch
+from wmplan.core.spec import Spec
+from wmplan.data.replay import Replay
+
+_BLOCK = 512  # rows in one upload; a fixed count is compiled once
+
+
+def _scatter(columns: Batch, slots: jax.Array, rows: Batch) -> Batch:
+    return jax.tree.map(lambda old, new: old.at[slots].set(new.astype(old.dtype), mode="drop"), columns, rows)
+
+
+class DeviceReplay(Replay):
+    """Gives the same windows as `Replay`."""
+
+    _xp = jnp
+
+    def __init__(self, spec: Spec, capacity: int) -> None:
+        super().__init__(spec, capacity)
+        self._scatter = jax.jit(_scatter, donate_argnums=0)
+        self._windows = jax.jit(self._windows, static_argnums=4)  # type: ignore[method-assign]
+
+    def _write(self, slots: np.ndarray, rows: Batch) -> None:
+        for start in range(0, len(slots), _BLOCK):
+            order = start + np.arange(_BLOCK)
+            held = np.minimum(order, len(slots) - 1)
+            places = np.where(order < len(slots), slots[held], self._capacity)  # out of range is dropped
+            self.columns = self._scatter(self.columns, places, Batch._make(column[held] for column in rows))
