@@ -6,23 +6,38 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from wmplan import metrics
     from wmplan.core.errors import InputError, RunError
+    from wmplan.experiment.bench import bench
     from wmplan.experiment.compare import compare
     from wmplan.experiment.evaluate import evaluate
     from wmplan.experiment.policy import load, make_env
     from wmplan.experiment.run import run
+    from wmplan.experiment.sweep import sweep
 
-__all__ = ["InputError", "RunError", "compare", "evaluate", "load", "make_env", "metrics", "run"]
+__all__ = [
+    "InputError",
+    "RunError",
+    "bench",
+    "compare",
+    "evaluate",
+    "load",
+    "make_env",
+    "metrics",
+    "run",
+    "sweep",
+]
 
 # Imported on first use: JAX and MuJoCo take seconds, and `wmplan --help` needs neither.
 _HOMES = {
     "InputError": "core.errors:InputError",
     "RunError": "core.errors:RunError",
+    "bench": "experiment.bench:bench",
     "compare": "experiment.compare:compare",
     "evaluate": "experiment.evaluate:evaluate",
     "load": "experiment.policy:load",
     "make_env": "experiment.policy:make_env",
     "metrics": "metrics:",
     "run": "experiment.run:run",
+    "sweep": "experiment.sweep:sweep",
 }
 
 

@@ -27,7 +27,7 @@ Episodes = Annotated[int | None, typer.Option(help="Held-out episodes. Default: 
 Runs = Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders.")]
 
 
-def _answer(command: str, job: Callable[[], dict[str, Any]], as_json: bool) -> None:
+def _answer(command: str, job: Callable[[], dict[str, Any]], as_json: bool) -> dict[str, Any]:
     try:
         with redirect_stdout(sys.stderr):  # a user's env may print, and stdout is for the result alone
             result = job()
@@ -40,6 +40,7 @@ def _answer(command: str, job: Callable[[], dict[str, Any]], as_json: bool) -> N
         from wmplan.cli.display import show
 
         show(command, result)
+    return result
 
 
 @app.command()
@@ -107,9 +108,46 @@ def report(
     _answer("report", lambda: page.report(runs, out, **options), as_json)
 
 
+@app.command()
+def sweep(
+    experiment: Annotated[str, typer.Argument(help="An experiment or a sweep: a name, or a TOML file.")],
+    out: Annotated[Path, typer.Option(help="The sweep's folder.")],
+    seeds: Annotated[str | None, typer.Option(metavar="N,N", help="Or a range, such as 0-7.")] = None,
+    tasks: Annotated[str | None, typer.Option(metavar="A,B", help="Values of env.id.")] = None,
+    agents: Annotated[str | None, typer.Option(metavar="A,B", help="Agent presets.")] = None,
+    grid: Annotated[list[str] | None, typer.Option(metavar="KEY=A,B", help="Vary a config key.")] = None,
+    launcher: Annotated[str, typer.Option(help="local or slurm.")] = "local",
+    jobs: Annotated[int | None, typer.Option(help="Processes at once. Default: by cores or GPUs.")] = None,
+    together: Annotated[int, typer.Option(help="Seeds that train in one program.")] = 1,
+    status: Annotated[bool, typer.Option("--status", help="Show each run's state; start nothing.")] = False,
+    overrides: Set = None,
+    as_json: Json = False,
+) -> None:
+    """Run tasks x agents x grid x seeds, and report on them. The same command takes up what is left."""
+    options: dict[str, Any] = {"tasks": tasks, "agents": agents, "overrides": overrides or ()}
+    options |= {"jobs": jobs, "together": together, "status_only": status}
+    result = _answer(
+        "sweep", lambda: wmplan.sweep(experiment, out, seeds, grid or (), launcher, **options), as_json
+    )
+    if result["failed"]:
+        typer.echo(f"Error: {result['failed']} of {len(result['runs'])} runs failed.", err=True)
+        raise typer.Exit(1)
+
+
+@app.command()
+def bench(
+    cases: Annotated[str | None, typer.Option(metavar="A,B", help="Default: all.")] = None,
+    precision: Annotated[str, typer.Option(help="float32 or bfloat16. Default: by device.")] = "auto",
+    quick: Annotated[bool, typer.Option("--quick", help="Toy sizes, to check a set-up.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Measure planning and training speed on this machine. It takes minutes."""
+    _answer("bench", lambda: wmplan.bench(cases, precision, quick=quick), as_json)
+
+
 @app.command("list")
 def list_names(as_json: Json = False) -> None:
-    """Show the tasks, models, agents, planners and experiments."""
+    """Show the tasks, models, agents, planners, experiments and sweeps."""
     from wmplan.experiment.listing import available
 
     _answer("list", available, as_json)

@@ -25,6 +25,10 @@ def show(command: str, result: dict[str, Any]) -> None:
     elif command == "report":
         shown, lines = group_tables.overview(result), [f"Warning: {text}" for text in result["warnings"]]
         lines += [*(f"Exported: {path}" for path in result["exported"]), f"Report: {result['report']}"]
+    elif command == "sweep":
+        shown, lines = [_sweep(result)], [f"Report: {result['report']}"] if result.get("report") else []
+    elif command == "bench":
+        shown = [_bench(result)]
     else:
         shown = tables.scores(result)
     if command == "run":
@@ -42,3 +46,38 @@ def show(command: str, result: dict[str, Any]) -> None:
         console.print(f"{table.note}\n" if table.note else "")
     for line in lines:
         console.print(line, soft_wrap=True)
+
+
+def _sweep(result: dict[str, Any]) -> tables.Table:
+    rows = [
+        [run["name"], run["state"], f"{run['env_steps']:,}", run["error"] or ""] for run in result["runs"]
+    ]
+    counts = ", ".join(f"{result[state]} {state}" for state in ("done", "running", "waiting", "failed"))
+    return tables.Table("Sweep", ["run", "state", "env steps", "error"], rows, counts)
+
+
+def _bench(result: dict[str, Any]) -> tables.Table:
+    header = ["case", "shape", "rate", "ms each", "GFLOP/s", "of ceiling", "compile (s)", "peak (MB)"]
+    rows = [
+        [
+            name,
+            ", ".join(f"{key.replace('_', ' ')} {value:,}" for key, value in case["shape"].items()),
+            f"{tables.cell(case['per_second'])} {case['unit']}s/s",
+            *(tables.cell(case[key]) for key in ("ms_each", "gflops")),
+            tables.percent(case["share_of_ceiling"]),
+            tables.cell(case["compile_seconds"]),
+            ", device ".join(
+                f"{case[k]:.0f}" for k in ("peak_memory_mb", "peak_device_memory_mb") if case[k]
+            ),
+        ]
+        for name, case in result["cases"].items()
+    ]
+    machine = result["environment"]
+    note = (
+        f"{machine['device']['count']} x {machine['device']['kind']}, {machine['cores']} cores, in "
+        f"{result['precision']}. One large matrix product on one device reaches "
+        f"{result['ceiling_gflops']:,.0f} GFLOP/s."
+    )
+    return tables.Table(
+        "Speed", header, rows, note + " Toy sizes: these compare with nothing." * result["quick"]
+    )

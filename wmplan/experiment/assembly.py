@@ -44,7 +44,18 @@ def make_model(config: Config, spec: Spec) -> WorldModel:
     kind = config.model.kind
     model = registry.find("model", kind)(spec, **registry.options("model", kind, config.models.get(kind, {})))
     registry.require("model", kind, model, WorldModel)
-    return model
+    return _in_precision(config, model)
+
+
+def _in_precision(config: Config, part: Any) -> Any:
+    if config.model.precision != "float32":
+        if not hasattr(part, "compute_in"):
+            raise InputError(
+                f"model.precision must be float32 for {config.model.kind!r}, which has no compute_in. "
+                "See docs/extending.md."
+            )
+        part.compute_in(config.model.precision)
+    return part
 
 
 def make_critic(config: Config, spec: Spec) -> Critic | None:
@@ -65,7 +76,7 @@ def make_actor(config: Config, spec: Spec, model: Any) -> ActorCritic | None:
         registry.require("model", config.model.kind, model, LatentModel)
     except InputError as error:
         raise InputError(f"An actor cannot learn in this model; it can in model.kind=rssm. {error}") from None
-    return ActorCritic(config.actor, model, spec.actions, config.objective.discount)
+    return _in_precision(config, ActorCritic(config.actor, model, spec.actions, config.objective.discount))
 
 
 def make_learner(config: Config, spec: Spec, model: WorldModel) -> Learner:

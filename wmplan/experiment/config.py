@@ -41,6 +41,7 @@ class EnvConfig(Table, frozen=True):
 
 class ModelConfig(Table, frozen=True):
     kind: str = "rssm"
+    precision: Literal["float32", "bfloat16"] = "float32"  # of the products in hidden layers
 
 
 class AgentConfig(Table, frozen=True):
@@ -54,6 +55,10 @@ class EvalConfig(Table, frozen=True):
     every: Count = 5_000  # env steps between validations
     validation_episodes: Episodes = 32
     horizon: Horizon = 20  # of the fidelity curves
+
+
+class LogConfig(Table, frozen=True):
+    tensorboard: bool = False
 
 
 class Config(Table, frozen=True):
@@ -71,3 +76,4 @@ class Config(Table, frozen=True):
     planners: dict[str, dict[str, Any]] = field(default_factory=dict)
     actor: ActorConfig = ActorConfig()
     name: str = ""  # of the agent, in reports
+    log: LogConfig = LogConfig()

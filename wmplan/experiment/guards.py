@@ -3,12 +3,11 @@
 from typing import Any
 
 import msgspec
-import psutil
 
 from wmplan.core.errors import InputError
 from wmplan.core.spec import Spec
 from wmplan.data.replay import row_bytes
-from wmplan.experiment import assembly, progress
+from wmplan.experiment import assembly, memory, progress
 from wmplan.experiment.config import Config
 from wmplan.experiment.settings import differences, load_config
 from wmplan.runs.checkpoints import Checkpoint
@@ -21,6 +20,7 @@ _MAY_CHANGE_ON_RESUME = {
     "train.checkpoint_every",
     "train.keep_checkpoints",
     "eval.episodes",
+    "log.tensorboard",
 }
 
 
@@ -32,12 +32,8 @@ def as_toml(config: Config) -> str:
 
 
 def check_memory(config: Config, spec: Spec, quiet: bool = True) -> None:
-    needed, total = config.train.capacity * row_bytes(spec), psutil.virtual_memory().total
-    if 3 * needed > total:  # saving a checkpoint copies it twice
-        raise InputError(
-            f"Replay would take {needed / 1e9:.1f} GB, over a third of this machine's {total / 1e9:.1f} GB. "
-            "Lower train.replay_rows."
-        )
+    memory.check(config, spec)
+    needed = config.train.capacity * row_bytes(spec)
     if needed > 1e9:
         progress.notice(f"Replay may take up to {needed / 1e9:.1f} GB.", quiet)
 

@@ -32,4 +32,5 @@ def available() -> dict[str, dict[str, str]]:
             "oracle": "Reference: the run's planner on the true simulator.",
         },
         "experiments": described("experiments"),
+        "sweeps": described("experiments/sweeps"),
     }

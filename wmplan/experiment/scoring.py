@@ -3,29 +3,24 @@
 from collections.abc import Callable
 from typing import Any
 
-from wmplan.core.protocols import Agent, Driver, HostEnvs, Params
+from wmplan.core.protocols import Agent, HostEnvs, Params
 from wmplan.core.seeds import Stream, episode_seeds
 from wmplan.data.moments import Moments
 from wmplan.evaluation import utility
 from wmplan.evaluation.fidelity import fidelity
 from wmplan.evaluation.forecaster import Forecaster
 from wmplan.experiment.config import Config
+from wmplan.experiment.programs import Player
 from wmplan.experiment.worlds import World
-from wmplan.rollout.decider import Decider
-from wmplan.rollout.device import DeviceDriver
-from wmplan.rollout.host import HostDriver
 
 
 class Scorer:
     """Compiles once, and then takes any parameters."""
 
-    def __init__(self, config: Config, world: World, lanes: HostEnvs, agent: Agent) -> None:
+    def __init__(self, config: Config, world: World, lanes: HostEnvs, agent: Agent | Player) -> None:
+        player = agent if isinstance(agent, Player) else Player(config, world, agent)
         self._config, self._spec = config, world.spec
-        self.decider = Decider(agent)
-        env, repeat = world.task_env, config.env.action_repeat
-        self._driver: Driver = HostDriver(lanes, self.decider, repeat)
-        if env and env.backend == "mjx" and not world.spec.image:
-            self._driver = DeviceDriver(env, agent, repeat)
+        self.decider, self._driver = player.decider, player.driver(lanes)
 
     def play(
         self,

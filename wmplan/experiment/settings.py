@@ -18,10 +18,25 @@ MAX_DEPTH = 16
 
 def load_config(experiment: str | Path, overrides: Overrides = (), seed: int | None = None) -> Config:
     """Later sources win: the defaults, the agent preset, the experiment, the overrides, the seed."""
-    chosen = merge(catalog.read_toml(_find("experiment", "experiments", str(experiment))), _nested(overrides))
-    preset = chosen.pop("preset", None)
-    base = {} if preset is None else catalog.read_toml(_find("agent preset", "agents", str(preset)))
-    return _validate(merge(base, chosen) | ({} if seed is None else {"seed": seed}))
+    if str(experiment) in catalog.files("experiments/sweeps") or "sweep" in (
+        table := read_experiment(experiment)
+    ):
+        raise InputError(f"{experiment} is a sweep. Start it with: wmplan sweep {experiment} --out DIR")
+    table.pop("slurm", None)  # for a sweep over this experiment
+    return from_table(merge(table, nested(overrides)) | ({} if seed is None else {"seed": seed}))
+
+
+def read_experiment(experiment: str | Path) -> dict[str, Any]:
+    return catalog.read_toml(_find("experiment", "experiments", str(experiment)))
+
+
+def read_preset(preset: Any) -> dict[str, Any]:
+    return catalog.read_toml(_find("agent preset", "agents", str(preset)))
+
+
+def from_table(table: dict[str, Any]) -> Config:
+    base = read_preset(table["preset"]) if "preset" in table else {}
+    return _validate(merge(base, {key: value for key, value in table.items() if key != "preset"}))
 
 
 def load_env_config(table: dict[str, Any]) -> EnvConfig:
@@ -29,12 +44,12 @@ def load_env_config(table: dict[str, Any]) -> EnvConfig:
 
 
 def with_overrides(config: Config, overrides: Overrides) -> Config:
-    return _validate(merge(msgspec.to_builtins(config), _nested(overrides)))
+    return _validate(merge(msgspec.to_builtins(config), nested(overrides)))
 
 
 def differences(a: Config, b: Config) -> dict[str, tuple[Any, Any]]:
     """Both values of each dotted key in which two configs differ."""
-    first, second = (dict(_leaves(msgspec.to_builtins(config))) for config in (a, b))
+    first, second = (dict(leaves(msgspec.to_builtins(config))) for config in (a, b))
     return {
         key: (first.get(key), second.get(key)) for key in first | second if first.get(key) != second.get(key)
     }
@@ -70,26 +85,26 @@ def _find(what: str, folder: str, name: str) -> Path:
 
 
 def _validate(raw: dict[str, Any]) -> Config:
-    known = dict(_leaves(msgspec.to_builtins(Config()))) | {"preset": ""}
+    known = dict(leaves(msgspec.to_builtins(Config()))) | {"preset": ""}
     tables = {key.partition(".")[0] for key in known if "." in key}
-    for key, _ in _leaves(raw):
+    for key, _ in leaves(raw):
         open_ended = re.match(r"(models|planners|env\.kwargs)(\.|$)", key)
         if key not in known and key not in tables and not open_ended:
             raise unknown("key", key, known, list_choices=False)
     return convert(raw, Config)
 
 
-def _leaves(table: dict[str, Any], prefix: str = "", depth: int = 1) -> Iterator[tuple[str, Any]]:
+def leaves(table: dict[str, Any], prefix: str = "", depth: int = 1) -> Iterator[tuple[str, Any]]:
     if depth > MAX_DEPTH:
         raise InputError(f"The key {prefix[:60]}... is nested more than {MAX_DEPTH} deep.")
     for key, value in table.items():
         if isinstance(value, dict):
-            yield from _leaves(value, f"{prefix}{key}.", depth + 1)
+            yield from leaves(value, f"{prefix}{key}.", depth + 1)
         else:
             yield prefix + key, value
 
 
-def _nested(overrides: Overrides) -> dict[str, Any]:
+def nested(overrides: Overrides) -> dict[str, Any]:
     if isinstance(overrides, Mapping):
         pairs = list(overrides.items())
     else:
@@ -106,16 +121,20 @@ def _nested(overrides: Overrides) -> dict[str, Any]:
 
 
 def _parse(text: str) -> tuple[str, Any]:
-    """A value is read as TOML, and is plain text if it is not TOML."""
     key, equals, value = (part.strip() for part in text.partition("="))
     if not equals:
         raise InputError(f"--set takes KEY=VALUE, such as train.env_steps=10000, not {text!r}.")
+    return key, parse_value(value)
+
+
+def parse_value(text: str) -> Any:
+    """A value is read as TOML, and is plain text if it is not TOML."""
     try:
-        return key, tomllib.loads(
-            f"value = {value.lower() if value.lower() in ('true', 'false') else value}"
-        )["value"]
+        return tomllib.loads(f"value = {text.lower() if text.lower() in ('true', 'false') else text}")[
+            "value"
+        ]
     except (tomllib.TOMLDecodeError, RecursionError):
-        return key, value
+        return text
 
 
 def listed(items: str | Sequence[Any] | None) -> list[str]:

@@ -11,7 +11,7 @@ from wmplan.core.errors import InputError
 from wmplan.core.protocols import Params, WorldModel
 from wmplan.core.spec import Spec
 from wmplan.data.moments import Moments
-from wmplan.experiment import assembly, guards
+from wmplan.experiment import assembly, guards, machine
 from wmplan.experiment.config import Config
 from wmplan.experiment.settings import Overrides, differences, load_config, with_overrides
 from wmplan.experiment.worlds import World, make_world
@@ -25,6 +25,7 @@ _ADJUSTABLE = (
     "objective.",
     "planners.",
     "eval.",
+    "model.precision",
     "env.num_envs",
     "env.backend",
     "env.tolerance",
@@ -53,6 +54,7 @@ class StoredRun:
 
 
 def open_run(path: str | Path, *overrides: Overrides) -> StoredRun:
+    machine.keep_compiled_programs()
     folder = RunFolder.existing(path)
     config = trained = load_config(folder.config)
     for changes in overrides:

@@ -5,9 +5,9 @@ from contextlib import closing
 from dataclasses import dataclass
 
 import gymnasium
-import jax
 import msgspec
 
+from wmplan.core import hardware
 from wmplan.core.errors import InputError
 from wmplan.core.protocols import HostEnvs
 from wmplan.core.spec import Spec
@@ -28,6 +28,11 @@ class World:
     spec: Spec
     lanes: Callable[[], HostEnvs]  # makes a fresh set
     task_env: TaskEnv | None = None  # for a MuJoCo task, which can also be traced and drawn
+
+    @property
+    def on_device(self) -> bool:
+        """Whether whole episodes run inside one compiled program."""
+        return self.task_env is not None and self.task_env.backend == "mjx" and not self.spec.image
 
 
 def make_world(config: EnvConfig) -> World:
@@ -53,7 +58,7 @@ def _task_world(config: EnvConfig, task_class: type[Task]) -> World:
             raise InputError(f"env.{key} applies to Gymnasium envs only, not to the task {config.id!r}.")
     if missing := sorted(task_class.__abstractmethods__) + ["folder"] * (not hasattr(task_class, "folder")):
         raise InputError(f"The task {config.id!r} lacks {', '.join(missing)}. See docs/extending.md.")
-    automatic = "c" if jax.default_backend() == "cpu" else "mjx"
+    automatic = "mjx" if hardware.on_accelerator() else "c"
     env = TaskEnv(task_class(), automatic if config.backend == "auto" else config.backend, config.max_steps)
 
     def lanes() -> HostEnvs:

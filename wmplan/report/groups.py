@@ -8,7 +8,7 @@ from wmplan.report.curves import SCORES, Group, Task, measured
 from wmplan.report.stored import Run
 
 # Prefixes of dotted keys. Every key that is in neither list belongs to the agent.
-_CHANGES_NO_SCORE = ("description", "eval.", "train.checkpoint_every", "train.keep_checkpoints")
+_CHANGES_NO_SCORE = ("description", "eval.", "log.", "train.checkpoint_every", "train.keep_checkpoints")
 _CHANGES_THE_TASK = (
     "env.max_steps",
     "env.kwargs.",
@@ -73,12 +73,13 @@ def _agent_settings(run: Run) -> dict[str, Any]:
 def _name_agents(runs: list[Run]) -> tuple[list[str], dict[str, str]]:
     """A name for each run's agent. On any task, two runs share a name only if they share all settings."""
     everyone = [_agent_settings(run) for run in runs]
+    families: dict[tuple[str, bool], list[dict[str, Any]]] = defaultdict(list)
+    for own in everyone:
+        families[_title(own), own["env.pixels"]].append(own)
+    keys = {family: _differing_keys(namesakes) for family, namesakes in families.items()}
     names, differences = [], {}
     for own in everyone:
-        namesakes = [s for s in everyone if (_title(s), s["env.pixels"]) == (_title(own), own["env.pixels"])]
-        keys = sorted({key for s in namesakes for key in s}, key=lambda key: (key not in _NAMED_FIRST, key))
-        differing = [key for key in keys if any(s.get(key) != own.get(key) for s in namesakes)]
-        telling = _telling_keys(namesakes, differing)
+        differing, telling = keys[_title(own), own["env.pixels"]]
         name = ", ".join([_title(own), *(_setting(key, own.get(key)) for key in telling)])
         if more := len(differing) - len(telling):
             name += f" and {more} more"
@@ -91,8 +92,10 @@ def _title(settings: dict[str, Any]) -> str:
     return f"{settings['name'] or settings['model.kind']} ({settings['agent.planner']})"
 
 
-def _telling_keys(namesakes: list[dict[str, Any]], differing: list[str]) -> list[str]:
-    """Enough of the keys to tell all the namesakes apart, so that names stay short."""
+def _differing_keys(namesakes: list[dict[str, Any]]) -> tuple[list[str], list[str]]:
+    """All of them, and enough of them to tell all the namesakes apart, so that names stay short."""
+    keys = sorted({key for s in namesakes for key in s}, key=lambda key: (key not in _NAMED_FIRST, key))
+    differing = [key for key in keys if any(s.get(key) != namesakes[0].get(key) for s in namesakes)]
 
     def kinds(keys: list[str]) -> int:
         return len({tuple(_setting(key, s.get(key)) for key in keys) for s in namesakes})
@@ -101,7 +104,7 @@ def _telling_keys(namesakes: list[dict[str, Any]], differing: list[str]) -> list
     for key in differing:
         if kinds([*telling, key]) > kinds(telling):
             telling.append(key)
-    return telling
+    return differing, telling
 
 
 def _setting(key: str, value: Any) -> str:

@@ -30,6 +30,7 @@ def report(
     references: Sequence[str | Path] = (),
     published: bool = True,
     export: str | Path | None = None,
+    warnings: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Writes the page and any export, and returns their paths with the numbers across seeds and tasks."""
     if not runs:
@@ -41,12 +42,16 @@ def report(
     # The folder of a comparison may hold nothing else.
     stored = [read_run(f) for f in folders if f.config.exists() or not f.read_json("compare.json")]
     overview, exported = make_overview(stored, references, published), []
+    overview.numbers["warnings"][:0] = warnings
     with matplotlib.rc_context(STYLE):
         shown = _sections_by_folder(folders, stored)
-        is_shown = len(stored) > 1 or overview.references or references
+        is_study = len(stored) > 1 or warnings
+        is_shown = is_study or overview.references or references
         drawings = sections.overview_drawings(overview) if is_shown or export else {}
-        if len(stored) > 1:
-            first = sections.overview_section(f"{len(stored)} runs", overview, drawings)
+        if is_study:
+            first = sections.overview_section(
+                f"{len(stored)} run{'s' * (len(stored) > 1)}", overview, drawings
+            )
             shown = [first, *(section._replace(folded=True) for section in shown)]
         elif is_shown:
             shown.append(sections.overview_section("Beside the references", overview, drawings))
@@ -57,12 +62,12 @@ def report(
     templates = jinja2.Environment(loader=jinja2.PackageLoader("wmplan.report", "."), autoescape=True)
     page = templates.get_template("page.html").render(sections=shown, brief=len(stored) > MOST_RUNS_DRAWN)
     write_text(path, page)
-    warnings = overview.numbers["warnings"] + (exporting.leftovers(Path(export), exported) if export else [])
+    leftovers = exporting.leftovers(Path(export), exported) if export else []
     return {
         "report": str(path),
         "exported": list(map(str, exported)),
         **overview.numbers,
-        "warnings": warnings,
+        "warnings": overview.numbers["warnings"] + leftovers,
     }
 
 

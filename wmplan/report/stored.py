@@ -11,7 +11,12 @@ from wmplan.report.curves import SCORES, Point, Seed
 from wmplan.runs.folder import RunFolder
 
 # What a run had when its config does not say. Any other absent key is unknown, and equals nothing.
-_WHEN_ABSENT: dict[str, Any] = {"name": "", "env.pixels": False, "env.action_repeat": 1}
+_WHEN_ABSENT: dict[str, Any] = {
+    "name": "",
+    "env.pixels": False,
+    "env.action_repeat": 1,
+    "model.precision": "float32",
+}
 _NEEDED = ("seed", "env.id", "model.kind", "agent.planner", "train.env_steps")
 
 

@@ -14,6 +14,7 @@ from wmplan.core.errors import InputError, RunError
 
 FORMAT = 1  # of every JSON and JSON Lines file in a run folder
 CONFIG = "config.toml"
+_LOCK = ".lock"
 _RESULTS = ("summary.json", "metrics.jsonl", "episodes.csv", "report.html", "checkpoints")
 
 
@@ -57,9 +58,9 @@ class RunFolder:
         return self
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
-        """The system frees the lock when a process is killed."""
-        lock = filelock.FileLock(self.created().path / ".lock", blocking=False)
+    def locked(self, results: Sequence[str] = _RESULTS) -> Iterator[None]:
+        """The system frees the lock when a process is killed. `results` without a config are refused."""
+        lock = filelock.FileLock(self.created().path / _LOCK, timeout=1)  # `in_use` holds it for a moment
         with writing(self.path):
             try:
                 lock.acquire()
@@ -68,11 +69,20 @@ class RunFolder:
                     f"Another process is using {self.path}. Wait, or choose another --out."
                 ) from None
         try:
-            if not self.config.exists() and (taken := [n for n in _RESULTS if (self.path / n).exists()]):
+            if not self.config.exists() and (taken := [n for n in results if (self.path / n).exists()]):
                 raise InputError(f"{self.path} holds {taken[0]} but no {CONFIG}. Choose another --out.")
             yield
         finally:
             lock.release()
+
+    def in_use(self) -> bool:
+        if not (self.path / _LOCK).exists():
+            return False
+        try:
+            with filelock.FileLock(self.path / _LOCK, blocking=False):
+                return False
+        except filelock.Timeout:
+            return True
 
     def write_json(self, name: str, content: dict[str, Any]) -> None:
         write_text(self.path / name, json.dumps(content, indent=1, allow_nan=False) + "\n")

@@ -1,0 +1,5 @@
+"""`wmplan bench`: `cases` is the work, `meter` measures it, and `command` gives each case a process."""
+
+from wmplan.experiment.bench.command import bench
+
+__all__ = ["bench"]

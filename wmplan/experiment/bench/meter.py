@@ -1,0 +1,85 @@
+"""Time, compile time, arithmetic and memory."""
+
+import math
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.extend.core import jaxprs_in_params
+from jax.interpreters.partial_eval import dce_jaxpr
+
+from wmplan.core import hardware
+
+
+class Timing(NamedTuple):
+    seconds: float  # the median call
+    compile_seconds: float  # tracing included
+    calls: int
+
+
+def timed(call: Callable[[], Any], duration: float) -> Timing:
+    """Repeats for about `duration` seconds. A first call that lasts longer is used, less its compiling."""
+    spans: list[tuple[float, float]] = []
+
+    def note(event: str, start_time: float, end_time: float, **kwargs: Any) -> None:
+        if event.startswith("/jax/core/compile/"):
+            spans.append((start_time, end_time))
+
+    def once() -> float:
+        started = time.perf_counter()
+        jax.block_until_ready(call())
+        return time.perf_counter() - started
+
+    jax.monitoring.register_event_time_span_listener(note)
+    first = once()
+    jax.monitoring.unregister_event_time_span_listener(note)
+    compiling = covered(spans)
+    times = [first - compiling] if first - compiling > 3 * duration else []
+    while sum(times) < duration:
+        times.append(once())
+    return Timing(statistics.median(times), compiling, len(times))
+
+
+def covered(spans: list[tuple[float, float]]) -> float:
+    """Their union's length: traces nest, and threads overlap."""
+    total, reached = 0.0, -math.inf
+    for start, end in sorted(spans):
+        total, reached = total + max(end - max(start, reached), 0), max(reached, end)
+    return total
+
+
+def multiply_adds(function: Callable[..., Any], *arguments: Any) -> int:
+    """In the matrix products that a call needs for its result. XLA's own count takes a loop once."""
+    jaxpr = jax.make_jaxpr(function)(*arguments).jaxpr
+    return _count(dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars))[0])
+
+
+def _count(jaxpr: Any) -> int:
+    total = 0
+    for equation in jaxpr.eqns:
+        if equation.primitive.name == "dot_general":
+            summed = equation.params["dimension_numbers"][0][0]
+            depth = math.prod(equation.invars[0].aval.shape[axis] for axis in summed)
+            total += depth * equation.outvars[0].aval.size
+        times = equation.params["length"] if equation.primitive.name == "scan" else 1
+        total += times * sum(map(_count, jaxprs_in_params(equation.params)))
+    return total
+
+
+def ceiling_gflops(precision: str, duration: float) -> float:
+    """Of one large matrix product."""
+    size = 8192 if hardware.on_accelerator() else 2048
+    matrix, product = jax.random.normal(jax.random.key(0), (size, size), precision), jax.jit(jnp.matmul)
+    fastest = min(timed(lambda: product(matrix, matrix), duration / 4).seconds for _ in range(2))
+    return 2 * size**3 / fastest / 1e9
+
+
+def peak_megabytes() -> dict[str, float | None]:
+    process = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    device = (jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
+    return {"peak_memory_mb": process / 1e6, "peak_device_memory_mb": device and device / 1e6}

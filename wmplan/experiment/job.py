@@ -1,0 +1,186 @@
+"""One seed's run, from its folder's last checkpoint to its report."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import asdict
+from typing import Any
+
+import msgspec
+
+from wmplan.core.episode import Episode
+from wmplan.core.errors import RunError
+from wmplan.core.seeds import Stream
+from wmplan.evaluation import utility
+from wmplan.evaluation.paths import paths
+from wmplan.evaluation.video import dream_video
+from wmplan.experiment import guards, machine, progress
+from wmplan.experiment.config import Config
+from wmplan.experiment.programs import Programs, make_replay
+from wmplan.experiment.scoring import Scorer
+from wmplan.experiment.worlds import World
+from wmplan.report.page import write_report
+from wmplan.runs.checkpoints import Checkpoints
+from wmplan.runs.folder import FORMAT, RunFolder, write_bytes, write_text
+from wmplan.runs.tensorboard import Board, require_writer
+from wmplan.training.trainer import Trainer
+
+_DRAWING = threading.Lock()  # Matplotlib's settings are global
+
+
+class Paused(RunError):
+    """The run was asked to stop, and has saved a checkpoint."""
+
+
+class Job:
+    def __init__(
+        self,
+        config: Config,
+        world: World,
+        programs: Programs,
+        folder: RunFolder,
+        started: float,
+        quiet: bool,
+        together: int = 1,
+    ) -> None:
+        """`together` counts the seeds that share the process."""
+        self.config, self.world, self.folder, self.started, self.quiet = config, world, folder, started, quiet
+        self.programs, self.forecaster, self.together = programs, programs.forecaster, together
+        self.environment = machine.describe() | {"seeds_together": together}
+        self.checkpoints = Checkpoints(folder.checkpoints)
+        # Times have a file of their own, so that metrics.jsonl is the same in every repeat of a run.
+        self.logs: dict[str, list[dict[str, Any]]] = {"metrics.jsonl": [], "timings.jsonl": []}
+        self.resumed_from = 0
+        self.board: Board | None = None
+        if config.log.tensorboard:
+            require_writer()
+
+    def run(
+        self, update: Callable[..., Any] | None = None, pause: threading.Event | None = None
+    ) -> dict[str, Any]:
+        """Returns the summary. Once `pause` is set, the round in progress is the last."""
+        config, world, programs = self.config, self.world, self.programs
+        with ExitStack() as stack:
+            train_lanes, eval_lanes = (stack.enter_context(closing(world.lanes())) for _ in range(2))
+            stack.enter_context(self.folder.locked())
+            self.scorer = Scorer(config, world, eval_lanes, programs.planning)
+            self.trainer = Trainer(
+                config.train,
+                programs.learner,
+                world.spec,
+                config.seed,
+                programs.wandering.driver(train_lanes),
+                programs.collecting.driver(train_lanes),
+                make_replay(config, world.spec, self.together),
+                update,
+            )
+            self._open()
+            if config.log.tensorboard:
+                board = Board(self.folder.path / "tensorboard", self.logs["metrics.jsonl"])
+                self.board = stack.enter_context(closing(board))
+            self._train(pause or threading.Event())
+            return self._finish()
+
+    def _open(self) -> None:
+        """Takes up the last checkpoint, if any. Writes nothing until it is known to fit."""
+        guards.check_same_experiment(self.folder, self.config)
+        if checkpoint := self.checkpoints.latest():
+            guards.check_same_spaces(checkpoint, self.world.spec)
+            guards.check_budget_not_spent(checkpoint, self.config)
+            self.trainer.restore(checkpoint)
+            self.logs, self.resumed_from = checkpoint.record["logs"], self.trainer.counts.env_steps
+            self.started -= self.logs["timings.jsonl"][-1]["wall_seconds"]
+            progress.notice(f"Resuming {self.folder.path} from {self.resumed_from} env steps.", self.quiet)
+        starts = (self.folder.read_json("environment.json") or {}).get("starts", [])
+        starts.append({"from_env_steps": self.resumed_from} | self.environment)
+        write_text(self.folder.config, guards.as_toml(self.config))
+        self.folder.write_json("environment.json", {"format": FORMAT, "starts": starts})
+        for name, rows in self.logs.items():
+            self.folder.write_lines(name, rows)  # drops the rows that came after the checkpoint
+
+    def _train(self, pause: threading.Event) -> None:
+        config, trainer = self.config, self.trainer
+        with progress.bar("Training", config.train.env_steps, self.quiet, self.resumed_from) as advance:
+            while not trainer.finished:
+                before = trainer.counts.env_steps
+                row = trainer.round()
+                if trainer.counts.updates and self._due(before, config.eval.every):
+                    row |= self._score(Stream.VALIDATION, config.eval.validation_episodes)[1]
+                self._log(row)
+                pausing = pause.is_set()
+                if pausing or self._due(before, config.train.checkpoint_every):
+                    record = {"counts": asdict(trainer.counts), "spec": msgspec.to_builtins(self.world.spec)}
+                    keep = config.train.keep_checkpoints
+                    self.checkpoints.save(
+                        row["env_steps"], trainer.trees(), record | {"logs": self.logs}, keep
+                    )
+                if pausing:
+                    raise Paused(f"{self.folder.path} is paused at {row['env_steps']} env steps.")
+                advance(trainer.counts.env_steps - before)
+
+    def _due(self, before: int, every: int) -> bool:
+        return self.trainer.finished or self.trainer.counts.env_steps // every > before // every
+
+    def _log(self, row: dict[str, Any]) -> None:
+        timing = {"env_steps": row["env_steps"], "wall_seconds": time.monotonic() - self.started}
+        for name, entry in ("metrics.jsonl", row), ("timings.jsonl", timing):
+            self.logs[name].append(entry)
+            self.folder.write_lines(name, [entry], append=True)
+        if self.board:
+            self.board.add(row)
+
+    def _score(
+        self, stream: Stream, episodes: int, tick: Callable[[], Any] = lambda: None
+    ) -> tuple[utility.Played, dict[str, Any]]:
+        params, moments = self.trainer.params, self.trainer.moments
+        played = self.scorer.play(params, moments, self.config.seed, stream, episodes, tick)
+        return played, {
+            "eval_env_steps": sum(row["env_steps"] for row in played.rows),
+            "utility": {self.config.agent.planner: utility.summarise([played.rows])},
+            "fidelity": self.scorer.fidelity(self.forecaster, params, moments, played),
+        }
+
+    def _finish(self) -> dict[str, Any]:
+        config, trainer, world, agent = self.config, self.trainer, self.world, self.config.agent.planner
+        with progress.bar("Evaluating", config.eval.episodes, self.quiet) as advance:
+            played, scores = self._score(Stream.TEST, config.eval.episodes, advance)
+        scores["eval_env_steps"] += sum(row.get("eval_env_steps", 0) for row in self.logs["metrics.jsonl"])
+        summary = {
+            "format": FORMAT,
+            "env": config.env.id,
+            "seed": config.seed,
+            "folder": str(self.folder.path),
+            "model": config.model.kind,
+            "agent": agent,
+            "env_steps": trainer.counts.env_steps,
+            "agent_steps": trainer.counts.agent_steps,
+            "updates": trainer.counts.updates,
+            "diverged_episodes": trainer.counts.diverged_episodes,
+            "resumed_from_env_steps": self.resumed_from,
+            "wall_seconds": time.monotonic() - self.started,
+            "environment": self.environment,
+            "channels": [] if world.spec.image else world.spec.channels,
+            **scores,
+            "plausibility": None,
+            "warnings": guards.warnings(config, trainer, scores["utility"][agent]),
+        }
+        self.folder.write_csv("episodes.csv", [{"agent": agent} | row for row in played.rows])
+        self._illustrate(played.episodes)
+        self.folder.write_json("summary.json", summary)
+        with _DRAWING:
+            write_report([self.folder.path])
+        return summary
+
+    def _illustrate(self, episodes: list[Episode]) -> None:
+        """Writes what the report shows of single episodes."""
+        spec, env, params = self.world.spec, self.world.task_env, self.trainer.params
+        horizon, panels = self.config.eval.horizon, []
+        if not spec.image:
+            task = env.task if env else None
+            panels = paths(self.forecaster, params, self.trainer.moments, episodes, horizon, spec, task)
+        elif episodes:
+            write_bytes(
+                self.folder.path / "dream.webp", dream_video(self.forecaster, params, episodes, horizon)
+            )
+        self.folder.write_json("paths.json", {"format": FORMAT, "panels": panels})

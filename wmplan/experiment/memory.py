@@ -1,0 +1,74 @@
+"""Refuses a config that cannot fit in memory, from shapes alone.
+
+Each estimate is a floor, so what is refused could not have run. What passes may still run out.
+"""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import psutil
+
+from wmplan.core import hardware
+from wmplan.core.errors import InputError
+from wmplan.core.spec import Spec
+from wmplan.data.moments import Moments
+from wmplan.data.replay import row_bytes
+from wmplan.experiment import assembly
+from wmplan.experiment.config import Config
+from wmplan.training.learner import as_params, initial_weights
+from wmplan.training.trainer import UPDATES_PER_CALL
+
+LARGEST_NODE = 2e12  # bytes; stands in for a cluster node's memory when the config names none
+
+
+class Need(NamedTuple):
+    size: int  # bytes
+    what: str
+    remedy: str
+
+
+def _bytes(tree: Any) -> int:
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+
+
+def _working_needs(config: Config, spec: Spec) -> list[Need]:
+    model, train, actor = assembly.make_model(config, spec), config.train, config.actor
+    make = partial(initial_weights, model, None, actor=assembly.make_actor(config, spec, model))
+    weights = jax.eval_shape(make, jax.random.key(0))
+    belief = _bytes(jax.eval_shape(model.initial, as_params(weights, Moments.empty(spec.obs_size).scales())))
+    rows = train.batch * train.window
+    dreamt = actor.enabled * actor.horizon * min(actor.starts or rows, rows)
+    return [
+        # With their average, their gradient and the optimiser's two moments.
+        Need(5 * _bytes(weights), "the weights", f"Lower the sizes in models.{config.model.kind} or actor."),
+        Need(
+            rows * UPDATES_PER_CALL * row_bytes(spec) + 4 * (rows + dreamt) * belief,
+            "a batch and its gradient",
+            "Lower train.batch, train.window or actor.horizon.",
+        ),
+    ]
+
+
+def check(config: Config, spec: Spec, seeds: int = 1, total: float | None = None) -> int:
+    """Returns the bytes that `seeds` runs in one process need at least.
+
+    `total` is the memory of another machine, of whose accelerator nothing is known.
+    """
+    host, device = (total, None) if total else (psutil.virtual_memory().total, hardware.device_bytes())
+    replay = seeds * config.train.capacity * row_bytes(spec)
+    if 3 * replay > host:  # saving a checkpoint copies it twice
+        raise InputError(
+            f"Replay would take {replay / 1e9:.1f} GB, over a third of the machine's {host / 1e9:.1f} GB of "
+            "memory. Lower train.replay_rows."
+        )
+    needs = _working_needs(config, spec)
+    working = seeds * sum(need.size for need in needs)
+    room = device * min(seeds, jax.local_device_count()) if device else host - replay
+    if working > room:
+        largest = max(needs)
+        raise InputError(
+            f"Training would take at least {working / 1e9:,.1f} GB of memory, most of it for {largest.what}, "
+            f"and there is room for {room / 1e9:.1f} GB. {largest.remedy}"
+        )
+    return replay + (0 if device else working)

@@ -1,0 +1,159 @@
+"""Checks every run of a sweep, follows them to their ends, and reports on them together."""
+
+import os
+import sys
+import time
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from wmplan.core.errors import InputError, unknown
+from wmplan.experiment import guards, machine, memory, progress
+from wmplan.experiment.programs import Programs
+from wmplan.experiment.settings import Overrides
+from wmplan.experiment.sweep import status
+from wmplan.experiment.sweep.local import Local, default_jobs
+from wmplan.experiment.sweep.plan import Entry, Grid, Names, Plan, located, make_plan
+from wmplan.experiment.sweep.slurm import Slurm, require_slurm
+from wmplan.experiment.sweep.worker import Order
+from wmplan.experiment.worlds import World, make_world
+from wmplan.report.page import report
+from wmplan.runs.folder import FORMAT, RunFolder
+from wmplan.runs.tensorboard import require_writer
+
+LAUNCHERS = ("local", "slurm")
+MAX_JOBS = 1024
+
+
+def sweep(
+    experiment: str | Path,
+    out: str | Path,
+    seeds: Names = None,
+    grid: Grid = (),
+    launcher: str = "local",
+    *,
+    tasks: Names = None,
+    agents: Names = None,
+    overrides: Overrides = (),
+    jobs: int | None = None,
+    together: int = 1,
+    status_only: bool = False,
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """Returns each run's state. A run that fails raises nothing: it is counted in `failed`."""
+    if launcher not in LAUNCHERS:
+        raise unknown("launcher", launcher, LAUNCHERS)
+    if not (1 <= together <= MAX_JOBS and (jobs is None or 1 <= jobs <= MAX_JOBS)):
+        raise InputError(f"--jobs and --together must be between 1 and {MAX_JOBS}.")
+    plan, home = make_plan(experiment, seeds, grid, tasks, agents, overrides), RunFolder(out)
+    if home.config.exists():
+        raise InputError(f"{home.path} is the folder of a single run. Choose another --out.")
+    for entry in (entry for point in plan.points for entry in point):
+        guards.check_same_experiment(_folder(home, entry), entry.config)
+    if status_only:
+        return _result(home, plan)
+    if launcher == "slurm":
+        require_slurm()
+    # Otherwise this process, which only checks configs, would hold most of a GPU's memory.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    machine.keep_compiled_programs()
+    orders, needed = _orders(home, plan, together, launcher)
+    with home.locked(results=()):
+        logs = RunFolder(home.path / "logs").created().path
+        if launcher == "slurm":
+            chosen: Local | Slurm = Slurm(home, logs, plan.slurm, jobs)
+        else:
+            chosen = Local(logs, jobs or default_jobs(needed, together))
+        home.write_json("sweep.json", _result(home, plan))
+        with closing(chosen):
+            _follow(chosen, orders, sum(map(len, plan.points)), quiet)
+        result = _result(home, plan)
+        home.write_json("sweep.json", result)
+        return result | {"report": _report(home, result)}
+
+
+def _folder(home: RunFolder, entry: Entry) -> RunFolder:
+    return RunFolder(home.path / "runs" / entry.name)
+
+
+def _orders(home: RunFolder, plan: Plan, together: int, launcher: str) -> tuple[list[Order], int]:
+    """Refuses whatever a run would. Also returns the bytes that the largest order needs."""
+    total = None if launcher == "local" else plan.slurm.memory_gb * 2**30 or memory.LARGEST_NODE
+    worlds: dict[bytes, World] = {}
+    orders, needed = [], 0
+    for point in plan.points:
+        todo = [entry for entry in point if not status.is_done(_folder(home, entry), entry.config)]
+        if not todo:
+            continue
+        config = todo[0].config
+        try:
+            key = msgspec.json.encode(config.env)
+            world = worlds[key] = worlds.get(key) or make_world(config.env)
+            needed = max(needed, memory.check(config, world.spec, min(together, len(todo)), total))
+            Programs(config, world)
+            guards.as_toml(config)
+            if config.log.tensorboard:
+                require_writer()
+        except InputError as error:
+            raise located(error, todo[0].point) from None
+        for start in range(0, len(todo), together):
+            runs = {str(_folder(home, e).path.absolute()): e.config for e in todo[start : start + together]}
+            orders.append(Order(runs, [os.path.abspath(entry) for entry in sys.path]))
+    return orders, needed
+
+
+def _follow(launcher: Local | Slurm, orders: list[Order], total: int, quiet: bool) -> None:
+    left = {path for order in orders for path in order.runs}
+    progress.notice(f"{total} runs, of which {total - len(left)} are done and skipped.", quiet)
+    for path in left:
+        status.clear_error(RunFolder(path))
+    launcher.submit(orders)
+    running: set[str] = set()
+    with progress.bar("Runs", total, quiet, total - len(left)) as advance:
+        while left:
+            for order, how in launcher.poll():
+                for folder, config in order.folders():
+                    found = status.look(folder, config)
+                    if found["state"] not in ("done", "failed"):
+                        status.record_error(folder, how)
+                    error = found["state"] != "done" and (found["error"] or how)
+                    name = folder.path.name
+                    progress.notice(f"failed   {name}: {error}" if error else f"done     {name}", quiet)
+                    left.remove(str(folder.path))
+                    advance()
+            before, running = running, {path for order in launcher.active() for path in order.runs}
+            for path in sorted(running - before):
+                progress.notice(f"running  {Path(path).name}", quiet)
+            time.sleep(0.2)
+
+
+def _result(home: RunFolder, plan: Plan) -> dict[str, Any]:
+    runs = [
+        {
+            "name": entry.name,
+            "folder": str(_folder(home, entry).path),
+            "seed": entry.config.seed,
+            "settings": msgspec.to_builtins(entry.point),
+            **status.look(_folder(home, entry), entry.config),
+        }
+        for point in plan.points
+        for entry in point
+    ]
+    counts = Counter(run["state"] for run in runs)
+    return {"format": FORMAT, "runs": runs, **{state: counts[state] for state in status.STATES}}
+
+
+def _report(home: RunFolder, result: dict[str, Any]) -> str | None:
+    done = [run["folder"] for run in result["runs"] if run["state"] == "done"]
+    if not done:
+        (home.path / "report.html").unlink(missing_ok=True)
+        return None
+    warnings = [
+        f"{run['name']} failed and is in no mean, which may flatter the rest: {run['error']}"
+        for run in result["runs"]
+        if run["state"] != "done"
+    ]
+    return report(done, home.path / "report.html", warnings=warnings)["report"]

@@ -1,0 +1,48 @@
+"""How far a run has come, read from its folder alone, so that any process can ask."""
+
+from typing import Any
+
+from wmplan.core.errors import InputError
+from wmplan.experiment.config import Config
+from wmplan.report.stored import read_run
+from wmplan.runs.folder import RunFolder, write_text
+
+STATES = ("done", "running", "waiting", "failed")
+_ERROR = "error.txt"
+
+
+def is_done(folder: RunFolder, config: Config) -> bool:
+    """To this config's budget and number of test episodes, which may have been raised since."""
+    if not (folder.path / "report.html").exists():
+        return False
+    try:
+        summary = read_run(folder).summary
+        return summary is not None and (
+            summary["env_steps"],
+            summary["utility"][summary["agent"]]["episodes"],
+        ) == (config.train.env_steps, config.eval.episodes)
+    except InputError:  # running it again either mends the folder or says what is wrong with it
+        return False
+
+
+def record_error(folder: RunFolder, message: str) -> None:
+    write_text(folder.created().path / _ERROR, message + "\n")
+
+
+def clear_error(folder: RunFolder) -> None:
+    (folder.path / _ERROR).unlink(missing_ok=True)
+
+
+def look(folder: RunFolder, config: Config) -> dict[str, Any]:
+    """A run that was killed along with its sweep is "waiting"."""
+    running, error = folder.in_use(), (folder.read_bytes(_ERROR) or b"").decode(errors="replace").strip()
+    state = "running" if running else "done" if is_done(folder, config) else "failed" if error else "waiting"
+    try:
+        rows = folder.read_lines("timings.jsonl")
+    except InputError:
+        rows = []
+    return {
+        "state": state,
+        "env_steps": rows[-1]["env_steps"] if rows else 0,
+        "error": error if state == "failed" else None,
+    }

@@ -1,0 +1,47 @@
+"""The rows of metrics.jsonl again, as TensorBoard's scalars."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from wmplan.core.errors import InputError
+from wmplan.runs.folder import writing
+
+
+def require_writer() -> Any:
+    try:
+        from tensorboardX import SummaryWriter
+    except ImportError:
+        raise InputError("log.tensorboard needs an extra: pip install '.[tensorboard]'") from None
+    return SummaryWriter
+
+
+class Board:
+    def __init__(self, folder: Path, rows: Sequence[dict[str, Any]]) -> None:
+        """Starts afresh from `rows`, so that a resumed run shows no step twice."""
+        shutil.rmtree(folder, ignore_errors=True)
+        with writing(folder):
+            self._writer = require_writer()(str(folder.absolute()))
+        for row in rows:
+            self.add(row)
+
+    def add(self, row: dict[str, Any]) -> None:
+        for tag, value in _scalars(row):
+            self._writer.add_scalar(tag, value, row["env_steps"])
+        self._writer.flush()
+
+    def close(self) -> None:
+        self._writer.close()
+
+
+def _scalars(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
+    """An interval gives its mean, and a curve over horizons its last point."""
+    for key, value in table.items():
+        if isinstance(value, dict) and "mean" not in value:
+            yield from _scalars(value, f"{prefix}{key}/")
+            continue
+        value = value["mean"] if isinstance(value, dict) else value
+        value = value[-1] if isinstance(value, list) and value else value
+        if isinstance(value, int | float):
+            yield prefix + key, float(value)
