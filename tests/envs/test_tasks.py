@@ -13,13 +13,13 @@ from wmplan.data.moments import Moments
 from wmplan.envs.task_env import TaskLanes
 from wmplan.evaluation import utility
 from wmplan.experiment.config import EnvConfig
-from wmplan.experiment.registry import BUILT_IN
+from wmplan.experiment.registry import BUILT_IN, find
 from wmplan.experiment.worlds import make_world
 from wmplan.rollout.decider import Decider
 from wmplan.rollout.device import DeviceDriver
 from wmplan.rollout.host import HostDriver
 
-TASKS = list(BUILT_IN["task"])
+TASKS = [name for name in BUILT_IN["task"] if find("task", name).has_goal]
 
 
 @cache

@@ -52,7 +52,7 @@ def test_the_run_folder(smoke_run):
 
 def test_evaluate_repeats_the_runs_numbers_with_any_number_of_envs(slider_run):
     summary, again = read(slider_run), wmplan.evaluate(slider_run, overrides=["env.num_envs=7"], quiet=True)
-    assert again == {"utility": summary["utility"], "fidelity": summary["fidelity"]}
+    assert again == {axis: summary[axis] for axis in ("utility", "fidelity", "plausibility")}
 
 
 def test_a_loaded_agent_repeats_an_episode_in_the_users_own_loop(slider_run):

@@ -16,7 +16,11 @@ from wmplan.data.replay import Replay, episode_rows
 from wmplan.experiment import registry
 from wmplan.training.learner import Learner, as_params
 
-KINDS = {"rssm": {"deter": 8, "hidden": 24, "head_hidden": 24}, "ensemble": {"hidden": 24}}
+KINDS = {
+    "rssm": {"deter": 8, "hidden": 24, "head_hidden": 24},
+    "ensemble": {"hidden": 24},
+    "jepa": {"hidden": 24},
+}
 KEY = jax.random.key(0)
 
 

@@ -14,6 +14,7 @@ def test_the_report_holds_its_pictures_and_loads_nothing(smoke_run):
         "Real and imagined paths",
         "Learning curve",
         "Error against horizon",
+        "Surprise over time",
         "Utility against rollout error",
     ]
     assert not re.search(r"https?://|<script|<link", page)

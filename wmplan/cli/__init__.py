@@ -80,13 +80,27 @@ def compare(
 @app.command()
 def evaluate(
     run: Annotated[Path, typer.Argument(help="A run folder.")],
-    axes: Annotated[str | None, typer.Option(metavar="A,B", help="Default: fidelity,utility.")] = None,
+    axes: Annotated[
+        str | None,
+        typer.Option(metavar="A,B", help="Default: fidelity,plausibility,utility. Also reasoning, shift."),
+    ] = None,
     episodes: Episodes = None,
+    out: Annotated[Path | None, typer.Option(help="Folder to save and draw the results in.")] = None,
     overrides: Set = None,
     as_json: Json = False,
 ) -> None:
-    """Score a trained run again."""
-    _answer("evaluate", lambda: wmplan.evaluate(run, axes, episodes, overrides or ()), as_json)
+    """Score a trained run again. It exits with 1 if a threshold in [qualify] is missed."""
+    result = _answer(
+        "evaluate", lambda: wmplan.evaluate(run, axes, episodes, overrides or (), out=out), as_json
+    )
+    if missed := [
+        check for check in result.get("qualification", {}).get("checks", []) if not check["passed"]
+    ]:
+        for check in missed:
+            has = "not measured" if check["value"] is None else f"{check['value']:.4g}"
+            needs = f"{check['bound'].replace('_', ' ')} {check['threshold']:g}"
+            typer.echo(f"Not qualified: {check['figure']} is {has}, and must be {needs}.", err=True)
+        raise typer.Exit(1)
 
 
 @app.command()

@@ -3,6 +3,7 @@
 from enum import IntEnum
 
 import jax
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -26,6 +27,11 @@ def episode_seed(run_seed: int, stream: Stream, index: int) -> int:
 
 def episode_seeds(run_seed: int, stream: Stream, count: int) -> list[int]:
     return [episode_seed(run_seed, stream, index) for index in range(count)]
+
+
+def scene_seeds(rng: np.random.Generator, count: int) -> np.ndarray:
+    """For staged scenes, from the quarter of the seeds that no stream has."""
+    return rng.integers(len(Stream) * _STREAM_SIZE, 2**32, count, np.uint32)
 
 
 def env_key(seed: ArrayLike) -> Array:

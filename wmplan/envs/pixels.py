@@ -14,6 +14,7 @@ from wmplan.core.protocols import HostEnvs
 from wmplan.envs.camera import Camera
 from wmplan.envs.dmc import DmcEnv
 from wmplan.envs.gym_lanes import GymLanes
+from wmplan.envs.task import Sim
 from wmplan.envs.task_env import TaskLanes
 
 
@@ -36,19 +37,31 @@ class _PixelLanes:
         return self._lanes.state(lane)
 
 
-class TaskPixels(_PixelLanes):
-    def __init__(self, lanes: TaskLanes, model: mujoco.MjModel, size: int, camera: str) -> None:
-        super().__init__(lanes, size)
+class Photographer:
+    """Draws the states of a MuJoCo task."""
+
+    def __init__(self, model: mujoco.MjModel, size: int, camera: str) -> None:
         self._model, self._data, self._camera = model, mujoco.MjData(model), Camera(model, size, camera)
 
-    def frame(self, lane: int) -> np.ndarray:
-        sim, model, data = self.state(lane).sim, self._model, self._data
-        data.qpos, data.mocap_pos = sim.qpos, sim.mocap
-        mujoco.mj_fwdPosition(model, data)
-        return self._camera.picture(model, data).ravel()
+    def frame(self, sim: Sim) -> np.ndarray:
+        self._data.qpos, self._data.mocap_pos = sim.qpos, sim.mocap
+        mujoco.mj_fwdPosition(self._model, self._data)
+        return self._camera.picture(self._model, self._data).ravel()
 
     def close(self) -> None:
         self._camera.close()
+
+
+class TaskPixels(_PixelLanes):
+    def __init__(self, lanes: TaskLanes, model: mujoco.MjModel, size: int, camera: str) -> None:
+        super().__init__(lanes, size)
+        self._photographer = Photographer(model, size, camera)
+
+    def frame(self, lane: int) -> np.ndarray:
+        return self._photographer.frame(self.state(lane).sim)
+
+    def close(self) -> None:
+        self._photographer.close()
 
 
 class Unobserved(gymnasium.ObservationWrapper):

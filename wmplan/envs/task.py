@@ -1,6 +1,7 @@
 """The rules of a MuJoCo task, written once in JAX for both physics back ends."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,6 +27,11 @@ class Shape(NamedTuple):
     radius: float
 
 
+class Template(NamedTuple):
+    start: Callable[[Array], Sim]
+    familiar: bool  # whether training has such layouts
+
+
 class Task(ABC):
     """`folder` holds scene.xml and task.toml. Each contact sensor in the scene is a forbidden contact.
 
@@ -33,6 +39,10 @@ class Task(ABC):
     """
 
     folder: Path
+    has_goal = True  # without one, success is not measured
+    obstacles: tuple[int, ...] = ()  # the mocap bodies that questions about causes may move
+    movable_axes = (1, 1, 0)  # along which they may
+    grips: tuple[str, ...] = ()  # actuators that stand for friction, and change with it
 
     @abstractmethod
     def start(self, key: Array) -> Sim: ...
@@ -53,6 +63,14 @@ class Task(ABC):
     def clearance(self, sim: Sim) -> Float[Array, ""]:
         """Distance to the nearest forbidden contact, or NaN if the task gives none."""
         return jnp.array(jnp.nan)
+
+    def scaled(self, sim: Sim, factor: float) -> Sim:
+        """A start whose layout has its distances multiplied, for a shifted evaluation."""
+        return sim._replace(mocap=factor * sim.mocap)
+
+    def puzzles(self) -> list[Template]:
+        """Kinds of start from which one held action may reach the goal."""
+        return []
 
     def sketch(self, obs: Float[np.ndarray, " o"]) -> list[Shape]:
         """The scene at one observation, for the report."""

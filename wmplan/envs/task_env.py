@@ -16,6 +16,8 @@ from wmplan.core.episode import Step
 from wmplan.core.errors import InputError
 from wmplan.core.options import Count
 from wmplan.core.spec import Actions, Field, Spec
+from wmplan.envs import changes
+from wmplan.envs.changes import NO_CHANGE, Change
 from wmplan.envs.physics import CPhysics, MjxPhysics, Physics
 from wmplan.envs.task import Sim, Task
 
@@ -33,13 +35,13 @@ class TaskFile(msgspec.Struct, forbid_unknown_fields=True):
 
 class State(NamedTuple):
     sim: Sim
-    time: Array  # env steps so far
+    time: Any  # env steps so far
 
 
 class TaskEnv:
     """Ends on reaching the goal or at the time limit. A collision is counted and ends nothing."""
 
-    def __init__(self, task: Task, backend: str, max_steps: int = 0) -> None:
+    def __init__(self, task: Task, backend: str, max_steps: int = 0, change: Change = NO_CHANGE) -> None:
         try:
             settings = msgspec.convert(catalog.read_toml(task.folder / "task.toml"), TaskFile, strict=False)
             model = mujoco.MjModel.from_xml_path(str(task.folder / "scene.xml"))
@@ -47,9 +49,12 @@ class TaskEnv:
             raise InputError(f"Cannot load the task in {task.folder}: {error}") from None
         if model.na:
             raise InputError(f"The scene in {task.folder} has stateful actuators, which are not supported.")
-        self.task, self.backend, self.model = task, backend, model
+        changes.apply(model, change, task.grips)
+        self.task, self.backend, self.model, self.change = task, backend, model, change
         self._physics: Physics = (MjxPhysics if backend == "mjx" else CPhysics)(model, settings.substeps)
-        self._sensors_by_kind = _contact_sensors(model)
+        self._sensors_by_kind = {
+            kind: model.sensor_adr[ids] for kind, ids in changes.contact_sensors(model).items()
+        }
         obs = jax.eval_shape(lambda key: task.observe(task.start(key)), jax.random.key(0))
         ones = (1.0,) * settings.actions
         self.spec = Spec(
@@ -62,11 +67,14 @@ class TaskEnv:
         self.compiled_reset = jax.jit(lambda seed: self.reset(seeds.env_key(seed)))
         self.compiled_steps = jax.jit(jax.vmap(self.step))
 
-    def reset(self, key: Array) -> tuple[State, Step]:
+    def start(self, key: Array) -> Sim:
         sim = jax.tree.map(lambda x: jnp.asarray(x, jnp.float32), self.task.start(key))
-        no, zero = jnp.array(False), jnp.zeros(())
-        contacts = jnp.zeros(len(self._sensors_by_kind))
-        step = Step(self.task.observe(sim), zero, zero, zero, self.task.clearance(sim), contacts, no, no, no)
+        return sim if self.change.layout == 1 else self.task.scaled(sim, self.change.layout)
+
+    def reset(self, key: Array) -> tuple[State, Step]:
+        sim, no, zero = self.start(key), jnp.array(False), jnp.zeros(())
+        contacts, success = jnp.zeros(len(self._sensors_by_kind)), self._success(no)
+        step = Step(self.task.observe(sim), zero, zero, success, self._clearance(sim), contacts, no, no, no)
         return State(sim, jnp.zeros((), jnp.int32)), step
 
     def step(self, state: State, action: Float[Array, " a"]) -> tuple[State, Step]:
@@ -84,22 +92,20 @@ class TaskEnv:
             obs=task.observe(sim),
             reward=task.progress(sim) - task.progress(before) + reached,
             cost=contacts.any().astype(jnp.float32),
-            success=reached.astype(jnp.float32),
-            clearance=task.clearance(sim),
+            success=self._success(reached),
+            clearance=self._clearance(sim),
             contacts=contacts.astype(jnp.float32),
             terminated=reached,
             truncated=state.time + 1 >= self.spec.max_steps,
             diverged=moved.diverged,
         )
 
+    def _success(self, reached: Array) -> Array:
+        return reached.astype(jnp.float32) if self.task.has_goal else jnp.float32(jnp.nan)
 
-def _contact_sensors(model: mujoco.MjModel) -> dict[str, np.ndarray]:
-    """Positions in sensordata, by collision kind."""
-    slots: dict[str, list[int]] = {}
-    for i in np.flatnonzero(model.sensor_type == int(mujoco.mjtSensor.mjSENS_CONTACT)):
-        kind = model.sensor(i).name.partition(".")[0] or "contact"
-        slots.setdefault(kind, []).append(model.sensor_adr[i])
-    return {kind: np.array(addresses) for kind, addresses in slots.items()}
+    def _clearance(self, sim: Sim) -> Array:
+        """Among ghosts there is no forbidden contact to be at a distance from."""
+        return jnp.float32(jnp.nan) if self.change.ghosts else self.task.clearance(sim)
 
 
 class TaskLanes:

@@ -1,6 +1,7 @@
 """Asks a model what it believed along an episode, and what it expected next."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -9,6 +10,7 @@ from jax import Array
 from jaxtyping import Float
 
 from wmplan.agents.mpc import imagine_path, predict_path
+from wmplan.core.chunks import in_chunks, padded
 from wmplan.core.episode import Episode
 from wmplan.core.errors import RunError
 from wmplan.core.protocols import Outcome, Params, WorldModel
@@ -27,11 +29,6 @@ def spread_starts(episodes: Sequence[Episode], limit: int) -> list[Start]:
     return [(episodes[i], int(pick - ends[i])) for i, pick in zip(owners, picks, strict=True)]
 
 
-def padded(array: np.ndarray, length: int) -> np.ndarray:
-    """The first `length` rows, repeating the last where there are too few."""
-    return array[np.minimum(np.arange(length), len(array) - 1)]
-
-
 class Forecaster:
     def __init__(self, model: WorldModel, image: tuple[int, ...] = ()) -> None:
         """With the shape of an `image`, forecasts are uint8 pixels."""
@@ -47,11 +44,11 @@ class Forecaster:
         actions = np.stack([padded(episode.actions[row + 1 :], horizon) for episode, row in starts])
         arguments = self._beliefs(params, starts), actions, np.arange(len(starts))
         if not self.image:
-            return _in_chunks(self._forecast, params, *arguments)
-        return _in_chunks(lambda *chunk: _as_pixels(self._forecast(*chunk)), params, *arguments, size=1)
+            return in_chunks(partial(self._forecast, params), *arguments, size=_CHUNK)
+        return in_chunks(lambda *chunk: _as_pixels(self._forecast(params, *chunk)), *arguments, size=1)
 
     def outcomes(self, params: Params, starts: Sequence[Start], plans: Float[np.ndarray, "n h a"]) -> Outcome:
-        return _in_chunks(self._expect, params, self._beliefs(params, starts), plans)
+        return in_chunks(partial(self._expect, params), self._beliefs(params, starts), plans, size=_CHUNK)
 
     def _beliefs(self, params: Params, starts: Sequence[Start]) -> Any:
         """The belief at each start, from the episode's whole past, as the agent held it."""
@@ -92,12 +89,3 @@ def _as_pixels(forecasts: tuple[Array, ...]) -> tuple[np.ndarray, ...]:
     if not all(np.isfinite(frames).all() for frames in forecasts):  # the cast would hide it
         raise RunError("The model's forecast of the image is NaN or infinite.")
     return tuple(np.clip(np.asarray(frames), 0, 255).round().astype(np.uint8) for frames in forecasts)
-
-
-def _in_chunks(function: Callable[..., Any], params: Params, *arguments: Any, size: int = _CHUNK) -> Any:
-    count = len(arguments[-1])
-    parts = [
-        function(params, *jax.tree.map(lambda x, start=start: padded(x[start:], size), arguments))
-        for start in range(0, count, size)
-    ]
-    return jax.tree.map(lambda *x: np.concatenate(x)[:count], *parts)

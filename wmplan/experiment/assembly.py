@@ -75,7 +75,9 @@ def make_actor(config: Config, spec: Spec, model: Any) -> ActorCritic | None:
     try:
         registry.require("model", config.model.kind, model, LatentModel)
     except InputError as error:
-        raise InputError(f"An actor cannot learn in this model; it can in model.kind=rssm. {error}") from None
+        raise InputError(
+            f"An actor cannot learn in this model. Use model.kind=rssm or jepa. {error}"
+        ) from None
     return _in_precision(config, ActorCritic(config.actor, model, spec.actions, config.objective.discount))
 
 

@@ -13,6 +13,8 @@ from wmplan.training.trainer import TrainConfig
 MAX_HORIZON, MAX_BUDGET = 500, 10_000_000
 Horizon = Annotated[int, Meta(ge=1, le=MAX_HORIZON)]
 Episodes = Annotated[int, Meta(ge=1, le=MAX_EPISODES)]
+Cases = Annotated[int, Meta(ge=2, le=2000)]
+Factors = Annotated[tuple[Annotated[float, Meta(ge=0.01, le=100)], ...], Meta(max_length=32)]
 
 
 class Table(Struct, frozen=True, forbid_unknown_fields=True):
@@ -55,6 +57,25 @@ class EvalConfig(Table, frozen=True):
     every: Count = 5_000  # env steps between validations
     validation_episodes: Episodes = 32
     horizon: Horizon = 20  # of the fidelity curves
+    pairs: Cases = 200  # of clips, for each kind of violation
+    questions: Cases = 400  # of each kind
+    puzzles: Cases = 60  # within templates, and as many across
+
+
+class ShiftConfig(Table, frozen=True):
+    mass: Factors = (0.5, 2.0, 4.0)
+    friction: Factors = (0.25, 0.5, 2.0)
+    noise: Annotated[tuple[NonNegative, ...], Meta(max_length=32)] = (0.02, 0.05, 0.2)
+    layout: Factors = (0.7, 0.85, 1.2)
+    episodes: Episodes = 50  # at each point
+    pairs: Cases = 100
+
+
+class QualifyConfig(Table, frozen=True):
+    """Thresholds by the dotted name of a figure."""
+
+    at_least: dict[str, Any] = field(default_factory=dict)
+    at_most: dict[str, Any] = field(default_factory=dict)
 
 
 class LogConfig(Table, frozen=True):
@@ -77,3 +98,5 @@ class Config(Table, frozen=True):
     actor: ActorConfig = ActorConfig()
     name: str = ""  # of the agent, in reports
     log: LogConfig = LogConfig()
+    shift: ShiftConfig = ShiftConfig()
+    qualify: QualifyConfig = field(default_factory=QualifyConfig)

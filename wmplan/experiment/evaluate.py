@@ -1,7 +1,8 @@
 """`wmplan evaluate`: scores a trained run again."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,18 @@ from wmplan.core.errors import unknown
 from wmplan.core.seeds import Stream
 from wmplan.evaluation import utility
 from wmplan.evaluation.forecaster import Forecaster
-from wmplan.experiment import assembly, progress
+from wmplan.evaluation.plausibility.surprise import Watcher
+from wmplan.experiment import assembly, progress, qualification
+from wmplan.experiment.axes import plausibility, reasoning
 from wmplan.experiment.scoring import Scorer
-from wmplan.experiment.settings import Overrides, listed
-from wmplan.experiment.stored import open_run
+from wmplan.experiment.settings import Overrides, differences, listed, load_config
+from wmplan.experiment.shift import shift
+from wmplan.experiment.stored import StoredRun, open_run
+from wmplan.report.page import write_report
+from wmplan.runs.folder import FORMAT, RunFolder
 
-AXES = ("fidelity", "utility")
+IN_A_SUMMARY = ("fidelity", "plausibility", "utility")
+AXES = (*IN_A_SUMMARY, "reasoning", "shift")
 
 
 def evaluate(
@@ -23,24 +30,66 @@ def evaluate(
     episodes: int | None = None,
     overrides: Overrides = (),
     *,
+    out: str | Path | None = None,
     quiet: bool = False,
 ) -> dict[str, Any]:
-    """Returns one key for each axis. The run folder is left as it is."""
-    chosen = listed(axes) or AXES
-    for axis in chosen:
+    """Returns one key for each axis, and "qualification" if the config has thresholds.
+
+    Results are saved and drawn in `out`. Without it, that is the run's folder if an axis is one that its
+    summary lacks, and otherwise nothing is written.
+    """
+    for axis in listed(axes):
         if axis not in AXES:
             raise unknown("axis", axis, AXES)
     stored = open_run(run, overrides, {} if episodes is None else {"eval.episodes": episodes})
     config, world, name = stored.config, stored.world(), stored.config.agent.planner
-    agent = assembly.make_agent(config, world, stored.model, name)
-    with closing(world.lanes()) as lanes, progress.bar("Evaluating", config.eval.episodes, quiet) as advance:
+    needed = [threshold.axis for threshold in qualification.thresholds(config)]
+    chosen = listed(axes) or listed([*IN_A_SUMMARY, *needed])
+    is_new = bool(set(listed(axes)) - set(IN_A_SUMMARY))
+    folder = RunFolder(out).created() if out else stored.folder if is_new else None
+    agent, image = assembly.make_agent(config, world, stored.model, name), stored.spec.image
+    with closing(world.lanes()) as lanes:
         scorer = Scorer(config, world, lanes, agent)
-        played = scorer.play(
-            stored.params, stored.moments, config.seed, Stream.TEST, config.eval.episodes, advance
-        )
-    forecaster = Forecaster(stored.model, stored.spec.image)
-    scores = {
-        "utility": lambda: {name: utility.summarise([played.rows])},
-        "fidelity": lambda: scorer.fidelity(forecaster, stored.params, stored.moments, played),
+
+        @cache
+        def played() -> utility.Played:
+            count = config.eval.episodes
+            with progress.bar("Evaluating", count, quiet) as advance:
+                return scorer.play(stored.params, stored.moments, config.seed, Stream.TEST, count, advance)
+
+        scores: dict[str, Callable[[], Any]] = {
+            "utility": lambda: {name: utility.summarise([played().rows])},
+            "fidelity": lambda: scorer.fidelity(
+                Forecaster(stored.model, image), stored.params, stored.moments, played()
+            ),
+            "plausibility": lambda: plausibility(
+                config,
+                world,
+                Watcher(stored.model, bool(image)),
+                stored.params,
+                [] if world.stage else played().episodes,
+            ),
+            "reasoning": lambda: reasoning(config, world, stored.model, stored.params),
+            "shift": lambda: shift(stored, world, quiet),
+        }
+        result = {axis: scores[axis]() for axis in chosen}
+    result |= qualification.qualify(config, result, chosen)
+    if folder:
+        _save(folder, stored, result)
+        progress.notice(f"Report: {write_report([folder.path])}", quiet)
+    return result
+
+
+def _save(folder: RunFolder, stored: StoredRun, result: dict[str, Any]) -> None:
+    """Axes that were saved earlier stay, if they are of the same checkpoint and settings."""
+    changed = differences(assembly.resolve(load_config(stored.folder.config)), stored.config)
+    of = {
+        "env": stored.config.env.id,
+        "seed": stored.config.seed,
+        "weights": stored.digest,
+        "env_steps": stored.env_steps,
+        "changed": {key: now for key, (_, now) in changed.items()},
     }
-    return {axis: scores[axis]() for axis in chosen}
+    before = folder.read_json("evaluation.json") or {}
+    kept = before["axes"] if before.get("of") == of else {}
+    folder.write_json("evaluation.json", {"format": FORMAT, "of": of, "axes": kept | result})

@@ -14,14 +14,10 @@ from wmplan.runs.checkpoints import Checkpoint
 from wmplan.runs.folder import RunFolder
 from wmplan.training.trainer import Trainer
 
-_MAY_CHANGE_ON_RESUME = {
-    "description",
-    "train.env_steps",
-    "train.checkpoint_every",
-    "train.keep_checkpoints",
-    "eval.episodes",
-    "log.tensorboard",
-}
+_MAY_CHANGE_ON_RESUME = (
+    *("description", "train.env_steps", "train.checkpoint_every", "train.keep_checkpoints"),
+    *("eval.episodes", "eval.pairs", "eval.questions", "eval.puzzles", "log.", "shift.", "qualify."),
+)
 
 
 def as_toml(config: Config) -> str:
@@ -45,7 +41,7 @@ def check_same_experiment(folder: RunFolder, config: Config) -> None:
     refused = [
         f"{key} was {a!r} and is now {b!r}"
         for key, (a, b) in changed.items()
-        if key not in _MAY_CHANGE_ON_RESUME
+        if not key.startswith(_MAY_CHANGE_ON_RESUME)
     ]
     if refused:
         more = f", and {len(refused) - 4} more" if len(refused) > 4 else ""

@@ -15,7 +15,7 @@ from wmplan.core.seeds import Stream
 from wmplan.evaluation import utility
 from wmplan.evaluation.paths import paths
 from wmplan.evaluation.video import dream_video
-from wmplan.experiment import guards, machine, progress
+from wmplan.experiment import axes, guards, machine, progress, qualification
 from wmplan.experiment.config import Config
 from wmplan.experiment.programs import Programs, make_replay
 from wmplan.experiment.scoring import Scorer
@@ -62,7 +62,8 @@ class Job:
         """Returns the summary. Once `pause` is set, the round in progress is the last."""
         config, world, programs = self.config, self.world, self.programs
         with ExitStack() as stack:
-            train_lanes, eval_lanes = (stack.enter_context(closing(world.lanes())) for _ in range(2))
+            train_lanes = stack.enter_context(closing(programs.training_world.lanes()))
+            eval_lanes = stack.enter_context(closing(world.lanes()))
             stack.enter_context(self.folder.locked())
             self.scorer = Scorer(config, world, eval_lanes, programs.planning)
             self.trainer = Trainer(
@@ -146,6 +147,9 @@ class Job:
         with progress.bar("Evaluating", config.eval.episodes, self.quiet) as advance:
             played, scores = self._score(Stream.TEST, config.eval.episodes, advance)
         scores["eval_env_steps"] += sum(row.get("eval_env_steps", 0) for row in self.logs["metrics.jsonl"])
+        watcher = self.programs.watcher
+        scores["plausibility"] = axes.plausibility(config, world, watcher, trainer.params, played.episodes)
+        scores |= qualification.qualify(config, scores, scores.keys())
         summary = {
             "format": FORMAT,
             "env": config.env.id,
@@ -162,8 +166,7 @@ class Job:
             "environment": self.environment,
             "channels": [] if world.spec.image else world.spec.channels,
             **scores,
-            "plausibility": None,
-            "warnings": guards.warnings(config, trainer, scores["utility"][agent]),
+            "warnings": guards.warnings(config, trainer, scores["utility"][agent]) + _watched(world),
         }
         self.folder.write_csv("episodes.csv", [{"agent": agent} | row for row in played.rows])
         self._illustrate(played.episodes)
@@ -184,3 +187,9 @@ class Job:
                 self.folder.path / "dream.webp", dream_video(self.forecaster, params, episodes, horizon)
             )
         self.folder.write_json("paths.json", {"format": FORMAT, "panels": panels})
+
+
+def _watched(world: World) -> list[str]:
+    if world.task_env and not world.task_env.task.has_goal:
+        return ["This scene has no goal, so its utility figures describe the scene and not the model."]
+    return []

@@ -4,14 +4,17 @@ import math
 
 from wmplan.agents.random import Random
 from wmplan.core import hardware
+from wmplan.core.errors import InputError
 from wmplan.core.protocols import Agent, Driver, HostEnvs
 from wmplan.core.spec import Spec
 from wmplan.data.device_replay import DeviceReplay
 from wmplan.data.replay import Replay, row_bytes
+from wmplan.envs.changes import Change
 from wmplan.evaluation.forecaster import Forecaster
-from wmplan.experiment import assembly
+from wmplan.evaluation.plausibility.surprise import Watcher
+from wmplan.experiment import assembly, qualification
 from wmplan.experiment.config import Config
-from wmplan.experiment.worlds import World
+from wmplan.experiment.worlds import World, make_world
 from wmplan.rollout.decider import Decider
 from wmplan.rollout.device import MOST_AT_ONCE, DeviceDriver
 from wmplan.rollout.host import HostDriver
@@ -41,10 +44,19 @@ class Programs:
         spec = world.spec
         self.model = model = assembly.make_model(config, spec)
         self.planning = Player(config, world, assembly.make_mpc(config, spec, model, config.agent.planner))
-        self.wandering = Player(config, world, Random(spec.actions, _RANDOM_HOLD))
-        self.collecting = Player(config, world, assembly.make_collector(config, spec, model))
+        self.training_world = world if config.train.solid else _among_ghosts(config, world)
+        self.wandering = Player(config, self.training_world, Random(spec.actions, _RANDOM_HOLD))
+        self.collecting = Player(config, self.training_world, assembly.make_collector(config, spec, model))
         self.learner = assembly.make_learner(config, spec, model)
         self.forecaster = Forecaster(model, spec.image)
+        self.watcher = Watcher(model, bool(spec.image))
+        qualification.thresholds(config)
+
+
+def _among_ghosts(config: Config, world: World) -> World:
+    if not (world.task_env and world.spec.collision_kinds):
+        raise InputError("train.solid=false needs a MuJoCo task with contact sensors.")
+    return make_world(config.env, Change(ghosts=world.spec.collision_kinds))
 
 
 def make_replay(config: Config, spec: Spec, seeds: int = 1) -> Replay:

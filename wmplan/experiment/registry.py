@@ -14,8 +14,13 @@ BUILT_IN = {
         "merge": "wmplan.envs.tasks.merge:Merge",
         "reach": "wmplan.envs.tasks.reach:Reach",
         "push": "wmplan.envs.tasks.push:Push",
+        "ball": "wmplan.envs.tasks.ball:Ball",
     },
-    "model": {"rssm": "wmplan.models.rssm:Rssm", "ensemble": "wmplan.models.ensemble:Ensemble"},
+    "model": {
+        "rssm": "wmplan.models.rssm:Rssm",
+        "ensemble": "wmplan.models.ensemble:Ensemble",
+        "jepa": "wmplan.models.jepa:Jepa",
+    },
     "planner": {
         "shooting": "wmplan.planners.shooting:Shooting",
         "cem": "wmplan.planners.cem:Cem",

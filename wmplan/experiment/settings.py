@@ -85,10 +85,14 @@ def _find(what: str, folder: str, name: str) -> Path:
 
 
 def _validate(raw: dict[str, Any]) -> Config:
-    known = dict(leaves(msgspec.to_builtins(Config()))) | {"preset": ""}
+    known = dict(leaves(msgspec.to_builtins(Config()))) | {
+        "preset": "",
+        "qualify.at_least": {},
+        "qualify.at_most": {},
+    }
     tables = {key.partition(".")[0] for key in known if "." in key}
     for key, _ in leaves(raw):
-        open_ended = re.match(r"(models|planners|env\.kwargs)(\.|$)", key)
+        open_ended = re.match(r"(models|planners|env\.kwargs|qualify\.at_least|qualify\.at_most)(\.|$)", key)
         if key not in known and key not in tables and not open_ended:
             raise unknown("key", key, known, list_choices=False)
     return convert(raw, Config)

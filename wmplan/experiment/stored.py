@@ -1,5 +1,6 @@
 """Opens a run's last checkpoint as a frozen model."""
 
+import hashlib
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -25,6 +26,8 @@ _ADJUSTABLE = (
     "objective.",
     "planners.",
     "eval.",
+    "shift.",
+    "qualify.",
     "model.precision",
     "env.num_envs",
     "env.backend",
@@ -46,6 +49,12 @@ class StoredRun:
     @property
     def env_steps(self) -> int:
         return self.checkpoint.record["counts"]["env_steps"]
+
+    @property
+    def digest(self) -> str:
+        """Tells these weights from any others."""
+        leaves = jax.device_get(jax.tree.leaves(self.params))
+        return hashlib.sha256(b"".join(leaf.tobytes() for leaf in leaves)).hexdigest()[:16]
 
     def world(self) -> World:
         world = make_world(self.config.env)

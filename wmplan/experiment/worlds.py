@@ -11,10 +11,12 @@ from wmplan.core import hardware
 from wmplan.core.errors import InputError
 from wmplan.core.protocols import HostEnvs
 from wmplan.core.spec import Spec
+from wmplan.envs.changes import NO_CHANGE, Change
 from wmplan.envs.dmc import DmcEnv
 from wmplan.envs.gym_lanes import GymLanes, InfoKeys
 from wmplan.envs.physics import keep_warnings_out_of_files
-from wmplan.envs.pixels import GymPixels, TaskPixels, Unobserved
+from wmplan.envs.pixels import GymPixels, Photographer, TaskPixels, Unobserved
+from wmplan.envs.stage import Stage
 from wmplan.envs.task import Task
 from wmplan.envs.task_env import TaskEnv, TaskLanes
 from wmplan.experiment import registry
@@ -28,6 +30,7 @@ class World:
     spec: Spec
     lanes: Callable[[], HostEnvs]  # makes a fresh set
     task_env: TaskEnv | None = None  # for a MuJoCo task, which can also be traced and drawn
+    stage: Callable[[], Stage] | None = None  # likewise
 
     @property
     def on_device(self) -> bool:
@@ -35,7 +38,8 @@ class World:
         return self.task_env is not None and self.task_env.backend == "mjx" and not self.spec.image
 
 
-def make_world(config: EnvConfig) -> World:
+def make_world(config: EnvConfig, change: Change = NO_CHANGE) -> World:
+    """`change` applies to MuJoCo tasks, which have a `task_env`."""
     keep_warnings_out_of_files()
     for key in ("image_size", "camera"):
         if not config.pixels and getattr(config, key) != getattr(EnvConfig(), key):
@@ -48,24 +52,31 @@ def make_world(config: EnvConfig) -> World:
         return _gym_world(config, lambda: DmcEnv(config.id.removeprefix("dmc:"), **config.kwargs))
     factory = registry.find("task", config.id)
     if isinstance(factory, type) and issubclass(factory, Task):
-        return _task_world(config, factory)
+        return _task_world(config, factory, change)
     return _gym_world(config, lambda: factory(**config.kwargs))
 
 
-def _task_world(config: EnvConfig, task_class: type[Task]) -> World:
+def _task_world(config: EnvConfig, task_class: type[Task], change: Change) -> World:
     for key in _GYM_ONLY:
         if getattr(config, key) != getattr(EnvConfig(), key):
             raise InputError(f"env.{key} applies to Gymnasium envs only, not to the task {config.id!r}.")
     if missing := sorted(task_class.__abstractmethods__) + ["folder"] * (not hasattr(task_class, "folder")):
         raise InputError(f"The task {config.id!r} lacks {', '.join(missing)}. See docs/extending.md.")
     automatic = "mjx" if hardware.on_accelerator() else "c"
-    env = TaskEnv(task_class(), automatic if config.backend == "auto" else config.backend, config.max_steps)
+    env = TaskEnv(
+        task_class(), automatic if config.backend == "auto" else config.backend, config.max_steps, change
+    )
 
     def lanes() -> HostEnvs:
         states = TaskLanes(env, config.num_envs)
         return TaskPixels(states, env.model, config.image_size, config.camera) if config.pixels else states
 
-    return World(_spec(lanes, config) if config.pixels else _with_tolerance(env.spec, config), lanes, env)
+    def stage() -> Stage:
+        photographer = Photographer(env.model, config.image_size, config.camera) if config.pixels else None
+        return Stage(env, config.action_repeat, photographer)
+
+    spec = _spec(lanes, config) if config.pixels else _with_tolerance(env.spec, config)
+    return World(spec, lanes, env, stage)
 
 
 def _gym_world(config: EnvConfig, make: Callable[[], object]) -> World:

@@ -5,8 +5,10 @@ from wmplan.metrics.calibration import brier, reliability
 from wmplan.metrics.forecast import crps, mase, tolerance_horizon
 from wmplan.metrics.images import psnr, ssim
 from wmplan.metrics.intervals import mean_interval, paired_rate_interval, wilson
+from wmplan.metrics.physics import auccess, voe_intervals, voe_scores
 
 __all__ = [
+    "auccess",
     "brier",
     "crps",
     "iqm",
@@ -19,5 +21,7 @@ __all__ = [
     "reliability",
     "ssim",
     "tolerance_horizon",
+    "voe_intervals",
+    "voe_scores",
     "wilson",
 ]

@@ -9,7 +9,7 @@ from wmplan.core.episode import Batch
 from wmplan.core.protocols import Outcome, Scales
 
 SIZE = 5
-_RARE = 4.0  # logit offset: collisions and terminations start out unlikely
+RARE = 4.0  # logit offset: collisions and terminations start out unlikely
 _NEAR = 0.15  # of the typical clearance; the target is linear below this and logarithmic above
 _OBS_LIMIT = 20.0  # standard deviations; a channel that starts to vary must not blow the network up
 
@@ -20,6 +20,11 @@ def normalise(scales: Scales, obs: Array) -> Array:
 
 def denormalise(scales: Scales, obs: Array) -> Array:
     return obs * scales.obs_std + scales.obs_mean
+
+
+def contrast(scales: Scales) -> Array:
+    """One standard deviation for all pixels, so that one which rarely changes is not magnified."""
+    return jnp.sqrt(jnp.where(scales.change_std > 0, scales.obs_std**2, 0).mean() + 1)
 
 
 def typical_change(scales: Scales) -> Array:
@@ -34,12 +39,12 @@ def soft_abs(error: Array, knee: float = 0.05) -> Array:
 
 def outcome(scales: Scales, raw: Float[Array, "*n 5"]) -> Outcome:
     reward, last_reward, continues, clearance, cost = jnp.moveaxis(raw, -1, 0)
-    continues = jax.nn.sigmoid(continues + _RARE)
+    continues = jax.nn.sigmoid(continues + RARE)
     return Outcome(
         # With a separate reward for the step that ends an episode, a planner cannot find a place
         # where the model pays the goal's bonus and lets the episode go on.
         reward=(continues * reward + (1 - continues) * last_reward) * scales.reward,
-        cost=jax.nn.sigmoid(cost - _RARE) * scales.has_cost,
+        cost=jax.nn.sigmoid(cost - RARE) * scales.has_cost,
         continues=continues,
         clearance=jnp.where(
             scales.clearance > 0, jnp.sinh(clearance.clip(-5, 5)) * _NEAR * scales.clearance, jnp.inf
@@ -54,8 +59,8 @@ def losses(scales: Scales, raw: Float[Array, "*n 5"], batch: Batch) -> dict[str,
     reward_error = jnp.where(batch.continues > 0, reward, last_reward) - batch.reward / scales.reward
     return {
         "reward": reward_error**2,  # squared, so that a rare reward keeps its expected value
-        "collision": optax.sigmoid_binary_cross_entropy(cost - _RARE, batch.cost),
-        "continue": optax.sigmoid_binary_cross_entropy(continues + _RARE, batch.continues),
+        "collision": optax.sigmoid_binary_cross_entropy(cost - RARE, batch.cost),
+        "continue": optax.sigmoid_binary_cross_entropy(continues + RARE, batch.continues),
         "clearance": known * soft_abs(clearance - target),
     }
 

@@ -54,12 +54,31 @@ class Regions(nnx.Module):
         self.radii = nnx.Param(jnp.ones(count))
 
     def __call__(self, x: Array) -> Array:
-        distances = jnp.sqrt(sum(part**2 for part in jnp.split(self.views(x), 3, -1)) + 0.1)
-        return jax.nn.logsumexp(4 * (self.radii[...] - distances), -1)
+        return jax.nn.logsumexp(self.each(x)[0], -1)
+
+    def each(self, x: Array) -> tuple[Array, list[Array]]:
+        """The logit of being inside each ball, and the three parts of the direction out of it."""
+        parts = jnp.split(self.views(x), 3, -1)
+        distances = jnp.sqrt(sum(part**2 for part in parts) + 0.1)
+        return 4 * (self.radii[...] - distances), [part / distances for part in parts]
 
     def spread(self) -> Array:
         """A penalty that makes each ball read few inputs."""
         return jnp.abs(self.views.kernel[...]).sum()
+
+
+class Rebound(nnx.Module):
+    """How obstacles change a step: by how deep and how fast it would enter each, along the way out of it."""
+
+    def __init__(self, regions: int, outputs: int, rngs: nnx.Rngs) -> None:
+        self.push = zero_linear(9 * regions, outputs, rngs)
+
+    def __call__(self, before: Array, after: Array, outward: list[Array]) -> Array:
+        """From the logits of being inside, to what is added to the step."""
+        inside = jax.nn.sigmoid(after)
+        sizes = inside, jax.nn.relu(after), inside * (after - before)
+        # The gain is there because a rebound is several times an ordinary step's change.
+        return 5 * self.push(jnp.concatenate([size * part for size in sizes for part in outward], -1))
 
 
 class Network(Generic[Module]):

@@ -8,7 +8,15 @@ from wmplan.report.curves import SCORES, Group, Task, measured
 from wmplan.report.stored import Run
 
 # Prefixes of dotted keys. Every key that is in neither list belongs to the agent.
-_CHANGES_NO_SCORE = ("description", "eval.", "log.", "train.checkpoint_every", "train.keep_checkpoints")
+_CHANGES_NO_SCORE = (
+    "description",
+    "eval.",
+    "log.",
+    "qualify.",
+    "shift.",
+    "train.checkpoint_every",
+    "train.keep_checkpoints",
+)
 _CHANGES_THE_TASK = (
     "env.max_steps",
     "env.kwargs.",

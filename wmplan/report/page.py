@@ -15,6 +15,7 @@ from wmplan.report.overview import make_overview
 from wmplan.report.stored import Run, read_run, reading
 from wmplan.runs.folder import RunFolder, write_text
 
+_EXTRAS = {"evaluation.json": sections.evaluation_section, "compare.json": sections.comparison_section}
 MOST_RUNS_DRAWN = 6  # beyond that, the pictures of single runs would make the page slow and large
 
 
@@ -39,8 +40,8 @@ def report(
         exporting.check_destination(Path(export), references)
     path = Path(out or Path(runs[0] if len(runs) == 1 else ".", "report.html"))
     folders = [RunFolder(run) for run in runs]
-    # The folder of a comparison may hold nothing else.
-    stored = [read_run(f) for f in folders if f.config.exists() or not f.read_json("compare.json")]
+    # The folder of a comparison or an evaluation may hold nothing else.
+    stored = [read_run(f) for f in folders if f.config.exists() or not any(map(f.read_json, _EXTRAS))]
     overview, exported = make_overview(stored, references, published), []
     overview.numbers["warnings"][:0] = warnings
     with matplotlib.rc_context(STYLE):
@@ -78,6 +79,5 @@ def _sections_by_folder(folders: list[RunFolder], stored: list[Run]) -> list[sec
             if folder in runs:
                 name = place.name if len(folders) == 1 else str(folder.path)
                 found.append(sections.run_section(runs[folder], name, len(stored) <= MOST_RUNS_DRAWN))
-            if comparison := folder.read_json("compare.json"):
-                found.append(sections.comparison_section(comparison))
+            found += [make(saved) for name, make in _EXTRAS.items() if (saved := folder.read_json(name))]
     return found

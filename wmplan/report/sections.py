@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, get_args
 
 from matplotlib.figure import Figure
 
-from wmplan.report import compare_figures, group_figures, group_tables, run_figures, tables
+from wmplan.report import compare_figures, group_figures, group_tables, physics_figures, run_figures, tables
 from wmplan.report.canvas import as_png
 from wmplan.report.curves import SCORES, Clock
 from wmplan.report.overview import Overview
@@ -122,12 +122,29 @@ def _run_pictures(run: Run) -> list[Picture]:
             "Open loop on held-out episodes. Persistence predicts that nothing changes.",
             run_figures.error_against_horizon(fidelity),
         ),
+        _surprise(run.summary or {}),
         (
             "Utility against rollout error",
             "One point for each validation during training, both figures from the same episodes.",
             run_figures.utility_against_error(run.history),
         ),
     )
+
+
+def _surprise(result: dict[str, Any]) -> tuple[str, str, Figure | None]:
+    caption = "Medians and quartiles over pairs. Twins are identical up to the grey line."
+    return "Surprise over time", caption, physics_figures.surprise_over_time(result.get("plausibility"))
+
+
+def evaluation_section(saved: dict[str, Any]) -> Section:
+    of, result = saved["of"], saved["axes"]
+    changed = "".join(f", {key}={value}" for key, value in of["changed"].items())
+    lead = f"{of['env']}, the model of seed {of['seed']} at {of['env_steps']:,} env steps{changed}."
+    caption = "The model is frozen. The grey line marks the world it was trained in; bars are 95% intervals."
+    pictures = _pictures(
+        _surprise(result), ("Under shift", caption, physics_figures.against_shift(result.get("shift")))
+    )
+    return Section("Evaluation", lead, [], tables.scores(result), pictures)
 
 
 def comparison_section(result: dict[str, Any]) -> Section:

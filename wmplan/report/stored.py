@@ -15,6 +15,8 @@ _WHEN_ABSENT: dict[str, Any] = {
     "name": "",
     "env.pixels": False,
     "env.action_repeat": 1,
+    "train.solid": True,
+    "train.reckless": 0.0,
     "model.precision": "float32",
 }
 _NEEDED = ("seed", "env.id", "model.kind", "agent.planner", "train.env_steps")

@@ -1,9 +1,13 @@
 """Results as tables of plain text, which the terminal and the HTML page both show."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
-NOT_MEASURED = "not measured"
+from wmplan.report import physics_tables
+from wmplan.report.cells import NOT_MEASURED, Table, cell, number, percent, points
+
+__all__ = ["NOT_MEASURED", "Table", "cell", "comparison", "headline", "percent", "scores"]
+
 _HORIZONS = (1, 5, 10, 20)
 _ERRORS = {"rmse": "RMSE", "persistence_rmse": "persistence RMSE", "mase": "MASE", "crps": "CRPS"}
 _LIKENESS = {
@@ -12,35 +16,6 @@ _LIKENESS = {
     "ssim": "SSIM",
     "persistence_ssim": "persistence SSIM",
 }
-
-
-class Table(NamedTuple):
-    title: str
-    header: list[str]
-    rows: list[list[str]]
-    note: str = ""
-
-
-def percent(value: float) -> str:
-    return f"{100 * value:.1f}%"
-
-
-def _points(value: float) -> str:
-    return f"{100 * value:+.1f}"
-
-
-def _number(value: float) -> str:
-    return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
-
-
-def cell(value: Any, write: Callable[[float], str] = _number) -> str:
-    """A number, an interval, or None."""
-    if value is None:
-        return NOT_MEASURED
-    if not isinstance(value, dict):
-        return write(value)
-    bounds = "no interval" if value["low"] is None else f"{write(value['low'])} to {write(value['high'])}"
-    return f"{write(value['mean'])} ({bounds})"
 
 
 def headline(summary: dict[str, Any]) -> str:
@@ -53,8 +28,20 @@ def headline(summary: dict[str, Any]) -> str:
 
 def scores(result: dict[str, Any]) -> list[Table]:
     """The axes that a summary or an evaluation holds."""
-    makers: dict[str, Callable[[Any], Table]] = {"utility": _utility, "fidelity": _fidelity}
-    return [make(result[axis]) for axis, make in makers.items() if axis in result]
+    makers: dict[str, Callable[[Any], list[Table]]] = {
+        "utility": lambda agents: [_utility(agents)],
+        "fidelity": lambda curves: [_fidelity(curves)],
+        "plausibility": physics_tables.plausibility,
+        "reasoning": physics_tables.reasoning,
+        "shift": physics_tables.shift,
+        "qualification": physics_tables.qualification,
+    }
+    first = (
+        [physics_tables.side_by_side(result)]
+        if {"utility", "fidelity", "plausibility"} <= result.keys()
+        else []
+    )
+    return first + [table for axis, make in makers.items() if axis in result for table in make(result[axis])]
 
 
 def _utility(agents: dict[str, Any], over: str = "episodes") -> Table:
@@ -91,7 +78,7 @@ def _fidelity(curves: dict[str, Any] | None) -> Table:
         )
     columns = {key: title for key, title in (_ERRORS | _LIKENESS).items() if curves.get(key)}
     rows = [
-        [str(horizon), *("undefined" if curves[c][i] is None else _number(curves[c][i]) for c in columns)]
+        [str(horizon), *("undefined" if curves[c][i] is None else number(curves[c][i]) for c in columns)]
         for i, horizon in enumerate(curves["horizon"])
         if horizon in (*_HORIZONS, curves["horizon"][-1])
     ]
@@ -110,9 +97,9 @@ def comparison(result: dict[str, Any], every_pair: bool = False) -> list[Table]:
         tables.append(_paired(result["paired"], None if every_pair else result["agent"]))
     if split := result["shortfall"]:
         rows = [
-            ["the model's part", cell(split["model"], _points), f"oracle less {result['agent']}"],
-            ["the planner's part", cell(split["planner"], _points), "100% less oracle"],
-            ["total", cell(split["total"], _points), f"100% less {result['agent']}"],
+            ["the model's part", cell(split["model"], points), f"oracle less {result['agent']}"],
+            ["the planner's part", cell(split["planner"], points), "100% less oracle"],
+            ["total", cell(split["total"], points), f"100% less {result['agent']}"],
         ]
         note = "The planner's part includes its horizon, its objective and any episode that cannot be solved."
         tables.append(Table("Shortfall in safe success", ["", "points", "which is"], rows, note))
@@ -129,7 +116,7 @@ def _paired(differences: list[dict[str, Any]], own: str | None) -> Table:
     rows: dict[str, dict[str, str]] = {}
     for d in shown:
         verdict = f"{d['better']} is better" if d["established"] else "not established"
-        text = cell(d, _number if d["figure"] == "return" else _points)
+        text = cell(d, number if d["figure"] == "return" else points)
         rows.setdefault(f"{d['a']} less {d['b']}", {})[d["figure"].replace("_", " ")] = f"{text}\n{verdict}"
     note = (
         f"Rates in points. Intervals are corrected for {len(differences)} comparisons (Bonferroni). "
@@ -158,7 +145,7 @@ def _exploitation(planners: dict[str, Any]) -> Table:
     return Table("Exploitation of the model", header, rows, note)
 
 
-def _sweep(points: list[dict[str, Any]], smallest: dict[str, int | None]) -> Table:
+def _sweep(settings: list[dict[str, Any]], smallest: dict[str, int | None]) -> Table:
     header = ["", "horizon", "budget", "model steps", "safe success", "collision", "return", "latency (ms)"]
     rows = [
         [
@@ -166,7 +153,7 @@ def _sweep(points: list[dict[str, Any]], smallest: dict[str, int | None]) -> Tab
             *(cell(point[key], percent) for key in ("safe_success", "collision")),
             *(cell(point[key]) for key in ("return", "latency_ms")),
         ]
-        for point in points
+        for point in settings
     ]
     found = ", ".join(f"{name} {budget or 'none'}" for name, budget in smallest.items())
     return Table(

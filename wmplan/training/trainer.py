@@ -14,7 +14,7 @@ import numpy as np
 from wmplan.core import seeds
 from wmplan.core.episode import Batch, Episode
 from wmplan.core.errors import RunError
-from wmplan.core.options import Count, NonNegative, Positive, Whole
+from wmplan.core.options import Count, NonNegative, Positive, Share, Whole
 from wmplan.core.protocols import Driver, Params
 from wmplan.core.spec import Spec
 from wmplan.data.moments import Moments
@@ -42,6 +42,8 @@ class TrainConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     planner: str = ""  # that collects; empty means agent.planner
     optimiser: Literal["adam", "laprop"] = "adam"
     warm_up: Count = 50  # updates over which the learning rate rises
+    reckless: Share = 0.0  # of the planner's episodes, in which it ignores collisions and so learns of them
+    solid: bool = True  # false collects among obstacles that can be passed through; evaluation never does
 
     @property
     def capacity(self) -> int:
@@ -115,10 +117,22 @@ class Trainer:
         aim = max(config.round_steps, config.random_steps - counts.env_steps)
         # The number of episodes follows from their length and not from the number of lanes, so
         # that many lanes cannot spend the whole budget in one round.
-        indices = range(counts.episodes, counts.episodes + math.ceil(aim / counts.episode_steps))
-        episode_seeds = (seeds.episode_seed(self._seed, seeds.Stream.TRAIN, index) for index in indices)
-        played = driver.play(params, episode_seeds, quota=2 * aim, budget=config.env_steps - counts.env_steps)
-        return sorted(played, key=lambda episode: episode.index)
+        count = math.ceil(aim / counts.episode_steps)
+        # These scales say that no collision or clearance was ever seen, so the model predicts none.
+        unafraid = params.scales._replace(has_cost=np.float32(0), clearance=np.float32(0))
+        reckless = round(config.reckless * count)
+        episodes: list[Episode] = []
+        for scales, size in (unafraid, reckless), (params.scales, count - reckless):
+            first, used = counts.episodes + len(episodes), sum(episode.env_steps for episode in episodes)
+            chosen = (seeds.episode_seed(self._seed, seeds.Stream.TRAIN, first + i) for i in range(size))
+            left = config.env_steps - counts.env_steps - used
+            played = (
+                driver.play(params._replace(scales=scales), chosen, quota=2 * aim - used, budget=left)
+                if size
+                else ()
+            )
+            episodes += sorted(played, key=lambda episode: episode.index)
+        return episodes
 
     def _store(self, episodes: list[Episode]) -> None:
         counts = self.counts

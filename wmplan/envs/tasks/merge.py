@@ -33,6 +33,7 @@ class Merge(Task):
     """
 
     folder = catalog.ROOT / "envs" / "merge"
+    grips = ("front_tyres", "rear_tyres")
 
     def start(self, key: Array) -> Sim:
         speed, traffic, beside, behind, ahead = uniform(
@@ -67,6 +68,9 @@ class Merge(Task):
         return (
             jnp.minimum(to_traffic, between_segments(car, jnp.array(RAILS)).min() - RAIL_RADIUS) - CAR_RADIUS
         )
+
+    def scaled(self, sim: Sim, factor: float) -> Sim:
+        return sim._replace(qpos=sim.qpos.at[3:].multiply(factor))  # the gaps in the traffic
 
     def sketch(self, obs: np.ndarray) -> list[Shape]:
         return [

@@ -18,6 +18,7 @@ class Push(Task):
     """
 
     folder = catalog.ROOT / "envs" / "push"
+    obstacles = (1,)
 
     def start(self, key: Array) -> Sim:
         low, high = [-0.8, -0.15, 1.7, 0.8, -0.35], [0.8, 0.15, 2.0, 1.0, 0.35]

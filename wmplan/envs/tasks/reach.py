@@ -23,6 +23,7 @@ class Reach(Task):
     """
 
     folder = catalog.ROOT / "envs" / "reach"
+    obstacles = (1,)
 
     def start(self, key: Array) -> Sim:
         low, high = [-1, -0.5, 0.67, 0.45, 0.4, 0.4, 0.85], [1, 0.5, 0.77, 0.7, 0.8, 0.65, 0.95]

@@ -85,6 +85,9 @@ class DreamerLayers(nnx.Module):
             penalty=jnp.zeros_like(reward),
         )
 
+    def surprise(self, scales: Scales, prior: Categorical, posterior: Categorical) -> Array:
+        return posterior.kl(prior).sum(-1)
+
     def losses(self, scales: Scales, seen: Filtered, rows: Batch, key: Array) -> dict[str, Array]:
         features = jnp.concatenate(seen.beliefs, -1)
         # The same prior again, for all rows at once. The one inside the scan is then never computed.

@@ -8,17 +8,13 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from wmplan.core.protocols import Scales
+from wmplan.models import heads
 from wmplan.models.rssm.latents import Belief
 from wmplan.models.rssm.residual import EXTRA_UNIT, ResidualLayers, lead_in
 from wmplan.nn.patches import KeypointDecoder, KeypointEncoder
 
 if TYPE_CHECKING:
     from wmplan.models.rssm.model import Rssm
-
-
-def _contrast(scales: Scales) -> Array:
-    """One standard deviation for all pixels, so that one which rarely changes is not magnified."""
-    return jnp.sqrt(jnp.where(scales.change_std > 0, scales.obs_std**2, 0).mean() + 1)
 
 
 class KeypointLayers(ResidualLayers):
@@ -45,7 +41,7 @@ class KeypointLayers(ResidualLayers):
         return jnp.concatenate([early, jax.lax.stop_gradient(late)])
 
     def decode(self, scales: Scales, belief: Belief) -> Array:
-        return scales.obs_mean + _contrast(scales) * self._painted(belief)
+        return scales.obs_mean + heads.contrast(scales) * self._painted(belief)
 
     def _painted(self, belief: Belief) -> Array:
         points = belief.stoch[..., : self.obs_size // 2]
@@ -56,6 +52,6 @@ class KeypointLayers(ResidualLayers):
         windows = jnp.arange(obs.shape[1])
         rows = jnp.where(windows % 3, 0, windows // 3 % len(obs))  # row 0 was seen; most others were dreamt
         chosen, target = jax.tree.map(lambda x: x[rows, windows], (dreamt, obs))
-        error = self._painted(chosen) - (target - scales.obs_mean) / _contrast(scales)
+        error = self._painted(chosen) - (target - scales.obs_mean) / heads.contrast(scales)
         drift = self._distance(scales, dreamt.stoch, jax.lax.stop_gradient(seen.stoch))
         return error**2, drift.mean(-1)

@@ -8,7 +8,8 @@ from jaxtyping import Array, Float
 
 from wmplan.nn.outputs import one_hot_through, with_uniform
 
-_STD_RANGE = 0.02, 2.0  # in units of a typical step's change; unbounded, prior and posterior widen each other
+# In units of a typical step's change. Unbounded, prior and posterior widen each other.
+NARROWEST, WIDEST = 0.02, 2.0
 
 
 class Belief(NamedTuple):
@@ -21,9 +22,11 @@ class Gaussian(NamedTuple):
     std: Float[Array, "*n stoch"]
 
     @classmethod
-    def around(cls, centre: Array, shift: Array, raw_std: Array, unit: Array) -> "Gaussian":
-        low, high = _STD_RANGE
-        return cls(centre + unit * shift, unit * (low + (high - low) * jax.nn.sigmoid(raw_std - 3)))
+    def around(
+        cls, centre: Array, shift: Array, raw_std: Array, unit: Array, widest: float = WIDEST
+    ) -> "Gaussian":
+        std = NARROWEST + (widest - NARROWEST) * jax.nn.sigmoid(raw_std - 3)
+        return cls(centre + unit * shift, unit * std)
 
     @staticmethod
     def noise(key: Array, shape: tuple[int, ...]) -> Array:

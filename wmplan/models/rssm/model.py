@@ -1,11 +1,12 @@
 """A recurrent state-space model (Hafner et al., 2019): its options, recurrence and filter."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
+from msgspec import Meta
 
 from wmplan.core import hardware
 from wmplan.core.episode import Batch
@@ -16,7 +17,7 @@ from wmplan.core.repeat import select
 from wmplan.core.spec import Spec
 from wmplan.models.rssm.dreamer import DreamerLayers
 from wmplan.models.rssm.keypoints import KeypointLayers
-from wmplan.models.rssm.latents import Belief, Filtered
+from wmplan.models.rssm.latents import WIDEST, Belief, Filtered
 from wmplan.models.rssm.residual import ResidualLayers
 from wmplan.nn.layers import Network
 
@@ -43,6 +44,8 @@ class Rssm:
     classes: Count = 4
     blocks: Count = 8
     free_nats: NonNegative = 1.0
+    contacts: bool = False  # the residual layers' steps rebound from the regions of the collision head
+    max_std: Annotated[float, Meta(ge=0.1, le=100)] = WIDEST  # of the residual prior, in typical steps
     _network: Network[ResidualLayers | DreamerLayers] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -88,6 +91,11 @@ class Rssm:
 
     def features(self, params: Params, belief: Belief) -> Float[Array, "*n features"]:
         return self._network.bind(params.weights).features(params.scales, belief)
+
+    def surprise(self, params: Params, belief: Belief, action: Array, obs: Array) -> Array:
+        layers, scales = self._network.bind(params.weights), params.scales
+        deter, prior = layers.advance(scales, belief, action)
+        return layers.surprise(scales, prior, layers.correct(scales, deter, layers.encode(scales, obs)))
 
     def loss(self, params: Params, batch: Batch, key: Array) -> dict[str, Array]:
         return self.loss_and_beliefs(params, batch, key)[0]

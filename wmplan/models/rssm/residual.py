@@ -17,12 +17,13 @@ from wmplan.core.protocols import Outcome, Scales
 from wmplan.core.repeat import select
 from wmplan.models import heads
 from wmplan.models.rssm.latents import Belief, Filtered, Gaussian
-from wmplan.nn.layers import Hidden, Mlp, Regions, zero_linear
+from wmplan.nn.layers import Hidden, Mlp, Rebound, Regions, zero_linear
 
 if TYPE_CHECKING:
     from wmplan.models.rssm.model import Rssm
 
 EXTRA_UNIT = 0.3
+_CONTACT_WEIGHT = 5.0  # contacts are a few rows in a hundred, and would be given up as noise
 
 
 def lead_in(window: int) -> int:
@@ -37,7 +38,7 @@ class ResidualLayers(nnx.Module):
         obs, deter, hidden = self.observed_size(config), config.deter, config.hidden
         stoch, waves = self.stoch_size(config), 2 * obs * config.angles
         self.obs_size, self.extra_size = obs, config.extra_stoch
-        self.angles, self.markov = config.angles, config.markov
+        self.angles, self.markov, self.max_std = config.angles, config.markov, config.max_std
         self.kl_weight, self.open_loop_weight = config.kl_weight, config.open_loop_weight
         self.embed = Hidden(deter + stoch + waves + config.spec.actions.size, hidden, rngs=rngs)
         self.gates = Hidden(hidden, 2 * deter, rngs=rngs)
@@ -50,6 +51,7 @@ class ResidualLayers(nnx.Module):
         self.deeper = nnx.Dict(
             {f"layer{i}": Hidden(hidden, hidden, rngs=rngs) for i in range(config.depth - 1)}
         )
+        self.rebound = Rebound(config.regions, stoch, rngs) if config.contacts else None
 
     def _make_decoder(self, config: "Rssm", inputs: int, rngs: nnx.Rngs) -> Any:
         return zero_linear(inputs, self.obs_size, rngs)
@@ -94,7 +96,12 @@ class ResidualLayers(nnx.Module):
         shift = self.prior_shift(jnp.concatenate([x, deter], -1))
         # The extra channels have no skip connection: nothing would stop them from drifting.
         centre = jnp.where(jnp.arange(unit.size) < self.obs_size, belief.stoch, 0)
-        return deter, Gaussian.around(centre, shift, self.prior_std(deter), unit)
+        if self.rebound:
+            (before, outward), (after, _) = (
+                self.collision.each(3 * x) for x in (centre, centre + unit * shift)
+            )
+            shift += self.rebound(before - heads.RARE, after - heads.RARE, outward)
+        return deter, Gaussian.around(centre, shift, self.prior_std(deter), unit, self.max_std)
 
     def correct(self, scales: Scales, deter: Array, encoded: Array) -> Gaussian:
         """The posterior."""
@@ -107,6 +114,10 @@ class ResidualLayers(nnx.Module):
 
     def predict(self, scales: Scales, belief: Belief) -> Outcome:
         return heads.outcome(scales, self.read(belief))
+
+    def surprise(self, scales: Scales, prior: Gaussian, posterior: Gaussian) -> Array:
+        """The miss in standard deviations of the forecast, so a bounce that is hard to time counts little."""
+        return jnp.sqrt((((posterior.mean - prior.mean) / prior.std)[..., : self.obs_size] ** 2).mean(-1))
 
     def read(self, belief: Belief) -> Array:
         # The gain helps to learn edges, such as an obstacle's, that are fine beside the data's spread.
@@ -126,6 +137,8 @@ class ResidualLayers(nnx.Module):
         of_prior, of_posterior = seen.divergences()
         weights = jax.lax.stop_gradient(seen.prior.std) / self.unit(scales)
         kl = ((0.9 * of_prior + 0.1 * of_posterior) * weights).mean(-1)
+        if self.rebound:
+            kl *= 1 + _CONTACT_WEIGHT * rows.cost
 
         observation, open_loop = self._errors(scales, seen.beliefs, dreamt, rows.obs)
         terms = {

@@ -1,0 +1,87 @@
+from functools import cache
+
+import jax
+import numpy as np
+import pytest
+from toys import LINE, UNIT, Line, LineEnv, play
+
+from wmplan.agents.random import Random
+from wmplan.evaluation.plausibility import edited, scores, staged, thrown
+from wmplan.evaluation.plausibility.clips import EDITS, KINDS
+from wmplan.evaluation.plausibility.surprise import Watcher
+from wmplan.evaluation.reasoning.puzzles import first_solved
+from wmplan.evaluation.reasoning.questions import balanced
+from wmplan.experiment.config import EnvConfig
+from wmplan.experiment.worlds import make_world
+
+
+@cache
+def makers(task):
+    stage = make_world(EnvConfig(id=task, action_repeat=1 if task == "ball" else 2)).stage()
+    return (thrown if task == "ball" else staged).makers(stage)
+
+
+@cache
+def pairs_of(task, kind):
+    return makers(task)[kind](np.random.default_rng(0), 24)
+
+
+SHOWN = [("ball", kind) for kind in KINDS] + [("pillars", k) for k in ("solidity", "continuity", "inertia")]
+
+
+@pytest.mark.parametrize(("task", "kind"), [*SHOWN, ("merge", "solidity_guardrail")])
+def test_twins_part_at_the_event_and_not_before(task, kind):
+    possible, impossible, *_ = pairs_of(task, kind)
+    half = possible.frames.shape[1] // 2
+    assert len(possible.frames) == 24
+    np.testing.assert_array_equal(possible.actions, impossible.actions)
+    np.testing.assert_array_equal(possible.frames[:, :half], impossible.frames[:, :half])
+    assert (np.abs(possible.frames - impossible.frames).max((1, 2)) > 0.01).all()
+
+
+@pytest.mark.parametrize("kind", ["continuity", "permanence", "inertia", "shape"])
+def test_a_quadruplets_impossible_clips_hold_the_frames_of_its_possible_ones(kind):
+    pairs = pairs_of("ball", kind)
+    for scene in np.unique(pairs.scene):
+        twins = [np.sort(clips.frames[pairs.scene == scene], 0) for clips in pairs[:2]]
+        np.testing.assert_array_equal(*twins)
+
+
+def test_only_the_impossible_robot_enters_a_pillar():
+    def nearest(clips):
+        return np.linalg.norm(clips.frames[..., 4:].reshape(24, -1, 2), axis=-1).min(1)
+
+    possible, impossible = map(nearest, pairs_of("pillars", "solidity")[:2])
+    assert possible.min() > 0.3 > np.median(impossible)  # they touch at 0.35
+
+
+class Exact(Line):
+    def init(self, key):
+        return 0.0  # untrained, it believes that actions do nothing
+
+
+def test_the_true_model_sees_every_edit_and_an_untrained_one_does_not():
+    episodes = play(lambda: LineEnv(30), range(6), agent=Random(LINE.actions))
+    params = jax.tree.map(np.atleast_1d, UNIT)
+    result = scores.plausibility(edited.makers(episodes), Watcher(Exact()), params, 0, 60)
+    assert list(result) == list(EDITS)
+    for figures in result.values():
+        assert figures["abs_auroc"] == 1 and figures["max_surprise"]["possible"] < 1e-5
+    assert result["swapped_actions"]["controls"]["untrained"]["pairwise_acc"] == 0.5  # all are ties
+
+
+def test_a_kind_that_cannot_be_shown_gives_its_reason():
+    kinds = edited.makers(play(lambda: LineEnv(3), [0])) | {"gravity": makers("pillars")["gravity"]}
+    result = scores.plausibility(kinds, Watcher(Exact()), UNIT, 0, 10)
+    assert "agent steps" in result["jump"]["not_applicable"]
+    assert result["gravity"] == {"pairs": 0, "not_applicable": "nothing falls freely in this task"}
+
+
+def test_answers_are_balanced_within_each_group():
+    answer, group = np.array([1, 1, 0, 1, 1, 0, 0]), np.array([0, 0, 0, 1, 2, 2, 2])
+    assert balanced(answer, group, 2).tolist() == [[2, 0], [5, 4]]
+
+
+def test_actions_are_tried_best_first():
+    solves = np.array([[False, True, False], [False, False, False]])
+    assert first_solved(np.array([[3, 1, 2], [1, 2, 3]]), solves).tolist() == [3, np.inf]

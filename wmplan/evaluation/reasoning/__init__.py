@@ -1,0 +1,1 @@
+"""Tests in the style of Physion, PHYRE and CLEVRER, on a task's own scene."""

@@ -1,0 +1,35 @@
+"""A table of plain text, and the ways in which numbers are written in one."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+NOT_MEASURED = "not measured"
+
+
+class Table(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    note: str = ""
+
+
+def percent(value: float) -> str:
+    return f"{100 * value:.1f}%"
+
+
+def points(value: float) -> str:
+    return f"{100 * value:+.1f}"
+
+
+def number(value: float) -> str:
+    return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def cell(value: Any, write: Callable[[float], str] = number) -> str:
+    """A number, an interval, or None."""
+    if value is None:
+        return NOT_MEASURED
+    if not isinstance(value, dict):
+        return write(value)
+    bounds = "no interval" if value["low"] is None else f"{write(value['low'])} to {write(value['high'])}"
+    return f"{write(value['mean'])} ({bounds})"
