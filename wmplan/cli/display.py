@@ -7,7 +7,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from wmplan.report import group_tables, tables
+from wmplan.report import group_tables, monitor_tables, study, tables, video_tables
 
 
 def show(command: str, result: dict[str, Any]) -> None:
@@ -27,11 +27,29 @@ def show(command: str, result: dict[str, Any]) -> None:
         lines += [*(f"Exported: {path}" for path in result["exported"]), f"Report: {result['report']}"]
     elif command == "sweep":
         shown, lines = [_sweep(result)], [f"Report: {result['report']}"] if result.get("report") else []
+    elif command == "monitor":
+        shown = monitor_tables.tables(result, most_alarms=10)
+        lines = [*(f"Warning: {text}" for text in result["warnings"]), f"Report: {result['report']}"]
+    elif command == "video":
+        shown, lines = video_tables.video(result), [f"Report: {result['report']}"]
+    elif command == "rate":
+        lines = [f"Wrote {result['page']}, with {result['clips']} clips."]
+    elif command == "agreement":
+        shown = video_tables.agreement(result)
+    elif command == "run" and "correlations" in result:
+        shown, lines = (
+            study.tables(result, every_metric=False),
+            [f"Warning: {text}" for text in result["warnings"]],
+        )
+        lines += [study.headline(result), f"Report: {result['report']}"]
+    elif command == "export":
+        lines = [f"Wrote {result['episodes']:,} episodes to {result['folder']}, as {result['dataset_id']}."]
     elif command == "bench":
         shown = [_bench(result)]
+    elif command == "evaluate":
+        shown = tables.scores(result)
     else:
         shown = tables.scores(result)
-    if command == "run":
         lines = [f"Warning: {warning}" for warning in result["warnings"]]
         lines += [tables.headline(result), f"Report: {Path(result['folder'], 'report.html')}"]
     for table in shown:

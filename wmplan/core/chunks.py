@@ -20,3 +20,14 @@ def in_chunks(function: Callable[..., Any], *arguments: Any, size: int) -> Any:
         for start in range(0, count, size)
     ]
     return jax.tree.map(lambda *x: np.concatenate(x)[:count], *parts)
+
+
+def scan_in_chunks(function: Callable[..., Any], carry: Any, rows: Any, size: int = 1024) -> Any:
+    """`function` takes a carry and some rows, and returns the next carry and a result for each row."""
+
+    def carrying(chunk: Any) -> Any:
+        nonlocal carry
+        carry, result = function(carry, chunk)
+        return jax.device_get(result)
+
+    return in_chunks(carrying, rows, size=size)

@@ -72,6 +72,10 @@ class Task(ABC):
         """Kinds of start from which one held action may reach the goal."""
         return []
 
+    def state(self, obs: Float[Array, " o"]) -> Sim | None:
+        """A state with this observation, in which a dream can be judged and drawn; None if there is none."""
+        return None
+
     def sketch(self, obs: Float[np.ndarray, " o"]) -> list[Shape]:
         """The scene at one observation, for the report."""
         return []

@@ -67,6 +67,11 @@ class TaskEnv:
         self.compiled_reset = jax.jit(lambda seed: self.reset(seeds.env_key(seed)))
         self.compiled_steps = jax.jit(jax.vmap(self.step))
 
+    @property
+    def is_invertible(self) -> bool:
+        """Whether the task can tell a state from an observation."""
+        return jax.eval_shape(self.task.state, jnp.zeros(self.spec.obs_size)) is not None
+
     def start(self, key: Array) -> Sim:
         sim = jax.tree.map(lambda x: jnp.asarray(x, jnp.float32), self.task.start(key))
         return sim if self.change.layout == 1 else self.task.scaled(sim, self.change.layout)

@@ -24,21 +24,25 @@ class TaskAsGym(gymnasium.Env):
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
         episode_seed = int(self.np_random.integers(2**32)) if seed is None else seed % 2**32
-        return self._observation(self._lanes.reset(0, episode_seed)), {}
+        step = self._lanes.reset(0, episode_seed)
+        return self._observation(step), _info(step)  # a recorder needs the same keys in every info
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         (step,) = self._lanes.step([0], np.clip(action, -1, 1)[None])
-        info = {
-            "success": bool(step.success),
-            "collision": bool(step.cost),
-            "clearance": float(step.clearance),
-            "diverged": bool(step.diverged),
-        }
         truncated = bool(step.truncated | step.diverged)
-        return self._observation(step), float(step.reward), bool(step.terminated), truncated, info
+        return self._observation(step), float(step.reward), bool(step.terminated), truncated, _info(step)
 
     def close(self) -> None:
         self._lanes.close()
 
     def _observation(self, step: Step) -> np.ndarray:
         return self._lanes.frame(0).reshape(self._image) if self._image else np.array(step.obs)
+
+
+def _info(step: Step) -> dict[str, Any]:
+    return {
+        "success": bool(step.success == 1),
+        "collision": bool(step.cost),
+        "clearance": float(step.clearance),
+        "diverged": bool(step.diverged),
+    }

@@ -35,6 +35,7 @@ class Forecaster:
         self._model, self.image = model, image
         self._filter = jax.jit(self._filter_rows)
         self._forecast = jax.jit(jax.vmap(self._forecast_one, (None, 0, 0, 0)))
+        self._decode = jax.jit(jax.vmap(model.decode, (None, 0)))
         self._expect = jax.jit(jax.vmap(self._expect_one, (None, 0, 0)))
 
     def observations(
@@ -50,18 +51,23 @@ class Forecaster:
     def outcomes(self, params: Params, starts: Sequence[Start], plans: Float[np.ndarray, "n h a"]) -> Outcome:
         return in_chunks(partial(self._expect, params), self._beliefs(params, starts), plans, size=_CHUNK)
 
+    def reconstruction(self, params: Params, episode: Episode) -> Float[np.ndarray, "rows o"]:
+        """Each row as the model decodes it after seeing it."""
+        beliefs = self._history(params, episode, len(episode.actions))
+        return in_chunks(partial(self._decode, params), beliefs, size=_CHUNK)[: len(episode.actions)]
+
     def _beliefs(self, params: Params, starts: Sequence[Start]) -> Any:
         """The belief at each start, from the episode's whole past, as the agent held it."""
         beliefs, current, history = [], None, None
         for episode, row in starts:
             if episode is not current:
-                current, history = episode, self._history(params, episode)
+                current, history = episode, self._history(params, episode, episode.length)
             beliefs.append(jax.tree.map(lambda x, row=row: x[row].copy(), history))
         return jax.tree.map(lambda *x: np.stack(x), *beliefs)
 
-    def _history(self, params: Params, episode: Episode) -> Any:
+    def _history(self, params: Params, episode: Episode, rows_needed: int) -> Any:
         belief, parts = self._model.initial(params), []
-        for start in range(0, episode.length, _CHUNK):
+        for start in range(0, rows_needed, _CHUNK):
             rows = padded(episode.actions[start:], _CHUNK), padded(episode.rows.obs[start:], _CHUNK)
             belief, part = self._filter(params, belief, rows)
             parts.append(part)

@@ -24,6 +24,7 @@ def paths(
     horizon: int,
     spec: Spec,
     task: Task | None,
+    names: Sequence[str] = (),
 ) -> list[dict[str, Any]]:
     """One panel for each episode on its scene or, without a scene, for each channel against time."""
 
@@ -60,7 +61,7 @@ def paths(
 
     return [
         {
-            "title": spec.channels[channel],
+            "title": (names or spec.channels)[channel],
             "shapes": [],
             "real": series(0, episodes[0].rows.obs[: length + 1, channel]),
             "imagined": [series(row, dream[:, channel]) for row, dream in forecasts.items()],

@@ -82,7 +82,7 @@ def summarise(runs: Sequence[Sequence[Row]]) -> dict[str, Any]:
         pooled = (metrics.wilson if is_rate else metrics.mean_interval)(np.concatenate(samples))
         return pooled if len(runs) == 1 else over_seeds(samples, pooled, (0, 1) if is_rate else None)
 
-    kinds = [name for name in everything[0] if name.startswith("collision_")]
+    kinds = [name for row in everything[:1] for name in row if name.startswith("collision_")]
     return {
         "episodes": len(everything),
         "diverged": sum(row["diverged"] for row in everything),

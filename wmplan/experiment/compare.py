@@ -28,6 +28,8 @@ _MAY_DIFFER = (
     "seed",
     "description",
     "eval.",
+    "roles.",
+    "video.",
     "env.num_envs",
     "train.checkpoint_every",
     "train.keep_checkpoints",

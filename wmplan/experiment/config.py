@@ -8,6 +8,8 @@ from wmplan.agents.actor_critic import ActorConfig
 from wmplan.agents.objective import Objective
 from wmplan.core.options import Count, NonNegative, Whole
 from wmplan.core.seeds import MAX_EPISODES
+from wmplan.data.datasets.options import DataConfig
+from wmplan.evaluation.footage.options import VideoConfig
 from wmplan.training.trainer import TrainConfig
 
 MAX_HORIZON, MAX_BUDGET = 500, 10_000_000
@@ -71,6 +73,13 @@ class ShiftConfig(Table, frozen=True):
     pairs: Cases = 100
 
 
+class RolesConfig(Table, frozen=True):
+    trajectories: Annotated[
+        tuple[Annotated[int, Meta(ge=1, le=5000)], ...], Meta(min_length=1, max_length=16)
+    ] = (10, 30, 100)
+    updates: Annotated[int, Meta(ge=1, le=1_000_000)] = 2_000  # of each small network
+
+
 class QualifyConfig(Table, frozen=True):
     """Thresholds by the dotted name of a figure."""
 
@@ -100,3 +109,6 @@ class Config(Table, frozen=True):
     log: LogConfig = LogConfig()
     shift: ShiftConfig = ShiftConfig()
     qualify: QualifyConfig = field(default_factory=QualifyConfig)
+    data: DataConfig = DataConfig()
+    roles: RolesConfig = RolesConfig()
+    video: VideoConfig = VideoConfig()

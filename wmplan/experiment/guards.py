@@ -10,13 +10,15 @@ from wmplan.data.replay import row_bytes
 from wmplan.experiment import assembly, memory, progress
 from wmplan.experiment.config import Config
 from wmplan.experiment.settings import differences, load_config
+from wmplan.experiment.worlds import Data
 from wmplan.runs.checkpoints import Checkpoint
 from wmplan.runs.folder import RunFolder
-from wmplan.training.trainer import Trainer
+from wmplan.training.trainer import UPDATES_PER_CALL, Trainer
 
 _MAY_CHANGE_ON_RESUME = (
     *("description", "train.env_steps", "train.checkpoint_every", "train.keep_checkpoints"),
     *("eval.episodes", "eval.pairs", "eval.questions", "eval.puzzles", "log.", "shift.", "qualify."),
+    *("roles.", "video.", "data.updates", "data.source"),  # the data itself is checked by its digest
 )
 
 
@@ -67,11 +69,22 @@ def check_same_spaces(checkpoint: Checkpoint, spec: Spec) -> None:
             )
 
 
-def check_budget_not_spent(checkpoint: Checkpoint, config: Config) -> None:
-    done = checkpoint.record["counts"]["env_steps"]
-    if done > config.train.env_steps:
+def check_same_data(checkpoint: Checkpoint, data: Data | None) -> None:
+    if checkpoint.record.get("data") != (data and data.about["digest"]):
         raise InputError(
-            f"train.env_steps is {config.train.env_steps}, but {checkpoint.path} has already taken {done}. "
+            f"{checkpoint.path} was trained on other data than data.source now gives. Name the same dataset, "
+            "or train anew with another --out."
+        )
+
+
+def check_budget_not_spent(checkpoint: Checkpoint, config: Config) -> None:
+    key, budget, done = "train.env_steps", config.train.env_steps, checkpoint.record["counts"]["env_steps"]
+    if config.data.source:  # updates come in whole calls, so the budget may be overshot a little
+        key, budget = "data.updates", config.data.updates
+        done = checkpoint.record["counts"]["updates"] - (-budget % UPDATES_PER_CALL)
+    if done > budget:
+        raise InputError(
+            f"{key} is {budget}, but {checkpoint.path} has already taken {done}. "
             "Raise it, or choose another --out."
         )
 
@@ -80,7 +93,7 @@ def warnings(config: Config, trainer: Trainer, utility: dict[str, Any]) -> list[
     seen = {
         "success": utility["success"] is not None,
         "collision": utility["collision"] is not None,
-        "clearance": trainer.moments.clearance.seen > 0,
+        "clearance": bool(config.data.source) or trainer.moments.clearance.seen > 0,
     }
     found = [
         f"env.{signal}_key is {key!r}, which info never held, so {signal} is not measured."

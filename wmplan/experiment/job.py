@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import msgspec
@@ -18,12 +18,13 @@ from wmplan.evaluation.video import dream_video
 from wmplan.experiment import axes, guards, machine, progress, qualification
 from wmplan.experiment.config import Config
 from wmplan.experiment.programs import Programs, make_replay
-from wmplan.experiment.scoring import Scorer
+from wmplan.experiment.scoring import Scorer, held_out
 from wmplan.experiment.worlds import World
 from wmplan.report.page import write_report
 from wmplan.runs.checkpoints import Checkpoints
 from wmplan.runs.folder import FORMAT, RunFolder, write_bytes, write_text
 from wmplan.runs.tensorboard import Board, require_writer
+from wmplan.training.offline import OfflineTrainer
 from wmplan.training.trainer import Trainer
 
 _DRAWING = threading.Lock()  # Matplotlib's settings are global
@@ -60,22 +61,12 @@ class Job:
         self, update: Callable[..., Any] | None = None, pause: threading.Event | None = None
     ) -> dict[str, Any]:
         """Returns the summary. Once `pause` is set, the round in progress is the last."""
-        config, world, programs = self.config, self.world, self.programs
+        config, world = self.config, self.world
         with ExitStack() as stack:
-            train_lanes = stack.enter_context(closing(programs.training_world.lanes()))
-            eval_lanes = stack.enter_context(closing(world.lanes()))
+            self.trainer = self._make_trainer(stack, update)
+            eval_lanes = stack.enter_context(closing(world.lanes())) if world.has_env else None
             stack.enter_context(self.folder.locked())
-            self.scorer = Scorer(config, world, eval_lanes, programs.planning)
-            self.trainer = Trainer(
-                config.train,
-                programs.learner,
-                world.spec,
-                config.seed,
-                programs.wandering.driver(train_lanes),
-                programs.collecting.driver(train_lanes),
-                make_replay(config, world.spec, self.together),
-                update,
-            )
+            self.scorer = Scorer(config, world, eval_lanes, self.programs.planning)
             self._open()
             if config.log.tensorboard:
                 board = Board(self.folder.path / "tensorboard", self.logs["metrics.jsonl"])
@@ -83,16 +74,27 @@ class Job:
             self._train(pause or threading.Event())
             return self._finish()
 
+    def _make_trainer(self, stack: ExitStack, update: Callable[..., Any] | None) -> Trainer:
+        config, spec, programs = self.config, self.world.spec, self.programs
+        shared = config.train, programs.learner, spec, config.seed
+        if data := self.world.data:
+            replay = make_replay(config, spec, self.together, sum(len(e.actions) for e in data.train))
+            return OfflineTrainer(*shared, data.train, config.data.updates, replay, update)
+        lanes = stack.enter_context(closing(programs.training_world.lanes()))
+        drivers = programs.wandering.driver(lanes), programs.collecting.driver(lanes)
+        return Trainer(*shared, *drivers, make_replay(config, spec, self.together), update)
+
     def _open(self) -> None:
         """Takes up the last checkpoint, if any. Writes nothing until it is known to fit."""
         guards.check_same_experiment(self.folder, self.config)
         if checkpoint := self.checkpoints.latest():
             guards.check_same_spaces(checkpoint, self.world.spec)
+            guards.check_same_data(checkpoint, self.world.data)
             guards.check_budget_not_spent(checkpoint, self.config)
             self.trainer.restore(checkpoint)
             self.logs, self.resumed_from = checkpoint.record["logs"], self.trainer.counts.env_steps
             self.started -= self.logs["timings.jsonl"][-1]["wall_seconds"]
-            progress.notice(f"Resuming {self.folder.path} from {self.resumed_from} env steps.", self.quiet)
+            progress.notice(f"Resuming {self.folder.path} from {self._progress()}.", self.quiet)
         starts = (self.folder.read_json("environment.json") or {}).get("starts", [])
         starts.append({"from_env_steps": self.resumed_from} | self.environment)
         write_text(self.folder.config, guards.as_toml(self.config))
@@ -102,26 +104,31 @@ class Job:
 
     def _train(self, pause: threading.Event) -> None:
         config, trainer = self.config, self.trainer
-        with progress.bar("Training", config.train.env_steps, self.quiet, self.resumed_from) as advance:
+        with progress.bar("Training", trainer.budget, self.quiet, trainer.progress) as advance:
             while not trainer.finished:
-                before = trainer.counts.env_steps
+                before = trainer.progress
                 row = trainer.round()
                 if trainer.counts.updates and self._due(before, config.eval.every):
                     row |= self._score(Stream.VALIDATION, config.eval.validation_episodes)[1]
                 self._log(row)
                 pausing = pause.is_set()
                 if pausing or self._due(before, config.train.checkpoint_every):
-                    record = {"counts": asdict(trainer.counts), "spec": msgspec.to_builtins(self.world.spec)}
-                    keep = config.train.keep_checkpoints
-                    self.checkpoints.save(
-                        row["env_steps"], trainer.trees(), record | {"logs": self.logs}, keep
-                    )
+                    self._save()
                 if pausing:
-                    raise Paused(f"{self.folder.path} is paused at {row['env_steps']} env steps.")
-                advance(trainer.counts.env_steps - before)
+                    raise Paused(f"{self.folder.path} is paused at {self._progress()}.")
+                advance(trainer.progress - before)
+
+    def _progress(self) -> str:
+        return f"{self.trainer.progress} {'updates' if self.world.data else 'env steps'}"
+
+    def _save(self) -> None:
+        trainer, data = self.trainer, self.world.data
+        record = {"counts": asdict(trainer.counts), "spec": msgspec.to_builtins(self.world.spec)}
+        record |= {"logs": self.logs} | ({"data": data.about["digest"]} if data else {})
+        self.checkpoints.save(trainer.progress, trainer.trees(), record, self.config.train.keep_checkpoints)
 
     def _due(self, before: int, every: int) -> bool:
-        return self.trainer.finished or self.trainer.counts.env_steps // every > before // every
+        return self.trainer.finished or self.trainer.progress // every > before // every
 
     def _log(self, row: dict[str, Any]) -> None:
         timing = {"env_steps": row["env_steps"], "wall_seconds": time.monotonic() - self.started}
@@ -136,6 +143,7 @@ class Job:
     ) -> tuple[utility.Played, dict[str, Any]]:
         params, moments = self.trainer.params, self.trainer.moments
         played = self.scorer.play(params, moments, self.config.seed, stream, episodes, tick)
+        played = replace(played, episodes=held_out(self.world, stream, lambda: played))
         return played, {
             "eval_env_steps": sum(row["env_steps"] for row in played.rows),
             "utility": {self.config.agent.planner: utility.summarise([played.rows])},
@@ -164,9 +172,10 @@ class Job:
             "resumed_from_env_steps": self.resumed_from,
             "wall_seconds": time.monotonic() - self.started,
             "environment": self.environment,
-            "channels": [] if world.spec.image else world.spec.channels,
+            "channels": world.channels,
+            **({"data": world.data.about} if world.data else {}),
             **scores,
-            "warnings": guards.warnings(config, trainer, scores["utility"][agent]) + _watched(world),
+            "warnings": guards.warnings(config, trainer, scores["utility"][agent]) + _about(world),
         }
         self.folder.write_csv("episodes.csv", [{"agent": agent} | row for row in played.rows])
         self._illustrate(played.episodes)
@@ -181,7 +190,16 @@ class Job:
         horizon, panels = self.config.eval.horizon, []
         if not spec.image:
             task = env.task if env else None
-            panels = paths(self.forecaster, params, self.trainer.moments, episodes, horizon, spec, task)
+            panels = paths(
+                self.forecaster,
+                params,
+                self.trainer.moments,
+                episodes,
+                horizon,
+                spec,
+                task,
+                self.world.channels,
+            )
         elif episodes:
             write_bytes(
                 self.folder.path / "dream.webp", dream_video(self.forecaster, params, episodes, horizon)
@@ -189,7 +207,11 @@ class Job:
         self.folder.write_json("paths.json", {"format": FORMAT, "panels": panels})
 
 
-def _watched(world: World) -> list[str]:
+def _about(world: World) -> list[str]:
+    found = world.data.warnings if world.data else []
     if world.task_env and not world.task_env.task.has_goal:
-        return ["This scene has no goal, so its utility figures describe the scene and not the model."]
-    return []
+        return [
+            *found,
+            "This scene has no goal, so its utility figures describe the scene and not the model.",
+        ]
+    return found

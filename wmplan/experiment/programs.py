@@ -59,8 +59,8 @@ def _among_ghosts(config: Config, world: World) -> World:
     return make_world(config.env, Change(ghosts=world.spec.collision_kinds))
 
 
-def make_replay(config: Config, spec: Spec, seeds: int = 1) -> Replay:
+def make_replay(config: Config, spec: Spec, seeds: int = 1, rows: int = 0) -> Replay:
     """On the accelerator, unless the `seeds` that share it would fill over a quarter of its memory."""
-    capacity, room = config.train.capacity, hardware.device_bytes() or math.inf
+    capacity, room = rows or config.train.capacity, hardware.device_bytes() or math.inf
     on_device = hardware.on_accelerator() and 4 * seeds * capacity * row_bytes(spec) <= room
     return (DeviceReplay if on_device else Replay)(spec, capacity)

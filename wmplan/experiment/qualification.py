@@ -28,6 +28,7 @@ _OTHERS = [
     "utility.return",
     "utility.steps_to_success",
     "fidelity.tolerance_horizon",
+    *(f"roles.policy_evaluator.{name}" for name in ("pearson", "spearman", "optimism")),
     *(f"plausibility.{kind}.mean_margin" for kind in (*KINDS, *EDITS)),
 ]
 

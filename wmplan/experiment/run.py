@@ -11,9 +11,9 @@ from typing import Any
 from wmplan.experiment import assembly, guards, machine, memory
 from wmplan.experiment.config import Config
 from wmplan.experiment.job import Job
+from wmplan.experiment.offline import open_world, with_recorded_repeat
 from wmplan.experiment.programs import Programs
-from wmplan.experiment.settings import Overrides, load_config
-from wmplan.experiment.worlds import make_world
+from wmplan.experiment.settings import Overrides, is_sweep, load_config, read_experiment
 from wmplan.runs.folder import RunFolder
 from wmplan.training.together import Meeting, SeedBatch
 
@@ -26,13 +26,18 @@ def run(
     *,
     quiet: bool = False,
 ) -> dict[str, Any]:
-    """Runs or resumes an experiment in the folder `out`, and returns its summary."""
+    """Runs or resumes an experiment in the folder `out`, and returns its summary, or that of a study."""
     started = time.monotonic()
     machine.keep_compiled_programs()
-    config = assembly.resolve(load_config(experiment, overrides, seed))
-    world = make_world(config.env)
+    if not is_sweep(experiment) and "study" in (file := read_experiment(experiment)):
+        from wmplan.experiment.study.command import study  # needs an extra, and starts runs itself
+
+        return study(Path(experiment).stem, file, out, seed, overrides, quiet)
+    config = assembly.resolve(with_recorded_repeat(load_config(experiment, overrides, seed)))
+    world = open_world(config)
     guards.check_memory(config, world.spec, quiet)
-    name = re.sub(r"[^\w-]+", "-", f"{Path(experiment).stem}-{config.env.id}-seed{config.seed}")
+    words = Path(experiment).stem, Path(config.data.source).stem, config.env.id
+    name = re.sub(r"[^\w-]+", "-", "-".join(filter(None, [*words, f"seed{config.seed}"])))
     folder = RunFolder(out or Path("runs") / name)
     return Job(config, world, Programs(config, world), folder, started, quiet).run()
 
@@ -46,7 +51,7 @@ def run_together(
     """
     started, first, size = time.monotonic(), runs[0][0], len(runs)
     machine.keep_compiled_programs()
-    world = make_world(first.env)
+    world = open_world(first)
     memory.check(first, world.spec, size)
     programs = Programs(first, world)
     meeting = Meeting(SeedBatch(programs.learner.update, size), size)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from wmplan.core.episode import Episode
 from wmplan.core.protocols import Agent, HostEnvs, Params
 from wmplan.core.seeds import Stream, episode_seeds
 from wmplan.data.moments import Moments
@@ -17,10 +18,11 @@ from wmplan.experiment.worlds import World
 class Scorer:
     """Compiles once, and then takes any parameters."""
 
-    def __init__(self, config: Config, world: World, lanes: HostEnvs, agent: Agent | Player) -> None:
+    def __init__(self, config: Config, world: World, lanes: HostEnvs | None, agent: Agent | Player) -> None:
+        """Without `lanes`, it plays no episodes."""
         player = agent if isinstance(agent, Player) else Player(config, world, agent)
         self._config, self._spec = config, world.spec
-        self.decider, self._driver = player.decider, player.driver(lanes)
+        self.decider, self._driver = player.decider, player.driver(lanes) if lanes else None
 
     def play(
         self,
@@ -31,7 +33,7 @@ class Scorer:
         episodes: int,
         tick: Callable[[], Any] = lambda: None,
     ) -> utility.Played:
-        played = self._driver.play(params, episode_seeds(seed, stream, episodes))
+        played = self._driver.play(params, episode_seeds(seed, stream, episodes)) if self._driver else ()
         kept = utility.KEPT_FILMS if self._spec.image else utility.KEPT_EPISODES
         return utility.record(played, self._spec.collision_kinds, moments, tick, kept)
 
@@ -40,3 +42,10 @@ class Scorer:
     ) -> dict[str, Any] | None:
         horizon, tolerance = self._config.eval.horizon, self._spec.tolerance
         return fidelity(forecaster, params, moments, played.episodes, horizon, tolerance)
+
+
+def held_out(world: World, stream: Stream, played: Callable[[], utility.Played]) -> list[Episode]:
+    """The episodes that forecasts are scored on: a dataset's own, or else the agent's."""
+    if world.data:
+        return world.data.test if stream == Stream.TEST else world.data.validation
+    return played().episodes

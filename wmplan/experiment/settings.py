@@ -14,16 +14,20 @@ from wmplan.experiment.config import Config, EnvConfig
 
 Overrides = Sequence[str] | Mapping[str, Any]  # ["env.id=merge"] or {"env.id": "merge"}
 MAX_DEPTH = 16
+_OPEN_ENDED = r"(models|planners|env\.kwargs|qualify\.at_least|qualify\.at_most|video\.judges)(\.|$)"
 
 
 def load_config(experiment: str | Path, overrides: Overrides = (), seed: int | None = None) -> Config:
     """Later sources win: the defaults, the agent preset, the experiment, the overrides, the seed."""
-    if str(experiment) in catalog.files("experiments/sweeps") or "sweep" in (
-        table := read_experiment(experiment)
-    ):
+    if is_sweep(experiment):
         raise InputError(f"{experiment} is a sweep. Start it with: wmplan sweep {experiment} --out DIR")
+    table = read_experiment(experiment)
     table.pop("slurm", None)  # for a sweep over this experiment
     return from_table(merge(table, nested(overrides)) | ({} if seed is None else {"seed": seed}))
+
+
+def is_sweep(experiment: str | Path) -> bool:
+    return str(experiment) in catalog.files("experiments/sweeps") or "sweep" in read_experiment(experiment)
 
 
 def read_experiment(experiment: str | Path) -> dict[str, Any]:
@@ -35,6 +39,8 @@ def read_preset(preset: Any) -> dict[str, Any]:
 
 
 def from_table(table: dict[str, Any]) -> Config:
+    if "study" in table:
+        raise InputError("This is a study of many models. Start it with `wmplan run`.")
     base = read_preset(table["preset"]) if "preset" in table else {}
     return _validate(merge(base, {key: value for key, value in table.items() if key != "preset"}))
 
@@ -92,7 +98,7 @@ def _validate(raw: dict[str, Any]) -> Config:
     }
     tables = {key.partition(".")[0] for key in known if "." in key}
     for key, _ in leaves(raw):
-        open_ended = re.match(r"(models|planners|env\.kwargs|qualify\.at_least|qualify\.at_most)(\.|$)", key)
+        open_ended = re.match(_OPEN_ENDED, key)
         if key not in known and key not in tables and not open_ended:
             raise unknown("key", key, known, list_choices=False)
     return convert(raw, Config)

@@ -44,12 +44,12 @@ class _NoisyForecaster(Forecaster):
 
     noise: np.ndarray | None = None
 
-    def _history(self, params: Params, episode: Episode) -> Any:
+    def _history(self, params: Params, episode: Episode, rows_needed: int) -> Any:
         if self.noise is not None:
             obs, rng = episode.rows.obs, np.random.default_rng(episode.seed)
             noisy = obs + self.noise * rng.standard_normal(obs.shape, np.float32)
             episode = replace(episode, rows=episode.rows._replace(obs=noisy))
-        return super()._history(params, episode)
+        return super()._history(params, episode, rows_needed)
 
 
 def shift(run: StoredRun, world: World, quiet: bool) -> dict[str, Any]:

@@ -1,19 +1,21 @@
 """Opens a run's last checkpoint as a frozen model."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import jax
 import msgspec
 
+from wmplan.core.episode import Batch
 from wmplan.core.errors import InputError
 from wmplan.core.protocols import Params, WorldModel
 from wmplan.core.spec import Spec
 from wmplan.data.moments import Moments
 from wmplan.experiment import assembly, guards, machine
 from wmplan.experiment.config import Config
+from wmplan.experiment.offline import open_world
 from wmplan.experiment.settings import Overrides, differences, load_config, with_overrides
 from wmplan.experiment.worlds import World, make_world
 from wmplan.runs.checkpoints import Checkpoint, Checkpoints
@@ -28,6 +30,9 @@ _ADJUSTABLE = (
     "eval.",
     "shift.",
     "qualify.",
+    "roles.",
+    "video.",
+    "data.source",
     "model.precision",
     "env.num_envs",
     "env.backend",
@@ -56,13 +61,37 @@ class StoredRun:
         leaves = jax.device_get(jax.tree.leaves(self.params))
         return hashlib.sha256(b"".join(leaf.tobytes() for leaf in leaves)).hexdigest()[:16]
 
+    def with_seed(self, seed: int) -> "StoredRun":
+        """The same model, to be scored on another seed's episodes."""
+        return replace(self, config=msgspec.structs.replace(self.config, seed=seed))
+
     def world(self) -> World:
+        """Its env."""
         world = make_world(self.config.env)
         guards.check_same_spaces(self.checkpoint, world.spec)
         return world
 
+    def world_with_data(self) -> World:
+        """Its dataset too, if it has one; and then it need have no env."""
+        if not self.config.data.source:
+            return self.world()
+        world = open_world(self.config)
+        guards.check_same_data(self.checkpoint, world.data)
+        guards.check_same_spaces(self.checkpoint, world.spec)
+        return world
 
-def open_run(path: str | Path, *overrides: Overrides) -> StoredRun:
+    def replay(self) -> Batch | None:
+        """The rows that it collected and still held. None for an offline run."""
+        arrays = Checkpoints(self.folder.checkpoints).load(int(self.checkpoint.path.name)).arrays
+        return (
+            Batch._make(arrays[f"replay-{name}"] for name in Batch._fields)
+            if "replay-first" in arrays
+            else None
+        )
+
+
+def open_run(path: str | Path, *overrides: Overrides, step: int | None = None) -> StoredRun:
+    """`step` names an earlier checkpoint than the last."""
     machine.keep_compiled_programs()
     folder = RunFolder.existing(path)
     config = trained = load_config(folder.config)
@@ -82,7 +111,8 @@ def open_run(path: str | Path, *overrides: Overrides) -> StoredRun:
     if trained.actor.enabled and config.objective.discount != trained.objective.discount:
         raise InputError(f"objective.discount cannot be changed: the critic in {path} was trained with it.")
     config = msgspec.structs.replace(assembly.resolve(config), actor=trained.actor)
-    checkpoint = Checkpoints(folder.checkpoints).latest()
+    checkpoints = Checkpoints(folder.checkpoints)
+    checkpoint = checkpoints.latest() if step is None else checkpoints.load(step)
     if checkpoint is None:
         raise InputError(
             f"{path} has no checkpoint yet. Run the command that made it again to go on training."

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import gymnasium
 import msgspec
 
 from wmplan.core import hardware
+from wmplan.core.episode import Episode
 from wmplan.core.errors import InputError
 from wmplan.core.protocols import HostEnvs
 from wmplan.core.spec import Spec
@@ -23,6 +25,18 @@ from wmplan.experiment import registry
 from wmplan.experiment.config import EnvConfig
 
 _GYM_ONLY = "success_key", "collision_key", "clearance_key", "action_low", "action_high", "kwargs"
+NO_ENV = "This needs an env, and the run has a dataset alone. Train it with --set env.id=..."
+
+
+class Data(NamedTuple):
+    """What an offline run trains on, and what it is scored on."""
+
+    train: list[Episode]
+    validation: list[Episode]
+    test: list[Episode]
+    about: dict[str, Any]  # for the summary
+    channels: list[str]  # empty if the data does not name them
+    warnings: list[str]
 
 
 @dataclass(frozen=True)
@@ -31,6 +45,13 @@ class World:
     lanes: Callable[[], HostEnvs]  # makes a fresh set
     task_env: TaskEnv | None = None  # for a MuJoCo task, which can also be traced and drawn
     stage: Callable[[], Stage] | None = None  # likewise
+    data: Data | None = None
+    has_env: bool = True
+
+    @property
+    def channels(self) -> list[str]:
+        named = self.data.channels if self.data else []
+        return named if len(named) == self.spec.obs_size else [] if self.spec.image else self.spec.channels
 
     @property
     def on_device(self) -> bool:
@@ -41,6 +62,8 @@ class World:
 def make_world(config: EnvConfig, change: Change = NO_CHANGE) -> World:
     """`change` applies to MuJoCo tasks, which have a `task_env`."""
     keep_warnings_out_of_files()
+    if not config.id:
+        raise InputError(NO_ENV)
     for key in ("image_size", "camera"):
         if not config.pixels and getattr(config, key) != getattr(EnvConfig(), key):
             raise InputError(f"env.{key} applies to images only. Add --set env.pixels=true")

@@ -11,6 +11,7 @@ class Table(NamedTuple):
     header: list[str]
     rows: list[list[str]]
     note: str = ""
+    sortable: bool = False
 
 
 def percent(value: float) -> str:
@@ -19,6 +20,10 @@ def percent(value: float) -> str:
 
 def points(value: float) -> str:
     return f"{100 * value:+.1f}"
+
+
+def two(value: float) -> str:
+    return f"{value:.2f}"
 
 
 def number(value: float) -> str:

@@ -13,11 +13,14 @@ _CHANGES_NO_SCORE = (
     "eval.",
     "log.",
     "qualify.",
+    "roles.",
     "shift.",
+    "video.",
     "train.checkpoint_every",
     "train.keep_checkpoints",
 )
 _CHANGES_THE_TASK = (
+    "data.source",
     "env.max_steps",
     "env.kwargs.",
     "env.success_key",
@@ -66,7 +69,7 @@ def _task(run: Run) -> Task:
         # An empty value keeps the env's own, except for an argument to the env or a bound of 0.0.
         if key.startswith(_CHANGES_THE_TASK) and (value or "kwargs" in key or isinstance(value, float))
     ]
-    return Task(", ".join([run.settings["env.id"], *changes]), bool(run.settings["env.pixels"]))
+    return Task(", ".join(filter(None, [run.settings["env.id"], *changes])), bool(run.settings["env.pixels"]))
 
 
 def _agent_settings(run: Run) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""`wmplan report`: one HTML file, with its pictures inside it and no script."""
+"""`wmplan report`: one HTML file, with its pictures inside it. Only a leaderboard brings a script."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,7 +15,13 @@ from wmplan.report.overview import make_overview
 from wmplan.report.stored import Run, read_run, reading
 from wmplan.runs.folder import RunFolder, write_text
 
-_EXTRAS = {"evaluation.json": sections.evaluation_section, "compare.json": sections.comparison_section}
+_EXTRAS = {
+    "evaluation.json": sections.evaluation_section,
+    "compare.json": sections.comparison_section,
+    "video.json": sections.video_section,
+    "study.json": sections.study_section,
+    "monitor.json": sections.monitor_section,
+}
 MOST_RUNS_DRAWN = 6  # beyond that, the pictures of single runs would make the page slow and large
 
 
@@ -40,7 +46,7 @@ def report(
         exporting.check_destination(Path(export), references)
     path = Path(out or Path(runs[0] if len(runs) == 1 else ".", "report.html"))
     folders = [RunFolder(run) for run in runs]
-    # The folder of a comparison or an evaluation may hold nothing else.
+    # A folder may hold one of the extras and no run.
     stored = [read_run(f) for f in folders if f.config.exists() or not any(map(f.read_json, _EXTRAS))]
     overview, exported = make_overview(stored, references, published), []
     overview.numbers["warnings"][:0] = warnings
@@ -60,9 +66,7 @@ def report(
             figures = {name: drawing.figure for name, drawing in drawings.items()}
             exported = exporting.write_export(Path(export), overview, figures)
     RunFolder(path.parent).created()
-    templates = jinja2.Environment(loader=jinja2.PackageLoader("wmplan.report", "."), autoescape=True)
-    page = templates.get_template("page.html").render(sections=shown, brief=len(stored) > MOST_RUNS_DRAWN)
-    write_text(path, page)
+    write_text(path, render("page.html", sections=shown, brief=len(stored) > MOST_RUNS_DRAWN))
     leftovers = exporting.leftovers(Path(export), exported) if export else []
     return {
         "report": str(path),
@@ -70,6 +74,11 @@ def report(
         **overview.numbers,
         "warnings": overview.numbers["warnings"] + leftovers,
     }
+
+
+def render(template: str, **values: Any) -> str:
+    templates = jinja2.Environment(loader=jinja2.PackageLoader("wmplan.report", "."), autoescape=True)
+    return templates.get_template(template).render(**values)
 
 
 def _sections_by_folder(folders: list[RunFolder], stored: list[Run]) -> list[sections.Section]:

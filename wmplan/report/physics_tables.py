@@ -2,13 +2,9 @@
 
 from typing import Any
 
-from wmplan.report.cells import NOT_MEASURED, Table, cell, percent
+from wmplan.report.cells import NOT_MEASURED, Table, cell, percent, two
 
 HEADLINE_HORIZON = 10
-
-
-def _two(value: float) -> str:
-    return f"{value:.2f}"
 
 
 def _title(name: str) -> str:
@@ -49,7 +45,7 @@ def side_by_side(result: dict[str, Any]) -> Table:
         [f"{_title(kind)} AUROC: {v['abs_auroc']:.2f}" for kind, v in kinds.items()] or [NOT_MEASURED],
         [
             *(f"{_title(n)}: {percent(figures[n]['mean'])}" for n in rates),
-            f"return: {cell(figures['return']['mean'])}",
+            f"return: {cell(figures['return'] and figures['return']['mean'])}",
         ],
     ]
     return Table(
@@ -72,7 +68,7 @@ def plausibility(kinds: dict[str, Any] | None) -> list[Table]:
         [
             _title(kind),
             str(v["pairs"]),
-            *(cell(v["intervals"][name], _two) for name in ("pairwise_acc", "abs_auroc", "gap")),
+            *(cell(v["intervals"][name], two) for name in ("pairwise_acc", "abs_auroc", "gap")),
             cell(v["intervals"]["mean_margin"]),
             twins(v["max_surprise"]),
             twins(v["mean_surprise"]),
@@ -133,7 +129,7 @@ def shift(result: dict[str, Any]) -> list[Table]:
         [
             f"{name} {point['size']:g}",
             cell(point["fidelity"] and headline_error(point["fidelity"], horizon)[1]),
-            *(cell(point["plausibility"][kind].get("abs_auroc"), _two) for kind in kinds),
+            *(cell(point["plausibility"][kind].get("abs_auroc"), two) for kind in kinds),
             *(cell(figures[rate], percent) for rate in ("safe_success", "collision")),
             cell(figures["return"]),
         ]

@@ -39,38 +39,41 @@ def learning_curve(history: list[dict[str, Any]]) -> Figure | None:
     rows = _validations(history)
     if not rows:
         return None
-    figure, axes = panels(3 if _rates(rows) else 2)
+    clock = "env_steps" if history[-1]["env_steps"] else "updates"  # an offline run takes no env steps
+    figure, axes = panels(3 if _rates(rows) else 2 if rows[0]["episodes"] else 1)
 
     def band(ax: Axes, name: str, scale: float, colour: str, label: str) -> None:
         measured = [row for row in rows if row[name]]
         steps, (mean, low, high) = (
-            [row["env_steps"] for row in measured],
+            [row[clock] for row in measured],
             bounds([r[name] for r in measured], scale),
         )
         ax.plot(steps, mean, "o-", color=colour, markersize=4, label=label)
         ax.fill_between(steps, low, high, color=colour, alpha=0.15, linewidth=0)
 
-    trained = np.array([[row["env_steps"], row["train_return"]] for row in history], float)
-    axes[0].plot(*trained.T, ".", color=GREY, markersize=4, label="collection")
-    band(axes[0], "return", 1, BLUE, "validation")
-    axes[0].set_ylabel("return")
+    if clock == "env_steps":
+        trained = np.array([[row[clock], row["train_return"]] for row in history], float)
+        axes[0].plot(*trained.T, ".", color=GREY, markersize=4, label="collection")
+    if len(axes) > 1:
+        band(axes[0], "return", 1, BLUE, "validation")
+        axes[0].set_ylabel("return")
     for name in _rates(rows):
         band(axes[1], name, 100, RATE_COLOURS[name], name)
         axes[1].set(ylabel="% of validation episodes", ylim=(-3, 103))
     for ax in axes:
-        ax.set_xlabel("env steps")
+        ax.set_xlabel(clock.replace("_", " "))
         ax.locator_params("x", nbins=4)
     for ax in axes[:-1]:
         ax.legend()
-    _draw_losses(axes[-1], history)
+    _draw_losses(axes[-1], history, clock)
     return figure
 
 
-def _draw_losses(ax: Axes, history: list[dict[str, Any]]) -> None:
+def _draw_losses(ax: Axes, history: list[dict[str, Any]], clock: str) -> None:
     """Term by term: a sum would let a falling actor loss, which is negative, hide a rising model loss."""
     terms = sorted({term for row in history for term, value in row["loss"].items() if value})
     for term, colour in zip(terms, cycle(PALETTE)):
-        points = [(row["env_steps"], row["loss"][term]) for row in history if term in row["loss"]]
+        points = [(row[clock], row["loss"][term]) for row in history if term in row["loss"]]
         ax.plot(*np.array(points, float).T, ".-", color=colour, linewidth=1, markersize=2, label=term)
     ax.set_yscale("symlog", linthresh=0.001)
     ax.yaxis.set_major_formatter("{x:g}")
@@ -108,7 +111,7 @@ def error_against_horizon(curves: dict[str, Any] | None) -> Figure | None:
 
 
 def utility_against_error(history: list[dict[str, Any]]) -> Figure | None:
-    rows = [row for row in _validations(history) if row["fidelity"]]
+    rows = [row for row in _validations(history) if row["fidelity"] and row["episodes"]]
     if not rows:
         return None
     horizon = min(_HEADLINE_HORIZON, *(row["fidelity"]["horizon"][-1] for row in rows))

@@ -6,7 +6,19 @@ from typing import Any, NamedTuple, get_args
 
 from matplotlib.figure import Figure
 
-from wmplan.report import compare_figures, group_figures, group_tables, physics_figures, run_figures, tables
+from wmplan.report import (
+    compare_figures,
+    group_figures,
+    group_tables,
+    monitor_figures,
+    monitor_tables,
+    physics_figures,
+    role_figures,
+    run_figures,
+    study,
+    tables,
+    video_tables,
+)
 from wmplan.report.canvas import as_png
 from wmplan.report.curves import SCORES, Clock
 from wmplan.report.overview import Overview
@@ -142,7 +154,13 @@ def evaluation_section(saved: dict[str, Any]) -> Section:
     lead = f"{of['env']}, the model of seed {of['seed']} at {of['env_steps']:,} env steps{changed}."
     caption = "The model is frozen. The grey line marks the world it was trained in; bars are 95% intervals."
     pictures = _pictures(
-        _surprise(result), ("Under shift", caption, physics_figures.against_shift(result.get("shift")))
+        _surprise(result),
+        ("Under shift", caption, physics_figures.against_shift(result.get("shift"))),
+        (
+            "Roles",
+            "Bars are 95% intervals. On the dashed line the dream is right.",
+            role_figures.roles(result.get("roles")),
+        ),
     )
     return Section("Evaluation", lead, [], tables.scores(result), pictures)
 
@@ -164,3 +182,45 @@ def comparison_section(result: dict[str, Any]) -> Section:
         ),
     )
     return Section("Planner comparison", lead, [], tables.comparison(result, every_pair=True), pictures)
+
+
+def monitor_section(result: dict[str, Any]) -> Section:
+    logs, drawn = len(result["files"]), len(result["traces"])
+    lead = f"{logs} log(s), {result['rows']:,} scored rows, {result['alarm_rows']:,} of them in alarm."
+    caption = "Grey: training rows. Orange: labelled faults. Red: alarms, which start at a score of 1."
+    pictures = _pictures(
+        (
+            "Lead time against false alarms",
+            "Each detector at 0.5 to 3 times its threshold; the large dot is the threshold itself.",
+            monitor_figures.lead_against_false_alarms(result),
+        ),
+        ("Error against horizon", "", monitor_figures.forecasts(result["fidelity"])),
+    )
+    for trace in result["traces"]:  # one at a time, since each figure is large
+        pictures += _pictures((trace["file"], caption, monitor_figures.signals(trace)))
+    lead += f" The first {drawn} are drawn." * (drawn < logs)
+    return Section("Monitor", lead, result["warnings"], monitor_tables.tables(result, 500), pictures)
+
+
+def video_section(result: dict[str, Any]) -> Section:
+    lead = f"{result['generated']} against {result['reference']}."
+    return Section("Video metrics", lead, [], video_tables.video(result), [])
+
+
+def study_section(result: dict[str, Any]) -> Section:
+    pictures = _pictures(
+        (
+            "Which metric predicts usefulness",
+            "Spearman correlations over models, with 95% intervals. Each metric is turned so that more is "
+            "better.",
+            study.correlations(result),
+        ),
+        ("The best predictors", "One point for each model.", study.best_predictors(result)),
+    )
+    return Section(
+        "Good-looking against useful",
+        study.headline(result),
+        result["warnings"],
+        study.tables(result),
+        pictures,
+    )

@@ -19,6 +19,7 @@ _WHEN_ABSENT: dict[str, Any] = {
     "train.reckless": 0.0,
     "model.precision": "float32",
 }
+_RSSM_WHEN_ABSENT = {"models.rssm.contacts": False, "models.rssm.max_std": 2.0}
 _NEEDED = ("seed", "env.id", "model.kind", "agent.planner", "train.env_steps")
 
 
@@ -49,19 +50,25 @@ def reading(folder: RunFolder) -> Iterator[None]:
 
 def read_run(folder: RunFolder) -> Run:
     settings = _WHEN_ABSENT | _dotted(catalog.read_toml(RunFolder.existing(folder.path).config))
+    if "models.rssm.deter" in settings:
+        settings = _RSSM_WHEN_ABSENT | settings
+    if not (offline := settings.get("data.source")):
+        settings = {key: value for key, value in settings.items() if not key.startswith("data.")}
     if missing := [key for key in _NEEDED if key not in settings]:
         raise InputError(f"{folder.config} is damaged: it has no {missing[0]}.")
     with reading(folder):
         summary, history = folder.read_json("summary.json"), folder.read_lines("metrics.jsonl")
         # A summary stays behind when a finished run's budget is raised.
+        count, budget = ("updates", "data.updates") if offline else ("env_steps", "train.env_steps")
         if summary and not (
             history
-            and history[-1]["env_steps"] == summary["env_steps"] >= settings["train.env_steps"]
+            and history[-1][count] == summary[count] >= settings[budget]
             and not folder.ends_in_half_a_line("metrics.jsonl")
         ):
             summary = None
         times = {row["env_steps"]: row["wall_seconds"] for row in folder.read_lines("timings.jsonl")}
-        curve = [_point(row, times.get(row["env_steps"])) for row in history if "utility" in row]
+        validations = [] if offline else [row for row in history if "utility" in row]  # all at 0 env steps
+        curve = [_point(row, times.get(row["env_steps"])) for row in validations]
         test = _point(summary, summary["wall_seconds"]) if summary else None
         return Run(folder, settings, history, summary, Seed(int(settings["seed"]), curve, test, bool(test)))
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from wmplan.report import physics_tables
+from wmplan.report import physics_tables, role_tables, video_tables
 from wmplan.report.cells import NOT_MEASURED, Table, cell, number, percent, points
 
 __all__ = ["NOT_MEASURED", "Table", "cell", "comparison", "headline", "percent", "scores"]
@@ -19,10 +19,12 @@ _LIKENESS = {
 
 
 def headline(summary: dict[str, Any]) -> str:
+    trained = f"{summary['env_steps']:,} env steps"
+    if data := summary.get("data"):
+        trained = f"{data['train']['steps']:,} steps of {data['source']} (split by {data['split']})"
     return (
-        f"{summary['env']}, seed {summary['seed']}: {summary['model']} with {summary['agent']}, "
-        f"{summary['env_steps']:,} env steps, {summary['updates']:,} updates, "
-        f"{summary['wall_seconds']:.0f} s."
+        f"{summary['env'] or 'No env'}, seed {summary['seed']}: {summary['model']} with {summary['agent']}, "
+        f"{trained}, {summary['updates']:,} updates, {summary['wall_seconds']:.0f} s."
     )
 
 
@@ -34,6 +36,8 @@ def scores(result: dict[str, Any]) -> list[Table]:
         "plausibility": physics_tables.plausibility,
         "reasoning": physics_tables.reasoning,
         "shift": physics_tables.shift,
+        "roles": role_tables.roles,
+        "video": video_tables.video,
         "qualification": physics_tables.qualification,
     }
     first = (
@@ -46,6 +50,8 @@ def scores(result: dict[str, Any]) -> list[Table]:
 
 def _utility(agents: dict[str, Any], over: str = "episodes") -> Table:
     first = next(iter(agents.values()))
+    if not first["episodes"]:
+        return Table("Utility", [], [], "Not measured: the run has no env. --set env.id=... names one.")
     kinds = list(first["collision_by_kind"]) if len(first["collision_by_kind"]) > 1 else []
 
     def cells(figures: dict[str, Any]) -> dict[str, str]:

@@ -18,7 +18,7 @@ FORMAT = 1
 _RECORD, _DIGESTS = "record.json", "sha256.json"
 
 
-def _named(tree: Any) -> dict[str, Any]:
+def named_leaves(tree: Any) -> dict[str, Any]:
     leaves = jax.tree.leaves_with_path(tree)
     return {jax.tree_util.keystr(path, simple=True, separator="-"): leaf for path, leaf in leaves}
 
@@ -37,7 +37,7 @@ class Checkpoint:
     def tree(self, name: str, like: Any) -> Any:
         """The saved tree `name`, which must have the structure and shapes of `like`."""
         leaves = []
-        for key, expected in _named({name: like}).items():
+        for key, expected in named_leaves({name: like}).items():
             found = self.arrays.get(key) if expected.size else np.zeros(expected.shape, expected.dtype)
             if found is None or found.shape != expected.shape:
                 raise InputError(
@@ -58,7 +58,7 @@ class Checkpoints:
         return sorted(int(path.name) for path in self._folder.glob("*") if path.name.isdecimal())
 
     def save(self, step: int, trees: dict[str, Any], record: dict[str, Any], keep: int) -> None:
-        arrays = {name: np.asarray(leaf) for name, leaf in _named(trees).items() if np.size(leaf)}
+        arrays = {name: np.asarray(leaf) for name, leaf in named_leaves(trees).items() if np.size(leaf)}
         path, partial = self._folder / str(step), self._folder / "partial"
         try:
             with ocp.PyTreeCheckpointer() as checkpointer:
@@ -80,11 +80,11 @@ class Checkpoints:
             shutil.rmtree(self._folder / str(old))
 
     def latest(self) -> Checkpoint | None:
+        return self.load(steps[-1]) if (steps := self.steps()) else None
+
+    def load(self, step: int) -> Checkpoint:
         """A damaged checkpoint is an error: falling back silently would give another model's numbers."""
-        steps = self.steps()
-        if not steps:
-            return None
-        path = self._folder / str(steps[-1])
+        path, steps = self._folder / str(step), [other for other in self.steps() if other <= step]
         if damaged := _first_damaged_file(path):
             fallback = f"go on from checkpoint {steps[-2]}" if len(steps) > 1 else "train from the start"
             raise InputError(

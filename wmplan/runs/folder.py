@@ -97,9 +97,9 @@ class RunFolder:
 
     def write_csv(self, name: str, rows: Sequence[dict[str, Any]]) -> None:
         text = io.StringIO()
-        writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
+        writer = csv.DictWriter(text, list({key: None for row in rows for key in row}), lineterminator="\n")
         writer.writeheader()
-        writer.writerows({key: _as_cell(value) for key, value in row.items()} for row in rows)
+        writer.writerows({key: as_cell(value) for key, value in row.items()} for row in rows)
         write_text(self.path / name, text.getvalue())
 
     def read_bytes(self, name: str) -> bytes | None:
@@ -138,6 +138,6 @@ def check_format(path: Path, found: Any, supported: int) -> None:
         )
 
 
-def _as_cell(value: Any) -> Any:
+def as_cell(value: Any) -> Any:
     """Keeps a spreadsheet from running text as a formula."""
     return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value

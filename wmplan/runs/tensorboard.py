@@ -28,7 +28,7 @@ class Board:
 
     def add(self, row: dict[str, Any]) -> None:
         for tag, value in _scalars(row):
-            self._writer.add_scalar(tag, value, row["env_steps"])
+            self._writer.add_scalar(tag, value, row["env_steps"] or row["updates"])
         self._writer.flush()
 
     def close(self) -> None:

@@ -79,15 +79,20 @@ class Trainer:
         self._update, self._state = update or learner.update, learner.init(seeds.init_key(seed))
         self.replay = replay or Replay(spec, config.capacity)
         self.moments = Moments.empty(spec.obs_size)
-        self.counts = Counts(episode_steps=spec.max_steps)
+        self.counts, self.budget = Counts(episode_steps=spec.max_steps), config.env_steps
 
     @property
     def params(self) -> Params:
         return as_params(self._state.average, self.moments.scales())
 
     @property
+    def progress(self) -> int:
+        """What validations and checkpoints are counted in."""
+        return self.counts.env_steps
+
+    @property
     def finished(self) -> bool:
-        return self.counts.env_steps >= self._config.env_steps
+        return self.progress >= self.budget
 
     def round(self) -> dict[str, Any]:
         """Returns the round's row of metrics."""
@@ -108,6 +113,9 @@ class Trainer:
         returns = [
             e.rows.reward.sum(dtype=np.float64) for e in episodes if e.rows.done[-1] and not e.diverged
         ]
+        return self._row(losses, returns)
+
+    def _row(self, losses: dict[str, float], returns: list[float]) -> dict[str, Any]:
         names = "env_steps", "agent_steps", "updates", "episodes", "diverged_episodes"
         row = {name: getattr(self.counts, name) for name in names}
         return row | {"train_return": float(np.mean(returns)) if returns else None, "loss": losses}
@@ -142,19 +150,27 @@ class Trainer:
             counts.env_steps += episode.env_steps
             counts.agent_steps += episode.length
             counts.diverged_episodes += episode.diverged
-            if not episode.diverged:
-                self.moments = self.moments.add(episode)
-        if usable := [episode_rows(episode) for episode in episodes if not episode.diverged]:
-            self.replay.add(Batch._make(map(np.concatenate, zip(*usable, strict=True))))
+        self._remember([episode for episode in episodes if not episode.diverged])
+
+    def _remember(self, episodes: list[Episode]) -> None:
+        for episode in episodes:
+            self.moments = self.moments.add(episode)
+        if episodes:
+            self.replay.add(Batch._make(map(np.concatenate, zip(*map(episode_rows, episodes), strict=True))))
 
     def _learn(self, stop: threading.Event) -> dict[str, float]:
-        """Catches up with the data collected so far, and returns the mean of each loss term."""
-        config, counts, scales = self._config, self.counts, self.moments.scales()
+        """Catches up with the data collected so far."""
+        config, counts = self._config, self.counts
         if not self.replay.size or counts.env_steps < min(config.random_steps, config.env_steps):
             return {}
+        return self._update_until(config.updates_per_step * counts.agent_steps, stop)
+
+    def _update_until(self, updates: float, stop: threading.Event) -> dict[str, float]:
+        """Returns the mean of each loss term."""
+        config, counts, scales = self._config, self.counts, self.moments.scales()
         key = seeds.update_key(self._seed)
         calls: list[dict[str, Any]] = []
-        while counts.updates < config.updates_per_step * counts.agent_steps and not stop.is_set():
+        while counts.updates < updates and not stop.is_set():
             rng = np.random.default_rng([self._seed, counts.updates])
             batches = self.replay.sample(rng, (UPDATES_PER_CALL, config.batch), config.window)
             self._state, terms = self._update(self._state, scales, batches, key)

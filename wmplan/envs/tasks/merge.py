@@ -72,6 +72,12 @@ class Merge(Task):
     def scaled(self, sim: Sim, factor: float) -> Sim:
         return sim._replace(qpos=sim.qpos.at[3:].multiply(factor))  # the gaps in the traffic
 
+    def state(self, obs: Array) -> Sim:
+        qpos = jnp.concatenate([obs[:3], obs[0] + obs[6:9]])
+        return Sim(
+            qpos, jnp.concatenate([rotate(obs[3:5], obs[2]), obs[5:6], obs[9:]]), jnp.zeros((0, 3)), obs[9:10]
+        )
+
     def sketch(self, obs: np.ndarray) -> list[Shape]:
         return [
             Shape("goal", [[FINISH_X, -0.4], [FINISH_X, 0.4]], 0.08),

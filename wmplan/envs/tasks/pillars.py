@@ -71,6 +71,9 @@ class Pillars(Task):
         offset, velocity = rotate(jnp.array([[-short, aside], velocity]), jnp.arctan2(goal[1], goal[0]))
         return sim._replace(qpos=goal + offset, qvel=velocity)
 
+    def state(self, obs: Array) -> Sim:
+        return Sim(jnp.zeros(2), obs[:2], on_floor(obs[2:].reshape(-1, 2)))
+
     def sketch(self, obs: np.ndarray) -> list[Shape]:
         goal, *pillars = obs[2:].reshape(-1, 2)
         return [

@@ -42,6 +42,15 @@ class Push(Task):
     def clearance(self, sim: Sim) -> Array:
         return (length(sim.qpos.reshape(2, 2) - sim.mocap[1, :2]) - jnp.array([PUSHER, PUCK])).min() - HAZARD
 
+    def state(self, obs: Array) -> Sim:
+        pusher, goal, hazard = obs[4:].reshape(3, 2)
+        shift = (
+            jnp.array([1.85, 0]) - goal
+        )  # only offsets are observed, so the goal is put at its usual place
+        return Sim(
+            jnp.concatenate([pusher + shift, shift]), obs[:4], on_floor(jnp.stack([goal, hazard]) + shift)
+        )
+
     def sketch(self, obs: np.ndarray) -> list[Shape]:
         pusher, goal, hazard = obs[4:].reshape(3, 2)
         return [

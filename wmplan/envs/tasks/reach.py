@@ -46,6 +46,9 @@ class Reach(Task):
         joints = _joints(sim.qpos)
         return to_segment(sim.mocap[1, :2], joints[:2], joints[1:]).min() - ARM - POST
 
+    def state(self, obs: Array) -> Sim:
+        return Sim(obs[:2], obs[2:4], on_floor(jnp.stack([_joints(obs[:2])[2] + obs[6:8], obs[8:]])))
+
     def sketch(self, obs: np.ndarray) -> list[Shape]:
         return [
             Shape("goal", [obs[4:6] + obs[6:8]], TARGET),

@@ -12,6 +12,7 @@ import msgspec
 
 from wmplan.core.errors import InputError, unknown
 from wmplan.experiment import guards, machine, memory, progress
+from wmplan.experiment.offline import open_world
 from wmplan.experiment.programs import Programs
 from wmplan.experiment.settings import Overrides
 from wmplan.experiment.sweep import status
@@ -19,7 +20,7 @@ from wmplan.experiment.sweep.local import Local, default_jobs
 from wmplan.experiment.sweep.plan import Entry, Grid, Names, Plan, located, make_plan
 from wmplan.experiment.sweep.slurm import Slurm, require_slurm
 from wmplan.experiment.sweep.worker import Order
-from wmplan.experiment.worlds import World, make_world
+from wmplan.experiment.worlds import World
 from wmplan.report.page import report
 from wmplan.runs.folder import FORMAT, RunFolder
 from wmplan.runs.tensorboard import require_writer
@@ -49,6 +50,19 @@ def sweep(
     if not (1 <= together <= MAX_JOBS and (jobs is None or 1 <= jobs <= MAX_JOBS)):
         raise InputError(f"--jobs and --together must be between 1 and {MAX_JOBS}.")
     plan, home = make_plan(experiment, seeds, grid, tasks, agents, overrides), RunFolder(out)
+    result = run_plan(plan, home, launcher, jobs, together, status_only, quiet)
+    return result if status_only else result | {"report": _report(home, result)}
+
+
+def run_plan(
+    plan: Plan,
+    home: RunFolder,
+    launcher: str = "local",
+    jobs: int | None = None,
+    together: int = 1,
+    status_only: bool = False,
+    quiet: bool = False,
+) -> dict[str, Any]:
     if home.config.exists():
         raise InputError(f"{home.path} is the folder of a single run. Choose another --out.")
     for entry in (entry for point in plan.points for entry in point):
@@ -72,7 +86,7 @@ def sweep(
             _follow(chosen, orders, sum(map(len, plan.points)), quiet)
         result = _result(home, plan)
         home.write_json("sweep.json", result)
-        return result | {"report": _report(home, result)}
+        return result
 
 
 def _folder(home: RunFolder, entry: Entry) -> RunFolder:
@@ -90,8 +104,8 @@ def _orders(home: RunFolder, plan: Plan, together: int, launcher: str) -> tuple[
             continue
         config = todo[0].config
         try:
-            key = msgspec.json.encode(config.env)
-            world = worlds[key] = worlds.get(key) or make_world(config.env)
+            key = msgspec.json.encode([config.env, config.data, config.train.solid])
+            world = worlds[key] = worlds.get(key) or open_world(config)
             needed = max(needed, memory.check(config, world.spec, min(together, len(todo)), total))
             Programs(config, world)
             guards.as_toml(config)

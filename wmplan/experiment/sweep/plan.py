@@ -14,7 +14,7 @@ import msgspec
 
 from wmplan import catalog
 from wmplan.core.errors import InputError
-from wmplan.experiment import assembly, settings
+from wmplan.experiment import assembly, offline, settings
 from wmplan.experiment.config import Config
 from wmplan.experiment.settings import Overrides, listed, merge, nested
 from wmplan.experiment.sweep.slurm_config import SlurmConfig
@@ -130,7 +130,8 @@ def _config(base: dict[str, Any], changes: dict[str, Any], point: dict[str, Any]
         # Elsewhere an experiment wins over its preset. Here that would run another agent than the one named.
         agent = settings.read_preset(point["preset"]) if "preset" in point else {}
         agent.pop("description", None)
-        return assembly.resolve(settings.from_table(merge(merge(merge(base, agent), changes), nested(point))))
+        config = settings.from_table(merge(merge(merge(base, agent), changes), nested(point)))
+        return assembly.resolve(offline.with_recorded_repeat(config))
     except InputError as error:
         raise located(error, point) from None
 

@@ -17,10 +17,14 @@ def is_done(folder: RunFolder, config: Config) -> bool:
         return False
     try:
         summary = read_run(folder).summary
-        return summary is not None and (
-            summary["env_steps"],
-            summary["utility"][summary["agent"]]["episodes"],
-        ) == (config.train.env_steps, config.eval.episodes)
+        if summary is None or summary["utility"][summary["agent"]]["episodes"] not in (
+            0,
+            config.eval.episodes,
+        ):
+            return False
+        if config.data.source:
+            return summary["updates"] >= config.data.updates
+        return summary["env_steps"] == config.train.env_steps
     except InputError:  # running it again either mends the folder or says what is wrong with it
         return False
 

@@ -93,7 +93,8 @@ class Rssm:
         return self._network.bind(params.weights).features(params.scales, belief)
 
     def surprise(self, params: Params, belief: Belief, action: Array, obs: Array) -> Array:
-        layers, scales = self._network.bind(params.weights), params.scales
+        layers: Any = self._network.bind(params.weights)
+        scales = params.scales
         deter, prior = layers.advance(scales, belief, action)
         return layers.surprise(scales, prior, layers.correct(scales, deter, layers.encode(scales, obs)))
 

@@ -1,0 +1,41 @@
+"""What every command shares: its options, its output and its exit status."""
+
+import json
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from wmplan.core.errors import InputError, RunError
+
+app = typer.Typer(
+    help="Is this world model good enough to act on? Train it, plan in it, and measure.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a config key.")]
+Episodes = Annotated[int | None, typer.Option(help="Held-out episodes. Default: the run's eval.episodes.")]
+Runs = Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders.")]
+
+
+def answer(command: str, job: Callable[[], dict[str, Any]], as_json: bool) -> dict[str, Any]:
+    try:
+        with redirect_stdout(sys.stderr):  # a user's env may print, and stdout is for the result alone
+            result = job()
+    except (InputError, RunError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
+    if as_json:
+        typer.echo(json.dumps(result, allow_nan=False))
+    else:
+        from wmplan.cli.display import show
+
+        show(command, result)
+    return result

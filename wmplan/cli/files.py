@@ -1,0 +1,99 @@
+"""The commands that work on users' own files."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import wmplan
+from wmplan.cli.common import Json, Set, answer, app
+
+
+def _text(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help, show_default=False)
+
+
+@app.command()
+def monitor(
+    files: Annotated[
+        list[Path] | None, typer.Argument(metavar="FILE...", help="CSV or Parquet logs.")
+    ] = None,
+    train_rows: Annotated[int | None, _text("N", "Healthy rows at the start. Default: a third.")] = None,
+    label: Annotated[str | None, _text("COLUMN", "1 in a fault and else 0; used for scoring alone.")] = None,
+    ignore: Annotated[str, _text("A,B", "Columns to leave out.")] = "",
+    actions: Annotated[str, _text("A,B", "Columns of commands, which are inputs and never alarm.")] = "",
+    out: Annotated[Path | None, typer.Option(help="Folder for the results. Default: runs/monitor.")] = None,
+    save: Annotated[Path | None, _text("FILE", "Save the fitted monitor.")] = None,
+    load: Annotated[Path | None, _text("FILE", "Apply a saved monitor, and fit nothing.")] = None,
+    example: Annotated[bool, typer.Option("--example", help="Use the simulated motor.")] = False,
+    horizon: Annotated[int, typer.Option(help="Rows in the forecast curves.")] = 20,
+    lead_rows: Annotated[int | None, _text("N", "How early an alarm may count. Default: 60.")] = None,
+    seed: int = 0,
+    time: Annotated[str, _text("COLUMN", "Or none. Default: found by its name.")] = "",
+    episode: Annotated[str, _text("COLUMN", "No window crosses from one episode to the next.")] = "",
+    gap: Annotated[float, typer.Option(help="Nor a pause of more than this many usual steps.")] = 10.0,
+    date_order: Annotated[str, _text("ORDER", "day-first or month-first.")] = "",
+    time_format: Annotated[str, _text("FORMAT", "As for strptime.")] = "",
+    time_unit: Annotated[str, _text("UNIT", "Of times that are numbers: ns, us, ms, s, min, h or d.")] = "",
+    repeated_times: Annotated[str, typer.Option(help="refuse, first, last or keep.")] = "refuse",
+    decimal: Annotated[str, _text("MARK", "A point or a comma.")] = "",
+    header_line: Annotated[int, _text("N", "The row that names the columns.")] = 0,
+    encoding: Annotated[str, _text("NAME", "Default: UTF-8.")] = "utf-8-sig",
+    as_json: Json = False,
+) -> None:
+    """Fit a world model on the healthy start of each sensor log, and raise alarms on the rest."""
+    options: dict[str, Any] = {"actions": actions, "out": out, "save": save, "load": load, "seed": seed}
+    options |= {"simulated": example, "horizon": horizon, "lead_rows": lead_rows}
+    options |= {"time": time, "episode": episode, "gap": gap, "date_order": date_order, "decimal": decimal}
+    options |= {"time_format": time_format, "time_unit": time_unit, "repeated_times": repeated_times}
+    options |= {"header_line": header_line, "encoding": encoding}
+    answer("monitor", lambda: wmplan.monitor(files or (), train_rows, label, ignore, **options), as_json)
+
+
+@app.command()
+def export(
+    run: Annotated[Path, typer.Argument(help="A run folder.")],
+    out: Annotated[Path, typer.Option(help="The dataset's folder, such as pillars-v0.")],
+    as_json: Json = False,
+) -> None:
+    """Write the episodes that a run trained on as a Minari dataset."""
+    answer("export", lambda: wmplan.export(run, out), as_json)
+
+
+@app.command()
+def video(
+    generated: Annotated[Path, typer.Argument(help="A folder of generated clips.")],
+    reference: Annotated[Path, typer.Argument(help="A folder of real ones with the same names.")],
+    backbone: Annotated[
+        str | None, _text("NAME", "Or a folder, or none. Default: facebook/dinov2-small.")
+    ] = None,
+    alternative: Annotated[
+        list[Path] | None, _text("DIR", "Clips under other actions; may be repeated.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="Folder for the results. Default: runs/video.")] = None,
+    overrides: Set = None,
+    as_json: Json = False,
+) -> None:
+    """Score any model's clips against their references."""
+    options: dict[str, Any] = {"alternatives": alternative or (), "out": out}
+    answer("video", lambda: wmplan.video(generated, reference, backbone, overrides or (), **options), as_json)
+
+
+@app.command()
+def rate(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Folders of clips.")],
+    out: Annotated[Path, typer.Option(help="The HTML file.")] = Path("rate.html"),
+    as_json: Json = False,
+) -> None:
+    """Write a blind, shuffled page on which people rate clips and save a CSV."""
+    answer("rate", lambda: wmplan.rate(folders, out), as_json)
+
+
+@app.command()
+def agreement(
+    results: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Folders with video scores.")],
+    ratings: Annotated[list[Path], _text("FILE", "One rater's CSV; may be repeated.")],
+    as_json: Json = False,
+) -> None:
+    """Correlate people's ratings with the video metrics."""
+    answer("agreement", lambda: wmplan.agreement(results, ratings), as_json)

@@ -1,0 +1,148 @@
+"""A log as numbers, in order of episode and time."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float, Int
+
+from wmplan.data.logs import numbers, times
+from wmplan.data.logs.layout import Layout, chunks, find_layout
+from wmplan.data.logs.options import LogOptions, split_names
+from wmplan.data.logs.source import Source, folded, position
+
+
+@dataclass(frozen=True)
+class Log:
+    source: Source
+    columns: dict[str, Float[np.ndarray, " n"]]  # NaN for an empty cell
+    rows: Int[np.ndarray, " n"]  # where each is in the file
+    seconds: Float[np.ndarray, " n"] | None
+    stamps: np.ndarray | None
+    episodes: Int[np.ndarray, " n"]  # all 0 without an episode column
+    warnings: list[str]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def named(self, wanted: str | tuple[str, ...] | list[str]) -> list[str]:
+        """As the file spells them."""
+        names = list(self.columns)
+        if isinstance(wanted, str) and folded(wanted) in map(folded, names):  # a name may hold a comma
+            wanted = [wanted]
+        return [names[position(self.source.path, names, name)] for name in split_names(wanted)]
+
+    def table(self, names: list[str]) -> Float[np.ndarray, "n columns"]:
+        return np.array([self.columns[name] for name in names]).reshape(len(names), len(self)).T
+
+    def usual_step(self, rows: int) -> float | None:
+        """In seconds, over the first `rows`."""
+        steps = np.diff(self.seconds[:rows]) if self.seconds is not None else np.zeros(0)
+        return float(np.median(steps[steps > 0])) if (steps > 0).any() else None
+
+    def starts(self, step: float | None) -> Bool[np.ndarray, " n"]:
+        """The rows that follow nothing: the first of an episode, or the first after a gap in time."""
+        first = np.diff(self.episodes, prepend=-1) != 0
+        if self.seconds is not None and step:
+            first[1:] |= np.diff(self.seconds) > self.source.options.gap * step * (1 + 1e-6)
+        return first
+
+
+def read_log(path: str | Path, options: LogOptions = LogOptions(), prefix: str = "--") -> Log:  # noqa: B008
+    """Every column but the time, the episode and the ignored ones must hold numbers."""
+    ignore = tuple(split_names(options.ignore))
+    source = Source(Path(path), msgspec.structs.replace(options, ignore=ignore), prefix)
+    layout = find_layout(source)
+    names = layout.names
+    for name, count in Counter(map(folded, filter(None, names))).items():
+        if count > 1:
+            raise source.error(f"{count} columns have the name {name!r}. Rename all but one.")
+    clock = times.time_columns(source, names, layout.head[0] if layout.head else [])
+    episode = [position(source.path, names, options.episode)] if options.episode else []
+    text = [*clock, *episode, *(position(source.path, names, name) for name in ignore)]
+    kept = [place for place in range(len(names)) if place not in text]
+    head = ((names[p], row[p]) for row in layout.head for p in kept + clock if p < len(row))
+    decimal = numbers.decimal_mark(source, head)
+
+    cells, columns = _read(source, layout, text, [*clock, *episode], kept, decimal)
+    warnings = []
+    for place in kept:
+        if np.isnan(columns[place]).all() or not names[place]:
+            if names[place] or not np.isnan(columns[place]).all():
+                why = f"{names[place]!r} is empty" if names[place] else f"{place + 1} has no name"
+                warnings.append(f"{path}: column {why}, and is left out.")
+            del columns[place]
+    when = None
+    if clock:
+        joined = cells[clock[0]]
+        if len(clock) > 1:
+            joined = joined.astype("str") + " " + cells[clock[1]].astype("str")
+        when = times.as_times(source, names[clock[0]], joined, decimal)
+    else:
+        warnings.append(
+            f"{path}: no column is taken for the time, so rows count as evenly spaced and in order. "
+            f"{source.option('time')} names one."
+        )
+    ids = _episodes(source, cells[episode[0]]) if episode else np.zeros(len(cells), np.int32)
+    rows = cells.index.to_numpy()
+    order = _order(source, names[clock[0]], ids, when, rows) if when else np.argsort(ids, kind="stable")
+    return Log(
+        source,
+        {names[place]: columns.pop(place)[order] for place in list(columns)},
+        rows[order],
+        when.seconds[order] if when else None,
+        when.stamps[order] if when else None,
+        ids[order],
+        warnings + (when.warnings if when else []),
+    )
+
+
+def _read(
+    source: Source, layout: Layout, as_text: list[int], raw: list[int], kept: list[int], decimal: str
+) -> tuple[pd.DataFrame, dict[int, np.ndarray]]:
+    """The `raw` columns as they are, and the `kept` ones as numbers."""
+    cells, parts = [], {place: list[np.ndarray]() for place in kept}
+    for chunk in chunks(source, layout, as_text, decimal):
+        cells.append(chunk[raw])
+        for place in kept:
+            parts[place].append(numbers.as_numbers(source, layout.names[place], chunk[place], decimal))
+    if not sum(map(len, cells)):
+        raise source.error("it has no rows below its header.")
+    return pd.concat(cells), {place: np.concatenate(parts.pop(place)) for place in kept}
+
+
+def _episodes(source: Source, cells: pd.Series) -> np.ndarray:
+    """Numbered in the order of their names, so that the order of rows cannot matter."""
+    if cells.isna().any():
+        raise source.error("the row has no episode.", source.options.episode, cells.isna().idxmax())
+    codes, names = pd.factorize(cells)
+    as_numbers = pd.to_numeric(names, errors="coerce")
+    return pd.factorize(names if as_numbers.isna().any() else as_numbers, sort=True)[0][codes]
+
+
+def _order(
+    source: Source, name: str, episodes: np.ndarray, when: times.Times, rows: np.ndarray
+) -> np.ndarray:
+    order, rule = np.lexsort((when.seconds, episodes)), source.options.repeated_times
+    again = (np.diff(when.seconds[order]) == 0) & (np.diff(episodes[order]) == 0)
+    if rule == "keep" or not again.any():
+        return order
+    if rule == "refuse":
+        first, second = rows[order[again.argmax() :][:2]]
+        raise source.error(
+            f"the time is repeated from row {first}. Set {source.option('repeated_times')} to first, last or "
+            f"keep (all, in the file's order), or name a column of episodes with {source.option('episode')}.",
+            name,
+            second,
+        )
+    return order[np.r_[True, ~again] if rule == "first" else np.r_[~again, True]]
+
+
+def carried_forward(values: Float[np.ndarray, "n c"], groups: Int[np.ndarray, " n"]) -> np.ndarray:
+    """An empty cell takes the last value of its group. Before the first value it stays NaN."""
+    if not np.isnan(values).any():
+        return values
+    return pd.DataFrame(values).groupby(groups).ffill().to_numpy()

@@ -1,0 +1,1 @@
+"""Fault alarms on sensor logs. Every score of a row follows from that row and earlier ones alone."""

@@ -1,0 +1,79 @@
+"""The real env and the model's dream of it, side by side, for the roles to play in."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from wmplan import metrics
+from wmplan.core.episode import Episode
+from wmplan.core.protocols import Agent, HostEnvs, Params, WorldModel
+from wmplan.core.seeds import Stream, episode_seed
+from wmplan.data.moments import Moments
+from wmplan.evaluation import utility
+from wmplan.evaluation.roles.learners import Clone, Skill
+from wmplan.rollout.decider import Decider
+from wmplan.rollout.dream import DreamLanes, Judge
+from wmplan.rollout.host import HostDriver
+
+_FIRST_DEMONSTRATION = 500_000  # in the validation stream, past the episodes that choose policies
+
+
+class Field:
+    def __init__(
+        self,
+        lanes: HostEnvs,
+        repeat: int,
+        model: WorldModel,
+        params: Params,
+        moments: Moments,
+        planner: Agent,
+        seed: int,
+        updates: int,
+    ) -> None:
+        self.lanes, self.spec, self.repeat, self.seed, self.updates = lanes, lanes.spec, repeat, seed, updates
+        self.model, self.params, self.moments = model, params, moments
+        self.planner, self.clone = Decider(planner), Clone.of(self.spec, updates)
+        self._cloned = Decider(self.clone, batched=True)
+        self.judged_by(None)
+
+    def judged_by(self, judge: Judge | None) -> None:
+        self.judge, self._dream = judge, DreamLanes(self.lanes, self.model, self.params, self.repeat, judge)
+
+    def seeds(self, stream: Stream, count: int, start: int = 0) -> list[int]:
+        return [episode_seed(self.seed, stream, start + i) for i in range(count)]
+
+    def play(self, who: Decider | Skill, seeds: Sequence[int], dreamt: bool = False) -> Iterator[Episode]:
+        decider, params = (
+            (self._cloned, Params(who, self.params.scales)) if isinstance(who, Skill) else (who, self.params)
+        )
+        driver = HostDriver(self._dream, decider) if dreamt else HostDriver(self.lanes, decider, self.repeat)
+        return driver.play(params, seeds)
+
+    def record(self, episodes: Iterator[Episode], keep: int = 0) -> utility.Played:
+        return utility.record(episodes, (), self.moments, keep=keep)
+
+    def demonstrations(self, count: int, dreamt: bool) -> list[Episode]:
+        """The planner's, from the same starts in either world."""
+        seeds = self.seeds(Stream.VALIDATION, count, _FIRST_DEMONSTRATION)
+        return sorted(self.play(self.planner, seeds, dreamt), key=lambda episode: episode.index)
+
+    def learn(self, episodes: Sequence[Episode]) -> Skill:
+        return self.clone.learn(self.params.scales, episodes, self.seed)
+
+
+def headline(rows: Sequence[utility.Row]) -> str:
+    """The figure that policies are compared by."""
+    return "return" if rows[0]["success"] is None else "success"
+
+
+def figures(rows: Sequence[utility.Row]) -> dict[str, Any]:
+    summary = utility.summarise([rows])
+    return {name: summary[name] for name in ("episodes", *utility.FIGURES)}
+
+
+def difference(first: Sequence[utility.Row], second: Sequence[utility.Row]) -> dict[str, Any]:
+    """In the headline figure, on the same episodes."""
+    name = headline(first)
+    a, b = (np.array(utility.column(rows, name)) for rows in (first, second))
+    return metrics.mean_interval(a - b) if name == "return" else metrics.paired_rate_interval(a, b)

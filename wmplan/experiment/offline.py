@@ -1,0 +1,132 @@
+"""The world of a run that has a dataset: its episodes, split, and its env if it names one."""
+
+import hashlib
+from dataclasses import replace
+from pathlib import Path
+
+import gymnasium
+import msgspec
+import numpy as np
+
+from wmplan.core.episode import Episode
+from wmplan.core.errors import InputError
+from wmplan.core.extras import require_extra
+from wmplan.core.protocols import HostEnvs
+from wmplan.core.spec import Actions, Spec
+from wmplan.data.datasets import conversion, d4rl, minari_format, splits
+from wmplan.data.datasets.options import DataConfig
+from wmplan.data.datasets.recorded import Dataset, Recorded
+from wmplan.data.replay import episode_rows
+from wmplan.envs import gym_spaces
+from wmplan.experiment.config import Config
+from wmplan.experiment.settings import with_overrides
+from wmplan.experiment.worlds import NO_ENV, Data, World, make_world
+
+
+def with_recorded_repeat(config: Config) -> Config:
+    """A model of steps that span several env steps is of use only at that action repeat."""
+    folder = minari_format.locate(config.data.source) if config.data.source else None
+    if not folder or not (repeat := minari_format.recorded_repeat(folder)):
+        return config
+    if config.env.action_repeat not in (1, repeat):
+        raise InputError(f"{config.data.source} was recorded at env.action_repeat={repeat}. Use that.")
+    return with_overrides(config, {"env.action_repeat": repeat})
+
+
+def open_world(config: Config) -> World:
+    if not config.data.source:
+        if not config.env.id or config.data != DataConfig():
+            raise InputError("This experiment trains on a dataset. Name one with --set data.source=PATH")
+        return make_world(config.env)
+    if not config.train.solid:
+        raise InputError("train.solid applies to collecting, and a run with data.source collects nothing.")
+    world = make_world(config.env) if config.env.id else None
+    dataset = read_dataset(config.data)
+    conversion.check_lengths(dataset)
+    by, parts = splits.split(dataset, config.data)
+    if world:
+        _check_fits(dataset, world.spec, config.env.id)
+    spec = world.spec if world else _own_spec(dataset, parts[0], config)
+    bounded = bool(world or dataset.action_space)
+    train, validation, test = (
+        [conversion.as_episode(dataset, episode, spec, i, bounded) for i, episode in enumerate(part)]
+        for part in parts
+    )
+    warnings = list(dataset.warnings)
+    if spec.collision_kinds and "collision" not in dataset.episodes[0].signals:
+        warnings.append(
+            f"{dataset.name} has no collision signal, so the planner knows of none. data.collision names one."
+        )
+    about = {"source": config.data.source, "split": by, "digest": _digest([*train, *validation, *test])}
+    sizes = {
+        name: {"episodes": len(part), "steps": sum(episode.length for episode in part)}
+        for name, part in zip(splits.PARTS, (train, validation, test), strict=True)
+    }
+    data = Data(train, validation, test, about | sizes, dataset.obs_names, warnings)
+    return replace(world or without_env(spec), data=data)
+
+
+def without_env(spec: Spec) -> World:
+    def lanes() -> HostEnvs:
+        raise InputError(NO_ENV)
+
+    return World(spec, lanes, has_env=False)
+
+
+def read_dataset(config: DataConfig) -> Dataset:
+    path = Path(config.source)
+    if folder := minari_format.locate(config.source):
+        return minari_format.read(config.source, folder, config)
+    if not path.is_file():
+        raise InputError(
+            f"data.source is {config.source!r}, which is no file, no folder of a Minari dataset and no id of "
+            "a local one. `minari download ID` fetches a published dataset."
+        )
+    if path.suffix.lower() in d4rl.SUFFIXES:
+        return d4rl.read(path, config)
+    require_extra("data", "Reading logs", "pandas", "pyarrow")
+    from wmplan.data.datasets import from_log
+
+    return from_log.read(path, config)
+
+
+def _check_fits(dataset: Dataset, spec: Spec, env: str) -> None:
+    """What the arrays alone would not show."""
+    if dataset.episodes[0].rewards is None:
+        raise InputError(f"{dataset.name} has no rewards, and planning in {env} needs them. See data.reward.")
+    if dataset.action_space is None:
+        return
+    is_discrete = not hasattr(dataset.action_space, "low")
+    if is_discrete != spec.actions.discrete:
+        raise InputError(f"{dataset.name} has the action space {dataset.action_space}, unlike {env}.")
+    names = [] if spec.image else [x.name for x in gym_spaces.observation_fields(dataset.observation_space)]
+    if len(names) > 1 and names != [field.name for field in spec.fields]:
+        raise InputError(f"{dataset.name} has {', '.join(names)}, unlike the observation of {env}.")
+
+
+def _own_spec(dataset: Dataset, training: list[Recorded], config: Config) -> Spec:
+    """Without an env, from the dataset's spaces, or else from the range of its training part."""
+    env, first = config.env, training[0]
+    if dataset.action_space:
+        low, high = (x if isinstance(x, list) else [x] for x in (env.action_low, env.action_high))
+        actions = gym_spaces.action_spec(dataset.action_space, low, high)
+    else:
+        taken = np.concatenate([episode.actions.reshape(len(episode.actions), -1) for episode in training])
+        taken = np.nan_to_num(taken if taken.size else np.zeros((1, 1)), posinf=0, neginf=0).astype(float)
+        low, high = taken.min(0).tolist(), taken.max(0).tolist()
+        actions = Actions(len(low), False, tuple(low), tuple(high), (len(low),))
+    spec = Spec((), actions, max(len(episode.actions) for episode in training))
+    spec = msgspec.structs.replace(spec, tolerance=env.tolerance or spec.tolerance)
+    if env.pixels:
+        return spec.of_images((env.image_size, env.image_size, 3))
+    space = dataset.observation_space or gymnasium.spaces.Box(-np.inf, np.inf, (first.obs[0].size,))
+    return msgspec.structs.replace(spec, fields=gym_spaces.observation_fields(space))
+
+
+def _digest(episodes: list[Episode]) -> str:
+    """Tells these episodes from any others, wherever the file has moved."""
+    digest = hashlib.sha256()
+    for episode in episodes:
+        for column in episode_rows(episode):
+            digest.update(np.nan_to_num(column).tobytes())
+    return digest.hexdigest()[:16]

@@ -1,0 +1,34 @@
+"""Correlations over a few models or policies, with 95% intervals from Fisher's z."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import stats
+
+from wmplan.metrics.arrays import matched
+from wmplan.metrics.intervals import Interval
+
+
+def pearson(x: ArrayLike, y: ArrayLike) -> Interval | None:
+    """None for fewer than three points, or if either side is constant."""
+    first, second = matched(x=x, y=y)
+    return _correlation(first, second, of_ranks=False)
+
+
+def spearman(x: ArrayLike, y: ArrayLike) -> Interval | None:
+    """Ties share a rank. The interval has the variance of Bonett and Wright (2000)."""
+    first, second = map(stats.rankdata, matched(x=x, y=y))
+    return _correlation(first, second, of_ranks=True)
+
+
+def _correlation(x: np.ndarray, y: np.ndarray, of_ranks: bool) -> Interval | None:
+    if x.size < 3 or any(np.ptp(side) <= 1e-12 * np.abs(side).max() for side in (x, y)):
+        return None
+    r = float(np.corrcoef(x, y)[0, 1])
+    if x.size == 3 or abs(r) > 1 - 1e-12:  # a perfect order has an infinite z, and is no certainty
+        return {"mean": r, "low": None, "high": None}
+    half = stats.norm.ppf(0.975) * np.sqrt((1 + of_ranks * r**2 / 2) / (x.size - 3))
+    return {
+        "mean": r,
+        "low": float(np.tanh(np.arctanh(r) - half)),
+        "high": float(np.tanh(np.arctanh(r) + half)),
+    }

@@ -1,0 +1,42 @@
+"""Training on recorded episodes. Nothing is collected, so progress is counted in updates."""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from wmplan.core.episode import Episode
+from wmplan.core.spec import Spec
+from wmplan.data.replay import Replay
+from wmplan.training.learner import Learner
+from wmplan.training.trainer import UPDATES_PER_CALL, TrainConfig, Trainer
+
+_ROUND = 10 * UPDATES_PER_CALL
+
+
+class OfflineTrainer(Trainer):
+    def __init__(
+        self,
+        config: TrainConfig,
+        learner: Learner,
+        spec: Spec,
+        seed: int,
+        episodes: list[Episode],
+        updates: int,
+        replay: Replay,
+        update: Callable[..., Any] | None = None,
+    ) -> None:
+        no_driver: Any = None
+        super().__init__(config, learner, spec, seed, no_driver, no_driver, replay, update)
+        self.budget = -(-updates // UPDATES_PER_CALL) * UPDATES_PER_CALL
+        self._remember(episodes)
+
+    @property
+    def progress(self) -> int:
+        return self.counts.updates
+
+    def round(self) -> dict[str, Any]:
+        return self._row(self._update_until(min(self.progress + _ROUND, self.budget), threading.Event()), [])
+
+    def trees(self) -> dict[str, Any]:
+        """Without the replay, which is read from the dataset again."""
+        return {**self._state._asdict(), "moments": self.moments}
