@@ -6,10 +6,12 @@ from pathlib import Path
 
 import hypothesis
 import jax
+import mujoco
 import pytest
 from filelock import FileLock
 
 import wmplan
+from wmplan.envs.camera import Camera
 
 TESTS = Path(__file__).parent
 SLIDER = TESTS / "slider.toml"
@@ -76,3 +78,13 @@ def start_cli(tmp_path):
         )
 
     return start
+
+
+@pytest.fixture(scope="session")
+def opengl():
+    try:
+        Camera(mujoco.MjModel.from_xml_string("<mujoco/>"), 16).close()
+    except wmplan.InputError as error:
+        if os.environ.get("WMPLAN_NEEDS_OPENGL"):
+            raise
+        pytest.skip(str(error))

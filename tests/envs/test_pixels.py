@@ -1,8 +1,6 @@
-import os
 from contextlib import closing
 from typing import ClassVar
 
-import mujoco
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -10,7 +8,6 @@ from toys import UNIT, Constant, Counter, moments_of
 
 import wmplan
 from wmplan.data.replay import Replay, episode_rows, row_bytes
-from wmplan.envs.camera import Camera
 from wmplan.experiment.settings import load_env_config
 from wmplan.experiment.worlds import make_world
 from wmplan.rollout.decider import Decider
@@ -19,16 +16,6 @@ from wmplan.rollout.host import HostDriver
 
 def world_of(task, **settings):
     return make_world(load_env_config({"id": task, "pixels": True, "num_envs": 2} | settings))
-
-
-@pytest.fixture(scope="module")
-def opengl():
-    try:
-        Camera(mujoco.MjModel.from_xml_string("<mujoco/>"), 16).close()
-    except wmplan.InputError as error:
-        if os.environ.get("WMPLAN_NEEDS_OPENGL"):
-            raise
-        pytest.skip(str(error))
 
 
 class Fading(Counter):

@@ -35,7 +35,7 @@ def with_recorded_repeat(config: Config) -> Config:
 
 def open_world(config: Config) -> World:
     if not config.data.source:
-        if not config.env.id or config.data != DataConfig():
+        if not config.env.id or config.data != DataConfig():  # as in `offline`
             raise InputError("This experiment trains on a dataset. Name one with --set data.source=PATH")
         return make_world(config.env)
     if not config.train.solid:

@@ -37,9 +37,7 @@ def _scores(result: dict[str, Any]) -> Table:
     rows = [
         [name, *_rates(f), *(str(f[count]) for count in _COUNTS)] for name, f in detectors(result).items()
     ]
-    note = (
-        "Rows after the training rows, pooled over logs, with no point adjustment. No label sets a threshold."
-    )
+    note = "Scored rows, pooled over logs, with no point adjustment. An early alarm counts as false here."
     header = ["", "F1", "false alarm rate", "missed alarm rate", *map(str.upper, _COUNTS)]
     return Table("Against the labels", header, rows, note)
 

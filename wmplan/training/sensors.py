@@ -15,8 +15,10 @@ from wmplan.models.sensors import Channels, SensorModel
 
 _WINDOW, _BATCH, _PER_CALL, _HELD_OUT_WINDOWS = 32, 16, 25, 128
 _LEAST_CALLS, _MOST_CALLS, _PATIENCE = 8, 120, 8
-_FREEDOM = 4  # of the Student's t: a spike in healthy data must not set the weights
-_COUPLING = 40.0  # in nats over all fitted rows, so that more data buys more of the GRU
+# Of the Student's t. A spike must not set the weights, but with heavier tails a quantised channel is
+# forecast by its commonest value, and a shift of less than one level goes unseen.
+_FREEDOM = 30
+_COUPLING = 500.0  # in nats over all fitted rows, so that more data buys more of the GRU
 _RATES = {"linear": 2e-2, "recurrent": 3e-3}
 
 

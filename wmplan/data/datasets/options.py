@@ -20,7 +20,7 @@ _USUAL_NAMES = {
 
 class DataConfig(LogOptions, frozen=True):
     source: str = ""  # empty: the run collects its own episodes
-    updates: Count = 6_000
+    updates: Count = 5_000
     split: Literal["auto", "episode", "time"] = "auto"
     validation: HeldOut = 0.1
     test: HeldOut = 0.1

@@ -18,6 +18,7 @@ from wmplan.data.logs.source import Source
 MAX_BYTES, MAX_CELLS, MAX_COLUMNS = 5 * 10**9, 300_000_000, 512
 _HEAD_CHARACTERS, _HEAD_LINES, _CHUNK_CELLS = 1_000_000, 500, 2_000_000
 _SEPARATORS = "\t;|,"  # the comma last: decimal commas make it look like one too
+_TOO_LONG = "the row has more cells than the header."
 _STARTS_LIKE_A_VALUE = re.compile(r"\s*[-+\u2212]?[.,]?\d")
 
 
@@ -72,20 +73,36 @@ def _csv_layout(source: Source, lines: list[str]) -> Layout:
         if (width := Counter(map(len, rows.values())).most_common(1)[0][0]) > 1:
             break
 
-    def words(number: int) -> int:
-        return sum(bool(cell) and not _STARTS_LIKE_A_VALUE.match(cell) for cell in rows[number])
-
-    # A title has fewer words than the header, and a row of values has fewer still.
-    header = source.options.header_line or max((n for n in rows if len(rows[n]) >= width - 1), key=words)
-    below = [number for number in rows if number > header]
+    header = source.options.header_line or _header(source, rows, width)
+    below = {number: row for number, row in rows.items() if number > header}
     if header not in rows or not below:
         raise source.error("it has no rows below its header.")
-    if not source.options.header_line and words(header) <= min(map(words, below)):
-        raise source.error(
-            f"no row names the columns. Add one, or give its number with {source.option('header_line')}."
-        )
     names = rows[header] + [""] * (width - len(rows[header]))
-    return Layout(names, [rows[number] for number in below], separator, header)
+    for number, row in below.items():
+        if any(row[len(names) :]):
+            raise source.error(_TOO_LONG, row=number)
+    return Layout(names, list(below.values()), separator, header)
+
+
+def _header(source: Source, rows: dict[int, list[str]], width: int) -> int:
+    """A title has fewer words than the header, or a blank line below it. A row of values has fewer."""
+    words = {
+        number: sum(bool(cell) and not _STARTS_LIKE_A_VALUE.match(cell) for cell in row)
+        for number, row in rows.items()
+        if len(row) >= width - 1
+    }
+    header, option = max(words, key=words.__getitem__), source.option("header_line")
+    if len(words) > 1 and words[header] == min(words.values()):
+        raise source.error(f"no row names the columns. Add one, or give its number with {option}.")
+    for number in (number for number in list(words) if number > header):
+        if words[number] < words[header]:
+            break
+        if number == header + 1:
+            raise source.error(
+                f"both row {header} and row {number} may name the columns. Remove one, or use {option}."
+            )
+        header = number
+    return header
 
 
 def _check_size(source: Source, rows: int, columns: int) -> None:
@@ -106,7 +123,7 @@ def chunks(source: Source, layout: Layout, as_text: list[int], decimal: str) -> 
                 text = chunk[place].astype("str").str.strip()
                 chunk[place] = text.mask(text.str.lower().isin(numbers.EMPTY))
             if not source.is_parquet and len(extra := chunk.pop(width).dropna()):
-                raise source.error("the row has more cells than the header.", row=extra.index[0])
+                raise source.error(_TOO_LONG, row=extra.index[0])
             yield chunk.dropna(how="all")
 
 
@@ -118,14 +135,12 @@ def _raw_chunks(
             yield from (batch.to_pandas(ignore_metadata=True) for batch in file.iter_batches(size))
         return
     with source.path.open(encoding=source.options.encoding) as text:
-        above = csv.reader(text, delimiter=layout.separator, skipinitialspace=True)
-        for _ in range(layout.header_line):
-            next(above)
         # With one spare column, so that a row that is too long shows.
         yield from pd.read_csv(
             text,
             sep=layout.separator,
             names=range(len(layout.names) + 1),
+            skiprows=layout.header_line,
             index_col=False,
             dtype=dict.fromkeys(as_text, "str"),
             decimal=decimal if decimal and decimal != layout.separator else ".",

@@ -100,7 +100,8 @@ def _formats(source: Source, first: str) -> list[str]:
     """Those that the first cell allows."""
     if re.match(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(?!.*[AP]M)|$)", first):
         return ["ISO8601"]
-    order = source.options.date_order
+    # pandas recognises a 12-hour clock only where it reads as the 24-hour one.
+    order, first = source.options.date_order, re.sub(r"(?i)\d{1,2}(:[\d:.]+ ?)[ap]m", r"11\1AM", first)
     if re.match(r"\d{4}", first):
         day_first = [False]
     elif order or re.match(r"\d{1,2}\.", first):  # no one writes the month first with dots

@@ -15,6 +15,7 @@ LIMIT = 5.0  # standard deviations of the sum
 RELEASE = 1 / 3  # of the limit: an alarm holds until its sum falls under this
 MULTIPLES = (0.5, 0.7, 1.0, 1.5, 2.0, 3.0)  # of any detector's threshold, for the curve of lead time
 USUAL = MULTIPLES.index(1.0)
+_SKEW = 1.5  # on the limit for sums of sizes, whose upper tail is long
 _CLIP = 4.0  # a single spike is no change in the noise
 
 
@@ -44,7 +45,7 @@ def calibrate(misses: np.ndarray, scored: np.ndarray, first: np.ndarray, steady:
     size = np.minimum(np.abs(misses / spread), _CLIP).sum(0) / count
     usual = np.sqrt((_sums(misses / spread, scored, first, size) ** 2).mean(0, np.float64))
     # The training rows show only a part of what a drifting channel does, so it gets twice the room.
-    limits = LIMIT * np.maximum(usual, 1) * np.tile(2 - steady, 2)
+    limits = LIMIT * np.maximum(usual, 1) * np.outer([1, _SKEW], 2 - steady).ravel()
     return Calibration(*(np.asarray(x, np.float32) for x in (spread, size, limits, 1 / len(misses))))
 
 

@@ -1,0 +1,168 @@
+import json
+import os
+from functools import cache
+
+import cv2
+import numpy as np
+import pytest
+from films import blurred, film, flickering, frozen, swapped
+from PIL import Image
+
+import wmplan
+from wmplan.core.errors import InputError, RunError
+from wmplan.evaluation.footage import files, networks, scores
+from wmplan.evaluation.footage.backbones import Backbone
+from wmplan.evaluation.footage.clip import Clip, Pair
+from wmplan.evaluation.footage.options import VideoConfig
+
+SPOILT = {
+    "perfect": film,
+    "blur": lambda seed: blurred(film(seed)),
+    "freeze": lambda seed: frozen(film(seed)),
+    "flicker": lambda seed: flickering(film(seed)),
+    "swapped object": swapped,
+    "shifted path": lambda seed: film(seed, shift=14),
+}
+PLAIN = VideoConfig(backbone="none")
+
+
+def scored(way, config=PLAIN):
+    return scores.score([Pair(str(s), Clip(SPOILT[way](s)), Clip(film(s))) for s in range(2)], config)
+
+
+def worse(result, perfect, metric):
+    value, best = (each["metrics"][metric]["value"]["mean"] for each in (result, perfect))
+    return value > best + 0.05 if metric in scores.LOWER_IS_BETTER else value < 0.99 * best
+
+
+@pytest.fixture(scope="module")
+def perfect():
+    return scored("perfect")
+
+
+@pytest.mark.parametrize(
+    ("way", "metrics"),
+    [
+        ("blur", "psnr ssim background_consistency"),
+        ("freeze", "dynamic_degree flow_score smoothness background_consistency photometric_consistency"),
+        ("flicker", "smoothness photometric_consistency background_consistency"),
+        ("shifted path", "trajectory_accuracy"),
+    ],
+)
+def test_each_metric_falls_under_its_own_corruption(perfect, way, metrics):
+    result = scored(way)
+    assert [name for name in metrics.split() if not worse(result, perfect, name)] == []
+    assert result["ewm_style"]["value"] < perfect["ewm_style"]["value"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_frozen_clip_cannot_win_and_a_perfect_one_divides_by_nothing(perfect):
+    assert perfect["ewm_style"]["value"] > 95 > 10 > (still := scored("freeze"))["ewm_style"]["value"]
+    assert still["metrics"]["dynamic_degree"]["score"] == pytest.approx(0.0067, abs=1e-4)
+    black = Clip(np.zeros((4, 16, 16, 3), np.uint8))
+    text = json.dumps([perfect, scores.score([Pair("a", black, black)], PLAIN)], allow_nan=False)
+    assert not any(name in text for name in ("FVD", "LPIPS", "EWMScore"))
+    assert "judge" in perfect["metrics"]["image_quality"]["not_measured"]
+
+
+def test_depth_penetration_and_a_users_own_networks():
+    depth = np.linspace(1, 3, 12 * 64 * 64).reshape(12, 64, 64)
+    own = {"perceptual": "films:colours", "features": "films:mean_colour"}
+    config = VideoConfig(backbone="none", judges={"perspectivity": "films:brightness"}, **own)
+
+    def measured(guess):
+        pair = Pair("a", Clip(0 * film() + 51, guess, np.linspace(-1, 2, 12)), Clip(0 * film(), depth))
+        return scores.score([pair, pair], config)["metrics"]
+
+    figures = measured(7 * depth)
+    expected = {"depth_error": 0, "penetration_rate": 4 / 12, "perspectivity": 0.2}
+    expected |= {"perceptual_distance": 3 * 0.2**2, "frechet_distance": 3 * 51**2}
+    assert {name: figures[name]["value"]["mean"] for name in expected} == pytest.approx(expected, abs=1e-6)
+    assert measured(depth[::-1])["depth_error"]["value"]["mean"] > 0.3
+    assert [figures["frechet_distance"][key] for key in ("backbone", "substitute_for")] == [
+        own["features"],
+        None,
+    ]
+    with pytest.raises(RunError, match="gave 5"):
+        scored("perfect", VideoConfig(backbone="none", judges={"perspectivity": "films:too_much"}))
+
+
+def test_with_dinov2(monkeypatch):
+    monkeypatch.setattr(networks, "Backbone", load := cache(Backbone))
+    config = VideoConfig(size=56)
+    try:
+        load(config.backbone, config.size, False)
+    except InputError as error:
+        if os.environ.get("WMPLAN_NEEDS_HUB"):
+            raise
+        pytest.skip(str(error))
+    perfect, blur, swap = (scored(way, config) for way in ("perfect", "blur", "swapped object"))
+    assert worse(swap, perfect, "subject_consistency") and worse(
+        scored("freeze", config), perfect, "subject_consistency"
+    )
+    assert all(
+        worse(blur, perfect, name) for name in ("jepa_similarity", "perceptual_distance", "frechet_distance")
+    )
+    assert perfect["metrics"]["subject_consistency"]["backbone"] == "facebook/dinov2-small at 56 px"
+    same, steered = (
+        scores.score([Pair("a", Clip(film()), Clip(film()), [Clip(film(speed=speed))])], config)["metrics"]
+        for speed in (3, -1)
+    )
+    assert same["action_following"]["score"] < 1e-5 < 1e-3 < steered["action_following"]["score"]
+
+
+def save(path, frames):
+    path.parent.mkdir(exist_ok=True)
+    if path.suffix == ".npy":
+        np.save(path, frames)
+    elif path.suffix == ".avi":
+        writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"FFV1"), 10, frames.shape[2:0:-1])
+        for frame in frames:
+            writer.write(frame[..., ::-1].copy())
+        writer.release()
+    elif path.suffix:
+        first, *rest = map(Image.fromarray, frames)
+        first.save(path, append_images=rest, save_all=True, duration=100, lossless=True)
+    else:
+        path.mkdir()
+        for t, frame in enumerate(frames):
+            Image.fromarray(frame).save(path / f"frame{t}.png")
+
+
+@pytest.mark.parametrize("name", ["a.npy", "a.avi", "a.webp", "a.png", "a"])
+def test_every_format_gives_the_same_frames(tmp_path, name):
+    frames = film()[[0, 1, 1, 1, *range(2, 12)]]
+    save(tmp_path / name, frames)
+    np.testing.assert_array_equal(files.read_clip(tmp_path / name).frames, frames)
+
+
+def test_bad_clips_are_named(tmp_path):
+    for name in "made/a.npy", "real/a.npy", "made/b.npy", "real/c.npy":
+        save(tmp_path / name, film())
+    with pytest.raises(InputError, match=r"(?s)no match.*b\.npy.*c\.npy"):
+        wmplan.video(tmp_path / "made", tmp_path / "real", "none", out=tmp_path / "out")
+    (tmp_path / "real/b.mp4").write_text("not a video")
+    np.save(tmp_path / "made/c.npy", np.array([print]))
+    np.save(tmp_path / "real/a.npy", film() / 100)
+    with pytest.raises(InputError, match=r"(?s)3 clip.*c\.npy.*a\.npy: its pixels.*b\.mp4"):
+        wmplan.video(tmp_path / "made", tmp_path / "real", "none", out=tmp_path / "out")
+
+
+def test_folders_are_scored_rated_blind_and_correlated(tmp_path):
+    for shift in 0, 4, 9, 14:
+        save(tmp_path / f"secret/shift{shift}.npy", film(shift=shift).repeat(2, 1).repeat(2, 2))
+        save(tmp_path / f"real/shift{shift}.npy", film(frames=9))
+    result = wmplan.video(tmp_path / "secret", tmp_path / "real", "none", out=tmp_path / "out", quiet=True)
+    assert result["by_clip"][0]["values"]["psnr"] == 100 and "cut to the shorter" in result["warnings"][0]
+    assert "a substitute for RAFT" in (tmp_path / "out/report.html").read_text()
+
+    wmplan.rate(tmp_path / "secret", tmp_path / "rate.html")
+    page, ids = (tmp_path / "rate.html").read_text(), [clip["id"] for clip in result["by_clip"]]
+    assert all(name in page for name in ids) and "secret" not in page and "shift4" not in page
+    made_up = "".join(
+        f"{name};{rating}\r\n" for name, rating in zip(ids, ("5", "3,5", "2", "1"), strict=True)
+    )
+    (tmp_path / "r.csv").write_text(f"\ufeffClip;Rating\r\n{made_up}clip-0;4\r\n", newline="")
+    agreed = wmplan.agreement(tmp_path / "out", tmp_path / "r.csv")
+    assert agreed["correlations"]["trajectory_accuracy"]["spearman"]["mean"] == pytest.approx(1)
+    assert (agreed["clips"], agreed["rated_but_not_scored"]) == (4, 1)

@@ -1,0 +1,92 @@
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+import pytest
+from toys import UNIT, Line, LineEnv, episode_of, moments_of
+
+import wmplan
+from wmplan.agents.mpc import Mpc
+from wmplan.agents.objective import Objective
+from wmplan.core.protocols import Outcome, PlanSpace
+from wmplan.envs.gym_lanes import GymLanes
+from wmplan.evaluation.roles import engine, evaluator
+from wmplan.evaluation.roles.field import Field
+from wmplan.evaluation.roles.interaction import interaction
+from wmplan.evaluation.roles.planning import action_planner
+from wmplan.experiment import registry
+from wmplan.planners.cem import Cem
+from wmplan.rollout.dream import Judge
+
+
+class Walk(LineEnv):
+    """Succeeds on passing 5."""
+
+    def step(self, action):
+        obs, reward, _, truncated, info = super().step(action)
+        return obs, reward, self.x > 5, truncated, info | {"success": self.x > 5}
+
+
+@dataclass(frozen=True)
+class Seeking(Line):
+    """Its planner wants to be at 5.5."""
+
+    def predict(self, params, belief):
+        return Outcome(-abs(belief[0] - 5.5))
+
+
+def field_with(gain):
+    """A model that takes each action to have `gain` times its effect."""
+    lanes, model = GymLanes(Walk, 8, max_steps=10), Seeking()
+    planner = Mpc(model, Cem(PlanSpace(3, 1, 200)), Objective(), lanes.spec.actions)
+    moments, params = moments_of(episode_of(range(5))), UNIT._replace(weights=np.float32(gain))
+    field = Field(lanes, 1, model, params, moments, planner, 0, 100)
+    field.judged_by(Judge("the rule", lambda obs: obs[0] > 5, True))
+    return field
+
+
+def test_a_true_model_is_a_true_evaluator_and_a_hopeful_one_is_not():
+    true, hopeful = field_with(1), field_with(2)
+    real = true.demonstrations(4, dreamt=False)
+    policies = {str(x): true.learn(real)._replace(lapses=np.float32(x)) for x in (0, 0.4, 0.6, 1)}
+    result = evaluator.policy_evaluator(true, policies, 30)
+    assert result["pearson"] == pytest.approx(1) and result["optimism"] == 0
+    assert result["judge"]["accuracy"]["mean"] == 1 and result["in_the_middle"] >= 1
+    assert evaluator.policy_evaluator(hopeful, policies, 30)["optimism"] > 0.1
+
+    assert action_planner(true, 8)["open_loop"]["success"]["mean"] > 0.8
+    planned = action_planner(hopeful, 8)
+    assert (planned["closed_loop"]["success"]["mean"], planned["open_loop"]["success"]["mean"]) == (1, 0)
+
+
+def test_a_model_that_is_backwards_or_deaf_shows_it():
+    true, backwards, deaf = (field_with(gain) for gain in (1, -1, 0))
+    (point,) = engine.data_engine(backwards, true.demonstrations(4, dreamt=False), [4], 8)["points"]
+    assert (point["imagined"]["success"]["mean"], point["real"]["success"]["mean"]) == (0, 1)
+    good, bad = interaction(true), interaction(deaf)
+    assert good["action_consistency"]["imagined"] > 0.9 > 0.1 > bad["action_consistency"]["imagined"]
+    assert [x["controllability"]["share"]["mean"] for x in (good, bad)] == [1, 0]
+    assert bad["stability"]["stable"]["mean"] == 1 > good["stability"]["stable"]["mean"]
+
+
+@pytest.mark.parametrize("name", ["pillars", "merge", "reach", "push"])
+def test_a_state_from_an_observation_has_that_observation(name):
+    task = registry.find("task", name)()
+
+    @jax.jit
+    def both(key):
+        sim = task.start(key)
+        sim = sim._replace(qpos=sim.qpos + 0.2, qvel=sim.qvel + jax.random.normal(key, sim.qvel.shape))
+        return [(task.observe(x), task.clearance(x)) for x in (sim, task.state(task.observe(sim)))]
+
+    for real, inferred in zip(*both(jax.random.key(0)), strict=True):
+        np.testing.assert_allclose(real, inferred, atol=1e-5)
+
+
+def test_the_axis_on_a_gymnasium_env_learns_its_judge(slider_run):
+    settings = {"roles": {"trajectories": [2, 6], "updates": 300}}
+    result = wmplan.evaluate(slider_run, "roles", overrides=settings, quiet=True)["roles"]
+    judged = result["policy_evaluator"]
+    assert len(judged["policies"]) >= 5 and judged["judge"]["kind"] == "a learned head"
+    assert judged["judge"]["accuracy"]["mean"] > 0.7 and abs(judged["optimism"]) < 0.3
+    assert "As a data engine" in (slider_run / "report.html").read_text()

@@ -1,0 +1,124 @@
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from typer.testing import CliRunner
+
+import wmplan
+from wmplan.cli import app
+from wmplan.data.series import Series
+from wmplan.experiment.monitor.fitted import Monitor
+
+NAMES = ["<b>flow</b>", "=cmd|heat"]
+
+
+def table(rows=900, fault=700):
+    """A steady channel, and a drifting one that climbs from the row `fault` on."""
+    noise, later = np.random.default_rng(0).normal(size=(2, rows)), np.arange(rows) >= fault
+    columns = dict(zip(NAMES, (5 + noise[0], np.cumsum(noise[1] + 6 * later)), strict=True))
+    return pd.DataFrame(
+        {"time": pd.date_range("2024-01-01", periods=rows, freq="s"), **columns, "bad": 1 * later}
+    )
+
+
+def series(values, first=()):
+    starts = np.isin(np.arange(len(values)), [0, *first])
+    return Series(values, values[:, :0], starts, np.ones(values.shape, bool))
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return Monitor.fit(NAMES, [], 1.0, series(table()[NAMES].to_numpy()[:400]))
+
+
+def scores(monitor, values, first=()):
+    rows = monitor.standardised(series(values, first))
+    alarms = monitor.alarms(rows, surprise := monitor.surprise(rows))
+    return np.column_stack([surprise, *(x for found in alarms.values() for x in (found.score, found.raised))])
+
+
+@given(st.integers(1, 1199), st.floats(-1e9, 1e9), st.integers(0, 50))
+def test_later_rows_cannot_change_an_earlier_score(fitted, cut, value, length):
+    values = table(1200)[NAMES].to_numpy()
+    changed = np.r_[values[:cut], np.full((length, 2), value)]
+    np.testing.assert_array_equal(scores(fitted, changed)[:cut], scores(fitted, values)[:cut])
+
+
+def test_no_window_crosses_a_gap(fitted):
+    values = table(fault=900)[NAMES].to_numpy(copy=True)
+    values[500:, 1] += 300
+    assert scores(fitted, values)[500, 2] > 1 > scores(fitted, values, [500])[:, 2].max()
+
+
+def test_a_sensor_that_gets_noisy_raises_an_alarm(fitted):
+    values = table(fault=900)[NAMES].to_numpy(copy=True)
+    values[600:, 0] += 5 * (-1) ** np.arange(300)  # its sums stay small
+    assert scores(fitted, values)[620:, 2].min() > 1
+
+
+def test_it_names_the_channel_uses_no_label_and_can_be_saved(tmp_path):
+    log = table()
+    log.to_csv(tmp_path / "a.csv", index=False)
+    flags = f"--train-rows 400 --label BAD --out {tmp_path}/a --save {tmp_path}/m.json --json"
+    result = json.loads(CliRunner().invoke(app, ["monitor", f"{tmp_path}/a.csv", *flags.split()]).stdout)
+    assert (result["rows"], result["fp"]) == (500, 0) and result["f1"] > 0.97
+    assert -10 < result["lead_time"]["median_lead"] <= 0 and result["lead_time"]["false_alarms_per_hour"] == 0
+    assert result["baselines"]["always_alarm"]["f1"] == 2 * 200 / (2 * 200 + 300)
+    assert result["fidelity"]["mase"][0] < result["fidelity"]["persistence_mase"][0]
+    assert result["files"][0]["alarms"][0]["channels"] == [NAMES[1]]
+    rows, page = pd.read_csv(tmp_path / "a/a.rows.csv"), (tmp_path / "a/report.html").read_text()
+    assert rows["channels"].iloc[-1] == f"'{NAMES[1]}" and rows["row"][0] == 402 and NAMES[0] not in page
+
+    log.assign(bad=1 - log["bad"]).iloc[::-1, ::-1].to_parquet(tmp_path / "b.parquet")
+    flipped = wmplan.monitor(tmp_path / "b.parquet", 400, "bad", out=tmp_path / "b", quiet=True)
+    assert flipped["fp"] == result["tp"] and any("labelled faulty" in text for text in flipped["warnings"])
+
+    log[400:].to_csv(tmp_path / "c.csv", index=False)
+    again = wmplan.monitor(tmp_path / "c.csv", load=tmp_path / "m.json", out=tmp_path / "c", quiet=True)
+    assert again["f1"] is None and pd.read_csv(tmp_path / "c/c.rows.csv")["score"].equals(rows["score"])
+    log[::5].to_csv(tmp_path / "c.csv", index=False)
+    with pytest.raises(wmplan.InputError, match="5 s apart"):
+        wmplan.monitor(tmp_path / "c.csv", load=tmp_path / "m.json", out=tmp_path / "c")
+
+
+def test_the_motor_is_caught_early_and_its_twins_told_apart(tmp_path):
+    result = wmplan.monitor(simulated=True, out=tmp_path, seed=3, quiet=True)
+    assert result["lead_time"]["median_lead"] > 300 and result["lead_time"]["healthy_rows_in_alarm"] < 0.05
+    assert all(kind["abs_auroc"] > 0.9 for kind in result["plausibility"].values())
+    assert result["digital_twin"]["rmse"][19] < result["digital_twin"]["persistence_rmse"][19] / 3
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"label": "bda"}, "a.csv: Unknown column 'bda'"),
+        ({"label": NAMES[0]}, "row 2: a label is 1 for a fault or 0"),
+        ({"train_rows": 50}, "a.csv: too few rows"),
+        ({"train_rows": 900}, "a.csv: too few rows"),
+        ({"repeated_times": "mean"}, "repeated_times"),
+        ({"load": __file__}, "damaged"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_is_written(tmp_path, options, message):
+    table().to_csv(tmp_path / "a.csv", index=False)
+    with pytest.raises(wmplan.InputError, match=message):
+        wmplan.monitor(tmp_path / "a.csv", out=tmp_path / "out", **options)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.skipif(not os.environ.get("WMPLAN_SKAB"), reason="WMPLAN_SKAB names no copy of SKAB's data")
+def test_on_skab(tmp_path):
+    files = sorted(Path(os.environ["WMPLAN_SKAB"]).glob("valve?/*.csv"))
+    result = wmplan.monitor(files, 400, "anomaly", "changepoint", out=tmp_path, quiet=True)
+    assert [result["baselines"]["hotelling_t2"][k] for k in ("tp", "fp", "fn", "tn")] == [
+        4010,
+        1276,
+        3816,
+        5370,
+    ]
+    assert result["f1"] >= 0.84 and result["false_alarm_rate"] <= 0.1

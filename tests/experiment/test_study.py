@@ -1,0 +1,55 @@
+import shutil
+
+import pytest
+
+import wmplan
+from wmplan.experiment.settings import read_experiment
+from wmplan.experiment.study import measures
+from wmplan.experiment.study.command import _findings
+from wmplan.experiment.study.plan import make_study
+
+QUICK = {"eval": {"episodes": 6, "pairs": 4}, "roles.updates": 100, "study.trajectories": 3}
+
+
+def test_gap_has_at_least_twelve_models():
+    study = make_study(read_experiment("gap"), 3, ["study.experiment=merge"])
+    assert len(study.trained) * study.table.checkpoints >= 12
+    assert {entry.config.model.kind for entry in study.trained} == {"rssm", "ensemble", "jepa"}
+    assert {(entry.config.env.id, entry.config.seed) for entry in study.trained} == {("merge", 3)}
+
+
+def test_a_study_of_trained_runs_correlates_and_resumes(slider_run, tmp_path, monkeypatch):
+    twin = shutil.copytree(slider_run, tmp_path / "twin")
+    settings = QUICK | {"study.runs": [str(slider_run), str(twin)]}
+    result = wmplan.run("gap", tmp_path / "gap", overrides=settings, quiet=True)
+    early, late = (model["cheap"]["rmse_1"]["value"] for model in result["models"][:2])
+    assert len(result["models"]) == 4 and early != late and result["targets"]["utility"] == "success"
+    assert 'class="sortable"' in (tmp_path / "gap/report.html").read_text()
+    monkeypatch.delattr(measures, "measure")
+    assert wmplan.run("gap", tmp_path / "gap", overrides=settings, quiet=True)["models"] == result["models"]
+
+
+def test_an_error_that_falls_as_success_rises_predicts_it():
+    def row(success, error, look):
+        real = {"safe_success": {"mean": success}, "success": {"mean": success}}
+        cheap = {
+            "error": measures._metric("fidelity", error, True),
+            "look": measures._metric("video", look, False),
+        }
+        return {"utility": real, "data_engine": real, "cheap": cheap}
+
+    found = _findings([row(0.1, 4, 2), row(0.2, 3, 1), row(0.5, 2, 4), row(0.9, 1, 3)])
+    assert [c["utility"]["spearman"]["mean"] for c in found["correlations"].values()] == pytest.approx(
+        [1, 0.6]
+    )
+    assert found["best"]["utility"] == "error"
+
+
+def test_a_state_models_dreams_are_drawn_and_scored(smoke_run, opengl):
+    settings = {"video": {"backbone": "none", "clips": 2, "frames": 5}}
+    video = wmplan.evaluate(smoke_run, "video", 2, settings, quiet=True)["video"]
+    assert (
+        15 < video["metrics"]["psnr"]["value"]["mean"] < 100 and video["metrics"]["penetration_rate"]["value"]
+    )
+    clips = (smoke_run / "clips" / side for side in ("generated", "reference"))
+    assert wmplan.video(*clips, "none", out=smoke_run / "again", quiet=True)["metrics"] == video["metrics"]
