@@ -1,4 +1,4 @@
-"""Measures the figures in docs/results.md through the command line, each in a fresh process.
+"""Measures the figures in the docs, each in a fresh process. Each case's folder has its report.
 
 Usage: python benchmarks/figures.py [CASE...]    Run it on an idle machine. With no case, all run.
 """
@@ -46,6 +46,18 @@ CASES = {
         for task in (*DMC, *UNSEEN)
         for seed in range(3 if task in DMC else 1)
     },
+    "jepa": "run quickstart --set preset=jepa-cem",
+    "bfloat16": "run quickstart --set model.precision=bfloat16",
+    "ghosts": "run ghosts",
+    "ball": "run ball",
+    "ball-pixels": "run ball --set env.pixels=true --set train.env_steps=60000 "
+    "--set train.random_steps=20000 --set eval.episodes=32",
+    **{axis: f"evaluate {MODEL} --axes {axis}" for axis in ("plausibility", "reasoning", "shift", "roles")},
+    "pillars-v0": f"export {MODEL}",
+    "offline": f"run offline --set data.source={OUT}/pillars-v0 --set env.id=pillars",
+    "motor": "monitor --example",
+    "gap": "run gap",
+    "gap-merge": "run gap --set study.experiment=merge",
     "pixels": "run pixels",
     "dreamerv3-small": f"run dreamerv3 --set {SMALL_DREAMER}",
     "guided": f"compare {OUT}/walker-walk-0 --planners policy,guided,mppi --episodes 10",
@@ -61,19 +73,25 @@ CASES = {
 }
 
 
-def measure(name: str) -> None:
-    arguments = CASES[name].split()
-    if name != "help":
-        shutil.rmtree(OUT / name, ignore_errors=True)  # or the run would resume
-        arguments += ["--json", "--out", str(OUT / name)]
+def timed(name: str, arguments: list[str]) -> bytes:
+    """Runs Python, prints its time and peak memory, and returns its output."""
     started = time.monotonic()
-    with subprocess.Popen([sys.executable, "-m", "wmplan", *arguments], stdout=subprocess.PIPE) as process:
+    with subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE) as process:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)  # unlike `wait`, it gives this child's peak memory
     if status:
         sys.exit(f"{name} failed.")
     megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     print(f"{name}: {time.monotonic() - started:.2f} s, {megabytes:.0f} MB")
+    return output
+
+
+def measure(name: str) -> None:
+    arguments = CASES[name].split()
+    if name != "help":
+        shutil.rmtree(OUT / name, ignore_errors=True)  # or the run would resume
+        arguments += ["--json", "--out", str(OUT / name)]
+    output = timed(name, ["-m", "wmplan", *arguments])
     if name != "help":
         describe(json.loads(output))
     sys.stdout.flush()
@@ -84,11 +102,14 @@ def describe(result: dict[str, Any]) -> None:
         names = [name for name in ("success", "collision", "safe_success", "return") if figures[name]]
         return ", ".join(f"{name} {figures[name]['mean']:.3f}" for name in names)
 
-    for agent, figures in result["utility"].items():
+    for agent, figures in result.get("utility", {}).items():
         print(f"  {agent}: {line(figures)}")
     for point in result.get("sweep", []):
         print(f"  {point['planner']} at {point['budget']}: {line(point)}")
-    if curves := result.get("fidelity"):
+    for kind, figures in (result.get("plausibility") or {}).items():
+        if figures["pairs"]:
+            print(f"  {kind}: pairs {figures['pairwise_acc']:.3f}, AUROC {figures['abs_auroc']:.3f}")
+    if "rmse" in (curves := result.get("fidelity") or {}):
         i = min(10, len(curves["horizon"])) - 1
         model, persistence = curves["rmse"][i], curves["persistence_rmse"][i]
         print(f"  RMSE at horizon {i + 1}: {model:.3f}, persistence {persistence:.3f}")

@@ -94,6 +94,7 @@ EARLY = dated("%d/%m/%Y %H:%M:%S").replace("19/", "01/").replace("20/", "01/").r
         ("a, b, c\n" + CLEAN, "both row 1 and row 2.*--header-line", {"header_line": 2}),
         (CLEAN.replace("1021", "inf"), "column 'heat', row 3", {"ignore": "HEAT"}),
         (SEMICOLONS.replace("1,5", "1.5"), "column 'flow', row 3", {"ignore": "flow"}),
+        ("date,x\n45370.1,1\n45370.2,1\n45370.3,1\n45370.4,1\n", "--time-unit", {"time_unit": "d"}),
         (dated("%H:%M:%S"), "row 4.*no date", {"time": "none", "ignore": "time"}),
     ],
 )

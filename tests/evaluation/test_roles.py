@@ -89,4 +89,6 @@ def test_the_axis_on_a_gymnasium_env_learns_its_judge(slider_run):
     judged = result["policy_evaluator"]
     assert len(judged["policies"]) >= 5 and judged["judge"]["kind"] == "a learned head"
     assert judged["judge"]["accuracy"]["mean"] > 0.7 and abs(judged["optimism"]) < 0.3
+    for policy in judged["policies"]:  # the env cuts its episodes at a limit that it does not declare
+        assert policy["imagined"]["return"]["mean"] == pytest.approx(policy["real"]["return"]["mean"], abs=3)
     assert "As a data engine" in (slider_run / "report.html").read_text()

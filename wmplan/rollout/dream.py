@@ -24,15 +24,15 @@ class DreamLanes:
     """`HostEnvs` whose episodes start at a real observation and then follow the model's mean."""
 
     def __init__(
-        self, real: HostEnvs, model: Dynamics, params: Params, repeat: int, judge: Judge | None
+        self, real: HostEnvs, model: Dynamics, params: Params, limit: int, judge: Judge | None
     ) -> None:
+        """One of its steps is an agent step, and an episode is cut after `limit` of them."""
         self.spec, self.size = real.spec, real.size
         self._real, self._model, self._judge, self._params = real, model, judge, jax.device_put(params)
         self._start, self._step = jax.jit(self._first_belief), jax.jit(jax.vmap(self._advance, (None, 0, 0)))
         belief = self._start(self._params, np.zeros(self.spec.obs_size, self.spec.obs_dtype))
         self._beliefs = jax.tree.map(lambda x: np.repeat(np.asarray(x)[None], self.size, 0), belief)
-        # One of its steps is an agent step.
-        self._limit, self._times = -(-self.spec.max_steps // repeat), np.zeros(self.size, int)
+        self._limit, self._times = limit, np.zeros(self.size, int)
         self._seen: np.ndarray = np.zeros((self.size, self.spec.obs_size), self.spec.obs_dtype)
 
     def _first_belief(self, params: Params, obs: Array) -> Any:

@@ -79,6 +79,12 @@ def _of_durations(durations: pd.Series) -> Times:
 def _of_numbers(source: Source, name: str, values: np.ndarray) -> Times:
     in_name = (found := _NAME.fullmatch(folded(name))) and found[2] in SECONDS and found[2]
     unit = source.options.time_unit or in_name
+    if not unit and "date" in folded(name) and 1e4 < values.min() < 1e5:
+        raise source.error(
+            f"{values[0]:g} may be seconds, or a spreadsheet's count of days. Set "
+            f"{source.option('time_unit')} to s or d.",
+            name,
+        )
     note = f"{source.path}: {name!r} is read as seconds. {source.option('time_unit')} names another unit."
     return Times((values - values.min()) * SECONDS[unit or "s"], values, [] if unit else [note])
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from wmplan import metrics
+from wmplan.agents.random import Random
 from wmplan.core.episode import Episode
 from wmplan.core.protocols import Agent, HostEnvs, Params, WorldModel
 from wmplan.core.seeds import Stream, episode_seed
@@ -35,10 +36,20 @@ class Field:
         self.model, self.params, self.moments = model, params, moments
         self.planner, self.clone = Decider(planner), Clone.of(self.spec, updates)
         self._cloned = Decider(self.clone, batched=True)
+        self.wanderer = Decider(Random(self.spec.actions, 0.6), batched=True)
+        self._limit = self._time_limit()
         self.judged_by(None)
 
+    def _time_limit(self) -> int:
+        """In agent steps. An env may cut episodes without declaring it, and longer dreams would earn more."""
+        for agent in self.wanderer, self.planner:
+            played = self.play(agent, self.seeds(Stream.VALIDATION, 4))
+            if cut := [episode.length for episode in played if episode.rows.truncated[-1]]:
+                return max(cut)
+        return -(-self.spec.max_steps // self.repeat)
+
     def judged_by(self, judge: Judge | None) -> None:
-        self.judge, self._dream = judge, DreamLanes(self.lanes, self.model, self.params, self.repeat, judge)
+        self.judge, self._dream = judge, DreamLanes(self.lanes, self.model, self.params, self._limit, judge)
 
     def seeds(self, stream: Stream, count: int, start: int = 0) -> list[int]:
         return [episode_seed(self.seed, stream, start + i) for i in range(count)]

@@ -9,14 +9,12 @@ from jax import Array
 
 from wmplan import metrics
 from wmplan.agents.mpc import imagine_path
-from wmplan.agents.random import Random
 from wmplan.core.chunks import in_chunks
 from wmplan.core.episode import Episode
 from wmplan.core.protocols import Params
 from wmplan.core.seeds import Stream
 from wmplan.evaluation.roles.field import Field
 from wmplan.evaluation.roles.learners import Regression, view, view_size, viewed
-from wmplan.rollout.decider import Decider
 
 _STARTS, _TRAINING = 40, 120
 HORIZON, LONG_HORIZON, _PLANS, _SAMPLES = 10, 100, 6, 4
@@ -24,10 +22,8 @@ FARTHEST = 10.0  # training standard deviations, or for pixels one whole range o
 
 
 def interaction(field: Field) -> dict[str, Any]:
-    wanderer = Decider(Random(field.spec.actions, 0.6), batched=True)
-
     def wander(stream: Stream, count: int, dreamt: bool) -> list[Episode]:
-        return sorted(field.play(wanderer, field.seeds(stream, count), dreamt), key=lambda e: e.index)
+        return sorted(field.play(field.wanderer, field.seeds(stream, count), dreamt), key=lambda e: e.index)
 
     real, dreamt = (wander(Stream.TEST, _STARTS, dream) for dream in (False, True))
     network = Regression(2 * view_size(field.spec), field.spec.actions.size, field.updates)
