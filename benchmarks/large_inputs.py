@@ -23,7 +23,8 @@ def write_log(path: Path, rows: int) -> None:
         for start in range(0, rows, BLOCK):
             times = np.datetime64("2024-01-01T00:00:00") + np.arange(start, min(start + BLOCK, rows))
             channels = {f"sensor{i}": rng.normal(50, 10, len(times)).round(5) for i in range(20)}
-            csv.write_csv(pyarrow.table({"time": times} | channels), file, csv.WriteOptions(not start))
+            options = csv.WriteOptions(include_header=not start)
+            csv.write_csv(pyarrow.table({"time": times} | channels), file, options)
 
 
 def write_clips(folder: Path, pairs: int) -> None:

@@ -3,7 +3,8 @@ import pytest
 from wmplan import catalog
 from wmplan.core.errors import InputError
 from wmplan.experiment import assembly, guards
-from wmplan.experiment.settings import load_config
+from wmplan.experiment.settings import load_config, read_experiment
+from wmplan.experiment.study.plan import make_study
 from wmplan.experiment.worlds import make_world
 
 
@@ -64,8 +65,13 @@ def test_a_quoted_key_may_hold_dots():
 
 @pytest.mark.parametrize("name", catalog.files("experiments"))
 def test_every_shipped_experiment_assembles_and_is_stored_whole(name, tmp_path):
-    config = assembly.resolve(load_config(name))
-    assembly.make_planner(config, make_world(config.env).spec, config.agent.planner)
-    (tmp_path / "config.toml").write_text(guards.as_toml(config))
-    assert load_config(tmp_path / "config.toml") == config
-    assert {"deter", "extra_stoch"} <= config.models["rssm"].keys()
+    if "study" in (file := read_experiment(name)):
+        configs = [entry.config for entry in make_study(file, None, ()).trained]
+    else:
+        configs = [assembly.resolve(load_config(name, ["env.id=pillars"] if name == "offline" else []))]
+    assert configs
+    for config in configs:
+        assembly.make_planner(config, make_world(config.env).spec, config.agent.planner)
+        (tmp_path / "config.toml").write_text(guards.as_toml(config))
+        assert load_config(tmp_path / "config.toml") == config
+        assert {"deter", "extra_stoch"} <= config.models["rssm"].keys()

@@ -71,10 +71,12 @@ def test_nothing_is_carried_across_a_reset(kind):
     batch = replay.sample(np.random.default_rng(0), (4,), 6)
     batch = batch._replace(first=np.tile(np.arange(6) == 3, (4, 1)))
 
-    @jax.jit
-    def slope(obs):
-        return jax.grad(lambda obs: sum(model.loss(params, batch._replace(obs=obs), KEY).values()))(obs)
+    def loss(obs):
+        terms = model.loss(params, batch._replace(obs=obs), KEY)
+        terms.pop("collapse", None)  # jepa's guard is a statistic of the whole batch, on purpose
+        return sum(terms.values())
 
+    slope = jax.jit(jax.grad(loss))
     usual, changed = slope(batch.obs), slope(batch.obs + 0.5 * (np.arange(6) < 3)[:, None].astype(np.float32))
     np.testing.assert_allclose(changed[:, 3:], usual[:, 3:], atol=1e-6)
     assert not np.allclose(changed[:, :3], usual[:, :3], atol=1e-6)
