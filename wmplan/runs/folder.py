@@ -134,7 +134,7 @@ def _parse(path: Path, data: bytes) -> dict[str, Any]:
 def check_format(path: Path, found: Any, supported: int) -> None:
     if found != supported:
         raise InputError(
-            f"{path} has format {found}; this wmplan reads {supported}. A newer one may read it."
+            f"{path} has format {found!r}; this wmplan reads {supported}. A newer one may read it."
         )
 
 

@@ -124,10 +124,11 @@ class Monitor:
             leaves = [
                 np.array(saved["arrays"][k], x.dtype).reshape(x.shape) for k, x in named_leaves(like).items()
             ]
-            if not all(np.isfinite(leaf).all() for leaf in leaves):
+            step = saved["step"] and float(saved["step"])
+            if not all(np.isfinite(leaf).all() for leaf in (*leaves, step or 0)):
                 raise ValueError("it holds a number that is not finite")
             learned = jax.tree.unflatten(jax.tree.structure(like), leaves)
-            return cls(channels, actions, saved["step"] and float(saved["step"]), learned)
+            return cls(channels, actions, step, learned)
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path} is no saved monitor, or is damaged: {error!r}") from None
 
