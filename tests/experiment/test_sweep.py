@@ -41,8 +41,8 @@ def test_a_killed_run_fails_alone_and_the_same_command_takes_it_up(
     page = (out / "report.html").read_text()
     assert "2 runs" in page and "failed" not in page
 
-    longer = wmplan.sweep(slider_toml, out, [0, 1], overrides=["eval.episodes=21"], status_only=True)
-    assert longer["waiting"] == 2
+    for change in "eval.episodes=21", "eval.pairs=21":
+        assert wmplan.sweep(slider_toml, out, [0, 1], overrides=[change], status_only=True)["waiting"] == 2
     with pytest.raises(wmplan.InputError, match=r"train\.batch was 16"):
         wmplan.sweep(slider_toml, out, [0, 1], overrides=["train.batch=8"])
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from wmplan.core.errors import InputError
 from wmplan.experiment.config import Config
+from wmplan.experiment.settings import differences, load_config
 from wmplan.report.stored import read_run
 from wmplan.runs.folder import RunFolder, write_text
 
@@ -12,15 +13,14 @@ _ERROR = "error.txt"
 
 
 def is_done(folder: RunFolder, config: Config) -> bool:
-    """To this config's budget and number of test episodes, which may have been raised since."""
+    """To this config's budget and final scoring, which may have been changed since."""
     if not (folder.path / "report.html").exists():
         return False
     try:
-        summary = read_run(folder).summary
-        if summary is None or summary["utility"][summary["agent"]]["episodes"] not in (
-            0,
-            config.eval.episodes,
-        ):
+        summary, changed = read_run(folder).summary, differences(load_config(folder.config), config)
+        if summary is None or any(key.startswith(("eval.pairs", "qualify.")) for key in changed):
+            return False
+        if summary["utility"][summary["agent"]]["episodes"] not in (0, config.eval.episodes):
             return False
         if config.data.source:
             return summary["updates"] >= config.data.updates
