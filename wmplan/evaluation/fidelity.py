@@ -50,14 +50,14 @@ def fidelity(
             "rmse": rmse(forecast - real),
             "persistence_rmse": rmse(start - real),
             "mase": float(np.nanmean(by_channel)) if change.any() else None,
-            "mase_by_channel": [None if np.isnan(x) else x for x in by_channel.tolist()],
+            "mase_by_channel": by_channel,
             "crps": float((metrics.crps(real[:, varies], sampled[:, varies]) / std).mean()),
         }
 
     rows = [at(h) for h in range(1, min(horizon, remaining.max()) + 1)]
     curves: dict[str, Any] = {name: [row[name] for row in rows] for name in rows[0]}
-    if image:
-        curves["mase_by_channel"] = None
+    listed = ([None if np.isnan(x) else x for x in row["mase_by_channel"].tolist()] for row in rows)
+    curves["mase_by_channel"] = None if image else list(listed)
     within = metrics.tolerance_horizon(curves["rmse"], tolerance)
     return curves | {"tolerance": tolerance, "tolerance_horizon": within, "censored": within == len(rows)}
 

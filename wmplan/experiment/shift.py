@@ -53,9 +53,9 @@ class _NoisyForecaster(Forecaster):
 
 
 def shift(run: StoredRun, world: World, quiet: bool) -> dict[str, Any]:
+    """For each kind of change, a point for each size. All points start from the same seeds."""
     if not world.has_env:
         return {"every change": {"not_applicable": "it needs an env"}}
-    """For each kind of change, a point for each size. All points start from the same seeds."""
     settings = run.config.shift
     smaller = msgspec.structs.replace(run.config.eval, episodes=settings.episodes, pairs=settings.pairs)
     config = msgspec.structs.replace(run.config, eval=smaller)
