@@ -1,8 +1,10 @@
 """Refusals before a run starts or resumes, and warnings after it."""
 
+from contextlib import closing
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from wmplan.core.errors import InputError
 from wmplan.core.spec import Spec
@@ -10,9 +12,9 @@ from wmplan.data.replay import row_bytes
 from wmplan.experiment import assembly, memory, progress
 from wmplan.experiment.config import Config
 from wmplan.experiment.settings import differences, load_config
-from wmplan.experiment.worlds import Data
+from wmplan.experiment.worlds import Data, World
 from wmplan.runs.checkpoints import Checkpoint
-from wmplan.runs.folder import RunFolder
+from wmplan.runs.folder import FORMAT, RunFolder, check_format
 from wmplan.training.trainer import UPDATES_PER_CALL, Trainer
 
 _MAY_CHANGE_ON_RESUME = (
@@ -20,6 +22,31 @@ _MAY_CHANGE_ON_RESUME = (
     *("eval.episodes", "eval.pairs", "eval.questions", "eval.puzzles", "log.", "shift.", "qualify."),
     *("roles.", "video.", "data.updates", "data.source"),  # the data itself is checked by its digest
 )
+
+
+class _EnvironmentFile(msgspec.Struct):
+    format: int
+    starts: list[dict[str, Any]] = []
+
+
+def earlier_starts(folder: RunFolder) -> tuple[list[dict[str, Any]], list[str]]:
+    """The entries of environment.json, and warnings. No result depends on it, so damage stops nothing."""
+    if (content := folder.read_bytes("environment.json")) is None:
+        return [], []
+    try:
+        file = msgspec.json.decode(content, type=_EnvironmentFile)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return [], ["environment.json was damaged and has been rewritten. It lacks the run's earlier starts."]
+    check_format(folder.path / "environment.json", file.format, FORMAT)
+    return file.starts, []
+
+
+def check_env_before_offline_training(world: World) -> None:
+    """An offline run first uses its env after training, so a separate copy takes one step now."""
+    if world.data and world.has_env and not world.task_env:
+        with closing(world.lanes()) as lanes:
+            lanes.reset(0, 0)
+            lanes.step([0], np.zeros((1, world.spec.actions.size), np.float32))
 
 
 def as_toml(config: Config) -> str:
@@ -89,7 +116,9 @@ def check_budget_not_spent(checkpoint: Checkpoint, config: Config) -> None:
         )
 
 
-def warnings(config: Config, trainer: Trainer, utility: dict[str, Any]) -> list[str]:
+def warnings(
+    config: Config, trainer: Trainer, utility: dict[str, Any], world: World | None = None
+) -> list[str]:
     seen = {
         "success": utility["success"] is not None,
         "collision": utility["collision"] is not None,
@@ -105,4 +134,11 @@ def warnings(config: Config, trainer: Trainer, utility: dict[str, Any]) -> list[
             f"The simulation diverged in {trainer.counts.diverged_episodes} training episodes, which were "
             f"not trained on, and in {utility['diverged']} evaluation episodes, which count as failures."
         )
+    return found + (_about(world) if world else [])
+
+
+def _about(world: World) -> list[str]:
+    found = list(world.data.warnings) if world.data else []
+    if world.task_env and not world.task_env.task.has_goal:
+        found.append("This scene has no goal, so its utility figures describe the scene and not the model.")
     return found

@@ -2,15 +2,15 @@
 
 import threading
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import asdict, replace
 from typing import Any
 
 import msgspec
 
 from wmplan.core.episode import Episode
-from wmplan.core.errors import RunError
+from wmplan.core.errors import InputError, RunError
 from wmplan.core.seeds import Stream
 from wmplan.evaluation import utility
 from wmplan.evaluation.paths import paths
@@ -53,6 +53,7 @@ class Job:
         # Times have a file of their own, so that metrics.jsonl is the same in every repeat of a run.
         self.logs: dict[str, list[dict[str, Any]]] = {"metrics.jsonl": [], "timings.jsonl": []}
         self.resumed_from = 0
+        self.warnings: list[str] = []
         self.board: Board | None = None
         if config.log.tensorboard:
             require_writer()
@@ -62,12 +63,14 @@ class Job:
     ) -> dict[str, Any]:
         """Returns the summary. Once `pause` is set, the round in progress is the last."""
         config, world = self.config, self.world
+        guards.check_env_before_offline_training(world)
         with ExitStack() as stack:
             self.trainer = self._make_trainer(stack, update)
             eval_lanes = stack.enter_context(closing(world.lanes())) if world.has_env else None
             stack.enter_context(self.folder.locked())
             self.scorer = Scorer(config, world, eval_lanes, self.programs.planning)
             self._open()
+            stack.enter_context(self._cleared_if_it_cannot_start())
             if config.log.tensorboard:
                 board = Board(self.folder.path / "tensorboard", self.logs["metrics.jsonl"])
                 self.board = stack.enter_context(closing(board))
@@ -95,12 +98,26 @@ class Job:
             self.logs, self.resumed_from = checkpoint.record["logs"], self.trainer.counts.env_steps
             self.started -= self.logs["timings.jsonl"][-1]["wall_seconds"]
             progress.notice(f"Resuming {self.folder.path} from {self._progress()}.", self.quiet)
-        starts = (self.folder.read_json("environment.json") or {}).get("starts", [])
+        starts, self.warnings = guards.earlier_starts(self.folder)
         starts.append({"from_env_steps": self.resumed_from} | self.environment)
         write_text(self.folder.config, guards.as_toml(self.config))
         self.folder.write_json("environment.json", {"format": FORMAT, "starts": starts})
         for name, rows in self.logs.items():
             self.folder.write_lines(name, rows)  # drops the rows that came after the checkpoint
+
+    @contextmanager
+    def _cleared_if_it_cannot_start(self) -> Iterator[None]:
+        """Without this, the config of a run that saved nothing would block a rerun with corrected keys."""
+        try:
+            yield
+        except (InputError, RunError) as error:
+            could_not_start = isinstance(error, InputError) or not self.logs["metrics.jsonl"]
+            saved = self.folder.checkpoints.exists() or (self.folder.path / "summary.json").exists()
+            if could_not_start and not saved:
+                with suppress(OSError):
+                    for name in *self.logs, "environment.json", self.folder.config.name:
+                        (self.folder.path / name).unlink(missing_ok=True)
+            raise
 
     def _train(self, pause: threading.Event) -> None:
         config, trainer = self.config, self.trainer
@@ -175,7 +192,7 @@ class Job:
             "channels": world.channels,
             **({"data": world.data.about} if world.data else {}),
             **scores,
-            "warnings": guards.warnings(config, trainer, scores["utility"][agent]) + _about(world),
+            "warnings": guards.warnings(config, trainer, scores["utility"][agent], world) + self.warnings,
         }
         self.folder.write_csv("episodes.csv", [{"agent": agent} | row for row in played.rows])
         self._illustrate(played.episodes)
@@ -205,13 +222,3 @@ class Job:
                 self.folder.path / "dream.webp", dream_video(self.forecaster, params, episodes, horizon)
             )
         self.folder.write_json("paths.json", {"format": FORMAT, "panels": panels})
-
-
-def _about(world: World) -> list[str]:
-    found = world.data.warnings if world.data else []
-    if world.task_env and not world.task_env.task.has_goal:
-        return [
-            *found,
-            "This scene has no goal, so its utility figures describe the scene and not the model.",
-        ]
-    return found
