@@ -20,9 +20,21 @@ def test_nested_spans_count_once():
     assert meter.covered([(1, 2), (0, 3), (5, 7), (6, 8)]) == 6
 
 
+def td_mpc2_multiply_adds():
+    """In one decision at the 5M size. It evaluates all five Q heads, and then keeps two."""
+
+    def mlp(inputs, outputs):
+        return inputs * 512 + 512 * 512 + 512 * outputs
+
+    dynamics, head, policy = mlp(512 + 6, 512), mlp(512 + 6, 101), mlp(512, 2 * 6)
+    encoder, proposal = 24 * 256 + 256 * 512, 3 * policy + 2 * dynamics
+    candidate = 3 * (dynamics + head) + policy + 5 * head
+    return encoder + 24 * proposal + 6 * 512 * candidate
+
+
 @pytest.mark.parametrize(
     ("experiment", "shape", "peers"),
-    [("quickstart", cases.PLANET, 120_000 * 385_400), ("dmc", cases.TD_MPC2, 3072 * (3 * 1.4e6 + 1.7e6))],
+    [("quickstart", cases.PLANET, 120_000 * 385_400), ("dmc", cases.TD_MPC2, td_mpc2_multiply_adds())],
 )
 def test_a_decision_does_as_much_arithmetic_as_its_peers(experiment, shape, peers):
     with cases.decisions(assembly.resolve(load_config(experiment, shape)), 1) as work:

@@ -40,10 +40,10 @@ PLANET = {
     "agent": {"horizon": 12, "budget": 12 * 1000 * 10},
     "planners.cem": {"iterations": 10, "elite_share": 0.1},
 }
-# TD-MPC2's 1.4M multiply-adds a step, and 1.7M for the terminal value.
+# TD-MPC2's 1.4M multiply-adds a step, and 3.4M for the terminal value: its policy and all five Q heads.
 TD_MPC2 = {
     "models.rssm": {"deter": 256, "hidden": 512, "head_hidden": 512, "depth": 3, "markov": False},
-    "actor": {"hidden": 512, "depth": 7},
+    "actor": {"hidden": 512, "depth": 13},
     "agent": {"horizon": 3, "budget": 3 * (512 * 6 + 24)},
     "planners.guided": {"iterations": 6, "proposals": 24},
 }
