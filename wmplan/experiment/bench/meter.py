@@ -1,7 +1,6 @@
 """Time, compile time, arithmetic and memory."""
 
 import math
-import resource
 import statistics
 import sys
 import time
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import psutil
 from jax.extend.core import jaxprs_in_params
 from jax.interpreters.partial_eval import dce_jaxpr
 
@@ -80,6 +80,14 @@ def ceiling_gflops(precision: str, duration: float) -> float:
 
 
 def peak_megabytes() -> dict[str, float | None]:
-    process = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     device = (jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
-    return {"peak_memory_mb": process / 1e6, "peak_device_memory_mb": device and device / 1e6}
+    return {"peak_memory_mb": _peak_bytes() / 1e6, "peak_device_memory_mb": device and device / 1e6}
+
+
+def _peak_bytes() -> int:
+    """Windows has no `resource`, and psutil gives a peak only there."""
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
