@@ -40,13 +40,14 @@ def monitor(
     header_line: Annotated[int, _text("N", "The row that names the columns.")] = 0,
     encoding: Annotated[str, _text("NAME", "Default: UTF-8.")] = "utf-8-sig",
     as_json: Json = False,
+    separator: Annotated[str, _text("MARK", "One character, tab or space. Default: found.")] = "",
 ) -> None:
     """Fit a world model on the healthy start of each sensor log, and raise alarms on the rest."""
     options: dict[str, Any] = {"actions": actions, "out": out, "save": save, "load": load, "seed": seed}
     options |= {"simulated": example, "horizon": horizon, "lead_rows": lead_rows}
     options |= {"time": time, "episode": episode, "gap": gap, "date_order": date_order, "decimal": decimal}
     options |= {"time_format": time_format, "time_unit": time_unit, "repeated_times": repeated_times}
-    options |= {"header_line": header_line, "encoding": encoding}
+    options |= {"header_line": header_line, "encoding": encoding, "separator": separator}
     answer("monitor", lambda: wmplan.monitor(files or (), train_rows, label, ignore, **options), as_json)
 
 

@@ -4,10 +4,12 @@ import csv
 import io
 import math
 import re
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from wmplan.core.errors import InputError
+from wmplan.data.separators import HEAD_LINES, likely_separators
 
 
 class Row(NamedTuple):
@@ -46,7 +48,8 @@ class Row(NamedTuple):
 
 def read_rows(path: Path, text: str) -> list[Row]:
     """At least one row. The first line that is not empty is the header."""
-    delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
+    # A wrong choice among tied separators is refused later, since the columns have fixed names.
+    delimiter = likely_separators(list(islice(io.StringIO(text.lstrip(), newline=""), HEAD_LINES)))[0]
     reader = csv.reader(
         io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
     )

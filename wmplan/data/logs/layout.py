@@ -14,10 +14,11 @@ from pyarrow import parquet
 from wmplan.core.errors import InputError
 from wmplan.data.logs import numbers
 from wmplan.data.logs.source import Source
+from wmplan.data.separators import likely_separators
 
 MAX_BYTES, MAX_CELLS, MAX_COLUMNS = 5 * 10**9, 300_000_000, 512
 _HEAD_CHARACTERS, _HEAD_LINES, _CHUNK_CELLS = 1_000_000, 500, 2_000_000
-_SEPARATORS = "\t;|,"  # the comma last: decimal commas make it look like one too
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "bar": "|"}
 _TOO_LONG = "the row has more cells than the header."
 _STARTS_LIKE_A_VALUE = re.compile(r"\s*[-+\u2212]?[.,]?\d")
 
@@ -61,18 +62,29 @@ def find_layout(source: Source) -> Layout:
     return layout
 
 
-def _csv_layout(source: Source, lines: list[str]) -> Layout:
-    for separator in _SEPARATORS:
-        rows = {
-            number: [cell.strip() for cell in row]
-            for number, row in enumerate(csv.reader(lines, delimiter=separator, skipinitialspace=True), 1)
-            if number >= source.options.header_line and "".join(row).strip()
-        }
-        if not rows:
-            raise source.error("it holds no table.")
-        if (width := Counter(map(len, rows.values())).most_common(1)[0][0]) > 1:
-            break
+def _separator(source: Source, lines: list[str]) -> str:
+    option = source.option("separator")
+    if given := source.options.separator:
+        given = _SEPARATOR_NAMES.get(given.lower(), given)
+        if len(given) != 1 or not given.isascii() or given.isalnum() or given in '"\r\n\0.-+':
+            raise InputError(f"{option} is one character such as ';', or tab or space, not {given!r}.")
+        return given
+    best, *tied = likely_separators(lines[max(source.options.header_line - 1, 0) :])
+    if tied:
+        raise source.error(f"both {best!r} and {tied[0]!r} may separate its cells. Name one with {option}.")
+    return best
 
+
+def _csv_layout(source: Source, lines: list[str]) -> Layout:
+    separator = _separator(source, lines)
+    rows = {
+        number: [cell.strip() for cell in row]
+        for number, row in enumerate(csv.reader(lines, delimiter=separator, skipinitialspace=True), 1)
+        if number >= source.options.header_line and "".join(row).strip()
+    }
+    if not rows:
+        raise source.error("it holds no table.")
+    width = Counter(map(len, rows.values())).most_common(1)[0][0]
     header = source.options.header_line or _header(source, rows, width)
     below = {number: row for number, row in rows.items() if number > header}
     if header not in rows or not below:

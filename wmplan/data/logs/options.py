@@ -23,6 +23,7 @@ class LogOptions(Struct, frozen=True, forbid_unknown_fields=True):
     time_unit: Literal["", "ns", "us", "ms", "s", "min", "h", "d"] = ""  # of times that are numbers
     repeated_times: Literal["refuse", "first", "last", "keep"] = "refuse"
     gap: Annotated[float, Meta(gt=1, le=1e12)] = 10.0  # usual steps; no window crosses a longer pause
+    separator: str = ""  # one character, or "tab" or "space"
 
 
 def option(name: str, prefix: str) -> str:
