@@ -44,3 +44,23 @@ def test_what_is_not_a_pair_of_images_is_refused(score, truth, predicted):
 def test_ssim_needs_room_for_its_window():
     with pytest.raises(ValueError, match="at least 11 x 11"):
         metrics.ssim(flat(0)[:8], flat(0)[:8])
+
+
+@pytest.mark.parametrize("score", [metrics.psnr, metrics.ssim])
+def test_floats_up_to_1_score_as_bytes_do_or_are_refused(score):
+    a, b = NOISE
+    assert score(a / 255, b / 255, data_range=1) == pytest.approx(score(a, b))
+    assert score(a.astype(np.float32), b.astype(np.float32)) == pytest.approx(score(a, b))
+    for unclear in (a / 255, b / 255), (a, b / 255), (a / 255, b / 240), (a / 127.5 - 1, b), (a > 99, b > 99):
+        with pytest.raises(ValueError, match="data_range=1"):
+            score(*unclear)
+    with pytest.raises(ValueError, match="beyond the range 1"):
+        score(a, b / 255, data_range=1)
+    with pytest.raises(ValueError, match="beyond the range 255"):
+        score(a * np.uint16(257), b * np.uint16(257))
+
+
+def test_dark_floats_on_the_scale_of_bytes():
+    black = flat(0).astype(float)
+    assert metrics.psnr(black, black) == 100
+    assert metrics.psnr(black, black + 1, data_range=255) == pytest.approx(48.1308, abs=1e-4)

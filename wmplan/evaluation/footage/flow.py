@@ -54,6 +54,6 @@ def motion(frames: np.ndarray) -> Motion:
             guess = (
                 sampled(first, back / 2, cv2.INTER_LINEAR) + sampled(last, onward / 2, cv2.INTER_LINEAR)
             ) / 2
-            smooth.append(metrics.ssim(middle, guess) * np.log1p(change))
+            smooth.append(metrics.ssim(middle, guess, data_range=255) * np.log1p(change))
     photometric = 1 / max(float(np.mean(errors)), _ERROR_FLOOR)
     return Motion(float(np.mean(degrees)), float(np.mean(speeds)), float(np.mean(smooth or [0])), photometric)
