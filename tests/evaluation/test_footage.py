@@ -166,3 +166,30 @@ def test_folders_are_scored_rated_blind_and_correlated(tmp_path):
     agreed = wmplan.agreement(tmp_path / "out", tmp_path / "r.csv")
     assert agreed["correlations"]["trajectory_accuracy"]["spearman"]["mean"] == pytest.approx(1)
     assert (agreed["clips"], agreed["rated_but_not_scored"]) == (4, 1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "of_clips", "size"),
+    [
+        ("VJEPA2", {"crop_size": 64, "pred_hidden_size": 24, "pred_num_hidden_layers": 1}, True, 64),
+        ("VideoMAE", {"image_size": 48, "intermediate_size": 8}, True, 48),
+        ("Dinov2", {"image_size": 64, "patch_size": 16}, False, 32),  # it interpolates its positions
+    ],
+)
+def test_a_backbone_of_one_size_gets_frames_of_that_size(tmp_path, kind, options, of_clips, size):
+    import torch
+    import transformers
+
+    tiny = {"hidden_size": 24, "num_hidden_layers": 1, "num_attention_heads": 2}
+    model = transformers.AutoModel.from_config(getattr(transformers, f"{kind}Config")(**tiny, **options))
+    model.eval().save_pretrained(tmp_path)
+    (tmp_path / "preprocessor_config.json").write_text("{}")
+    backbone = Backbone(str(tmp_path), 32, of_clips)
+    assert backbone.name == f"{tmp_path} at {size} px"
+
+    frames = np.random.default_rng(0).integers(0, 256, (16, size, size, 3), np.uint8)
+    pixels = torch.tensor((frames / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).float()
+    pixels = pixels.permute(0, 3, 1, 2)
+    tokens = model(pixels[None] if of_clips else pixels).last_hidden_state.detach().numpy()
+    found = backbone.clip(frames) if of_clips else backbone.embeddings(frames)
+    np.testing.assert_allclose(found, tokens[0].mean(0) if of_clips else tokens[:, 0], atol=1e-4)

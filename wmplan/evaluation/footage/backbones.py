@@ -11,6 +11,7 @@ from wmplan.evaluation.footage.clip import resized
 
 _BATCH, _CLIP_FRAMES = 16, 16
 _IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
+_ANY_SIZE = ("dinov3_vit",)  # model types that compute their rotary positions from the input's shape
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
@@ -27,13 +28,43 @@ class Seen(NamedTuple):
     maps: list[np.ndarray]  # [t positions size] unit features of a few layers, for the perceptual distance
 
 
+def _takes_any_size(model: Any) -> bool:
+    """Running without an error proves nothing: V-JEPA 2 lays any input out on the grid of its crop size."""
+    modules = list(model.modules())
+    return (
+        "interpolate_pos_encoding" in inspect.signature(model.forward).parameters
+        or any(hasattr(module, "interpolate_pos_encoding") for module in modules)
+        or not any("attention" in type(module).__name__.lower() for module in modules)  # convolutions
+        or model.config.model_type in _ANY_SIZE
+    )
+
+
+def _own_size(name: str, config: Any) -> tuple[int, int] | None:
+    """The height and width that a model was trained on, from its config or else from its processor."""
+    import transformers
+
+    size = getattr(config, "crop_size", None) or getattr(config, "image_size", None)
+    if not size:
+        try:
+            processor = transformers.ImageProcessingMixin.get_image_processor_dict(name)[0]
+        except OSError:
+            return None
+        size = processor.get("crop_size") or processor.get("size")
+    if isinstance(size, dict):
+        size = (size["height"], size["width"]) if "height" in size else size.get("shortest_edge")
+    if not size:
+        return None
+    return (size, size) if isinstance(size, int) else (size[-2], size[-1])
+
+
 class Backbone:
     def __init__(self, name: str, size: int, of_clips: bool = False) -> None:
+        """Frames are resized to `size` if the model takes any size, and otherwise to the model's own."""
         require_extra("video", "A backbone", "torch", "transformers")
         import torch
         import transformers
 
-        self.name, self._size, self._torch = f"{name} at {size} px", size, torch
+        self._torch = torch
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         try:  # safetensors alone, and none of the repository's code: nothing is unpickled or run
@@ -50,14 +81,18 @@ class Backbone:
         self._options = {
             key: True for key in ("interpolate_pos_encoding", "skip_predictor") if key in accepted
         }
+        own = None if _takes_any_size(self._model) else _own_size(name, self._model.config)
+        self._size = height, width = own or (size, size)
+        shown = f"{height} px" if height == width else f"{height} x {width} px"
+        self.name = f"{name} at {shown}"
         try:
-            (self.clip if of_clips else self.look)(np.zeros((2, size, size, 3), np.uint8))
+            (self.clip if of_clips else self.look)(np.zeros((2, height, width, 3), np.uint8))
         except (RuntimeError, TypeError, ValueError, AttributeError, IndexError) as error:
             kind = "clips" if of_clips else "images"
-            raise InputError(f"The backbone {name!r} does not take {kind} of {size} px: {error}") from None
+            raise InputError(f"The backbone {name!r} does not take {kind} of {shown}: {error}") from None
 
     def _run(self, frames: np.ndarray, as_clip: bool) -> Any:
-        pixels = (resized(frames, self._size, self._size) / np.float32(255) - self._mean) / self._std
+        pixels = (resized(frames, *self._size) / np.float32(255) - self._mean) / self._std
         tensor = self._torch.from_numpy(pixels).permute(0, 3, 1, 2).to(self._device)
         with self._torch.inference_mode():
             return self._model(

@@ -21,7 +21,7 @@ class VideoConfig(Struct, frozen=True, forbid_unknown_fields=True):
     backbone: str = "facebook/dinov2-small"  # "none" leaves out what needs one
     background_backbone: str = ""  # empty: the error where the reference stands still
     video_backbone: str = ""  # of whole clips; empty: the backbone's frames, pooled
-    size: Annotated[int, Meta(ge=32, le=1024)] = 112  # to which backbones see frames resized
+    size: Annotated[int, Meta(ge=32, le=1024)] = 112  # of frames, for backbones that take any size
     jepa_scale: Positive = 0.4
     colour: Annotated[str, Meta(pattern="^(#[0-9a-fA-F]{6})?$")] = ""  # to track; empty: of what moves most
     # These are module:object.
