@@ -1,3 +1,5 @@
+import sys
+
 import jax
 import jax.numpy as jnp
 import pytest
@@ -5,7 +7,7 @@ import pytest
 import wmplan
 from wmplan.cli.display import show
 from wmplan.experiment import assembly
-from wmplan.experiment.bench import cases, meter
+from wmplan.experiment.bench import cases, meter, processes
 from wmplan.experiment.settings import load_config
 
 
@@ -50,3 +52,30 @@ def test_the_command(capsys):
     assert "env steps/s" in capsys.readouterr().out
     with pytest.raises(wmplan.InputError, match="Did you mean 'guided'"):
         wmplan.bench("guidd")
+
+
+STAND_IN = """
+import json, os, sys, time
+from wmplan.experiment.bench import processes
+
+name = sys.argv[1]
+print("More than a pipe holds.\\n" * 10_000, file=sys.stderr)
+if name == "dies":
+    sys.exit("Out of memory.")
+time.sleep({"slow": 0.5, "stuck": 600}.get(name, 0))
+compiled = time.time()
+processes.wait_for_turn()
+started = time.time()
+time.sleep(0.1)
+settings = os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"], processes.NO_CEILING in sys.argv
+print(json.dumps({"compiled": compiled, "started": started, "ended": time.time(), "settings": settings}))
+"""
+
+
+def test_overlapped_cases_are_timed_alone_and_a_failure_ends_them_all(monkeypatch):
+    monkeypatch.setattr(processes, "_command", lambda name, *_: [sys.executable, "-c", STAND_IN, name])
+    fast, slow = processes.overlapped(["fast", "slow"], "auto", True, lambda: None).values()
+    assert slow["compiled"] <= fast["started"] < fast["ended"] <= slow["started"]
+    assert (fast["settings"], slow["settings"]) == (["false", True], ["false", False])
+    with pytest.raises(wmplan.RunError, match=r"'dies' ended with the status 1\. Out of memory"):
+        processes.overlapped(["stuck", "dies"], "auto", True, lambda: None)

@@ -96,6 +96,8 @@ def _bench(result: dict[str, Any]) -> tables.Table:
         f"{result['precision']}. One large matrix product on one device reaches "
         f"{result['ceiling_gflops']:,.0f} GFLOP/s."
     )
+    if result.get("overlap"):
+        note += " The cases compiled at once, so compile times are those of a shared machine."
     return tables.Table(
         "Speed", header, rows, note + " Toy sizes: these compare with nothing." * result["quick"]
     )

@@ -122,9 +122,12 @@ def bench(
     precision: Annotated[str, typer.Option(help="float32 or bfloat16. Default: by device.")] = "auto",
     quick: Annotated[bool, typer.Option("--quick", help="Toy sizes, to check a set-up.")] = False,
     as_json: Json = False,
+    overlap: Annotated[
+        bool, typer.Option("--overlap", help="Compile all cases at once. For a GPU with many cores.")
+    ] = False,
 ) -> None:
     """Measure planning and training speed on this machine. It takes minutes."""
-    answer("bench", lambda: wmplan.bench(cases, precision, quick=quick), as_json)
+    answer("bench", lambda: wmplan.bench(cases, precision, quick=quick, overlap=overlap), as_json)
 
 
 @app.command("list")

@@ -1,4 +1,4 @@
-"""`wmplan bench`: `cases` is the work, `meter` measures it, and `command` gives each case a process."""
+"""`wmplan bench`: `cases` is the work, `meter` measures it, and `processes` gives each case a process."""
 
 from wmplan.experiment.bench.command import bench
 

@@ -21,7 +21,7 @@ from wmplan.core.seeds import Stream
 from wmplan.core.spec import Actions, Field, Spec
 from wmplan.data.moments import Moments
 from wmplan.experiment import assembly, machine
-from wmplan.experiment.bench import meter
+from wmplan.experiment.bench import meter, processes
 from wmplan.experiment.config import Config
 from wmplan.experiment.programs import Programs, make_replay
 from wmplan.experiment.scoring import Scorer
@@ -139,7 +139,9 @@ def closed_loop(config: Config, episodes: int) -> Iterator[Work]:
         )
 
 
-def measure(name: str, precision: str, quick: bool) -> dict[str, Any]:
+def measure(
+    name: str, precision: str, quick: bool, *, overlap: bool = False, ceiling: bool = True
+) -> dict[str, Any]:
     accelerated = hardware.on_accelerator()
     if precision == "auto":
         precision = "bfloat16" if accelerated else "float32"
@@ -153,9 +155,9 @@ def measure(name: str, precision: str, quick: bool) -> dict[str, Any]:
     }
     make, experiment, shape, size = cases[name]
     config = load_config(experiment, {**shape, **(TOY if quick else {}), "model.precision": precision})
-    duration = 0.2 if quick else 8.0
+    duration = 0.2 if quick else 3.0 if overlap else 8.0
     with make(assembly.resolve(config), min(size, 2) if quick else size) as work:
-        timing = meter.timed(work.call, duration)
+        timing = meter.timed(work.call, duration, processes.wait_for_turn if overlap else None)
     per_second = work.units() / timing.seconds
     return {
         "unit": work.unit,
@@ -168,10 +170,11 @@ def measure(name: str, precision: str, quick: bool) -> dict[str, Any]:
         "gflops": 2 * work.multiply_adds * per_second / 1e9,
         "compile_seconds": timing.compile_seconds,
         **meter.peak_megabytes(),  # before the ceiling's matrices add to it
-        "ceiling_gflops": meter.ceiling_gflops(precision, duration / 2),
+        "ceiling_gflops": meter.ceiling_gflops(precision, duration / 2) if ceiling else None,
         "machine": {"precision": precision, "environment": machine.describe()},
     }
 
 
 if __name__ == "__main__":
-    print(json.dumps(measure(sys.argv[1], sys.argv[2], sys.argv[3] == "1")))
+    options = {"overlap": processes.OVERLAP in sys.argv, "ceiling": processes.NO_CEILING not in sys.argv}
+    print(json.dumps(measure(sys.argv[1], sys.argv[2], sys.argv[3] == "1", **options)))

@@ -22,8 +22,11 @@ class Timing(NamedTuple):
     calls: int
 
 
-def timed(call: Callable[[], Any], duration: float) -> Timing:
-    """Repeats for about `duration` seconds. A first call that lasts longer is used, less its compiling."""
+def timed(call: Callable[[], Any], duration: float, wait: Callable[[], None] | None = None) -> Timing:
+    """Repeats for about `duration` seconds. A first call that lasts longer is used, less its compiling.
+
+    `wait` blocks until the machine is idle. The first call comes before it, and is then never used.
+    """
     spans: list[tuple[float, float]] = []
 
     def note(event: str, start_time: float, end_time: float, **kwargs: Any) -> None:
@@ -39,7 +42,11 @@ def timed(call: Callable[[], Any], duration: float) -> Timing:
     first = once()
     jax.monitoring.unregister_event_time_span_listener(note)
     compiling = covered(spans)
-    times = [first - compiling] if first - compiling > 3 * duration else []
+    times = []
+    if wait:
+        wait()
+    elif first - compiling > 3 * duration:
+        times.append(first - compiling)
     while sum(times) < duration:
         times.append(once())
     return Timing(statistics.median(times), compiling, len(times))
