@@ -16,7 +16,8 @@ def _text(metavar: str, help: str) -> Any:
 @app.command()
 def monitor(
     files: Annotated[
-        list[Path] | None, typer.Argument(metavar="FILE...", help="CSV or Parquet logs.")
+        list[Path] | None,
+        typer.Argument(metavar="FILE...", help="Logs: CSV (also compressed), xlsx or Parquet."),
     ] = None,
     train_rows: Annotated[int | None, _text("N", "Healthy rows at the start. Default: a third.")] = None,
     label: Annotated[str | None, _text("COLUMN", "1 in a fault and else 0; used for scoring alone.")] = None,
@@ -31,9 +32,9 @@ def monitor(
     seed: int = 0,
     time: Annotated[str, _text("COLUMN", "Or none. Default: found by its name.")] = "",
     episode: Annotated[str, _text("COLUMN", "No window crosses from one episode to the next.")] = "",
-    gap: Annotated[float, typer.Option(help="Nor a pause of more than this many usual steps.")] = 10.0,
+    gap: Annotated[float, typer.Option(help="No window crosses a pause of more usual steps.")] = 10.0,
     date_order: Annotated[str, _text("ORDER", "day-first or month-first.")] = "",
-    time_format: Annotated[str, _text("FORMAT", "As for strptime.")] = "",
+    time_format: Annotated[str, _text("FORMAT", "As for strptime, such as %M:%S.")] = "",
     time_unit: Annotated[str, _text("UNIT", "Of times that are numbers: ns, us, ms, s, min, h or d.")] = "",
     repeated_times: Annotated[str, typer.Option(help="refuse, first, last or keep.")] = "refuse",
     decimal: Annotated[str, _text("MARK", "A point or a comma.")] = "",
@@ -41,6 +42,9 @@ def monitor(
     encoding: Annotated[str, _text("NAME", "Default: UTF-8.")] = "utf-8-sig",
     as_json: Json = False,
     separator: Annotated[str, _text("MARK", "One character, tab or space. Default: found.")] = "",
+    missing: Annotated[
+        list[str] | None, _text("A,B", "Values that mean no reading, such as -9999, ERR or flow=0.")
+    ] = None,
 ) -> None:
     """Fit a world model on the healthy start of each sensor log, and raise alarms on the rest."""
     options: dict[str, Any] = {"actions": actions, "out": out, "save": save, "load": load, "seed": seed}
@@ -48,6 +52,7 @@ def monitor(
     options |= {"time": time, "episode": episode, "gap": gap, "date_order": date_order, "decimal": decimal}
     options |= {"time_format": time_format, "time_unit": time_unit, "repeated_times": repeated_times}
     options |= {"header_line": header_line, "encoding": encoding, "separator": separator}
+    options |= {"missing": ", ".join(missing or ())}
     answer("monitor", lambda: wmplan.monitor(files or (), train_rows, label, ignore, **options), as_json)
 
 

@@ -1,37 +1,40 @@
 """Rows of a sensor log, as a monitor takes them."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Bool, Float, Int
 
 
 class Series(NamedTuple):
-    obs: Any  # [n c]; an empty cell holds the last value
-    commands: Any  # [n a] known inputs, such as a set point; row t's is known at row t
-    first: Any  # [n] the rows that follow nothing
-    known: Any  # [n c] false for an empty cell
+    obs: Float[np.ndarray, "*n c"]  # an empty cell holds the last value
+    commands: Float[np.ndarray, "*n a"]  # known inputs, such as a set point; row t's is known at row t
+    first: Bool[np.ndarray, "*n"]  # true for a row with no predecessor, which starts a contiguous segment
+    known: Bool[np.ndarray, "*n c"]  # false for an empty cell
 
     def part(self, start: int, stop: int | None = None) -> "Series":
-        """Its first row follows nothing, so that no window reaches across the cut."""
+        """Its first row starts a segment, so that no window reaches across the cut."""
         rows = self.at(slice(start, stop))
         return rows._replace(first=np.r_[True, rows.first[1:]])
 
-    def at(self, index: Any) -> "Series":
+    def at(self, index: slice | np.ndarray) -> "Series":
         return Series._make(column[index] for column in self)
 
     @property
-    def scored(self) -> Any:
-        """[n c] where a value and the one before it are both real."""
+    def scored(self) -> Bool[np.ndarray, "*n c"]:
+        """Where both a value and the one before it were measured."""
         return self.known & np.roll(self.known, 1, -2) & ~self.first[..., None]
 
 
-def stretch_starts(first: np.ndarray) -> np.ndarray:
-    """For each row, the index of the first row of its stretch."""
+def stretch_starts(first: Bool[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
+    """For each row, the index of the first row of its segment."""
     return np.maximum.accumulate(np.arange(len(first)) * first)
 
 
-def trailing_sum(values: np.ndarray, first: np.ndarray, window: int) -> np.ndarray:
-    """Over the last `window` rows, or as many as the stretch has had."""
+def trailing_sum(
+    values: Float[np.ndarray, "n c"], first: Bool[np.ndarray, " n"], window: int
+) -> Float[np.ndarray, "n c"]:
+    """The sum over the last `window` rows, or over fewer near the start of a segment."""
     total, age = values.copy(), np.arange(len(first)) - stretch_starts(first)
     for lag in range(1, min(window, len(first))):
         total[lag:] += values[:-lag] * (age[lag:] >= lag)[:, None]

@@ -1,1 +1,1 @@
-"""Reads CSV and Parquet logs: `layout` finds the table, `numbers` and `times` read its cells."""
+"""Reads logs from CSV, xlsx and Parquet files. `log.read_log` is the entry point."""

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
-from wmplan.data.logs import numbers, times
+from wmplan.data.logs import missing, numbers, times
 from wmplan.data.logs.layout import Layout, chunks, find_layout
 from wmplan.data.logs.options import LogOptions, split_names
+from wmplan.data.logs.order import Order, order_rows
 from wmplan.data.logs.source import Source, folded, position
 
 
@@ -19,17 +20,18 @@ from wmplan.data.logs.source import Source, folded, position
 class Log:
     source: Source
     columns: dict[str, Float[np.ndarray, " n"]]  # NaN for an empty cell
-    rows: Int[np.ndarray, " n"]  # where each is in the file
+    rows: Int[np.ndarray, " n"]  # each row's number in the file
     seconds: Float[np.ndarray, " n"] | None
     stamps: np.ndarray | None
     episodes: Int[np.ndarray, " n"]  # all 0 without an episode column
     warnings: list[str]
+    restarts: Bool[np.ndarray, " n"] | None = None  # where the time goes back in rows kept in file order
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def named(self, wanted: str | tuple[str, ...] | list[str]) -> list[str]:
-        """As the file spells them."""
+        """The wanted column names, as the file spells them."""
         names = list(self.columns)
         if isinstance(wanted, str) and folded(wanted) in map(folded, names):  # a name may hold a comma
             wanted = [wanted]
@@ -39,16 +41,16 @@ class Log:
         return np.array([self.columns[name] for name in names]).reshape(len(names), len(self)).T
 
     def usual_step(self, rows: int) -> float | None:
-        """In seconds, over the first `rows`."""
+        """The median time step in seconds, over the first `rows`."""
         steps = np.diff(self.seconds[:rows]) if self.seconds is not None else np.zeros(0)
         return float(np.median(steps[steps > 0])) if (steps > 0).any() else None
 
     def starts(self, step: float | None) -> Bool[np.ndarray, " n"]:
-        """The rows that follow nothing: the first of an episode, or the first after a gap in time."""
+        """The rows with no predecessor: the first of an episode, or the first after a gap in time."""
         first = np.diff(self.episodes, prepend=-1) != 0
         if self.seconds is not None and step:
             first[1:] |= np.diff(self.seconds) > self.source.options.gap * step * (1 + 1e-6)
-        return first
+        return first if self.restarts is None else first | self.restarts
 
 
 def read_log(path: str | Path, options: LogOptions = LogOptions(), prefix: str = "--") -> Log:  # noqa: B008
@@ -64,54 +66,84 @@ def read_log(path: str | Path, options: LogOptions = LogOptions(), prefix: str =
     episode = [position(source.path, names, options.episode)] if options.episode else []
     text = [*clock, *episode, *(position(source.path, names, name) for name in ignore)]
     kept = [place for place in range(len(names)) if place not in text]
-    head = ((names[p], row[p]) for row in layout.head for p in kept + clock if p < len(row))
-    decimal = numbers.decimal_mark(source, head)
+    decimal = _decimal_mark(source, layout, kept + clock)
+    missing.check_markers(source, names, decimal)
 
-    cells, columns = _read(source, layout, text, [*clock, *episode], kept, decimal)
-    warnings = []
+    cells, columns, warnings = _read(source, layout, text, [*clock, *episode], kept, decimal)
     for place in kept:
         if np.isnan(columns[place]).all() or not names[place]:
             if names[place] or not np.isnan(columns[place]).all():
                 why = f"{names[place]!r} is empty" if names[place] else f"{place + 1} has no name"
                 warnings.append(f"{path}: column {why}, and is left out.")
             del columns[place]
-    when = None
+        else:
+            warnings += missing.undeclared_warnings(source, names[place], columns[place], cells.index)
+    ids = _episodes(source, cells[episode[0]]) if episode else np.zeros(len(cells), np.int32)
+    rows, when = cells.index.to_numpy(), None
     if clock:
         joined = cells[clock[0]]
         if len(clock) > 1:
             joined = joined.astype("str") + " " + cells[clock[1]].astype("str")
-        when = times.as_times(source, names[clock[0]], joined, decimal)
+        unit = layout.units[clock[0]] if clock[0] < len(layout.units) else ""
+        when = times.as_times(source, names[clock[0]], joined, decimal, unit, ids)
+        order = order_rows(source, names[clock[0]], ids, when.seconds, rows)
+        warnings += filter(None, [*when.warnings, order.warning])
     else:
+        order = Order(np.argsort(ids, kind="stable"), np.zeros(0))
         warnings.append(
             f"{path}: no column is taken for the time, so rows count as evenly spaced and in order. "
             f"{source.option('time')} names one."
         )
-    ids = _episodes(source, cells[episode[0]]) if episode else np.zeros(len(cells), np.int32)
-    rows = cells.index.to_numpy()
-    order = _order(source, names[clock[0]], ids, when, rows) if when else np.argsort(ids, kind="stable")
     return Log(
         source,
-        {names[place]: columns.pop(place)[order] for place in list(columns)},
-        rows[order],
-        when.seconds[order] if when else None,
-        when.stamps[order] if when else None,
-        ids[order],
-        warnings + (when.warnings if when else []),
+        {names[place]: columns.pop(place)[order.index] for place in list(columns)},
+        rows[order.index],
+        order.seconds if when else None,
+        when.stamps[order.index] if when else None,
+        ids[order.index],
+        warnings,
+        order.restarts,
     )
+
+
+def _decimal_mark(source: Source, layout: Layout, places: list[int]) -> str:
+    """From the first rows. If those hold only integers, from the first later cells with a point or comma."""
+    sample = [(layout.names[p], row[p]) for row in layout.head for p in places if p < len(row)]
+    mark = numbers.decimal_mark(source, sample, layout.separator)
+    if mark or layout.separator in ("", ",") or layout.rows == len(layout.head):
+        return mark
+    for chunk in chunks(source, layout, list(range(len(layout.names))), ""):
+        later = [
+            (layout.names[place], cell)
+            for place in places
+            for cell in chunk[place][chunk[place].str.fullmatch(r"\D?[\d.]*[.,]\d+(e.*|E.*)?")][:500]
+            if cell.count(".") < 2 or "," in cell
+        ]
+        if later:
+            return numbers.decimal_mark(source, sample + later, layout.separator)
+    return ""
 
 
 def _read(
     source: Source, layout: Layout, as_text: list[int], raw: list[int], kept: list[int], decimal: str
-) -> tuple[pd.DataFrame, dict[int, np.ndarray]]:
-    """The `raw` columns as they are, and the `kept` ones as numbers."""
-    cells, parts = [], {place: list[np.ndarray]() for place in kept}
+) -> tuple[pd.DataFrame, dict[int, Float[np.ndarray, " n"]], list[str]]:
+    """The `raw` columns as they are, the `kept` ones as numbers, and the warnings so far."""
+    cells, parts, marked = [], {place: list[np.ndarray]() for place in kept}, 0
+    markers = {place: missing.declared(source, layout.names[place]) for place in kept}
     for chunk in chunks(source, layout, as_text, decimal):
         cells.append(chunk[raw])
         for place in kept:
-            parts[place].append(numbers.as_numbers(source, layout.names[place], chunk[place], decimal))
+            values = numbers.as_numbers(source, layout.names[place], chunk[place], decimal, markers[place])
+            parts[place].append(values)
+            marked += np.isnan(values).sum() - chunk[place].isna().sum() if source.markers else 0
     if not sum(map(len, cells)):
         raise source.error("it has no rows below its header.")
-    return pd.concat(cells), {place: np.concatenate(parts.pop(place)) for place in kept}
+    warnings = list(layout.warnings)
+    if source.markers:
+        warnings.append(
+            f"{source.path}: {marked:,} cell(s) match {source.option('missing')}, and count as empty."
+        )
+    return pd.concat(cells), {place: np.concatenate(parts.pop(place)) for place in kept}, warnings
 
 
 def _episodes(source: Source, cells: pd.Series) -> np.ndarray:
@@ -121,24 +153,6 @@ def _episodes(source: Source, cells: pd.Series) -> np.ndarray:
     codes, names = pd.factorize(cells)
     as_numbers = pd.to_numeric(names, errors="coerce")
     return pd.factorize(names if as_numbers.isna().any() else as_numbers, sort=True)[0][codes]
-
-
-def _order(
-    source: Source, name: str, episodes: np.ndarray, when: times.Times, rows: np.ndarray
-) -> np.ndarray:
-    order, rule = np.lexsort((when.seconds, episodes)), source.options.repeated_times
-    again = (np.diff(when.seconds[order]) == 0) & (np.diff(episodes[order]) == 0)
-    if rule == "keep" or not again.any():
-        return order
-    if rule == "refuse":
-        first, second = rows[order[again.argmax() :][:2]]
-        raise source.error(
-            f"the time is repeated from row {first}. Set {source.option('repeated_times')} to first, last or "
-            f"keep (all, in the file's order), or name a column of episodes with {source.option('episode')}.",
-            name,
-            second,
-        )
-    return order[np.r_[True, ~again] if rule == "first" else np.r_[~again, True]]
 
 
 def carried_forward(values: Float[np.ndarray, "n c"], groups: Int[np.ndarray, " n"]) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""How a log is to be read. These are flags of `wmplan monitor`, and keys of an experiment's [data]."""
+"""Options for reading a log. These are flags of `wmplan monitor`, and keys of an experiment's [data]."""
 
 from typing import Annotated, Literal
 
@@ -24,6 +24,8 @@ class LogOptions(Struct, frozen=True, forbid_unknown_fields=True):
     repeated_times: Literal["refuse", "first", "last", "keep"] = "refuse"
     gap: Annotated[float, Meta(gt=1, le=1e12)] = 10.0  # usual steps; no window crosses a longer pause
     separator: str = ""  # one character, or "tab" or "space"
+    # Values that mean "no reading", such as -9999 or "ERR". "flow=0" applies to one column.
+    missing: str | float | tuple[str | float, ...] = ()
 
 
 def option(name: str, prefix: str) -> str:

@@ -1,11 +1,13 @@
-"""A file being read, and refusals that say where in it."""
+"""A log file with its reading options, and errors that name the row and column."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from wmplan.core.errors import InputError, unknown
-from wmplan.data.logs.options import LogOptions, option
+from wmplan.data.logs.options import LogOptions, option, split_names
 
 
 def folded(name: str) -> str:
@@ -20,6 +22,13 @@ def position(path: Path, names: Sequence[str], wanted: str) -> int:
     raise InputError(f"{path}: {unknown('column', wanted, names[:40])}")
 
 
+class Marker(NamedTuple):
+    """A value that the user declared to mean "no reading"."""
+
+    column: str  # empty for every column
+    text: str  # in lower case
+
+
 @dataclass(frozen=True)
 class Source:
     path: Path
@@ -29,6 +38,18 @@ class Source:
     @property
     def is_parquet(self) -> bool:
         return self.path.suffix.lower() in (".parquet", ".pq")
+
+    @property
+    def is_workbook(self) -> bool:
+        return self.path.suffix.lower() in (".xlsx", ".xlsm")
+
+    @cached_property
+    def markers(self) -> list[Marker]:
+        given = self.options.missing
+        if not isinstance(given, str):
+            given = tuple(map(str, given if isinstance(given, tuple | list) else [given]))
+        parts = (each.rpartition("=") for each in split_names(given))
+        return [Marker(column.strip(), text.strip().casefold()) for column, _, text in parts]
 
     def option(self, name: str) -> str:
         return option(name, self.prefix)

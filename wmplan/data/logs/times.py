@@ -1,4 +1,4 @@
-"""Times as they are written in a log."""
+"""Finds a log's time column, and parses its dates, clock times or numbers."""
 
 import re
 import warnings
@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float, Int
 from pandas.tseries.api import guess_datetime_format
 
 from wmplan.data.logs import numbers
@@ -15,12 +16,15 @@ from wmplan.data.logs.source import Source, folded, position
 
 _NAME = re.compile(r"(date|time|date[ _/]?time|time[ _]?stamp)(?:[ _]*[(\[]?(ns|us|ms|s|min|h|utc)[)\]]?)?")
 _DATE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}\b|\d{1,2}:\d\d")
-_CLOCK = r"\d{1,4}:\d\d(:\d\d(\.\d+)?)?"
+_CLOCK = r"\d{1,4}:\d\d(:\d\d)?(\.\d+)?"
+_TWO_PART_FORMATS = {"%H:%M": "min", "%M:%S": "s", "%M:%S.%f": "s", "%M:%S,%f": "s"}  # the last part's unit
+_UNIT_NAMES = {"\u00b5s": "us", "\u03bcs": "us", "msec": "ms", "millisecond": "ms", "sec": "s", "second": "s"}
+_UNIT_NAMES |= {"minute": "min", "hr": "h", "hour": "h", "day": "d", "mm:ss": "s", "hh:mm": "min"}
 _NUMBER = r"[-+]?[\d.,]*\d([eE][-+]?\d+)?"
 
 
 class Times(NamedTuple):
-    seconds: np.ndarray  # since the earliest row
+    seconds: Float[np.ndarray, " n"]  # since the earliest row
     stamps: np.ndarray  # datetime64 in UTC, or numbers in the file's unit
     warnings: list[str]
 
@@ -43,23 +47,37 @@ def time_columns(source: Source, names: Sequence[str], first_row: Sequence[str])
     return likely
 
 
-def as_times(source: Source, name: str, cells: pd.Series, decimal: str) -> Times:
+def as_times(
+    source: Source,
+    name: str,
+    cells: pd.Series,
+    decimal: str,
+    unit: str = "",
+    episodes: Int[np.ndarray, " n"] | None = None,
+) -> Times:
+    """`unit` is the column's cell in a row of units."""
     if cells.isna().any():
         raise source.error("the row has values but no time.", name, cells.index[cells.isna().argmax()])
     if pd.api.types.is_datetime64_any_dtype(cells):
         return _of_dates(pd.to_datetime(cells, utc=True))
     if pd.api.types.is_timedelta64_dtype(cells):
         return _of_durations(cells)
-    if source.options.time_format:
-        return _of_dates(_parsed(source, name, cells.astype("str"), [source.options.time_format]))
-    first = str(cells.iloc[0])
-    if re.fullmatch(_NUMBER, first) and first.count(".") < 2:
-        return _of_numbers(source, name, numbers.as_numbers(source, name, cells, decimal))
+    spelling, first = source.options.time_format, str(cells.iloc[0])
+    if spelling and spelling not in _TWO_PART_FORMATS:
+        dates = _parsed(source, name, cells.astype("str"), [spelling])
+        if not re.search("%[djcx]", spelling) and re.search("%[HIMSX]", spelling):
+            _check_clock_advances(source, name, cells, dates, episodes)
+        return _of_dates(dates)
+    if not spelling and re.fullmatch(_NUMBER, first) and first.count(".") < 2:
+        return _of_numbers(source, name, numbers.as_numbers(source, name, cells, decimal), unit)
     text = cells.astype("str")
-    if "," in first:
+    if "," in first or (re.fullmatch(_CLOCK, first) and text.str.contains(",").any()):
         text = text.str.replace(r"(:\d\d),(\d+)", r"\1.\2", regex=True)
-    if re.fullmatch(_CLOCK, text.iloc[0]):
-        return _of_clock(source, name, text)
+    if spelling or re.fullmatch(_CLOCK, text.iloc[0]):
+        durations = _of_clock(source, name, text, unit)
+        _check_clock_advances(source, name, text, durations, episodes)
+        # strptime puts a time without a date on 1 January 1900.
+        return _of_dates(durations + pd.Timestamp(1900, 1, 1)) if spelling else _of_durations(durations)
     if re.match(short_year := r"^(\d{1,2}[-/. ](?:\d{1,2}|[A-Za-z]{3})[-/. ])(\d\d)( |$)", first):
         text = text.str.replace(short_year, r"\g<1>20\2\3", regex=True)
     return _of_dates(_parsed(source, name, text, _formats(source, text.iloc[0])))
@@ -76,9 +94,19 @@ def _of_durations(durations: pd.Series) -> Times:
     return Times(seconds - seconds.min(), seconds, [])
 
 
-def _of_numbers(source: Source, name: str, values: np.ndarray) -> Times:
-    in_name = (found := _NAME.fullmatch(folded(name))) and found[2] in SECONDS and found[2]
-    unit = source.options.time_unit or in_name
+def _stated_unit(name: str, unit: str) -> str:
+    """The key of SECONDS that the row of units or the column's name gives, if any."""
+    in_name = found[2] if (found := _NAME.fullmatch(folded(name))) else ""
+    in_brackets = found[1] if (found := re.search(r"[(\[](.*)[)\]]$", folded(name))) else ""
+    for text in folded(unit).strip("#[](){} "), in_name or "", in_brackets:
+        text = _UNIT_NAMES.get(text) or _UNIT_NAMES.get(text.removesuffix("s"), text)
+        if text in SECONDS:
+            return text
+    return ""
+
+
+def _of_numbers(source: Source, name: str, values: Float[np.ndarray, " n"], unit: str) -> Times:
+    unit = source.options.time_unit or _stated_unit(name, unit)
     if not unit and "date" in folded(name) and 1e4 < values.min() < 1e5:
         raise source.error(
             f"{values[0]:g} may be seconds, or a spreadsheet's count of days. Set "
@@ -89,21 +117,42 @@ def _of_numbers(source: Source, name: str, values: np.ndarray) -> Times:
     return Times((values - values.min()) * SECONDS[unit or "s"], values, [] if unit else [note])
 
 
-def _of_clock(source: Source, name: str, text: pd.Series) -> Times:
-    durations = pd.to_timedelta(text.mask(text.str.count(":") == 1, text + ":00"), errors="coerce")
-    backwards = (durations.diff() < pd.Timedelta(0)) & (not source.options.episode)
-    if (bad := durations.isna() | backwards).any():
+def _of_clock(source: Source, name: str, text: pd.Series, unit: str) -> pd.Series:
+    """Durations from h:mm:ss, or from two parts, which may be hh:mm or mm:ss."""
+    if (two_parts := text.str.count(":") == 1).any():
+        # A bare unit is not enough: "min" is written above both hh:mm and mm:ss.
+        stated = re.search("(?<!:)(hh:mm|mm:ss)(?!:)", folded(f"{name} {unit}"))
+        last = _TWO_PART_FORMATS.get(source.options.time_format) or (stated and _UNIT_NAMES[stated[1]])
+        if not last and text[two_parts].str.contains(".", regex=False).any():
+            last = "s"
+        if not last:
+            raise source.error(
+                f"{text[two_parts.idxmax()]!r} may be hours and minutes, or minutes and seconds. Set "
+                f"{source.option('time_format')} to '%H:%M' or '%M:%S'.",
+                name,
+                two_parts.idxmax(),
+            )
+        text = text.mask(two_parts, "0:" + text if last == "s" else text + ":00")
+    parts = text.str.extract(r"^(\d{1,5}):(\d{1,5}):([0-5]\d(?:\.\d+)?)$").astype(float)
+    return pd.to_timedelta((parts @ [3600e6, 60e6, 1e6]).round(), unit="us")
+
+
+def _check_clock_advances(
+    source: Source, name: str, text: pd.Series, times: pd.Series, episodes: Int[np.ndarray, " n"] | None
+) -> None:
+    steps = times.diff() if episodes is None else times.groupby(episodes).diff()
+    if (bad := times.isna() | (steps < pd.Timedelta(0))).any():
         raise source.error(
-            f"{text[bad.idxmax()]!r} is no time after the one before it, and the log has no date to tell a "
-            f"new day from a row out of order. Add dates, or set {source.option('time')} to none.",
+            f"{str(text[bad.idxmax()])[:40]!r} is no time after the one before it, and the log has no date "
+            "to tell a clock that starts again from a row out of order. Add dates, or set "
+            f"{source.option('time')} to none.",
             name,
             bad.idxmax(),
         )
-    return _of_durations(durations)
 
 
 def _formats(source: Source, first: str) -> list[str]:
-    """Those that the first cell allows."""
+    """The strptime formats that fit the first cell."""
     if re.match(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(?!.*[AP]M)|$)", first):
         return ["ISO8601"]
     # pandas recognises a 12-hour clock only where it reads as the 24-hour one.
@@ -114,7 +163,7 @@ def _formats(source: Source, first: str) -> list[str]:
         day_first = [order != "month-first"]
     else:
         day_first = [True, False]
-    with warnings.catch_warnings(action="ignore"):  # that the cell allows one order only
+    with warnings.catch_warnings(action="ignore"):  # pandas warns if only one order fits
         found = [guess_datetime_format(first, dayfirst=choice) for choice in day_first]
     return list(dict.fromkeys(filter(None, found)))
 
@@ -136,7 +185,7 @@ def _parsed(source: Source, name: str, text: pd.Series, formats: list[str]) -> p
     if not whole:
         row = max((dates.isna().idxmax() for dates in readings), default=text.index[0])
         raise source.error(
-            f"{text[row][:40]!r} is no time in a spelling that fits the whole column. Mend it, or give the "
+            f"{text[row][:40]!r} is no time in a spelling that fits the whole column. Correct it, or give the "
             f"spelling with {source.option('time_format')}, such as '%d/%m/%Y %H:%M:%S'.",
             name,
             row,
