@@ -1,12 +1,18 @@
-"""What all figures share: style, layout and error bars."""
+"""What all figures share: style, layout, error bars, fonts and file formats."""
 
 import io
+import warnings
 from collections.abc import Sequence
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
+import matplotlib
 import numpy as np
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ft2font import FT2Font
+from matplotlib.text import Text
 
 BLUE, ORANGE, GREEN, RED, GREY = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#6b7280"
 PALETTE = (
@@ -58,14 +64,89 @@ def log_axis(axes: Axes, which: str) -> None:
     axis.set_minor_formatter(lambda x, _: f"{x:g}" if few_decades and f"{x:e}"[0] in "235" else "")
 
 
-def as_png(figure: Figure, dpi: int = 120) -> bytes:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=dpi)
-    figure.set_layout_engine("none")  # laying it out is most of the work, and an export need not redo it
+class Image(NamedTuple):
+    kind: str  # the media type after "image/"
+    content: bytes
+
+
+class _Fonts(NamedTuple):
+    missing: str  # the characters that no installed font has
+    has_cff: bool = False  # whether a fallback font has PostScript outlines, as Noto Sans CJK does
+
+
+@cache
+def _installed_font(characters: frozenset[str]) -> str | None:
+    """The file of the font that has most of the characters, with regular TrueType faces first."""
+    ranks = {}
+    # Matplotlib's own list of fonts is cached on disk, and lacks any that were installed since.
+    for path in sorted(font_manager.findSystemFonts()):
+        try:
+            font = FT2Font(path)
+        except (OSError, RuntimeError):
+            continue
+        count = sum(bool(font.get_char_index(ord(character))) for character in characters)
+        is_placeholder = "lastresort" in font.family_name.lower().replace(" ", "")  # it draws only boxes
+        if count and font.scalable and not is_placeholder:
+            is_regular = font.style_name in ("Regular", "Book")
+            ranks[path] = count, is_regular, not _is_cff(font), "Sans" in font.family_name
+    return max(ranks, key=ranks.__getitem__, default=None)
+
+
+def _is_cff(font: FT2Font) -> bool:
+    table = font.get_sfnt_table("maxp")
+    return not table or table["version"][0] == 0
+
+
+def _add_fallback_fonts(figure: Figure) -> _Fonts:
+    """Gives the figure's texts installed fonts for the characters that the default font lacks."""
+    for axes in figure.axes:
+        axes.get_xticklabels(), axes.get_yticklabels()  # names on an axis become texts only when asked for
+    texts = figure.findobj(Text)
+    missing = {character for text in texts for character in text.get_text() if not character.isascii()}
+    font, families, has_cff = FT2Font(font_manager.findfont(font_manager.FontProperties())), [], False
+    while missing := {character for character in missing if not font.get_char_index(ord(character))}:
+        if not (path := _installed_font(frozenset(missing))):
+            break
+        font = FT2Font(path)
+        if not any(entry.fname == path for entry in font_manager.fontManager.ttflist):
+            font_manager.fontManager.addfont(path)
+        families.append(font.family_name)
+        has_cff |= _is_cff(font)
+    for text in texts if families else ():
+        text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *families])))
+    return _Fonts("".join(sorted(missing)), has_cff)
+
+
+def _saved(figure: Figure, kind: str, **options: Any) -> bytes:
+    fonts, buffer = _add_fallback_fonts(figure), io.BytesIO()
+    if fonts.missing and kind != "svg":
+        warnings.warn(
+            f"No installed font has the characters {fonts.missing[:20]}, so a {kind.upper()} figure shows "
+            "boxes for them. Install a font that has them, such as Noto Sans CJK (fonts-noto-cjk on Debian "
+            "and Ubuntu), and run `wmplan report` again.",
+            stacklevel=3,
+        )
+    settings: dict[Any, Any] = {"svg.fonttype": "none", "svg.hashsalt": "wmplan"}
+    if fonts.has_cff:
+        settings["pdf.fonttype"] = 3  # Type 42 can embed TrueType outlines only
+    with warnings.catch_warnings(), matplotlib.rc_context(settings):
+        warnings.filterwarnings("ignore", "Glyph .* missing from")  # the warning above stands for these
+        figure.savefig(buffer, format=kind, **options)
     return buffer.getvalue()
+
+
+def as_png(figure: Figure, dpi: int = 120) -> bytes:
+    content = _saved(figure, "png", dpi=dpi)
+    figure.set_layout_engine("none")  # laying it out is most of the work, and an export need not redo it
+    return content
 
 
 def as_pdf(figure: Figure) -> bytes:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="pdf", metadata={"CreationDate": None})  # the same runs, the same bytes
-    return buffer.getvalue()
+    return _saved(figure, "pdf", metadata={"CreationDate": None})  # so that the bytes are reproducible
+
+
+def as_web_image(figure: Figure) -> Image:
+    """A PNG. If no installed font has some character, an SVG whose text the reader's browser draws."""
+    if _add_fallback_fonts(figure).missing:
+        return Image("svg+xml", _saved(figure, "svg", metadata={"Date": None}))
+    return Image("png", as_png(figure))
