@@ -9,11 +9,12 @@ from wmplan.core.errors import InputError
 from wmplan.core.spec import Actions, Field
 
 MAX_OBS_SIZE = 2048
-_HUGE = 1e30  # some envs write "unbounded" as the largest float32
+_HUGE = 1e30  # Some envs write "unbounded" as the largest float32.
 
 
 def observation_fields(space: spaces.Space) -> tuple[Field, ...]:
-    fields = tuple(_walk(space, ()))
+    """Sorted by key, so that the order in which an env lists its entries cannot matter."""
+    fields = tuple(sorted(flatten_order(space), key=lambda field: field.path))
     size = sum(field.size for field in fields)
     if not 0 < size <= MAX_OBS_SIZE:
         raise InputError(
@@ -23,10 +24,11 @@ def observation_fields(space: spaces.Space) -> tuple[Field, ...]:
     return fields
 
 
-def _walk(space: spaces.Space, path: tuple[str, ...]) -> Iterator[Field]:
+def flatten_order(space: spaces.Space, path: tuple[str, ...] = ()) -> Iterator[Field]:
+    """The fields in the space's own order, which is that of `gymnasium.spaces.flatten`."""
     if isinstance(space, spaces.Dict) and all(isinstance(key, str) for key in space.spaces):
-        for key in sorted(space.spaces):  # so that the order in which an env lists them cannot matter
-            yield from _walk(space[key], (*path, key))
+        for key in space.spaces:
+            yield from flatten_order(space[key], (*path, key))
     elif isinstance(space, spaces.Box | spaces.MultiBinary):
         yield Field(path, int(np.prod(space.shape)))
     elif isinstance(space, spaces.Discrete):

@@ -1,7 +1,9 @@
-"""The world of a run that has a dataset: its episodes, split, and its env if it names one."""
+"""Opens the dataset of an offline run, splits it, and fits it to the run's env if there is one."""
 
 import hashlib
+from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import gymnasium
@@ -12,8 +14,8 @@ from wmplan.core.episode import Episode
 from wmplan.core.errors import InputError
 from wmplan.core.extras import require_extra
 from wmplan.core.protocols import HostEnvs
-from wmplan.core.spec import Actions, Spec
-from wmplan.data.datasets import conversion, d4rl, minari_format, splits
+from wmplan.core.spec import Actions, Field, Spec
+from wmplan.data.datasets import conversion, d4rl, flat_observations, minari_format, splits
 from wmplan.data.datasets.options import DataConfig
 from wmplan.data.datasets.recorded import Dataset, Recorded
 from wmplan.data.replay import episode_rows
@@ -24,7 +26,7 @@ from wmplan.experiment.worlds import NO_ENV, Data, World, make_world
 
 
 def with_recorded_repeat(config: Config) -> Config:
-    """A model of steps that span several env steps is of use only at that action repeat."""
+    """A model that is trained on repeated actions is valid only at the same action repeat."""
     folder = minari_format.locate(config.data.source) if config.data.source else None
     if not folder or not (repeat := minari_format.recorded_repeat(folder)):
         return config
@@ -35,7 +37,7 @@ def with_recorded_repeat(config: Config) -> Config:
 
 def open_world(config: Config) -> World:
     if not config.data.source:
-        if not config.env.id or config.data != DataConfig():  # as in `offline`
+        if not config.env.id or config.data != DataConfig():
             raise InputError("This experiment trains on a dataset. Name one with --set data.source=PATH")
         return make_world(config.env)
     if not config.train.solid:
@@ -43,6 +45,9 @@ def open_world(config: Config) -> World:
     world = make_world(config.env) if config.env.id else None
     dataset = read_dataset(config.data)
     conversion.check_lengths(dataset)
+    if world:
+        listed = bool(config.data.observations)
+        dataset = flat_observations.matched(dataset, world.spec, partial(_flatten_order, world), listed)
     by, parts = splits.split(dataset, config.data)
     if world:
         _check_fits(dataset, world.spec, config.env.id)
@@ -90,8 +95,19 @@ def read_dataset(config: DataConfig) -> Dataset:
     return from_log.read(path, config)
 
 
+def _flatten_order(world: World) -> list[Field]:
+    """A `Spec` sorts the entries of a Dict observation, so their own order is read from the env."""
+    with closing(world.lanes()) as probe:
+        if envs := getattr(probe, "envs", None):
+            return list(gym_spaces.flatten_order(envs[0].observation_space))
+    raise InputError(
+        "The data's observations are flat, and this env does not tell the order of its entries. Name the "
+        f"columns after them: {', '.join(field.name for field in world.spec.fields)}."
+    )
+
+
 def _check_fits(dataset: Dataset, spec: Spec, env: str) -> None:
-    """What the arrays alone would not show."""
+    """Refuses a mismatch with the env that the shapes of the arrays would not reveal."""
     if dataset.episodes[0].rewards is None:
         raise InputError(f"{dataset.name} has no rewards, and planning in {env} needs them. See data.reward.")
     if dataset.action_space is None:
@@ -99,13 +115,25 @@ def _check_fits(dataset: Dataset, spec: Spec, env: str) -> None:
     is_discrete = not hasattr(dataset.action_space, "low")
     if is_discrete != spec.actions.discrete:
         raise InputError(f"{dataset.name} has the action space {dataset.action_space}, unlike {env}.")
-    names = [] if spec.image else [x.name for x in gym_spaces.observation_fields(dataset.observation_space)]
+    if spec.image or dataset.observation_space is None:
+        return
+    fields = gym_spaces.observation_fields(dataset.observation_space)
+    names = [field.name for field in fields]
     if len(names) > 1 and names != [field.name for field in spec.fields]:
         raise InputError(f"{dataset.name} has {', '.join(names)}, unlike the observation of {env}.")
+    for recorded, field in zip(fields, spec.fields, strict=False):
+        if (
+            None not in (recorded.first_class, field.first_class)
+            and recorded.first_class != field.first_class
+        ):
+            raise InputError(
+                f"{dataset.name}: its {recorded.name} starts at {recorded.first_class}, and that of {env} at "
+                f"{field.first_class}. Use the env that recorded it."
+            )
 
 
 def _own_spec(dataset: Dataset, training: list[Recorded], config: Config) -> Spec:
-    """Without an env, from the dataset's spaces, or else from the range of its training part."""
+    """The spec of a run without an env comes from the dataset's spaces, or else from its training part."""
     env, first = config.env, training[0]
     if dataset.action_space:
         low, high = (x if isinstance(x, list) else [x] for x in (env.action_low, env.action_high))
@@ -124,7 +152,7 @@ def _own_spec(dataset: Dataset, training: list[Recorded], config: Config) -> Spe
 
 
 def _digest(episodes: list[Episode]) -> str:
-    """Tells these episodes from any others, wherever the file has moved."""
+    """A hash of the episodes, which does not depend on the file's path or format."""
     digest = hashlib.sha256()
     for episode in episodes:
         for column in episode_rows(episode):

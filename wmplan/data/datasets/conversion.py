@@ -7,13 +7,14 @@ from typing import Any
 import jax
 import numpy as np
 from gymnasium import spaces
+from jaxtyping import Shaped
 
 from wmplan.core.episode import Batch, Episode, Step
 from wmplan.core.errors import InputError
 from wmplan.core.spec import Actions, Field, Spec
 from wmplan.data.datasets.recorded import Dataset, Recorded
 
-_SLACK = 1e-4  # of an action's range, for rounding
+_SLACK = 1e-4  # An action may exceed its bounds by this share of its range, to allow for rounding.
 
 
 def check_lengths(dataset: Dataset) -> None:
@@ -89,16 +90,16 @@ def as_episode(dataset: Dataset, episode: Recorded, spec: Spec, index: int, boun
     return Episode(index, index, rows, np.pad(scaled, ((1, 0), (0, 0))).astype(np.float32), steps)
 
 
-def _field(dataset: Dataset, episode: Recorded, field: Field, spec: Spec) -> np.ndarray:
+def _field(dataset: Dataset, episode: Recorded, field: Field, spec: Spec) -> Shaped[np.ndarray, "rows size"]:
     place, rows = f"{dataset.name}, {episode.where(0)}", len(episode.actions) + 1
-    if isinstance(episode.obs, np.ndarray) and field.path:  # a flat table, against a Dict space
+    if isinstance(episode.obs, np.ndarray) and field.path:  # flat, in the order of `spec.fields`
+        if (found := episode.obs[0].size) != spec.obs_size:
+            raise width_error(dataset, episode, found, spec.obs_size)
         offset = sum(other.size for other in spec.fields[: spec.fields.index(field)])
-        values, found, wanted = episode.obs.reshape(rows, -1), episode.obs[0].size, spec.obs_size
-        if found == wanted:
-            return values[:, offset : offset + field.size].astype(np.float32)
+        values = episode.obs.reshape(rows, -1)[:, offset : offset + field.size]
     else:
         try:
-            values = np.asarray(reduce(getitem, field.path, episode.obs), None if spec.image else np.float32)
+            values = np.asarray(reduce(getitem, field.path, episode.obs), None if spec.image else np.float64)
         except (KeyError, TypeError, IndexError, ValueError):
             raise InputError(
                 f"{place}: the env has {field.name} as an array, and the data does not."
@@ -106,15 +107,35 @@ def _field(dataset: Dataset, episode: Recorded, field: Field, spec: Spec) -> np.
         if spec.image and (values.shape[1:], values.dtype) != (spec.image, np.uint8):
             raise InputError(f"{place}: env.pixels needs uint8 images of the shape {spec.image}.")
         values = values.reshape(rows, -1)
-        if field.first_class is not None and values.shape[1] == 1:
-            values = (values - field.first_class == np.arange(field.size)).astype(np.float32)
-            if not values.any(1).all():
-                where = episode.where(int(values.any(1).argmin()))
-                raise InputError(f"{dataset.name}, {field.name}, {where}: it is outside the env's space.")
-        if (found := values.shape[1]) == (wanted := field.size):
-            return values
+    if field.first_class is not None and values.shape[1] in (1, field.size):
+        values = _one_hot(dataset, episode, field, field.first_class, values)
+    if values.shape[1] != field.size:
+        raise width_error(dataset, episode, values.shape[1], field.size)
+    return values if spec.image else values.astype(np.float32)
+
+
+def _one_hot(
+    dataset: Dataset, episode: Recorded, field: Field, start: int, values: Shaped[np.ndarray, "rows width"]
+) -> Shaped[np.ndarray, "rows size"]:
+    """`values` holds either the classes or their one-hot codes."""
+    are_classes = values.shape[1] == 1 and not (field.size == 1 and (values == 1).all())
+    codes = values == start + np.arange(field.size) if are_classes else values
+    if (bad := ~np.isin(codes, (0, 1)).all(1) | (codes.sum(1) != 1)).any():
+        row = int(bad.argmax())
+        problem = f"{values[row, 0]:g} is outside" if are_classes else "it is no one-hot code of"
+        raise InputError(
+            f"{dataset.name}, {field.name}, {episode.where(row)}: {problem} the Discrete space, which has "
+            f"the values {start} to {start + field.size - 1}. Correct the data, or the space's size or start."
+        )
+    return codes
+
+
+def width_error(dataset: Dataset, episode: Recorded, found: int, wanted: int) -> InputError:
     columns = f" Its columns are {', '.join(dataset.obs_names[:40])}." * bool(dataset.obs_names)
-    raise InputError(f"{place}: an observation has {found} number(s), and the env's has {wanted}.{columns}")
+    return InputError(
+        f"{dataset.name}, {episode.where(0)}: an observation has {found} number(s), and the env's has "
+        f"{wanted}.{columns}"
+    )
 
 
 def spaces_of(spec: Spec) -> tuple[spaces.Space, spaces.Space]:
@@ -129,7 +150,7 @@ def spaces_of(spec: Spec) -> tuple[spaces.Space, spaces.Space]:
             else spaces.Box(-np.inf, np.inf, (field.size,))
         )
 
-    observed = _nested({field.path: entry(field) for field in spec.fields}, spaces.Dict)
+    observed = nested({field.path: entry(field) for field in spec.fields}, spaces.Dict)
     return observed, _action_space(spec.actions)
 
 
@@ -140,15 +161,16 @@ def _action_space(actions: Actions) -> spaces.Space:
     return spaces.Box(low, high, dtype=low.dtype.type)
 
 
-def _nested(entries: dict[tuple[str, ...], Any], kind: Any) -> Any:
+def nested(entries: dict[tuple[str, ...], Any], kind: Any) -> Any:
+    """Builds nested mappings of the type `kind` from entries that are keyed by their paths."""
     if () in entries:
         return entries[()]
     keys = dict.fromkeys(path[0] for path in entries)
-    return kind({key: _nested({p[1:]: x for p, x in entries.items() if p[0] == key}, kind) for key in keys})
+    return kind({key: nested({p[1:]: x for p, x in entries.items() if p[0] == key}, kind) for key in keys})
 
 
 def as_recorded(rows: Batch, spec: Spec, signals: dict[str, np.ndarray]) -> Recorded:
-    """From the rows of one episode in replay."""
+    """Converts the replay rows of one episode back to the env's units."""
     entries = {}
     for field, x in zip(
         spec.fields, np.hsplit(rows.obs, np.cumsum([f.size for f in spec.fields])), strict=False
@@ -159,6 +181,4 @@ def as_recorded(rows: Batch, spec: Spec, signals: dict[str, np.ndarray]) -> Reco
         )
     actions = np.array([spec.actions.to_env(action) for action in rows.action[1:]])
     arrivals = {name: values[1:] for name, values in signals.items()}
-    return Recorded(
-        _nested(entries, dict), actions, rows.reward[1:], not rows.continues[-1], arrivals, 0, str
-    )
+    return Recorded(nested(entries, dict), actions, rows.reward[1:], not rows.continues[-1], arrivals, 0, str)

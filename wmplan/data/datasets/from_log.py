@@ -2,66 +2,93 @@
 
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
+from wmplan.data.datasets import boundaries, names, parquet_lists
+from wmplan.data.datasets.columns import find_columns
+from wmplan.data.datasets.episode_ids import with_reused_ids_split
 from wmplan.data.datasets.options import DataConfig
 from wmplan.data.datasets.recorded import SIGNALS, Dataset, Rows
 from wmplan.data.logs.log import Log, carried_forward, read_log
-from wmplan.data.logs.source import folded
-
-_LIKELY_ROLES = ("action", "episode", "done", "truncated", "timeout")
 
 
-def _role(log: Log, config: DataConfig, role: str) -> list[str]:
-    usual = [name for name in log.columns if folded(name) in config.names(role)]
-    return log.named([getattr(config, role)]) or usual[:1]
+def _read_log(path: Path, config: DataConfig, has_lists: bool) -> Log:
+    def read_with(options: DataConfig) -> Log:
+        return parquet_lists.read_with_lists(path, options) if has_lists else read_log(path, options, "data.")
+
+    if not config.episode:
+        return read_with(config)
+    # Episodes that share an id repeat each other's times, so no row may be dropped until they are apart.
+    whole = read_with(msgspec.structs.replace(config, repeated_times="keep"))
+    log = with_reused_ids_split(whole) or whole
+    if log.stamps is None or config.repeated_times == "keep":
+        return log
+    out_of_order = (log.stamps[1:] <= log.stamps[:-1]) & (np.diff(log.episodes) == 0)
+    if not out_of_order.any():
+        return log
+    if log is whole:
+        return read_with(config)
+    raise log.source.error(
+        "the time is repeated within an episode, and episode ids are reused. Give each episode an id of its "
+        "own, or set data.repeated_times to keep.",
+        row=log.rows[out_of_order.argmax() + 1],
+    )
 
 
 def read(path: Path, config: DataConfig) -> Dataset:
-    log = read_log(path, config, "data.")
-    roles = {
-        role: names[0] for role in ("reward", "terminal", *SIGNALS) if (names := _role(log, config, role))
-    }
-    actions, warnings = log.named(config.actions), list(log.warnings)
-    observed = log.named(config.observations) or [
-        n for n in log.columns if n not in (*actions, *roles.values())
-    ]
-    if not observed:
-        raise log.source.error("no column is left to be an observation.")
-    if not config.observations and (
-        odd := [name for name in observed if folded(name).startswith(_LIKELY_ROLES)]
-    ):
-        raise log.source.error(
-            "by its name this is no observation. Give it a role (data.actions, data.episode, data.terminal), "
-            "put it in data.ignore, or list the observations in data.observations.",
-            odd[0],
-        )
+    has_lists = parquet_lists.has_lists(path)
+    log = _read_log(path, config, has_lists)
+    lists_observations = bool(config.observations) and not has_lists
+    if not (config.episode or lists_observations) and (found := names.with_role(log.columns, "episode")):
+        return read(path, msgspec.structs.replace(config, episode=found[0]))
+    observed, successors, actions, roles = find_columns(log, config, has_lists)
 
-    def events(role: str) -> np.ndarray:
+    def events(name: str) -> np.ndarray:
         """An empty cell means that nothing happened."""
-        return np.nan_to_num(log.columns[roles[role]]) if role in roles else np.zeros(len(log))
+        return np.nan_to_num(log.columns[name])
 
-    terminals = events("terminal") != 0
-    groups = log.episodes if config.episode else np.cumsum(np.r_[False, terminals[:-1]])
+    def where(row: int) -> str:
+        return f"row {log.rows[row]}"
+
+    values, width = log.table(observed + actions), len(observed)
     step = log.usual_step(round(len(log) * (1 - config.validation - config.test)))
-    first = log.starts(step) | (np.diff(groups, prepend=-1) != 0)
-    values = log.table(observed + actions)
-    # No action is taken at an episode's last row, so none is missing there.
-    empty = (
-        np.isnan(values[:, : len(observed)]).sum() + np.isnan(values[:-1][~first[1:], len(observed) :]).sum()
+    table = boundaries.Table(
+        str(path),
+        values[:, :width],
+        log.table(successors) if successors else None,
+        [boundaries.Flag(name, role, events(name)) for name, role in roles.flags.items()],
+        where,
+        ids=log.episodes if config.episode else None,
+        pauses=log.starts(step),
+        no_action=np.isnan(values[:, width:]).all(1) if actions else None,
+        complete=lists_observations,
     )
-    if empty:
+    optional = lists_observations and not config.next_observations
+    first, groups, terminals, next_obs, notes = boundaries.find(
+        table, config, ",".join(successors) * optional
+    )
+    warnings = log.warnings + notes
+    if next_obs is not None:  # The successor of the row before may have a value that this row lacks.
+        gaps = np.isnan(values[1:, :width]) & ~first[1:, None]
+        values[1:, :width][gaps] = next_obs[:-1][gaps]
+    # Without a successor, the action of an episode's last row is not used, so none is missing there.
+    acts = np.r_[~first[1:], False] | (next_obs is not None and ~np.isnan(next_obs).any(1))
+    if empty := np.isnan(values[:, :width]).sum() + np.isnan(values[acts, width:]).sum():
         warnings.append(f"{path}: {empty:,} empty cell(s) take the last value before them in their episode.")
     values = carried_forward(values, groups)
     whole = ~np.isnan(values).any(1)
     if not whole.any():
         raise log.source.error("no episode has a value in every column.")
-    first[1:] |= ~whole[:-1]  # an episode starts once all its columns have had a value
-    obs, acted = np.hsplit(values, [len(observed)])
-    signals = {name: log.columns[roles[name]] if name == "clearance" else events(name) for name in roles}
-    rewards = signals.pop("reward", None)
-    signals.pop("terminal", None)
-    episodes = Rows(obs, acted, rewards, terminals, signals).episodes(
-        first, groups, lambda i: f"row {log.rows[i]}"
-    )
+    first[1:] |= ~whole[:-1]  # An episode starts once all its columns have had a value.
+    if next_obs is not None:
+        next_obs[~whole] = np.nan
+    signals = {
+        role: log.columns[name] if role == "clearance" else events(name)
+        for role, name in roles.values.items()
+        if role in SIGNALS
+    }
+    rewards = events(roles.values["reward"]) if "reward" in roles.values else None
+    rows = Rows(values[:, :width], values[:, width:], rewards, terminals, signals, next_obs)
+    episodes = rows.episodes(first, groups, where)
     return Dataset(str(path), episodes, bool(groups.any()), None, None, observed, actions, warnings)

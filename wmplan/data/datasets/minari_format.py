@@ -9,13 +9,16 @@ from typing import Any
 import gymnasium
 import jax
 import numpy as np
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary
 
 from wmplan.core.errors import InputError
 from wmplan.core.extras import require_extra
+from wmplan.data.datasets import resets
+from wmplan.data.datasets.conversion import check_lengths
 from wmplan.data.datasets.options import DataConfig
 from wmplan.data.datasets.recorded import SIGNALS, Dataset, Recorded, check_size
 
-FORMAT = 1  # of the entry "wmplan" in the metadata
+FORMAT = 1  # the version of the entry "wmplan" in the metadata
 
 
 def locate(source: str) -> Path | None:
@@ -47,17 +50,64 @@ def read(name: str, folder: Path, config: DataConfig) -> Dataset:
     if not {"observation_space", "action_space"} <= metadata(folder).keys():
         # Minari would make the env that the file names, which runs its code.
         raise InputError(f"{name} does not state its observation and action spaces in its metadata.")
+    for key in "truncated", "done", "next_observations", "episode_length":
+        if getattr(config, key):
+            raise InputError(f"data.{key} does not apply to {name}: Minari stores each episode's end itself.")
     check_size(name, sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()))
     try:
-        dataset, episodes, size = minari.MinariDataset(folder), [], 0
+        dataset, episodes, size, early_ends = minari.MinariDataset(folder), [], 0, []
+        _check_spaces(name, dataset.observation_space, dataset.action_space)
         for episode in dataset.iterate_episodes():
+            flagged = np.logical_or(episode.terminations, episode.truncations)[:-1]
+            early_ends += [f"episode {episode.id}, step {step}" for step in np.flatnonzero(flagged)]
             episodes.append(_recorded(name, episode, config))
             check_size(name, size := size + sum(x.nbytes for x in jax.tree.leaves(episode.observations)))
     except InputError:
         raise
     except (OSError, ValueError, KeyError, TypeError, AssertionError, NotImplementedError) as error:
         raise InputError(f"Cannot read {name}: {error!r}") from None
-    return Dataset(name, episodes, True, dataset.observation_space, dataset.action_space)
+    found = Dataset(name, episodes, True, dataset.observation_space, dataset.action_space)
+    check_lengths(found)
+    if early_ends:
+        found.warnings.append(
+            f"{name}: a termination or truncation is set on {len(early_ends):,} step(s) before the end of "
+            f"their episode, first at {early_ends[0]}. They are kept, and only a last step can terminate."
+        )
+    found.warnings.extend(_jump_warnings(name, episodes))
+    return found
+
+
+def _check_spaces(name: str, observed: gymnasium.Space, actions: gymnasium.Space) -> None:
+    def check(space: gymnasium.Space, label: str) -> None:
+        if isinstance(space, Dict):
+            for key, entry in space.items():
+                check(entry, f"{label}[{key!r}]")
+        elif not isinstance(space, Box | Discrete | MultiBinary):
+            raise InputError(
+                f"{name}: {label} has the unsupported space {space}. Record it without that entry, or as a "
+                "Box, Discrete, MultiBinary or a Dict of them."
+            )
+
+    check(observed, "observation")
+    if not isinstance(actions, Box | Discrete):
+        raise InputError(f"{name} has the unsupported action space {actions}. Record a Box or Discrete.")
+
+
+def _jump_warnings(name: str, episodes: list[Recorded]) -> list[str]:
+    """Images and Discrete entries are left out, as the size of their changes says little about resets."""
+    leaves = [[x for x in jax.tree.leaves(episode.obs) if x.dtype.kind == "f"] for episode in episodes]
+    if not leaves or not all(leaves):
+        return []
+    obs = [resets.sample_channels(np.hstack([x.reshape(len(x), -1) for x in each])) for each in leaves]
+    starts = np.cumsum([0, *map(len, obs)])
+
+    def where(row: int) -> str:
+        episode = np.searchsorted(starts, row, "right") - 1
+        return episodes[episode].where(row - starts[episode])
+
+    changes, first = resets.Changes.of(np.concatenate(obs)), np.isin(np.arange(starts[-1]), starts)
+    fix = "record each episode separately"
+    return resets.jump_warnings(name, changes, first, len(episodes) > 1, where, fix, can_cut=False)
 
 
 def _recorded(name: str, episode: Any, config: DataConfig) -> Recorded:
@@ -107,7 +157,7 @@ def write(
             infos={name: np.r_[at_reset[name], x].astype(np.float32) for name, x in episode.signals.items()},
         )
 
-    # JPEG, its default for images, would not load back equal.
+    # Minari stores images as JPEG by default, which is lossy.
     storage = MinariStorage.new((folder / "data").absolute(), *spaces, jpeg_encoding=False)
     storage.update_episodes(buffer(*each) for each in enumerate(episodes))
     own = {

@@ -4,36 +4,37 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from wmplan.core.options import Count
+from wmplan.core.options import Count, Whole
+from wmplan.data.datasets.names import USUAL_NAMES
 from wmplan.data.logs.options import LogOptions
 
 HeldOut = Annotated[float, Meta(ge=0.01, le=0.4)]
 Names = str | tuple[str, ...]
-_USUAL_NAMES = {
-    "reward": ("reward", "rewards"),
-    "terminal": ("terminal", "terminals", "terminated"),
-    "success": ("success", "is_success"),
-    "collision": ("collision",),
-    "clearance": ("clearance",),
-}
 
 
 class DataConfig(LogOptions, frozen=True):
+    """The options of the log reader, such as `separator` and `episode`, are keys of [data] too."""
+
     source: str = ""  # empty: the run collects its own episodes
     updates: Count = 5_000
     split: Literal["auto", "episode", "time"] = "auto"
     validation: HeldOut = 0.1
     test: HeldOut = 0.1
-    # Columns of a log.
+    # Columns of a log, or keys of an NPZ or HDF5 file.
     observations: Names = ()  # empty: all that have no other role
     actions: Names = ()
     reward: str = ""
     terminal: str = ""
-    # Columns of a log, or entries of a dataset's infos.
+    # Columns, keys, or entries of a dataset's infos.
     success: str = ""
     collision: str = ""
     clearance: str = ""
+    # More columns or keys. They come last, so that positional arguments keep their meaning.
+    truncated: str = ""  # ends an episode without termination
+    done: str = ""  # ends an episode for either reason
+    next_observations: Names = ()
+    episode_length: Whole = 0  # rows after which an episode is truncated; 0: no limit
 
     def names(self, role: str) -> tuple[str, ...]:
-        """Under which a role is looked for."""
-        return (getattr(self, role),) if getattr(self, role) else _USUAL_NAMES[role]
+        """The names under which a role is looked for."""
+        return (getattr(self, role),) if getattr(self, role) else USUAL_NAMES[role]

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium import Space
+from jaxtyping import Bool, Int, Shaped
 
 from wmplan.core.errors import InputError
 
@@ -14,10 +16,10 @@ SIGNALS = ("success", "collision", "clearance")
 
 class Recorded(NamedTuple):
     obs: Any  # [t+1 ...], or nested dicts of them
-    actions: np.ndarray  # [t ...]
-    rewards: np.ndarray | None  # [t]
+    actions: Shaped[np.ndarray, "t ..."]
+    rewards: Shaped[np.ndarray, " t"] | None
     terminated: bool
-    signals: dict[str, np.ndarray]  # [t] each, on arrival
+    signals: dict[str, Shaped[np.ndarray, " t"]]  # as seen after each action
     group: int  # the pieces of an episode that has gaps share one
     where: Callable[[int], str]  # names a step for a message
 
@@ -27,8 +29,8 @@ class Dataset:
     name: str
     episodes: list[Recorded]
     episodic: bool = True  # false for one long log
-    observation_space: Any = None
-    action_space: Any = None
+    observation_space: Space | None = None
+    action_space: Space | None = None
     obs_names: list[str] = field(default_factory=list)
     action_names: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -42,39 +44,41 @@ def check_size(name: str, size: int) -> None:
 class Rows(NamedTuple):
     """D4RL's layout: row t has an observation, the action taken there, and what that action earned."""
 
-    obs: np.ndarray
-    actions: np.ndarray
-    rewards: np.ndarray | None
-    terminals: np.ndarray
-    signals: dict[str, np.ndarray]
-    next_obs: np.ndarray | None = None
+    obs: Shaped[np.ndarray, "n ..."]
+    actions: Shaped[np.ndarray, "n ..."]
+    rewards: Shaped[np.ndarray, " n"] | None
+    terminals: Bool[np.ndarray, " n"]
+    signals: dict[str, Shaped[np.ndarray, " n"]]
+    next_obs: Shaped[np.ndarray, "n ..."] | None = None  # NaN in a row whose successor is unknown
 
-    def episodes(self, first: np.ndarray, groups: np.ndarray, where: Callable[[int], str]) -> list[Recorded]:
+    def episodes(
+        self, first: Bool[np.ndarray, " n"], groups: Int[np.ndarray, " n"], where: Callable[[int], str]
+    ) -> list[Recorded]:
         starts = np.flatnonzero(first).tolist()
         spans = zip(starts, [*starts[1:], len(first)], strict=True)
         return [
             self._episode(start, stop, int(groups[start]), where)
             for start, stop in spans
-            if stop - start > (self.next_obs is None)
+            if stop - start > 1 or self.has_successor(start)
         ]
 
-    def _episode(self, start: int, stop: int, group: int, where: Callable[[int], str]) -> Recorded:
-        """Without `next_obs`, no one knows where the last action led, and it is dropped.
+    def has_successor(self, row: int) -> bool:
+        return self.next_obs is not None and not np.isnan(self.next_obs[row]).any()
 
-        If it ended the episode, the step before stands in for it, or no termination would be learned.
+    def _episode(self, start: int, stop: int, group: int, where: Callable[[int], str]) -> Recorded:
+        """The last action is dropped if the observation that it led to is unknown.
+
+        If it terminated the episode, the step before takes its place, or no termination would be learned.
         """
-        end = stop - (self.next_obs is None)
-        obs, folds = (
-            self.obs[start:stop],
-            end < stop and self.terminals[stop - 1] and not self.terminals[end - 1],
-        )
-        if self.next_obs is not None:
-            obs = np.concatenate([obs, self.next_obs[stop - 1 : stop]])
+        obs, end = self.obs[start:stop], stop - 1
+        if self.next_obs is not None and self.has_successor(stop - 1):
+            obs, end = np.concatenate([obs, self.next_obs[stop - 1 : stop]]), stop
+        merges_last_two = end < stop and self.terminals[stop - 1] and not self.terminals[end - 1]
 
         def steps(values: np.ndarray, join: np.ufunc) -> np.ndarray:
-            return (
-                np.r_[values[start : end - 1], join(*values[end - 1 : stop])] if folds else values[start:end]
-            )
+            if merges_last_two:
+                return np.r_[values[start : end - 1], join(*values[end - 1 : stop])]
+            return values[start:end]
 
         return Recorded(
             obs,

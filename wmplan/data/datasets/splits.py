@@ -11,8 +11,8 @@ from wmplan.data.datasets.recorded import Dataset, Recorded
 
 PARTS = ("train", "validation", "test")
 MIN_STEPS = 100
-_ENOUGH_EPISODES = 10  # with fewer, whole episodes cannot come near the shares
-_HELD_OUT_ROWS = 100  # a long held-out stretch is cut into such pieces, which intervals resample
+_ENOUGH_EPISODES = 10  # With fewer, whole episodes cannot approximate the held-out shares.
+_HELD_OUT_ROWS = 100  # Held-out data is cut into pieces of this length, which the bootstrap resamples.
 
 
 class Split(NamedTuple):
