@@ -41,3 +41,19 @@ def test_other_networks_still_fit_their_checkpoints(name):
     then = run.folder.read_json("summary.json")["utility"]
     for agent, now in wmplan.evaluate(RELEASED / name, "utility", quiet=True)["utility"].items():
         assert now["return"]["mean"] == pytest.approx(then[agent]["return"]["mean"], abs=0.3)
+
+
+@pytest.mark.parametrize(
+    ("name", "renamed"),
+    [
+        ("format-1", {"value": "critic"}),
+        ("format-1-dreamerv3", {"critic": "value", "replayed_critic": "replayed_value"}),
+    ],
+)
+def test_logged_losses_take_the_names_of_their_weights_once(name, renamed, tmp_path):
+    then = json.loads((RELEASED / name / "metrics.jsonl").read_text().splitlines()[-1])["loss"]
+    loaded, saved_again = Checkpoints(RELEASED / name / "checkpoints").latest(), Checkpoints(tmp_path)
+    saved_again.save(1, loaded.arrays, {"logs": loaded.record["logs"]}, keep=1)
+    for checkpoint in loaded, saved_again.latest():
+        now = checkpoint.record["logs"]["metrics.jsonl"][-1]["loss"]
+        assert now == {renamed.get(term, term): value for term, value in then.items()}

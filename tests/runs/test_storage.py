@@ -1,3 +1,4 @@
+import gc
 import resource
 import signal
 from contextlib import contextmanager
@@ -6,8 +7,10 @@ import numpy as np
 import pytest
 
 from wmplan.core.errors import InputError, RunError
+from wmplan.experiment import machine
 from wmplan.runs.checkpoints import Checkpoints
 from wmplan.runs.folder import RunFolder
+from wmplan.runs.tensorboard import Board
 
 TREE = {"net": {"kernel": np.random.default_rng(0).random((100, 100)), "empty": np.zeros(0)}}
 
@@ -52,15 +55,32 @@ def test_one_flipped_bit_is_noticed(saved, tmp_path):
         saved.latest()
 
 
-def test_a_full_disk_loses_nothing(saved, tmp_path):
+@pytest.mark.filterwarnings("error")
+def test_a_full_disk_loses_nothing_and_logs_nothing(saved, tmp_path, caplog, capfd):
     folder = RunFolder(tmp_path)
     folder.write_json("summary.json", {"format": 1})
     with full_disk():
-        with pytest.raises(RunError, match="Cannot save the checkpoint"):
-            saved.save(20, TREE, {}, keep=1)
+        with pytest.raises(RunError, match=r"Cannot save the checkpoint \S+: File too large"):
+            saved.save(20, {str(i): TREE for i in range(30)}, {}, keep=1)
         with pytest.raises(RunError, match=r"Cannot write .*summary\.json"):
             folder.write_json("summary.json", {"long": "x" * 5000})
     assert (saved.latest().record["note"], folder.read_json("summary.json")) == ("first", {"format": 1})
+    gc.collect()
+    assert not caplog.records and not capfd.readouterr().err and not list(tmp_path.rglob("*partial*"))
+
+
+def test_a_full_disk_stops_tensorboards_writer_with_a_message(tmp_path):
+    board = Board(tmp_path, [])
+    with full_disk(), pytest.raises(RunError, match="free some space"):
+        board.add({"env_steps": 1, "loss": {str(i): 1.0 for i in range(100)}})
+    board.close()
+
+
+def test_a_cached_program_that_a_full_disk_cut_is_dropped(tmp_path):
+    for name in "whole-cache", "whole-atime", "cut-cache":
+        (tmp_path / name).write_text("x")
+    machine._drop_cut_entries(tmp_path)
+    assert [path.name for path in tmp_path.glob("*-cache")] == ["whole-cache"]
 
 
 def test_a_later_format_is_refused(saved, tmp_path):

@@ -91,7 +91,7 @@ def test_a_replayed_return_stops_at_the_end_of_its_episode():
         params = as_params(weights | {"model": None}, UNIT.scales)
         beliefs = batch.time_first().action
         return imagination.loss(params, imagination.initial(weights), beliefs, batch, KEY)[0][
-            "replayed_critic"
+            "replayed_value"
         ]
 
     assert [bool(loss(np.eye(5)[row]) != loss(np.zeros(5))) for row in range(5)] == [

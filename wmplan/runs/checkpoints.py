@@ -1,8 +1,15 @@
 """Orbax checkpoints: named arrays and a JSON record, with a digest of each file. Nothing is pickled."""
 
+import gc
 import hashlib
 import json
+import logging
+import os
+import re
 import shutil
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +23,7 @@ from wmplan.runs.folder import check_format
 
 FORMAT = 1
 _RECORD, _DIGESTS = "record.json", "sha256.json"
+_LOSSES_BY_WEIGHTS = "losses_named_by_weights"  # a record without this key has `critic` and `value` swapped
 
 
 def named_leaves(tree: Any) -> dict[str, Any]:
@@ -61,14 +69,13 @@ class Checkpoints:
         arrays = {name: np.asarray(leaf) for name, leaf in named_leaves(trees).items() if np.size(leaf)}
         path, partial = self._folder / str(step), self._folder / "partial"
         try:
-            with ocp.PyTreeCheckpointer() as checkpointer:
-                checkpointer.save(partial, arrays, force=True)
-            (partial / _RECORD).write_text(json.dumps({"format": FORMAT} | record))
+            _write_arrays(partial, arrays)
+            (partial / _RECORD).write_text(json.dumps({"format": FORMAT, _LOSSES_BY_WEIGHTS: True} | record))
             files = (file for file in partial.rglob("*") if file.is_file())
             digests = {file.relative_to(partial).as_posix(): _digest(file) for file in files}
             (partial / _DIGESTS).write_text(json.dumps(digests))
             partial.rename(path)
-        except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError
+        except OSError as error:
             raise RunError(
                 f"Cannot save the checkpoint {path}: {_brief(error)}. Earlier ones are intact: free some "
                 "space and run the same command to resume."
@@ -95,7 +102,62 @@ class Checkpoints:
         check_format(path, record["format"], FORMAT)
         with ocp.PyTreeCheckpointer() as checkpointer:
             arrays = {name: np.asarray(value) for name, value in checkpointer.restore(path).items()}
+        if not record.get(_LOSSES_BY_WEIGHTS):
+            _rename_losses(record, arrays)
         return Checkpoint(path, record, arrays)
+
+
+def _rename_losses(record: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+    """Gives the logged rows the names that the learner uses, so that a resumed run does not mix the two."""
+    has_critic, has_value = (any(n.startswith(f"weights-{p}-") for n in arrays) for p in ("critic", "value"))
+    names = {"value": "critic", "critic": "model_critic"} if has_critic else {}
+    if has_value:
+        names = {"value": "model_value"} | names | {"critic": "value", "replayed_critic": "replayed_value"}
+    for row in record.get("logs", {}).get("metrics.jsonl", []):
+        row["loss"] = dict(sorted((names.get(name, name), value) for name, value in row["loss"].items()))
+    record[_LOSSES_BY_WEIGHTS] = True
+
+
+def _write_arrays(path: Path, arrays: dict[str, np.ndarray]) -> None:
+    """Orbax logs a failure from each of its tasks, and raises it too. Only what it raises is kept."""
+    if not isinstance(sys.unraisablehook, _LateWriteFilter):
+        sys.unraisablehook = _LateWriteFilter(sys.unraisablehook)
+    with _muted("absl", "asyncio"):
+        try:
+            with ocp.PyTreeCheckpointer() as checkpointer:
+                checkpointer.save(path, arrays, force=True)
+            return
+        except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError
+            cause = _brief(error)
+        gc.collect()  # asyncio logs a failed task when it is collected
+    raise OSError(cause)
+
+
+@dataclass(frozen=True)
+class _LateWriteFilter:
+    """After one write fails, TensorStore prints a traceback for each that ends later and finds Orbax's
+    event loop closed. Nothing tells when the last has ended, so this hook stays, and passes all else on."""
+
+    hook: Callable[..., Any]
+
+    def __call__(self, failure: "sys.UnraisableHookArgs") -> None:
+        trace = failure.exc_traceback
+        if not (trace and trace.tb_frame.f_code.co_name == "call_soon_threadsafe"):
+            self.hook(failure)
+
+
+@contextmanager
+def _muted(*names: str) -> Iterator[None]:
+    def drop(record: logging.LogRecord) -> bool:  # one for each call, since seeds save from several threads
+        return False
+
+    for name in names:
+        logging.getLogger(name).addFilter(drop)
+    try:
+        yield
+    finally:
+        for name in names:
+            logging.getLogger(name).removeFilter(drop)
 
 
 def _first_damaged_file(path: Path) -> str | None:
@@ -114,5 +176,7 @@ def _first_damaged_file(path: Path) -> str | None:
 def _brief(error: BaseException) -> str:
     while error.__cause__:
         error = error.__cause__
+    if code := re.search(r"(?:OS error |os_error_code='|Errno )(\d+)", str(error)):
+        return os.strerror(int(code[1]))
     text = str(error).partition(" [")[0].strip() or type(error).__name__
     return text.splitlines()[0][:300]

@@ -1,10 +1,12 @@
 """The run folder: its files, its lock, and writes that a crash cannot leave half done."""
 
 import csv
+import errno
 import io
 import json
+import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ FORMAT = 1  # of every JSON and JSON Lines file in a run folder
 CONFIG = "config.toml"
 _LOCK = ".lock"
 _RESULTS = ("summary.json", "metrics.jsonl", "episodes.csv", "report.html", "checkpoints")
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
@@ -23,7 +26,10 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise RunError(f"Cannot write {path}: {error.strerror or error}. What was saved is intact.") from None
+        advice = ": free some space and run the same command again" if error.errno in _NO_ROOM else ""
+        raise RunError(
+            f"Cannot write {path}: {error.strerror or error}. What was saved is intact{advice}."
+        ) from None
 
 
 def write_text(path: Path, text: str) -> None:
@@ -33,8 +39,12 @@ def write_text(path: Path, text: str) -> None:
 def write_bytes(path: Path, data: bytes) -> None:
     partial = path.with_name(f".{path.name}.partial")
     with writing(path):
-        partial.write_bytes(data)
-        partial.replace(path)
+        try:
+            partial.write_bytes(data)
+            partial.replace(path)
+        finally:
+            with suppress(OSError):
+                partial.unlink()
 
 
 class RunFolder:
@@ -51,16 +61,34 @@ class RunFolder:
         return folder
 
     def created(self) -> "RunFolder":
-        try:
+        with self._refusing(f"Cannot use {self.path} as a folder"):
             self.path.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"Cannot use {self.path} as a folder: {error.strerror}.") from None
         return self
+
+    def writable(self) -> "RunFolder":
+        """Creates the folder and tries a write. Call it before any work whose results go here."""
+        self.created()
+        # Permission bits do not tell of a read-only mount, an access list or a full disk.
+        with self._refusing(f"Cannot write to {self.path}"), tempfile.TemporaryFile(dir=self.path) as probe:
+            probe.write(b"0")
+        return self
+
+    @contextmanager
+    def _refusing(self, problem: str) -> Iterator[None]:
+        with writing(self.path):
+            try:
+                yield
+            except OSError as error:
+                if error.errno in _NO_ROOM:
+                    raise
+                raise InputError(
+                    f"{problem}: {error.strerror or error}. Choose another folder with --out."
+                ) from None
 
     @contextmanager
     def locked(self, results: Sequence[str] = _RESULTS) -> Iterator[None]:
         """The system frees the lock when a process is killed. `results` without a config are refused."""
-        lock = filelock.FileLock(self.created().path / _LOCK, timeout=1)  # `in_use` holds it for a moment
+        lock = filelock.FileLock(self.writable().path / _LOCK, timeout=1)  # `in_use` holds it for a moment
         with writing(self.path):
             try:
                 lock.acquire()

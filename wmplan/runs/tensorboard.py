@@ -1,6 +1,7 @@
 """The rows of metrics.jsonl again, as TensorBoard's scalars."""
 
 import shutil
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,19 +21,31 @@ def require_writer() -> Any:
 class Board:
     def __init__(self, folder: Path, rows: Sequence[dict[str, Any]]) -> None:
         """Starts afresh from `rows`, so that a resumed run shows no step twice."""
+        require_writer()
+        # SummaryWriter writes from a thread, where a full disk would print a traceback and stop nothing.
+        from tensorboardX.event_file_writer import EventsWriter
+
         shutil.rmtree(folder, ignore_errors=True)
+        self._folder = folder
         with writing(folder):
-            self._writer = require_writer()(str(folder.absolute()))
+            folder.mkdir(parents=True, exist_ok=True)
+            self._writer = EventsWriter(str(folder.absolute() / "events"))
         for row in rows:
             self.add(row)
 
     def add(self, row: dict[str, Any]) -> None:
-        for tag, value in _scalars(row):
-            self._writer.add_scalar(tag, value, row["env_steps"] or row["updates"])
-        self._writer.flush()
+        from tensorboardX.proto.event_pb2 import Event
+        from tensorboardX.summary import scalar
+
+        step = row["env_steps"] or row["updates"]
+        with writing(self._folder):
+            for tag, value in _scalars(row):
+                self._writer.write_event(Event(wall_time=time.time(), step=step, summary=scalar(tag, value)))
+            self._writer.flush()
 
     def close(self) -> None:
-        self._writer.close()
+        with writing(self._folder):
+            self._writer.close()
 
 
 def _scalars(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:

@@ -76,13 +76,14 @@ class Imagination:
         gains += config.entropy * policy.entropy() - config.saturation * (outputs**2).sum(-1)
 
         slow = frozen._replace(value=running.slow_value)
+        # Each term is named after the weights that it trains. Those of the actor's critic are `value`.
         terms = {
             "actor": -(weights * gains).mean(),
-            "critic": (weights * self._critic_loss(params, slow, visited, returns)).mean(),
+            "value": (weights * self._critic_loss(params, slow, visited, returns)).mean(),
         }
         if config.replay_weight:
             replayed = self._replay_loss(params, slow, beliefs, batch.time_first(), picked, returns[0])
-            terms["replayed_critic"] = config.replay_weight * replayed
+            terms["replayed_value"] = config.replay_weight * replayed
         slow_value = optax.incremental_update(frozen.value, running.slow_value, config.slow_rate)
         return terms, Running(slow_value, return_range)
 

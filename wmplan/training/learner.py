@@ -28,6 +28,11 @@ def as_params(weights: dict[str, Any], scales: Scales) -> Params:
     return Params(weights["model"], scales, *(weights.get(part) for part in ("critic", "actor", "value")))
 
 
+def _joined(terms: dict[str, Array], added: dict[str, Array]) -> dict[str, Array]:
+    """A user's model may name a term as we do. It gets a prefix, so that it stays in the sum."""
+    return {f"model_{name}" if name in added else name: term for name, term in terms.items()} | added
+
+
 class LearnerState(NamedTuple):
     weights: Any
     # Agents act on this running average. It removes the optimiser's jitter as a decaying learning
@@ -81,11 +86,12 @@ class Learner:
                 model_key, dream_key = jax.random.split(key)
                 terms, beliefs = self._imagination.agent.model.loss_and_beliefs(params, batch, model_key)
                 behaviour, running = self._imagination.loss(params, running, beliefs, batch, dream_key)
-                terms |= behaviour
+                terms = _joined(terms, behaviour)
             else:
                 terms = self._model.loss(params, batch, key)
             if self._critic:
-                terms["value"] = self._critic.loss(params, as_params(state.average, scales), batch)
+                critic = self._critic.loss(params, as_params(state.average, scales), batch)
+                terms = _joined(terms, {"critic": critic})
             return jnp.stack(list(terms.values())).sum(), (terms, running)
 
         def step(state: LearnerState, batch: Batch) -> tuple[LearnerState, dict[str, Array]]:
