@@ -1,10 +1,13 @@
 import csv
+import errno
 import json
 import shutil
 
 import pytest
 
 import wmplan
+from wmplan.experiment import guards
+from wmplan.experiment.settings import load_config
 
 
 def test_planners_meet_the_same_episodes_on_the_same_budget(smoke_run):
@@ -46,6 +49,8 @@ def test_several_runs_are_replicates_by_seed(slider_run, tmp_path):
 
     config = other / "config.toml"
     config.write_text(config.read_text().replace("seed = 0", "seed = 1"))
+    unrelated = {"log.tensorboard": True, "shift.episodes": 7, "qualify.at_least": {"utility.success": 0.5}}
+    config.write_text(guards.as_toml(load_config(config, unrelated)))
     result = wmplan.compare([slider_run, other], "cem,random", out=tmp_path / "both", quiet=True)
     alone = wmplan.compare(slider_run, "random", quiet=True)["utility"]["random"]["return"]
     both = result["utility"]["random"]["return"]
@@ -75,3 +80,15 @@ def test_what_cannot_work_is_refused_before_anything_plays(slider_run, arguments
     with pytest.raises(wmplan.InputError, match=message):
         wmplan.compare(slider_run, **arguments)
     assert not (slider_run / "compare.json").exists()
+
+
+def test_a_folder_that_cannot_be_written_is_refused_before_anything_plays(slider_run, monkeypatch):
+    def read_only(**_):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    monkeypatch.setattr("wmplan.experiment.compare.Arena", None)
+    with pytest.raises(wmplan.InputError, match=r"Not a directory.*--out"):
+        wmplan.compare(slider_run, "random", out=slider_run / "config.toml" / "results")
+    monkeypatch.setattr("tempfile.TemporaryFile", read_only)
+    with pytest.raises(wmplan.InputError, match=r"Read-only file system.*--out"):
+        wmplan.compare(slider_run, "random")

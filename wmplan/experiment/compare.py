@@ -26,8 +26,12 @@ TARGET_SAFE_SUCCESS = 0.9  # a sweep reports the smallest budget that reaches it
 _SPLITS = {"test": Stream.TEST, "validation": Stream.VALIDATION}
 _MAY_DIFFER = (
     "seed",
+    "name",
     "description",
     "eval.",
+    "log.",
+    "shift.",
+    "qualify.",
     "roles.",
     "video.",
     "env.num_envs",
@@ -70,7 +74,7 @@ def compare(
     # Every agent is built before any plays, so that a bad one is refused at once.
     table = [entry(name, {}) for name in names]
     sweep = [entry(*point) for point in _sweep_points(config, names, listed(budgets), listed(horizons))]
-    folder = RunFolder(out).created() if out else runs[0].folder
+    folder = (RunFolder(out) if out else runs[0].folder).writable()
     with closing(world.lanes()) as lanes:
         arena = Arena(runs, world, lanes, _SPLITS[split], quiet)
         results = {entry.name: arena.play(entry, audit=True) for entry in table}
@@ -125,6 +129,8 @@ def _check_replicates(runs: list[StoredRun]) -> None:
         changed = {
             k: v for k, v in differences(first.config, run.config).items() if not k.startswith(_MAY_DIFFER)
         }
+        if (digest := first.checkpoint.record.get("data")) and digest == run.checkpoint.record.get("data"):
+            changed.pop("data.source", None)  # the same data under another path
         if run.env_steps != first.env_steps:
             changed["the env steps trained"] = first.env_steps, run.env_steps
         for key, (a, b) in changed.items():
