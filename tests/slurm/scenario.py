@@ -1,4 +1,4 @@
-"""Sweeps two seeds on Slurm. Midway, one job gets the signal of a pre-emption and the other is killed."""
+"""Sweeps two seeds on Slurm. Midway, one job gets SIGTERM, as on pre-emption, and the other is killed."""
 
 import json
 import subprocess
@@ -27,7 +27,7 @@ def job_once_training(name):
 
 
 preempted = job_once_training("seed0")
-say("scancel", "--signal=USR2", preempted)
+say("scancel", "--signal=TERM", preempted)
 asked = say("squeue", "--noheader", "--format=%c %l", f"--jobs={preempted}")
 say("scancel", "--signal=KILL", job_once_training("seed1"))
 while sweep.poll() is None:

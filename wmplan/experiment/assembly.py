@@ -1,5 +1,6 @@
 """Builds models and agents from a config, refusing what cannot work before anything runs."""
 
+from collections.abc import Container
 from dataclasses import replace
 from typing import Any
 
@@ -45,6 +46,25 @@ def make_model(config: Config, spec: Spec) -> WorldModel:
     model = registry.find("model", kind)(spec, **registry.options("model", kind, config.models.get(kind, {})))
     registry.require("model", kind, model, WorldModel)
     return _in_precision(config, model)
+
+
+def check_ignored_options(config: Config, model: WorldModel, inherited: Container[str]) -> list[str]:
+    """Refuses an option that the user set and the model ignores. A stored run is never checked.
+
+    `inherited` holds the keys that shipped files set. Those are not refused, and a notice is returned.
+    """
+    kind, notices = config.model.kind, []
+    given, defaults = config.models.get(kind, {}), registry.options("model", kind, {})
+    ignored: dict[str, str] = getattr(model, "ignored_options", dict)()
+    for option, applies_to in ignored.items():
+        if option not in given or given[option] == defaults.get(option):
+            continue
+        key = f"models.{kind}.{option}"
+        problem = f"{key}={str(given[option]).lower()} has no effect here: it applies only to {applies_to}."
+        if key not in inherited:
+            raise InputError(f"{problem} Leave it out, or set it to {str(defaults.get(option)).lower()}.")
+        notices.append(problem)
+    return notices
 
 
 def _in_precision(config: Config, part: Any) -> Any:

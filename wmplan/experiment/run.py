@@ -8,12 +8,19 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
 
-from wmplan.experiment import assembly, guards, machine, memory
+from wmplan.experiment import assembly, guards, machine, memory, progress
 from wmplan.experiment.config import Config
-from wmplan.experiment.job import Job
+from wmplan.experiment.job import Job, Paused
 from wmplan.experiment.offline import open_world, with_recorded_repeat
 from wmplan.experiment.programs import Programs
-from wmplan.experiment.settings import Overrides, is_sweep, load_config, read_experiment
+from wmplan.experiment.settings import (
+    Overrides,
+    inherited_keys,
+    is_sweep,
+    load_config,
+    nested,
+    read_experiment,
+)
 from wmplan.runs.folder import RunFolder
 from wmplan.training.together import Meeting, SeedBatch
 
@@ -39,7 +46,31 @@ def run(
     words = Path(experiment).stem, Path(config.data.source).stem, config.env.id
     name = re.sub(r"[^\w-]+", "-", "-".join(filter(None, [*words, f"seed{config.seed}"])))
     folder = RunFolder(out or Path("runs") / name)
-    return Job(config, world, Programs(config, world), folder, started, quiet).run()
+    programs = Programs(config, world)
+    if not folder.config.exists():
+        inherited = inherited_keys(read_experiment(experiment), nested(overrides))
+        for notice in assembly.check_ignored_options(config, programs.model, inherited):
+            progress.notice(notice, quiet)
+    return _run_until_sigterm(Job(config, world, programs, folder, started, quiet))
+
+
+def _run_until_sigterm(job: Job) -> dict[str, Any]:
+    """A scheduler sends SIGTERM a little before it kills, which leaves time to end the round and save."""
+    pause = threading.Event()
+
+    def stop() -> None:
+        pause.set()
+        trainer = getattr(job, "trainer", None)
+        if trainer and trainer.finished and trainer.progress in job.checkpoints.steps():
+            raise Paused(f"{job.folder.path} is trained, but not yet scored.")  # nothing is left to save
+
+    try:
+        with machine.on_sigterm(stop):
+            return job.run(pause=pause)
+    except Paused as paused:
+        raise Paused(
+            f"Stopped by SIGTERM, with a checkpoint. {paused} The same command resumes it."
+        ) from None
 
 
 def run_together(

@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, reduce
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,18 @@ from wmplan.experiment.config import Config, EnvConfig
 Overrides = Sequence[str] | Mapping[str, Any]  # ["env.id=merge"] or {"env.id": "merge"}
 MAX_DEPTH = 16
 _OPEN_ENDED = r"(models|planners|env\.kwargs|qualify\.at_least|qualify\.at_most|video\.judges)(\.|$)"
+_ALWAYS_STORED = {
+    "format",
+    "seed",
+    "env",
+    "model",
+    "agent",
+    "objective",
+    "train",
+    "eval",
+    "models",
+    "planners",
+}
 
 
 def load_config(experiment: str | Path, overrides: Overrides = (), seed: int | None = None) -> Config:
@@ -43,6 +56,30 @@ def from_table(table: dict[str, Any]) -> Config:
         raise InputError("This is a study of many models. Start it with `wmplan run`.")
     base = read_preset(table["preset"]) if "preset" in table else {}
     return _validate(merge(base, {key: value for key, value in table.items() if key != "preset"}))
+
+
+def inherited_keys(*sources: dict[str, Any]) -> frozenset[str]:
+    """The dotted keys whose values come from shipped files, and not from the user. Later sources win."""
+    merged, shipped = reduce(merge, sources), _shipped_tables()
+    preset = read_preset(merged["preset"]) if "preset" in merged else {}
+    is_inherited: dict[str, bool] = {}
+    for source in preset, *sources:
+        # A run's config.toml does not say where its values came from, so a shipped value counts as inherited.
+        origins = shipped if source.keys() >= _ALWAYS_STORED else [source] * (_settings(source) in shipped)
+        values = [leaf for origin in origins for leaf in leaves(origin)]
+        is_inherited |= {key: (key, value) in values for key, value in leaves(source)}
+    return frozenset(key for key, inherited in is_inherited.items() if inherited)
+
+
+@cache
+def _shipped_tables() -> list[dict[str, Any]]:
+    paths = [path for folder in ("agents", "experiments") for path in catalog.files(folder).values()]
+    files = [_settings(catalog.read_toml(path)) for path in paths]
+    return files + [model for file in files for model in file.get("study", {}).get("models", {}).values()]
+
+
+def _settings(table: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in table.items() if key not in ("description", "slurm")}
 
 
 def load_env_config(table: dict[str, Any]) -> EnvConfig:

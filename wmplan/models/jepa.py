@@ -107,6 +107,12 @@ class Jepa:
     def __post_init__(self) -> None:
         self._network = Network(lambda rngs: _Layers(self, rngs))
 
+    def ignored_options(self) -> dict[str, str]:
+        """The options that have no effect here, each with what it applies to."""
+        return (
+            {} if self.spec.image else dict.fromkeys(["cnn_depth", "keypoints"], "images (env.pixels=true)")
+        )
+
     @property
     def input_size(self) -> int:
         return KeypointEncoder.outputs(self.keypoints) if self.spec.image else self.spec.obs_size

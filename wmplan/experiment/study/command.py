@@ -12,8 +12,8 @@ import numpy as np
 from wmplan import metrics
 from wmplan.core.errors import InputError, RunError
 from wmplan.envs.camera import Camera
-from wmplan.experiment import progress
-from wmplan.experiment.settings import Overrides
+from wmplan.experiment import machine, progress
+from wmplan.experiment.settings import Overrides, inherited_keys, nested, read_experiment
 from wmplan.experiment.stored import StoredRun, open_run
 from wmplan.experiment.study import measures
 from wmplan.experiment.study.plan import MIN_MODELS, Study, make_study
@@ -26,6 +26,7 @@ from wmplan.runs.checkpoints import Checkpoints
 from wmplan.runs.folder import FORMAT, RunFolder
 
 _ADVISED_MODELS = 12
+_SCORES_VERSION = 2  # raise it when a measure changes, so that a resumed study does not mix two definitions
 
 
 class Model(NamedTuple):
@@ -41,11 +42,12 @@ def study(
     overrides: Overrides,
     quiet: bool,
 ) -> dict[str, Any]:
-    started, plan = time.monotonic(), make_study(file, seed, overrides)
+    with machine.without_preallocation():  # importing a user's model may start JAX
+        started, plan = time.monotonic(), make_study(file, seed, overrides)
     home = RunFolder(out or Path("runs", f"{name}-{Path(plan.table.experiment).stem}-seed{plan.config.seed}"))
     if home.config.exists():
         raise InputError(f"{home.path} is the folder of a single run. Choose another --out.")
-    runs = plan.taken or _train(plan, home, quiet)
+    runs = plan.taken or _train(_with_inherited_keys(plan, file, overrides), home, quiet)
     models = [Model(run, step) for run in dict.fromkeys(runs) for step in _steps(run, plan.table.checkpoints)]
     if len(models) < MIN_MODELS:
         raise InputError(
@@ -94,10 +96,17 @@ def study(
         return result | {"report": str(write_report([home.path]))}
 
 
+def _with_inherited_keys(plan: Study, file: dict[str, Any], overrides: Overrides) -> Study:
+    shared = read_experiment(plan.table.experiment), file, nested(overrides)
+    trained = [e._replace(inherited=inherited_keys(*shared, plan.table.models[e.name])) for e in plan.trained]
+    return plan._replace(trained=trained)
+
+
 def _train(plan: Study, home: RunFolder, quiet: bool) -> list[Path]:
-    env = make_world(plan.config.env).task_env
-    if env and env.is_invertible:  # a lack of OpenGL must not show only after the training
-        Camera(env.model, plan.config.env.image_size).close()
+    with machine.without_preallocation():
+        env = make_world(plan.config.env).task_env
+        if env and env.is_invertible:  # a lack of OpenGL must not show only after the training
+            Camera(env.model, plan.config.env.image_size).close()
     swept = run_plan(Plan([[entry] for entry in plan.trained], SlurmConfig()), home, quiet=quiet)
     if failed := [run for run in swept["runs"] if run["state"] != "done"]:
         raise RunError(f"{len(failed)} model(s) failed to train. {failed[0]['name']}: {failed[0]['error']}")
@@ -115,7 +124,7 @@ def _steps(run: Path, count: int) -> list[int]:
 def _key(plan: Study, first: StoredRun, stored: StoredRun) -> str:
     """A saved score is used again only if nothing that it depends on has changed."""
     what = [stored.digest, first.digest, plan.table.trajectories, repr(stored.config), repr(first.config)]
-    return f"{hashlib.sha256(json.dumps(what).encode()).hexdigest()[:16]}.json"
+    return f"{hashlib.sha256(json.dumps([_SCORES_VERSION, *what]).encode()).hexdigest()[:16]}.json"
 
 
 def _findings(rows: list[dict[str, Any]]) -> dict[str, Any]:

@@ -2,16 +2,19 @@
 
 import os
 import sys
+import threading
 import time
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
 
+import jax
 import msgspec
 
 from wmplan.core.errors import InputError, unknown
-from wmplan.experiment import guards, machine, memory, progress
+from wmplan.experiment import assembly, guards, machine, memory, progress
+from wmplan.experiment.job import Paused
 from wmplan.experiment.offline import open_world
 from wmplan.experiment.programs import Programs
 from wmplan.experiment.settings import Overrides
@@ -49,7 +52,8 @@ def sweep(
         raise unknown("launcher", launcher, LAUNCHERS)
     if not (1 <= together <= MAX_JOBS and (jobs is None or 1 <= jobs <= MAX_JOBS)):
         raise InputError(f"--jobs and --together must be between 1 and {MAX_JOBS}.")
-    plan, home = make_plan(experiment, seeds, grid, tasks, agents, overrides), RunFolder(out)
+    with machine.without_preallocation():  # importing a user's model may start JAX
+        plan, home = make_plan(experiment, seeds, grid, tasks, agents, overrides), RunFolder(out)
     result = run_plan(plan, home, launcher, jobs, together, status_only, quiet)
     return result if status_only else result | {"report": _report(home, result)}
 
@@ -71,9 +75,9 @@ def run_plan(
         return _result(home, plan)
     if launcher == "slurm":
         require_slurm()
-    # Otherwise this process, which only checks configs, would hold most of a GPU's memory.
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     machine.keep_compiled_programs()
+    with machine.without_preallocation():
+        jax.devices()  # starts JAX, which this process needs only to check configs
     orders, needed = _orders(home, plan, together, launcher)
     with home.locked(results=()):
         logs = RunFolder(home.path / "logs").created().path
@@ -82,8 +86,9 @@ def run_plan(
         else:
             chosen = Local(logs, jobs or default_jobs(needed, together))
         home.write_json("sweep.json", _result(home, plan))
-        with closing(chosen):
-            _follow(chosen, orders, sum(map(len, plan.points)), quiet)
+        stop = threading.Event()
+        with closing(chosen), machine.on_sigterm(stop.set) if launcher == "local" else nullcontext():
+            _follow(chosen, orders, sum(map(len, plan.points)), quiet, stop)
         result = _result(home, plan)
         home.write_json("sweep.json", result)
         return result
@@ -107,7 +112,9 @@ def _orders(home: RunFolder, plan: Plan, together: int, launcher: str) -> tuple[
             key = msgspec.json.encode([config.env, config.data, config.train.solid])
             world = worlds[key] = worlds.get(key) or open_world(config)
             needed = max(needed, memory.check(config, world.spec, min(together, len(todo)), total))
-            Programs(config, world)
+            model = Programs(config, world).model
+            if not any(_folder(home, entry).config.exists() for entry in point):
+                assembly.check_ignored_options(config, model, todo[0].inherited)
             guards.as_toml(config)
             if config.log.tensorboard:
                 require_writer()
@@ -119,7 +126,9 @@ def _orders(home: RunFolder, plan: Plan, together: int, launcher: str) -> tuple[
     return orders, needed
 
 
-def _follow(launcher: Local | Slurm, orders: list[Order], total: int, quiet: bool) -> None:
+def _follow(
+    launcher: Local | Slurm, orders: list[Order], total: int, quiet: bool, stop: threading.Event
+) -> None:
     left = {path for order in orders for path in order.runs}
     progress.notice(f"{total} runs, of which {total - len(left)} are done and skipped.", quiet)
     for path in left:
@@ -128,6 +137,9 @@ def _follow(launcher: Local | Slurm, orders: list[Order], total: int, quiet: boo
     running: set[str] = set()
     with progress.bar("Runs", total, quiet, total - len(left)) as advance:
         while left:
+            if stop.is_set() and isinstance(launcher, Local):
+                launcher.pause()
+                raise Paused("Stopped by SIGTERM. The same command resumes each run from its checkpoint.")
             for order, how in launcher.poll():
                 for folder, config in order.folders():
                     found = status.look(folder, config)

@@ -13,7 +13,8 @@ import psutil
 
 from wmplan.core import hardware
 from wmplan.experiment import machine
-from wmplan.experiment.sweep.worker import Order
+from wmplan.experiment.sweep.worker import PAUSED, Order
+from wmplan.runs.folder import writing
 
 _PROCESS_BYTES = 1.5e9  # JAX, MuJoCo and compiling, beside what a config needs
 # Not `-m`, which would put the working folder first on the path, where a user's file shadows a library.
@@ -42,7 +43,10 @@ class Local:
         if jax.default_backend() == "gpu":
             visible = os.environ.get("CUDA_VISIBLE_DEVICES") or ",".join(map(str, range(jax.device_count())))
             shares = gpu_shares(jobs, visible.split(","))
-            self._environments = [{"CUDA_VISIBLE_DEVICES": share} for share in shares]
+            # Of workers that share a GPU, the first would otherwise reserve most of its memory.
+            is_shared = len(set(shares)) < jobs and machine.PREALLOCATE not in os.environ
+            sparing = {machine.PREALLOCATE: "false"} if is_shared else {}
+            self._environments = [{"CUDA_VISIBLE_DEVICES": share} | sparing for share in shares]
 
     def submit(self, orders: list[Order]) -> None:
         self._queue += orders
@@ -57,10 +61,19 @@ class Local:
             if place in self._running and (code := self._running[place][1].poll()) is not None:
                 order = self._running.pop(place)[0]
                 how = f"was killed by signal {-code}" if code < 0 else f"ended with the status {code}"
+                if code == PAUSED:
+                    how = "was stopped by SIGTERM, with a checkpoint that the same command resumes"
                 ended.append((order, f"Its process {how}. See {self._log(order)}"))
             if place not in self._running and (next_order := self._next()):
                 self._running[place] = next_order, self._start(next_order, environment)
         return ended
+
+    def pause(self) -> None:
+        """Waits while each worker ends its round and saves a checkpoint."""
+        for _, process in self._running.values():
+            process.terminate()
+        for _, process in self._running.values():
+            process.wait()
 
     def close(self) -> None:
         for _, process in self._running.values():
@@ -74,7 +87,8 @@ class Local:
         return self._queue.popleft()
 
     def _start(self, order: Order, environment: dict[str, str]) -> subprocess.Popen[bytes]:
-        with tempfile.TemporaryFile() as given, self._log(order).open("ab") as log:
+        path = self._log(order)
+        with writing(path), tempfile.TemporaryFile() as given, path.open("ab") as log:
             given.write(msgspec.json.encode(order))
             given.seek(0)
             return subprocess.Popen(_START, stdin=given, stdout=log, stderr=log, env=os.environ | environment)

@@ -38,6 +38,7 @@ class Entry(NamedTuple):
     name: str  # of its folder
     point: dict[str, Any]  # its value on each axis but the seed
     config: Config
+    inherited: frozenset[str] = frozenset()  # the keys that shipped files set
 
 
 class Plan(NamedTuple):
@@ -72,9 +73,9 @@ def make_plan(
     points: dict[bytes, list[Entry]] = {}
     for values in product(*axes.values()):
         point = dict(zip(axes, values, strict=True))
-        config = _config(base, changes, point)
+        config, inherited = _config(base, changes, point)
         entries = [
-            Entry(_name(point, seed), point, msgspec.structs.replace(config, seed=seed))
+            Entry(_name(point, seed), point, msgspec.structs.replace(config, seed=seed), inherited)
             for seed in numbers or [config.seed]
         ]
         if (twin := points.setdefault(msgspec.json.encode(config), entries)) is not entries:
@@ -125,13 +126,17 @@ def _seeds(given: Names | int, required: bool) -> list[int]:
     return list(seeds)
 
 
-def _config(base: dict[str, Any], changes: dict[str, Any], point: dict[str, Any]) -> Config:
+def _config(
+    base: dict[str, Any], changes: dict[str, Any], point: dict[str, Any]
+) -> tuple[Config, frozenset[str]]:
+    """With the keys that shipped files set in it."""
     try:
         # Elsewhere an experiment wins over its preset. Here that would run another agent than the one named.
         agent = settings.read_preset(point["preset"]) if "preset" in point else {}
         agent.pop("description", None)
         config = settings.from_table(merge(merge(merge(base, agent), changes), nested(point)))
-        return assembly.resolve(offline.with_recorded_repeat(config))
+        inherited = settings.inherited_keys(base, agent, changes, nested(point))
+        return assembly.resolve(offline.with_recorded_repeat(config)), inherited
     except InputError as error:
         raise located(error, point) from None
 

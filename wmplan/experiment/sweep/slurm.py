@@ -4,7 +4,9 @@ Results are read from the run folders, so none of submitit's pickles is loaded h
 """
 
 import getpass
+import re
 import shutil
+import signal
 import subprocess
 import threading
 import time
@@ -14,9 +16,10 @@ from typing import Any
 import msgspec
 
 from wmplan.core.errors import InputError, RunError
+from wmplan.experiment import machine
 from wmplan.experiment.sweep.slurm_config import SlurmConfig
 from wmplan.experiment.sweep.worker import Order, work
-from wmplan.runs.folder import FORMAT, RunFolder
+from wmplan.runs.folder import FORMAT, RunFolder, writing
 
 _ARRAY_SIZE = 1000  # Slurm's usual MaxArraySize
 _JOBS = "slurm.json"
@@ -32,8 +35,18 @@ def require_slurm() -> Any:
     return submitit
 
 
+def _is_preempted(job: str) -> bool:
+    """Slurm sends SIGTERM for `scancel` too. A cancelled job is not running, and has no PreemptTime."""
+    shown = subprocess.run(["scontrol", "show", "job", job], capture_output=True, text=True).stdout
+    return bool(re.search(r"\bJobState=RUNNING\b|\bPreemptTime=\d", shown))
+
+
 class Requeueable:
-    """What submitit calls on a node. On pre-emption or near the time limit, it calls `checkpoint` too."""
+    """What submitit calls on a node.
+
+    On the warning signal before the time limit, submitit calls `checkpoint` and requeues the job. It
+    ignores SIGTERM, which is all that many clusters send on pre-emption, so that is handled here.
+    """
 
     def __init__(self, grace_seconds: int) -> None:
         self._grace_seconds = grace_seconds
@@ -42,22 +55,33 @@ class Requeueable:
         # In a thread, since a signal is handled by the main one, which must be able to wait for the run.
         self._pause = threading.Event()
         arguments = msgspec.json.decode(order, type=Order), self._pause
-        self._saved = threading.Event()
-        threading.Thread(target=self._work, args=arguments, daemon=True).start()
-        while not self._saved.wait(1):
-            pass
+        self._saved, self._unfinished = threading.Event(), True
+        with machine.on_sigterm(self._pause.set):
+            threading.Thread(target=self._work, args=arguments, daemon=True).start()
+            while not (self._saved.wait(0.2) or self._pause.is_set()):
+                pass
+            if not self._pause.is_set():
+                return
+            self._wait_for_checkpoint()
+            job = require_slurm().JobEnvironment()
+            if self._unfinished and _is_preempted(job.job_id):
+                signal.raise_signal(signal.Signals[f"SIG{job.USR_SIG}"])  # submitit requeues, and exits
+
+    def _wait_for_checkpoint(self) -> None:
+        self._pause.set()
+        self._deadline = getattr(self, "_deadline", time.monotonic() + 0.7 * self._grace_seconds)
+        self._saved.wait(max(self._deadline - time.monotonic(), 0))
 
     def _work(self, order: Order, pause: threading.Event) -> None:
         try:
-            work(order, pause)
+            self._unfinished = work(order, pause)
         finally:
             self._saved.set()
 
     def checkpoint(self, order: bytes) -> Any:
         """If the round does not end in time, the run goes on from the checkpoint before."""
         if hasattr(self, "_saved"):
-            self._pause.set()
-            self._saved.wait(0.7 * self._grace_seconds)
+            self._wait_for_checkpoint()
         return require_slurm().helpers.DelayedSubmission(Requeueable(self._grace_seconds), order)
 
 
@@ -108,9 +132,10 @@ class Slurm:
 
     def _submit_array(self, orders: list[Order]) -> list[str]:
         try:
-            jobs = self._executor.map_array(
-                Requeueable(self._grace_seconds), [msgspec.json.encode(order) for order in orders]
-            )
+            with writing(self._logs):
+                jobs = self._executor.map_array(
+                    Requeueable(self._grace_seconds), [msgspec.json.encode(order) for order in orders]
+                )
         except require_slurm().core.utils.FailedJobError as error:
             raise InputError(f"Slurm refused the jobs. Check the keys in [slurm]. {error}") from None
         return [job.job_id for job in jobs]

@@ -21,6 +21,12 @@ from wmplan.models.rssm.latents import WIDEST, Belief, Filtered
 from wmplan.models.rssm.residual import ResidualLayers
 from wmplan.nn.layers import Network
 
+_RESIDUAL_ONLY = (
+    *("extra_stoch", "regions", "open_loop_weight", "contacts", "max_std"),
+    *("angles", "markov", "keypoints"),
+)
+_DREAMER_ONLY = ("latents", "classes", "blocks", "free_nats")
+
 
 @dataclass
 class Rssm:
@@ -54,6 +60,16 @@ class Rssm:
         if self.spec.image:  # one frame is no state, and a pixel no angle
             self.angles = self.markov = False
         self._network = Network(lambda rngs: self._kind(self, rngs))
+
+    def ignored_options(self) -> dict[str, str]:
+        """The options that have no effect on this variant, each with what it applies to."""
+        if self.spec.image:
+            ignored = dict.fromkeys(["angles", "markov"], "state observations")
+        else:
+            ignored = dict.fromkeys(["cnn_depth", "keypoints"], "images (env.pixels=true)")
+        if self.layers == "dreamerv3":
+            return ignored | dict.fromkeys(_RESIDUAL_ONLY, "models.rssm.layers=residual")
+        return ignored | dict.fromkeys(_DREAMER_ONLY, "models.rssm.layers=dreamerv3")
 
     @property
     def _kind(self) -> type[ResidualLayers] | type[DreamerLayers]:
