@@ -307,3 +307,10 @@ def test_utf_16_names_the_encoding(read, encoding, mark):
     assert_clean(read(content, encoding=encoding))
     with pytest.raises(InputError, match="--encoding"):
         read(content, encoding="utf-16-be" if encoding == "utf-16-le" else "utf-16-le")
+
+
+def test_a_spreadsheet_day_count_named_time_needs_its_unit(read):
+    text = "time,x\n45370.5,1\n45370.500011574,2\n45370.500023148,3\n"
+    with pytest.raises(InputError, match="--time-unit"):
+        read(text)
+    assert read(text, time_unit="d").seconds == pytest.approx([0, 1, 2], abs=1e-3)

@@ -96,11 +96,11 @@ def read_log(path: str | Path, options: LogOptions = LogOptions(), prefix: str =
         )
     return Log(
         source,
-        {names[place]: columns.pop(place)[order.index] for place in list(columns)},
-        rows[order.index],
+        {names[place]: columns.pop(place)[order.positions] for place in list(columns)},
+        rows[order.positions],
         order.seconds if when else None,
-        when.stamps[order.index] if when else None,
-        ids[order.index],
+        when.stamps[order.positions] if when else None,
+        ids[order.positions],
         warnings,
         order.restarts,
     )

@@ -12,7 +12,7 @@ _CLOCK_CHANGE = 3600.0  # seconds
 
 
 class Order(NamedTuple):
-    index: Int[np.ndarray, " n"]  # into the rows as the file has them
+    positions: Int[np.ndarray, " n"]  # into the rows as the file has them
     seconds: Float[np.ndarray, " n"]  # in the new order, and never decreasing within an episode
     restarts: Bool[np.ndarray, " n"] | None = None  # where time went back, except for a clock change
     warning: str = ""

@@ -107,7 +107,11 @@ def _stated_unit(name: str, unit: str) -> str:
 
 def _of_numbers(source: Source, name: str, values: Float[np.ndarray, " n"], unit: str) -> Times:
     unit = source.options.time_unit or _stated_unit(name, unit)
-    if not unit and "date" in folded(name) and 1e4 < values.min() < 1e5:
+    # As a spreadsheet's count of days, these are the years 2000 to 2050 in steps of a minute or less.
+    like_days = (
+        36526 < values.min() < 55000 and len(values) > 1 and 0 < np.median(np.abs(np.diff(values))) < 9e-4
+    )
+    if not unit and (like_days or ("date" in folded(name) and 1e4 < values.min() < 1e5)):
         raise source.error(
             f"{values[0]:g} may be seconds, or a spreadsheet's count of days. Set "
             f"{source.option('time_unit')} to s or d.",
@@ -185,8 +189,8 @@ def _parsed(source: Source, name: str, text: pd.Series, formats: list[str]) -> p
     if not whole:
         row = max((dates.isna().idxmax() for dates in readings), default=text.index[0])
         raise source.error(
-            f"{text[row][:40]!r} is no time in a spelling that fits the whole column. Correct it, or give the "
-            f"spelling with {source.option('time_format')}, such as '%d/%m/%Y %H:%M:%S'.",
+            f"{text[row][:40]!r} is no time in a spelling that fits the whole column. Correct it, or give "
+            f"the spelling with {source.option('time_format')}, such as '%d/%m/%Y %H:%M:%S'.",
             name,
             row,
         )
