@@ -86,6 +86,21 @@ def test_it_names_the_channel_uses_no_label_and_can_be_saved(tmp_path):
         wmplan.monitor(tmp_path / "c.csv", load=tmp_path / "m.json", out=tmp_path / "c")
 
 
+def test_a_marker_in_the_training_rows_is_named_and_can_be_declared(tmp_path):
+    log = table()
+    log.loc[[50, 120, 300], NAMES[1]] = -9999
+    log.to_csv(path := tmp_path / "a.csv.gz", index=False, sep="~")
+
+    def run(flags=""):
+        command = (
+            f"monitor {path} --train-rows 400 --label bad --out {tmp_path}/a --separator ~ --json {flags}"
+        )
+        return json.loads(CliRunner().invoke(app, command.split()).stdout)
+
+    assert any("--missing=-9999" in warning for warning in run()["warnings"])
+    assert run("--missing -9999 --missing ERR")["f1"] > 0.97
+
+
 def test_the_motor_is_caught_early_and_its_twins_told_apart(tmp_path):
     result = wmplan.monitor(simulated=True, out=tmp_path, seed=3, quiet=True)
     assert result["lead_time"]["median_lead"] > 300 and result["lead_time"]["healthy_rows_in_alarm"] < 0.05

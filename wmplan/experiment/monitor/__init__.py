@@ -1,4 +1,4 @@
-"""`wmplan monitor`: `fitted` is a monitor, `rows` feeds it a log, and `command` puts the results together."""
+"""`wmplan monitor`: `rows` prepares a log, `fitted` fits and applies a monitor, and `command` runs both."""
 
 from wmplan.core.extras import require_extra
 

@@ -125,7 +125,7 @@ def _tallies(log: Prepared, alarms: dict[str, Any], first: np.ndarray, window: i
 
 
 def _figures(logs: list[dict[str, Any]]) -> dict[str, Any]:
-    """The world model's at the top, and the others' under "baselines"."""
+    """Pooled scores: the world model's at the top level, and the other detectors' under "baselines"."""
     if not logs[0]:
         return _UNLABELLED | {"baselines": None}
     own, *others = (scores.pooled([log[name] for log in logs]) for name in DETECTORS)

@@ -65,13 +65,13 @@ def checks(monitor: Monitor, seed: int) -> dict[str, Any]:
         }
     starts = np.arange(_CLIPS) * load.shape[1] + _PAST - 1
     quiet = np.zeros((_CLIPS, _AFTER, len(motor.CHANNELS), 1), np.float32)
-    dreamt, real = (
+    forecast, real = (
         monitor.watch.dreams(series(seen), starts, quiet)[..., 0],
         series(truth).obs.reshape(truth.shape),
     )
     rmse, persistence = (
         np.sqrt(((guess - real[:, _PAST:]) ** 2).mean((0, 2))).tolist()
-        for guess in (dreamt, series(seen).obs[starts, None])
+        for guess in (forecast, series(seen).obs[starts, None])
     )
     within = metrics.tolerance_horizon(rmse, _TOLERANCE)
     twin: dict[str, Any] = {

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jaxtyping import Float
 
 from wmplan.core.errors import InputError
 from wmplan.data.series import Series
@@ -21,18 +22,18 @@ from wmplan.training.sensors import fit
 MIN_ROWS, MAX_CHANNELS = 100, 256
 DETECTORS = ("world_model", "autoregression", "hotelling_t2", "always_alarm")
 _HELD_OUT, _NOISE_ROWS, _MAX_FILE_BYTES = 0.25, 256, 50_000_000
-# A channel is steady if the fitted rows hold this many independent looks at its level.
-_LOOKS = 110
-_FARTHEST = 1e6  # standard deviations; keeps a wild value finite in float32
+# A channel is steady if the fitted rows hold this many effectively independent samples.
+_STEADY_SAMPLES = 110
+_MAX_Z = 1e6  # standard deviations; clipping there keeps an outlier finite in float32
 
 
 class Learned(NamedTuple):
-    mean: Any  # [c + a]
-    std: Any  # [c + a]
-    change: Any  # [c] mean absolute step: the scale of MASE
+    mean: Float[np.ndarray, " c+a"]
+    std: Float[np.ndarray, " c+a"]
+    change: Float[np.ndarray, " c"]  # the mean absolute step, which is the scale of MASE
     channels: Channels
-    weights: Any
-    noise: Any  # [rows c] misses on the held-out rows
+    weights: Any  # the model's parameter tree
+    noise: Float[np.ndarray, "rows c"]  # residuals on the held-out rows
     calibration: Calibration
     hotelling: Hotelling
     autoregression: Autoregression
@@ -41,9 +42,7 @@ class Learned(NamedTuple):
 def _standardised(series: Series, mean: np.ndarray, std: np.ndarray) -> Series:
     """A cell that is empty before its channel's first value takes the training mean."""
     both = np.nan_to_num((np.hstack([series.obs, series.commands]) - mean) / std, copy=False)
-    obs, commands = np.hsplit(
-        both.clip(-_FARTHEST, _FARTHEST, both).astype(np.float32), [series.obs.shape[1]]
-    )
+    obs, commands = np.hsplit(both.clip(-_MAX_Z, _MAX_Z, both).astype(np.float32), [series.obs.shape[1]])
     return series._replace(obs=obs, commands=drives(commands, series.first))
 
 
@@ -51,7 +50,7 @@ def _standardised(series: Series, mean: np.ndarray, std: np.ndarray) -> Series:
 class Monitor:
     channels: list[str]
     actions: list[str]
-    step: float | None  # the usual one, in seconds
+    step: float | None  # the median time step, in seconds
     learned: Learned
 
     @classmethod
@@ -64,7 +63,7 @@ class Monitor:
         rows, cut = _standardised(healthy, mean, std), round(len(both) * (1 - _HELD_OUT))
         changes, count = np.diff(rows.obs, axis=0) * rows.scored[1:], np.maximum(rows.scored.sum(0), 1)
         typical = np.maximum(np.sqrt((changes**2).sum(0, np.float64) / count), 1e-4)
-        kinds = Channels(np.float32(typical), np.float32(cut * typical**2 / 2 > _LOOKS))
+        kinds = Channels(np.float32(typical), np.float32(cut * typical**2 / 2 > _STEADY_SAMPLES))
         watch = Watch(fit(kinds, len(actions), rows.part(0, cut), rows.part(cut), seed), kinds, len(actions))
         misses = watch.misses(rows)
         learned = Learned(
@@ -85,11 +84,11 @@ class Monitor:
         return Watch(self.learned.weights, self.learned.channels, len(self.actions))
 
     def standardised(self, series: Series) -> Series:
-        """What the methods below take."""
+        """Scaled by the training mean and deviation. The methods below take these rows."""
         return _standardised(series, self.learned.mean, self.learned.std)
 
-    def surprise(self, rows: Series) -> np.ndarray:
-        """[n c] each miss over its usual size."""
+    def surprise(self, rows: Series) -> Float[np.ndarray, "n c"]:
+        """Each one-step residual, divided by its spread in the training rows."""
         return self.watch.misses(rows) / self.learned.calibration.spread
 
     def alarms(self, rows: Series, surprise: np.ndarray) -> dict[str, Alarms]:

@@ -1,4 +1,4 @@
-"""What is kept of one log: its alarms, a CSV of its rows, and traces for the report."""
+"""The results for one log: its alarms, a CSV of its rows, and traces for the report."""
 
 from collections import Counter
 from pathlib import Path

@@ -1,8 +1,9 @@
-"""From a log's columns to what a monitor is fitted on and what it is scored against."""
+"""Chooses a log's channels, commands, labels and training rows, and checks them."""
 
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 
 from wmplan.data.logs.log import Log, carried_forward
 from wmplan.data.logs.source import folded
@@ -18,7 +19,7 @@ class Prepared(NamedTuple):
     actions: list[str]
     step: float | None
     train_rows: int
-    labels: np.ndarray | None  # 1, 0, or NaN for a row without one
+    labels: Float[np.ndarray, " n"] | None  # 1, 0, or NaN for a row without one
     warnings: list[str]
 
     def series(self) -> Series:
@@ -31,7 +32,7 @@ class Prepared(NamedTuple):
 def prepare(
     log: Log, train_rows: int | None, label: str, actions: str | list[str], saved: Monitor | None
 ) -> Prepared:
-    """Raises whatever is wrong with the log, so that nothing is fitted before every log is checked."""
+    """Raises any input error now, so that nothing is fitted before every log is checked."""
     labelled, notes = log.named([label]), list[str]()
     if saved:
         channels, commands, rows = log.named(saved.channels), log.named(saved.actions), train_rows or 0
@@ -65,7 +66,7 @@ def prepare(
 
 
 def _watched(log: Log, rows: int, labelled: list[str], commands: list[str], notes: list[str]) -> list[str]:
-    """In the order of their names, so that the order of columns changes nothing."""
+    """The channels to monitor, sorted by name so that the order of columns changes nothing."""
     channels = []
     for name in sorted(log.columns.keys() - set(labelled), key=folded):
         values = log.columns[name][:rows]
