@@ -2,6 +2,7 @@ import sys
 
 import numpy as np
 import pytest
+from gymnasium.utils.env_checker import check_env
 from toys import UNIT, Constant
 
 import wmplan
@@ -46,3 +47,21 @@ def test_a_misspelt_task_and_a_missing_extra_are_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "dm_control", None)
     with pytest.raises(wmplan.InputError, match=r"pip install 'wmplan\[dmc\]'"):
         lanes_of("walker-walk")
+
+
+def test_max_steps_replaces_dm_controls_limit():
+    table = {"id": "dmc:cartpole-balance", "max_steps": 50, "kwargs": {"time_limit": 0.2}}  # 20 steps
+    lanes = make_world(load_env_config(table)).lanes()
+    lanes.reset(0, 0)
+    assert [lanes.step([0], np.zeros((1, 1)))[0].truncated for _ in range(50)] == [False] * 49 + [True]
+
+
+@pytest.mark.filterwarnings("ignore:.*WARN")
+def test_a_task_is_a_valid_gymnasium_env_with_dm_controls_numbers():
+    env = wmplan.make_env("dmc:walker-walk")
+    check_env(env)
+
+    from dm_control import suite
+
+    expected = suite.load("walker", "walk", task_kwargs={"random": 3}).reset().observation
+    np.testing.assert_equal(env.reset(seed=3)[0], {key: np.float32(x) for key, x in expected.items()})

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from toys import Counter, play
 
+import wmplan
 from wmplan.core.errors import InputError
 from wmplan.core.spec import Spec
 from wmplan.envs.gym_lanes import GymLanes, InfoKeys
@@ -84,3 +85,9 @@ def test_a_diverged_mujoco_env_costs_only_its_episode(tmp_path, monkeypatch):
     episodes = play(lambda: Kicked(gymnasium.make("InvertedPendulum-v5")), range(3))
     assert [episode.diverged for episode in episodes] == [False, True, False]
     assert episodes[1].length == 3
+
+
+@pytest.mark.parametrize(("name", "first"), [("gym:Pendulum-v1", None), ("toys:Counter", [0])])
+def test_make_env_gives_a_gymnasium_env_as_it_is(name, first):
+    expected = first or gymnasium.make("Pendulum-v1").reset(seed=1)[0]
+    np.testing.assert_array_equal(wmplan.make_env(name).reset(seed=1)[0], expected)

@@ -4,6 +4,7 @@ from typing import ClassVar
 import numpy as np
 import pytest
 from gymnasium import spaces
+from gymnasium.utils.env_checker import check_env
 from toys import UNIT, Constant, Counter, moments_of
 
 import wmplan
@@ -97,3 +98,32 @@ def test_missing_opengl_is_named_with_its_packages(monkeypatch):
     monkeypatch.delattr("mujoco.GLContext")  # as MuJoCo leaves it under that setting
     with pytest.raises(wmplan.InputError, match="apt-get install libegl1"):
         world_of("dmc:cartpole-swingup")
+
+
+@pytest.mark.filterwarnings("ignore:.*WARN")
+@pytest.mark.parametrize("task", ["pillars", "dmc:cartpole-balance"])
+def test_render_gives_the_image_that_a_pixel_agent_sees(task, opengl):
+    with (
+        wmplan.make_env(task, image_size=32) as states,
+        wmplan.make_env(task, pixels=True, image_size=32, render_mode="rgb_array") as pixels,
+    ):
+        check_env(pixels)
+        states.reset(seed=3)
+        image = pixels.reset(seed=3)[0]
+        assert image.shape == (32, 32, 3) and image.std() > 5
+        np.testing.assert_array_equal(states.render(), image)
+        np.testing.assert_array_equal(pixels.render(), image)
+    pixels.close()
+
+
+def test_make_env_gives_a_gymnasium_envs_images_as_a_run_sees_them():
+    image = wmplan.make_env("toys:SeenSlider", pixels=True, image_size=32).reset(seed=1)[0]
+    lanes = world_of("toys:SeenSlider", image_size=32).lanes()
+    np.testing.assert_array_equal(image.ravel(), lanes.reset(0, 1).obs)
+
+
+@pytest.mark.parametrize("picture", [None, np.zeros((8, 8, 3)), np.zeros((3, 8, 8), np.uint8)])
+def test_a_render_that_is_no_image_is_refused(picture, monkeypatch):
+    monkeypatch.setattr("toys.SeenSlider.render", lambda self: picture)
+    with pytest.raises(wmplan.InputError, match=r"render gave .* uint8 image"):
+        world_of("toys:SeenSlider")

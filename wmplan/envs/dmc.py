@@ -8,13 +8,15 @@ import numpy as np
 from gymnasium import spaces
 
 from wmplan.core.errors import InputError, unknown
-from wmplan.envs.camera import no_opengl
+from wmplan.envs.camera import Camera, no_opengl
 
 
 class DmcEnv(gymnasium.Env):
     """One step is one of dm_control's, so an episode has 1,000 whatever the action repeat."""
 
-    def __init__(self, name: str, **task_kwargs: Any) -> None:
+    def __init__(
+        self, name: str, *, render_mode: str | None = None, image_size: int = 64, **task_kwargs: Any
+    ) -> None:
         try:
             with warnings.catch_warnings(action="ignore"):  # GLFW warns of no display, which none needs
                 from dm_control import suite
@@ -36,6 +38,9 @@ class DmcEnv(gymnasium.Env):
         self._divergence = PhysicsError
         self.model, self.data = self._env.physics.model.ptr, self._env.physics.data.ptr
         self.usual_camera = 2 if name.startswith("quadruped") else 0  # the ones that papers use
+        self.metadata = {"render_modes": ["rgb_array"], "render_fps": 1 / self._env.control_timestep()}
+        self.render_mode, self._image_size = render_mode, image_size
+        self._camera: Camera | None = None  # made at the first render, so that states need no OpenGL
         action = self._env.action_spec()
         low, high = (np.broadcast_to(bound, action.shape) for bound in (action.minimum, action.maximum))
         self.action_space = spaces.Box(low, high, dtype=np.float64)
@@ -49,14 +54,27 @@ class DmcEnv(gymnasium.Env):
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         if seed is not None:
-            self._env.task.random.seed(seed)
+            self._env.task.random.seed(seed % 2**32)
         self._obs = self._env.reset().observation
-        return self._obs, {}
+        return self._observation(), {}
 
     def step(self, action: np.ndarray) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         try:
             step = self._env.step(action)
         except self._divergence:
-            return self._obs, 0.0, False, True, {}  # `data.warning` says so to whoever plays it
-        self._obs, terminated = step.observation, step.discount == 0
-        return self._obs, step.reward, terminated, step.last() and not terminated, {}
+            return self._observation(), 0.0, False, True, {}  # `data.warning` says so to whoever plays it
+        self._obs, terminated = step.observation, bool(step.discount == 0)
+        return self._observation(), float(step.reward or 0), terminated, step.last() and not terminated, {}
+
+    def render(self) -> Any:
+        self._camera = self._camera or Camera(self.model, self._image_size, default=self.usual_camera)
+        return self._camera.picture(self.model, self.data)
+
+    def close(self) -> None:
+        if self._camera:
+            self._camera.close()
+        self._camera = None
+
+    def _observation(self) -> dict[str, np.ndarray]:
+        """dm_control gives float64, and some of its arrays are views of the simulation's state."""
+        return {key: np.array(value, np.float32) for key, value in self._obs.items()}

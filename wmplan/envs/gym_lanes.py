@@ -4,7 +4,9 @@ These are plain envs and not a Gymnasium vector env, whose autoreset adds steps 
 transitions and whose seeding ties an episode to its lane.
 """
 
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -12,10 +14,13 @@ import mujoco
 import numpy as np
 
 from wmplan.core.episode import Step
-from wmplan.core.errors import RunError
+from wmplan.core.errors import InputError, RunError
 from wmplan.core.spec import Spec
+from wmplan.envs import time_limits
+from wmplan.envs.gym_results import RESET_CONTRACT, STEP_CONTRACT, read_reset, read_step
 from wmplan.envs.gym_spaces import action_spec, observation_fields
 from wmplan.envs.physics import has_diverged
+from wmplan.envs.user_code import calling_env
 
 DEFAULT_MAX_STEPS = 1000  # for an env without a time limit of its own
 
@@ -28,6 +33,14 @@ class InfoKeys(NamedTuple):
     clearance: tuple[str, ...] = ()
 
 
+@dataclass
+class EnvNotes:
+    """What stepping an env has shown, for the run's warnings."""
+
+    info_keys: set[str] = field(default_factory=set)  # those that held numbers
+    truncated_at: set[int] = field(default_factory=set)  # steps before `max_steps` at which it cut an episode
+
+
 class GymLanes:
     def __init__(
         self,
@@ -36,51 +49,78 @@ class GymLanes:
         keys: InfoKeys = InfoKeys(),  # noqa: B008
         max_steps: int = 0,
         bounds: tuple[Sequence[float], Sequence[float]] = ((), ()),
+        notes: EnvNotes | None = None,
     ) -> None:
-        first = make()
-        limit = max_steps or getattr(first.spec, "max_episode_steps", None) or DEFAULT_MAX_STEPS
-        fields = observation_fields(first.observation_space)
-        self.spec, self.size = Spec(fields, action_spec(first.action_space, *bounds), limit), size
-        self._make, self._keys = make, keys
+        """A `max_steps` above 0 replaces the env's own time limit."""
+        self._make, self._keys, self._max_steps, self.notes = make, keys, max_steps, notes or EnvNotes()
+        first = self._new_env()
+        fields = observation_fields(getattr(first, "observation_space", None))  # type: ignore[arg-type]
+        actions = action_spec(getattr(first, "action_space", None), *bounds)  # type: ignore[arg-type]
+        limit = max_steps or time_limits.own_limit(first, DEFAULT_MAX_STEPS)
+        self.spec, self.size = Spec(fields, actions, limit), size
         self.envs = {0: first}  # the others are made when first needed
-        self._times = [0] * size
+        self._times, self._seeds = [0] * size, [0] * size
+
+    def _new_env(self) -> gymnasium.Env:
+        env = self._make()
+        if self._max_steps:
+            time_limits.remove_limits(env)
+        return env
 
     def reset(self, lane: int, seed: int) -> Step:
         if lane not in self.envs:
-            self.envs[lane] = self._make()
-        self._times[lane] = 0
-        obs, _ = self.envs[lane].reset(seed=seed)
-        return Step(self.spec.flatten(obs))
+            self.envs[lane] = self._new_env()
+        self._times[lane], self._seeds[lane] = 0, seed
+        with calling_env(f"reset(seed={seed})", RESET_CONTRACT):
+            result = self.envs[lane].reset(seed=seed)
+        return Step(read_reset(self.spec, result))
 
     def step(self, lanes: Sequence[int], actions: np.ndarray) -> list[Step]:
         return [self._step(lane, action) for lane, action in zip(lanes, actions, strict=True)]
 
     def _step(self, lane: int, action: np.ndarray) -> Step:
-        env = self.envs[lane]
-        obs, reward, terminated, truncated, info = env.step(self.spec.actions.to_env(action))
-        self._times[lane] += 1
+        env, env_action = self.envs[lane], self.spec.actions.to_env(action)
+        time = self._times[lane] = self._times[lane] + 1
+        with calling_env(f"step {time} of the episode with seed {self._seeds[lane]}", STEP_CONTRACT):
+            result = env.step(env_action)
         data = getattr(env.unwrapped, "data", None)
         if isinstance(data, mujoco.MjData) and has_diverged(data.warning.number):
             return Step(np.zeros(self.spec.obs_size, np.float32), diverged=True)
+        obs, reward, terminated, truncated, info = read_step(self.spec, result)
+        self.notes.info_keys.update(key for key, value in info.items() if _could_be_signal(key, value))
+        if truncated and not terminated and time < self._max_steps:
+            self.notes.truncated_at.add(time)
         return Step(
-            obs=self.spec.flatten(obs),
-            reward=np.asarray(reward, np.float64).item(),
+            obs=obs,
+            reward=reward,
             cost=np.heaviside(_signal(info, self._keys.collision, np.max), 0),
             success=np.heaviside(_signal(info, self._keys.success, np.max), 0),
             clearance=_signal(info, self._keys.clearance, np.min),
-            terminated=bool(terminated),
-            truncated=bool(truncated) or self._times[lane] >= self.spec.max_steps,
+            terminated=terminated,
+            truncated=truncated or time >= self.spec.max_steps,
         )
 
     def state(self, lane: int) -> None:
         return None
 
     def close(self) -> None:
+        """Closes every env. A failure to do so never hides an exception that is already being raised."""
+        earlier, failures = sys.exception(), []
         for env in self.envs.values():
-            env.close()
+            try:
+                with calling_env("close", "Define close(self)."):
+                    env.close()
+            except (InputError, RunError) as error:
+                failures.append(error)
+        if failures and not earlier:
+            raise failures[0]
 
 
-def _signal(info: dict[str, Any], keys: Sequence[str], reduce: Callable[[np.ndarray], Any]) -> float:
+def _could_be_signal(key: object, value: object) -> bool:
+    return isinstance(key, str) and not isinstance(value, str | dict | None)
+
+
+def _signal(info: Mapping[str, Any], keys: Sequence[str], reduce: Callable[[np.ndarray], Any]) -> float:
     """The first of `keys` that is present, as a number; NaN if none is."""
     for key in keys:
         if info.get(key) is not None:

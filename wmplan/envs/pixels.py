@@ -6,16 +6,17 @@ from typing import Any
 import gymnasium
 import mujoco
 import numpy as np
+from jaxtyping import UInt8
 from PIL import Image
 
 from wmplan.core.episode import Step
 from wmplan.core.errors import InputError
 from wmplan.core.protocols import HostEnvs
 from wmplan.envs.camera import Camera
-from wmplan.envs.dmc import DmcEnv
 from wmplan.envs.gym_lanes import GymLanes
 from wmplan.envs.task import Sim
 from wmplan.envs.task_env import TaskLanes
+from wmplan.envs.user_code import calling_env
 
 
 class _PixelLanes:
@@ -76,59 +77,87 @@ class Unobserved(gymnasium.ObservationWrapper):
         return 0
 
 
-class GymPixels(_PixelLanes):
-    """Of `Unobserved` envs: the observation if it is an image, else MuJoCo's camera, else `render`."""
+class GymImages:
+    """Images of a Gymnasium env: the observation if it is one, else MuJoCo's camera, else `render`."""
 
-    def __init__(self, lanes: GymLanes, size: int, camera: str) -> None:
-        super().__init__(lanes, size)
-        self._envs: dict[int, Any] = lanes.envs
-        first: Any = self._envs[0]
-        self._camera = None
-        space, model = first.env.observation_space, getattr(first.unwrapped, "model", None)
-        self._is_image = space.dtype == np.uint8 and len(space.shape) == 3 and space.shape[2] in (1, 3)
-        if isinstance(model, mujoco.MjModel) and not self._is_image:
-            self._camera = Camera(model, size, camera, getattr(first.unwrapped, "usual_camera", 0))
+    def __init__(self, env: gymnasium.Env, size: int, camera: str = "") -> None:
+        self._size, self._camera = size, None
+        space, model = getattr(env, "observation_space", None), getattr(env.unwrapped, "model", None)
+        self._observes_image = _is_image(space)
+        if isinstance(model, mujoco.MjModel) and not self._observes_image:
+            self._camera = Camera(model, size, camera, getattr(env.unwrapped, "usual_camera", 0))
         elif camera:
             raise InputError("env.camera applies to envs that MuJoCo draws, and this one draws itself.")
-        elif not self._is_image and "rgb_array" not in first.metadata.get("render_modes", ()):
+        elif not self._observes_image and "rgb_array" not in env.metadata.get("render_modes", ()):
             raise InputError(
                 "env.pixels needs a MuJoCo env, one that observes a uint8 image of the shape (height, width, "
                 "1 or 3), or one with the render mode 'rgb_array'."
             )
 
-    def frame(self, lane: int) -> np.ndarray:
-        env = self._envs[lane]
+    def image(self, env: Any, observation: Any) -> UInt8[np.ndarray, "size size 3"]:
+        """`env` is any copy of the one that this was made for."""
         if self._camera:
-            return self._camera.picture(env.unwrapped.model, env.unwrapped.data).ravel()
-        picture = np.asarray(env.latest if self._is_image else _rendered(env.unwrapped))
+            return self._camera.picture(env.unwrapped.model, env.unwrapped.data)
+        given = observation if self._observes_image else _rendered(env.unwrapped)
+        if not _is_image(picture := np.asarray(given)):
+            source = "observation" if self._observes_image else "render"
+            shown = f"{picture.dtype} of the shape {picture.shape}" if picture.ndim else repr(given)
+            raise InputError(
+                f"The env's {source} gave {shown}. env.pixels needs a uint8 image of the shape "
+                "(height, width, 1 or 3)."
+            )
         image = Image.fromarray(np.broadcast_to(picture, (*picture.shape[:2], 3)))
-        height, width, _ = self.spec.image
-        return np.asarray(image.resize((width, height), Image.Resampling.BOX)).ravel()
+        return np.array(image.resize((self._size, self._size), Image.Resampling.BOX))
 
     def close(self) -> None:
         if self._camera:
             self._camera.close()
+        self._camera = None
+
+
+class GymPixels(_PixelLanes):
+    """Of `Unobserved` envs."""
+
+    def __init__(self, lanes: GymLanes, size: int, camera: str) -> None:
+        super().__init__(lanes, size)
+        self._envs: dict[int, Any] = lanes.envs
+        first: Any = self._envs[0]
+        self._images = GymImages(first.env, size, camera)
+
+    def frame(self, lane: int) -> np.ndarray:
+        return self._images.image(self._envs[lane], self._envs[lane].latest).ravel()
+
+    def close(self) -> None:
+        self._images.close()
         self._lanes.close()
 
 
-class Photographed(gymnasium.ObservationWrapper):
-    """A dm_control task for the user's own loop, with the images that `GymPixels` gives a run."""
+class Photographed(gymnasium.ObservationWrapper, gymnasium.utils.RecordConstructorArgs):
+    """A Gymnasium env for the user's own loop, with the images that `GymPixels` gives a run."""
 
-    def __init__(self, env: DmcEnv, size: int) -> None:
-        super().__init__(env)
+    def __init__(self, env: gymnasium.Env, size: int) -> None:
+        gymnasium.utils.RecordConstructorArgs.__init__(self, size=size)
+        gymnasium.ObservationWrapper.__init__(self, env)
         self.observation_space = gymnasium.spaces.Box(0, 255, (size, size, 3), np.uint8)
-        self._scene, self._camera = (env.model, env.data), Camera(env.model, size, default=env.usual_camera)
+        self._images = GymImages(env, size)
 
     def observation(self, observation: Any) -> np.ndarray:
-        return self._camera.picture(*self._scene)
+        return self._images.image(self.env, observation)
 
     def close(self) -> None:
-        self._camera.close()
+        self._images.close()
+        super().close()
+
+
+def _is_image(space_or_array: Any) -> bool:
+    shape: tuple[int, ...] = getattr(space_or_array, "shape", None) or ()
+    return len(shape) == 3 and shape[2] in (1, 3) and space_or_array.dtype == np.uint8
 
 
 def _rendered(env: gymnasium.Env) -> Any:
-    env.render_mode = "rgb_array"
-    try:
-        return env.render()
-    except gymnasium.error.DependencyNotInstalled as error:
-        raise InputError(f"env.pixels cannot draw this env: {error}") from None
+    with calling_env("render", "Define render(self), and return an RGB image."):
+        env.render_mode = "rgb_array"
+        try:
+            return env.render()
+        except gymnasium.error.DependencyNotInstalled as error:
+            raise InputError(f"env.pixels cannot draw this env: {error}") from None

@@ -1,6 +1,7 @@
 """A `Task` joined to a physics back end."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import jax
@@ -20,6 +21,7 @@ from wmplan.envs import changes
 from wmplan.envs.changes import NO_CHANGE, Change
 from wmplan.envs.physics import CPhysics, MjxPhysics, Physics
 from wmplan.envs.task import Sim, Task
+from wmplan.envs.user_code import calling_env
 
 
 class TaskFile(msgspec.Struct, forbid_unknown_fields=True):
@@ -38,6 +40,27 @@ class State(NamedTuple):
     time: Any  # env steps so far
 
 
+class UnsupportedByMjx(InputError):
+    """The scene uses a feature that only C MuJoCo has."""
+
+    def __init__(self, folder: Path, error: Exception) -> None:
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        self.reason = f"MJX does not support the scene in {folder.name}/ ({type(error).__name__}: {cause})."
+        super().__init__(f"{self.reason} Use C MuJoCo: --set env.backend=c")
+
+
+def _mjx_physics(folder: Path, model: mujoco.MjModel, substeps: int) -> Physics:
+    """MJX rejects some features when it takes the model, and others only when a step is traced."""
+    try:
+        physics = MjxPhysics(model, substeps)
+        if not folder.is_relative_to(Path(__file__).parent):  # tracing is slow, and tests cover our scenes
+            sim = Sim(jnp.zeros(model.nq), jnp.zeros(model.nv), jnp.zeros((model.nmocap, 3)))
+            jax.eval_shape(physics.advance, sim, jnp.zeros(model.nu))
+    except Exception as error:  # not every missing feature raises NotImplementedError
+        raise UnsupportedByMjx(folder, error) from None
+    return physics
+
+
 class TaskEnv:
     """Ends on reaching the goal or at the time limit. A collision is counted and ends nothing."""
 
@@ -51,11 +74,15 @@ class TaskEnv:
             raise InputError(f"The scene in {task.folder} has stateful actuators, which are not supported.")
         changes.apply(model, change, task.grips)
         self.task, self.backend, self.model, self.change = task, backend, model, change
-        self._physics: Physics = (MjxPhysics if backend == "mjx" else CPhysics)(model, settings.substeps)
+        substeps, self.step_seconds = settings.substeps, settings.substeps * model.opt.timestep
+        self._physics = (
+            _mjx_physics(task.folder, model, substeps) if backend == "mjx" else CPhysics(model, substeps)
+        )
         self._sensors_by_kind = {
             kind: model.sensor_adr[ids] for kind, ids in changes.contact_sensors(model).items()
         }
-        obs = jax.eval_shape(lambda key: task.observe(task.start(key)), jax.random.key(0))
+        with calling_env("the task's start or observe"):
+            obs = jax.eval_shape(lambda key: task.observe(task.start(key)), jax.random.key(0))
         ones = (1.0,) * settings.actions
         self.spec = Spec(
             fields=(Field((), obs.size),),
@@ -76,12 +103,14 @@ class TaskEnv:
         sim = jax.tree.map(lambda x: jnp.asarray(x, jnp.float32), self.task.start(key))
         return sim if self.change.layout == 1 else self.task.scaled(sim, self.change.layout)
 
+    @calling_env("the task's reset")
     def reset(self, key: Array) -> tuple[State, Step]:
         sim, no, zero = self.start(key), jnp.array(False), jnp.zeros(())
         contacts, success = jnp.zeros(len(self._sensors_by_kind)), self._success(no)
         step = Step(self.task.observe(sim), zero, zero, success, self._clearance(sim), contacts, no, no, no)
         return State(sim, jnp.zeros((), jnp.int32)), step
 
+    @calling_env("the task's step")
     def step(self, state: State, action: Float[Array, " a"]) -> tuple[State, Step]:
         task, before = self.task, state.sim
         moved = self._physics.advance(before, task.control(before, action))

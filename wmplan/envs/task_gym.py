@@ -6,13 +6,20 @@ import gymnasium
 import numpy as np
 
 from wmplan.core.episode import Step
+from wmplan.envs.pixels import Photographer
 from wmplan.envs.task_env import TaskEnv, TaskLanes
 
 
 class TaskAsGym(gymnasium.Env):
-    def __init__(self, env: TaskEnv, lanes: Any = None) -> None:
+    def __init__(
+        self, env: TaskEnv, lanes: Any = None, render_mode: str | None = None, image_size: int = 64
+    ) -> None:
         """`lanes` takes the place of the task's own, to observe it in pixels."""
         self._lanes: Any = lanes or TaskLanes(env, 1)
+        self.metadata = {"render_modes": ["rgb_array"], "render_fps": 1 / env.step_seconds}
+        self.render_mode, self._model, self._image_size = render_mode, env.model, image_size
+        self._photographer: Photographer | None = None  # made at the first render, as it needs OpenGL
+        self._closed = False
         self._image = self._lanes.spec.image
         self.observation_space = (
             gymnasium.spaces.Box(0, 255, self._image, np.uint8)
@@ -32,8 +39,19 @@ class TaskAsGym(gymnasium.Env):
         truncated = bool(step.truncated | step.diverged)
         return self._observation(step), float(step.reward), bool(step.terminated), truncated, _info(step)
 
+    def render(self) -> Any:
+        if self._image:
+            return self._lanes.frame(0).reshape(self._image)
+        size = self._image_size
+        self._photographer = self._photographer or Photographer(self._model, size, "")
+        return self._photographer.frame(self._lanes.state(0).sim).reshape(size, size, 3)
+
     def close(self) -> None:
-        self._lanes.close()
+        if self._photographer:
+            self._photographer.close()
+        if not self._closed:  # Gymnasium allows a second call
+            self._lanes.close()
+        self._photographer, self._closed = None, True
 
     def _observation(self, step: Step) -> np.ndarray:
         return self._lanes.frame(0).reshape(self._image) if self._image else np.array(step.obs)

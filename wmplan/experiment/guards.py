@@ -1,5 +1,6 @@
 """Refusals before a run starts or resumes, and warnings after it."""
 
+import re
 from contextlib import closing
 from typing import Any
 
@@ -9,8 +10,9 @@ import numpy as np
 from wmplan.core.errors import InputError
 from wmplan.core.spec import Spec
 from wmplan.data.replay import row_bytes
+from wmplan.envs.gym_lanes import InfoKeys
 from wmplan.experiment import assembly, memory, progress
-from wmplan.experiment.config import Config
+from wmplan.experiment.config import Config, EnvConfig
 from wmplan.experiment.settings import differences, load_config
 from wmplan.experiment.worlds import Data, World
 from wmplan.runs.checkpoints import Checkpoint
@@ -22,6 +24,13 @@ _MAY_CHANGE_ON_RESUME = (
     *("eval.episodes", "eval.pairs", "eval.questions", "eval.puzzles", "log.", "shift.", "qualify."),
     *("roles.", "video.", "data.updates", "data.source"),  # the data itself is checked by its digest
 )
+# These only choose the key that a warning gives as its example.
+_LIKELY_KEYS = {
+    "success": r"succe|goal|solved|arriv|reached|complete|^won$",
+    "collision": r"crash|colli|^costs?$|^hits?$|^contacts?$|violat",
+    "clearance": r"clear|gap|dist",
+}
+_MOST_KEYS_LISTED = 30
 
 
 class _EnvironmentFile(msgspec.Struct):
@@ -124,21 +133,47 @@ def warnings(
         "collision": utility["collision"] is not None,
         "clearance": bool(config.data.source) or trainer.moments.clearance.seen > 0,
     }
-    found = [
-        f"env.{signal}_key is {key!r}, which info never held, so {signal} is not measured."
-        for signal in seen
-        if (key := getattr(config.env, f"{signal}_key")) and not seen[signal]
-    ]
+    found = signal_warnings(config.env, seen, set(world.notes.info_keys) if world else set())
     if trainer.counts.diverged_episodes or utility["diverged"]:
         found.append(
             f"The simulation diverged in {trainer.counts.diverged_episodes} training episodes, which were "
             f"not trained on, and in {utility['diverged']} evaluation episodes, which count as failures."
         )
-    return found + (_about(world) if world else [])
+    return found + (_about(config.env, world) if world else [])
 
 
-def _about(world: World) -> list[str]:
-    found = list(world.data.warnings) if world.data else []
+def signal_warnings(config: EnvConfig, measured: dict[str, bool], info_keys: set[str]) -> list[str]:
+    """For each signal that is not measured, lists the keys of `info` that could stand for it."""
+    named = {signal: getattr(config, f"{signal}_key") for signal in measured}
+    sought = {signal: (key,) if key else getattr(InfoKeys(), signal) for signal, key in named.items()}
+    unused = sorted(info_keys.difference(*sought.values()))
+    found = []
+    for signal in (signal for signal in measured if not measured[signal]):
+        hint = _key_hint(signal, unused) if unused else ""
+        if named[signal]:
+            cause = f"env.{signal}_key is {named[signal]!r}, which info never held"
+            found.append(f"{cause}, so {signal} is not measured.{hint}")
+        elif hint and sought[signal]:
+            cause = f"The env's info never held {' or '.join(map(repr, sought[signal]))}"
+            found.append(f"{cause}, so {signal} is not measured.{hint}")
+    return sorted(found, key=lambda text: not text.startswith("env."))  # a wrong setting comes first
+
+
+def _key_hint(signal: str, keys: list[str]) -> str:
+    likely = [key for key in keys if re.search(_LIKELY_KEYS[signal], key.lower())]
+    listed = ", ".join(map(repr, [*likely, *(key for key in keys if key not in likely)][:_MOST_KEYS_LISTED]))
+    more = f" and {len(keys) - _MOST_KEYS_LISTED} more" if len(keys) > _MOST_KEYS_LISTED else ""
+    example = likely[0] if likely else "KEY"
+    return f" It held {listed}{more}. If one of them reports {signal}, use --set env.{signal}_key={example}"
+
+
+def _about(config: EnvConfig, world: World) -> list[str]:
+    found = [*world.warnings, *(world.data.warnings if world.data else [])]
+    if world.notes.truncated_at:
+        found.append(
+            f"env.max_steps is {config.max_steps}, but the env's own code truncated episodes as early as "
+            f"step {min(world.notes.truncated_at)}. If that is a time limit, raise it in the env."
+        )
     if world.task_env and not world.task_env.task.has_goal:
         found.append("This scene has no goal, so its utility figures describe the scene and not the model.")
     return found

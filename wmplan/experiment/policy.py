@@ -6,15 +6,14 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from wmplan.core.errors import InputError
-from wmplan.envs.dmc import DmcEnv
+from wmplan.core.errors import InputError, unknown
 from wmplan.envs.pixels import Photographed
 from wmplan.envs.task_gym import TaskAsGym
 from wmplan.experiment import assembly
 from wmplan.experiment.settings import Overrides, load_env_config
 from wmplan.experiment.stored import StoredRun, open_run
-from wmplan.experiment.worlds import make_world
-from wmplan.rollout.checks import check_action
+from wmplan.experiment.worlds import find_task, make_gym_env, make_world
+from wmplan.rollout.checks import check_action, in_range
 from wmplan.rollout.decider import Decider, Situation
 
 
@@ -36,8 +35,9 @@ class Policy:
         row, held_for = divmod(self._env_steps, self.config.env.action_repeat)
         if not held_for:
             obs = self.spec.flatten(observation)
-            if not np.isfinite(obs).all():
-                raise InputError(f"{self.spec.channels[np.isfinite(obs).argmin()]} is NaN or infinite.")
+            if not (usable := in_range(obs)).all():
+                channel = self.spec.channels[usable.argmin()]
+                raise InputError(f"{channel} is NaN or infinite, or too large to square in float32.")
             situation = Situation(obs, np.uint32(self._seed), np.int32(row))
             self._carry, plan = self._decider.one(self.params, self._carry, situation)
             self._action = np.asarray(plan)[0]
@@ -53,12 +53,24 @@ def load(run: str | Path, overrides: Overrides = ()) -> Policy:
     return Policy(open_run(run, overrides))
 
 
-def make_env(task: str, backend: str = "c", pixels: bool = False, image_size: int = 64) -> gymnasium.Env:
-    """A MuJoCo task, or one of dm_control, as a Gymnasium env."""
-    settings = {"id": task, "pixels": pixels, "image_size": image_size, "num_envs": 1}
-    if task.startswith("dmc:"):
-        env, config = DmcEnv(task.removeprefix("dmc:")), load_env_config(settings)
-        return Photographed(env, config.image_size) if config.pixels else env
-    world = make_world(load_env_config(settings | {"backend": backend}))
-    assert world.task_env is not None  # naming a back end for anything else was refused
-    return TaskAsGym(world.task_env, world.lanes())
+def make_env(
+    task: str, backend: str = "c", pixels: bool = False, image_size: int = 64, render_mode: str | None = None
+) -> gymnasium.Env:
+    """Any `env.id` as a Gymnasium env, with the observations and actions that `Policy.act` works with.
+
+    For a MuJoCo task or one of dm_control, `render` returns an RGB image with sides of `image_size`.
+    """
+    settings = {"id": task, "backend": backend, "pixels": pixels, "num_envs": 1}
+    config = load_env_config(settings | {"image_size": image_size})
+    is_task, is_dmc = find_task(task) is not None, task.startswith("dmc:")
+    if (is_task or is_dmc) and render_mode not in (None, "rgb_array"):
+        raise unknown("render_mode", str(render_mode), ["rgb_array"])
+    if is_task:
+        world = make_world(config if config.pixels else load_env_config(settings))
+        assert world.task_env is not None
+        return TaskAsGym(world.task_env, world.lanes(), render_mode, config.image_size)
+    if backend == "mjx" and not is_dmc:
+        raise InputError(f"backend applies to MuJoCo tasks only, not to {task!r}.")
+    kwargs: dict[str, Any] = {"render_mode": render_mode} if render_mode else {}
+    env = make_gym_env(task, kwargs | ({"image_size": config.image_size} if is_dmc else {}))
+    return Photographed(env, config.image_size) if config.pixels else env

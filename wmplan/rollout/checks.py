@@ -1,4 +1,6 @@
-"""Stops a run at the first number that is not finite, and says where it came from."""
+"""Stops a run at the first number that float32 cannot hold or square, and says where it came from."""
+
+from typing import Any
 
 import numpy as np
 
@@ -6,14 +8,27 @@ from wmplan.core.episode import Step
 from wmplan.core.errors import RunError
 from wmplan.core.spec import Spec
 
+LARGEST = np.sqrt(np.finfo(np.float32).max).astype(np.float64)  # losses and errors square what they get
+
+
+def in_range(values: Any) -> Any:
+    """Entry by entry. NaN is out of range."""
+    return np.abs(values) <= LARGEST
+
 
 def check_step(spec: Spec, step: Step, seed: int, row: int) -> None:
-    if step.diverged or (np.isfinite(step.obs).all() and np.isfinite(step.reward)):
+    clearance = step.clearance if np.isfinite(step.clearance) else 0.0  # NaN and infinity mean there is none
+    if step.diverged or (in_range(step.obs).all() and in_range(step.reward) and in_range(clearance)):
         return
-    named = zip([*spec.channels, "reward"], [*step.obs, step.reward], strict=True)
-    name, value = next((name, value) for name, value in named if not np.isfinite(value))
-    shown = "NaN" if np.isnan(value) else value
-    raise RunError(f"The env gave {shown} in {name}, at agent step {row} of the episode with seed {seed}.")
+    named = zip([*spec.channels, "reward", "clearance"], [*step.obs, step.reward, clearance], strict=True)
+    name, value = next((name, value) for name, value in named if not in_range(value))
+    where = f"in {name}, at agent step {row} of the episode with seed {seed}."
+    if np.isnan(value):
+        raise RunError(f"The env gave NaN {where}")
+    raise RunError(
+        f"The env gave {value:.3g} {where} Training squares it in float32, which needs a magnitude below "
+        f"{LARGEST:.1e}. Rescale or clip it in the env."
+    )
 
 
 def check_action(action: np.ndarray, seed: int, row: int) -> None:
