@@ -169,6 +169,11 @@ def test_reused_ids_are_split_whatever_the_clock(tmp_path, time, rule):
     assert "40 episodes from 3 ids" in notes(dataset)
 
 
+def test_text_ids_are_found_by_name_beside_a_clock_that_restarts(tmp_path):
+    arrays = STEPS | {"Episode ID": np.array(["a", "b"])[ROWS // LENGTH % 2], "time_s": ROWS % LENGTH}
+    assert_whole(read_table(tmp_path, arrays), LENGTH - 1)
+
+
 @pytest.mark.parametrize(("block", "clock"), [(1, {}), (5, {"time_s": ROWS % LENGTH})])
 def test_parallel_envs_may_take_turns(tmp_path, block, clock):
     order = np.argsort(ROWS % LENGTH // block, kind="stable")

@@ -17,7 +17,7 @@ from wmplan.runs.folder import RunFolder, writing
 
 
 def export(run: str | Path, out: str | Path) -> dict[str, Any]:
-    """A step of the dataset is an agent step of the run."""
+    """Writes the dataset to `out`. One of its steps is one agent step of the run."""
     stored, folder = open_run(run), Path(out)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} exists and is not an empty folder. Choose another --out.")

@@ -10,7 +10,18 @@ from wmplan.data.datasets.columns import find_columns
 from wmplan.data.datasets.episode_ids import with_reused_ids_split
 from wmplan.data.datasets.options import DataConfig
 from wmplan.data.datasets.recorded import SIGNALS, Dataset, Rows
+from wmplan.data.logs.layout import find_layout
 from wmplan.data.logs.log import Log, carried_forward, read_log
+from wmplan.data.logs.options import split_names
+from wmplan.data.logs.source import Source, folded
+
+
+def _episode_column(path: Path, config: DataConfig) -> str:
+    ignored = set(map(folded, split_names(config.ignore)))
+    columns = [
+        name for name in find_layout(Source(path, config, "data.")).names if folded(name) not in ignored
+    ]
+    return next(iter(names.with_role(columns, "episode")), "")
 
 
 def _read_log(path: Path, config: DataConfig, has_lists: bool) -> Log:
@@ -38,10 +49,10 @@ def _read_log(path: Path, config: DataConfig, has_lists: bool) -> Log:
 
 def read(path: Path, config: DataConfig) -> Dataset:
     has_lists = parquet_lists.has_lists(path)
-    log = _read_log(path, config, has_lists)
     lists_observations = bool(config.observations) and not has_lists
-    if not (config.episode or lists_observations) and (found := names.with_role(log.columns, "episode")):
-        return read(path, msgspec.structs.replace(config, episode=found[0]))
+    if not (config.episode or lists_observations):
+        config = msgspec.structs.replace(config, episode=_episode_column(path, config))
+    log = _read_log(path, config, has_lists)
     observed, successors, actions, roles = find_columns(log, config, has_lists)
 
     def events(name: str) -> np.ndarray:
