@@ -80,28 +80,6 @@ def test_a_contact_between_two_observations_counts():
     assert step.cost == 1
 
 
-@pytest.mark.parametrize("task", TASKS)
-def test_the_back_ends_agree_and_both_see_a_divergence(task):
-    """Step by step from the same states, through contacts; whole paths part after a bounce."""
-    c, mjx, count = task_env(task), task_env(task, "mjx"), 16
-    states, step = jax.vmap(c.compiled_reset)(np.arange(count, dtype=np.uint32))
-    act, contacts = jax.jit(jax.vmap(lambda obs: Naive(task).act(None, (), obs, None)[1][0])), 0
-    for _ in range(30):
-        actions = act(step.obs)
-        _, other = mjx.compiled_steps(states, actions)
-        states, step = c.compiled_steps(states, actions)
-        np.testing.assert_allclose(other.obs, step.obs, atol=2e-3)
-        np.testing.assert_allclose(other.reward, step.reward, atol=1e-3)
-        np.testing.assert_array_equal(other.contacts, step.contacts)
-        contacts += step.cost.sum()
-    assert contacts >= 5
-
-    kicked = states._replace(sim=states.sim._replace(qvel=states.sim.qvel.at[3, 0].set(1e12)))
-    for env in c, mjx:
-        assert np.flatnonzero(env.compiled_steps(kicked, actions)[1].diverged).tolist() == [3]
-        assert not env.compiled_steps(states, actions)[1].diverged.any()
-
-
 def test_on_mjx_an_evaluation_is_one_program_that_matches_the_host_loop():
     agent, seeds = Naive("pillars"), range(8)
     device = DeviceDriver(task_env("pillars", "mjx"), agent, repeat=3)

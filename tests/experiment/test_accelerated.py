@@ -13,12 +13,22 @@ from wmplan.core import hardware
 from wmplan.data.device_replay import DeviceReplay
 from wmplan.data.moments import Moments
 from wmplan.data.replay import Replay, episode_rows
+from wmplan.envs import physics
 from wmplan.experiment import assembly
 from wmplan.experiment.settings import load_config
 from wmplan.experiment.worlds import World
 from wmplan.rollout import device
 from wmplan.rollout.host import HostDriver
 from wmplan.runs.folder import RunFolder
+from wmplan.training.trainer import Trainer
+
+
+def guarded(function):
+    def call(*arguments):
+        with jax.transfer_guard("disallow"):
+            return function(*arguments)
+
+    return call
 
 
 def test_a_task_trains_in_bfloat16_without_the_host_loop(monkeypatch, tmp_path):
@@ -30,6 +40,9 @@ def test_a_task_trains_in_bfloat16_without_the_host_loop(monkeypatch, tmp_path):
     monkeypatch.setattr(DeviceReplay, "sample", lambda *given: sampled.append(1) or sample(*given))
     changes = {"env.backend": "c", "env.action_repeat": 2, "train.env_steps": 1601, "train.window": 4}
     changes |= {"train.updates_per_step": 0.5, "model.precision": "bfloat16", "log.tensorboard": True}
+    monkeypatch.setattr(physics, "buffer_callback", None)  # it works on a CPU only
+    for method in "_collect", "_learn", "_store":  # an implicit copy to the device in these loops is an error
+        monkeypatch.setattr(Trainer, method, guarded(getattr(Trainer, method)))
     summary = wmplan.run("smoke", tmp_path, overrides=changes, quiet=True)
     assert summary["env_steps"] == 1601 and 20 * len(sampled) == summary["updates"]
     assert summary["fidelity"]["rmse"][4] < summary["fidelity"]["persistence_rmse"][4] / 2

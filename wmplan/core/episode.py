@@ -14,6 +14,13 @@ from jaxtyping import Float
 
 from wmplan.core.errors import InputError
 
+LARGEST = np.sqrt(np.finfo(np.float32).max).astype(np.float64)  # losses and errors square what they get
+
+
+def in_range(values: Any) -> Any:
+    """Entry by entry, whether float32 can hold its square. NaN is out of range."""
+    return np.abs(values) <= LARGEST
+
 
 class Step(NamedTuple):
     """What an env returns, in NumPy or JAX. NaN in cost, success or clearance means not reported."""

@@ -1,5 +1,7 @@
 """Replay on the accelerator. A call of updates uploads only the places where its windows start."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -23,11 +25,15 @@ class DeviceReplay(Replay):
     def __init__(self, spec: Spec, capacity: int) -> None:
         super().__init__(spec, capacity)
         self._scatter = jax.jit(_scatter, donate_argnums=0)
-        self._windows = jax.jit(self._windows, static_argnums=4)  # type: ignore[method-assign]
+        self._gather = jax.jit(super()._windows, static_argnums=4)
+
+    def _windows(self, columns: Batch, oldest: Any, size: Any, starts: Any, window: int) -> Batch:
+        return self._gather(columns, *jax.device_put((oldest, size, starts)), window)
 
     def _write(self, slots: np.ndarray, rows: Batch) -> None:
         for start in range(0, len(slots), _BLOCK):
             order = start + np.arange(_BLOCK)
             held = np.minimum(order, len(slots) - 1)
             places = np.where(order < len(slots), slots[held], self._capacity)  # out of range is dropped
-            self.columns = self._scatter(self.columns, places, Batch._make(column[held] for column in rows))
+            block = Batch._make(column[held] for column in rows)
+            self.columns = self._scatter(self.columns, *jax.device_put((places, block)))

@@ -1,16 +1,17 @@
 """Rows of a sensor log, as a monitor takes them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 
 class Series(NamedTuple):
-    obs: Float[np.ndarray, "*n c"]  # an empty cell holds the last value
-    commands: Float[np.ndarray, "*n a"]  # known inputs, such as a set point; row t's is known at row t
-    first: Bool[np.ndarray, "*n"]  # true for a row with no predecessor, which starts a contiguous segment
-    known: Bool[np.ndarray, "*n c"]  # false for an empty cell
+    # NumPy arrays, or JAX's inside a compiled function.
+    obs: Any  # [*n c]; an empty cell holds the last value
+    commands: Any  # [*n a] known inputs, such as a set point; row t's is known at row t
+    first: Any  # [*n] true for a row with no predecessor, which starts a contiguous segment
+    known: Any  # [*n c] false for an empty cell
 
     def part(self, start: int, stop: int | None = None) -> "Series":
         """Its first row starts a segment, so that no window reaches across the cut."""

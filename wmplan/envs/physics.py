@@ -1,5 +1,7 @@
 """Two ways to advance a `Sim` by one env step, behind one traceable signature."""
 
+import math
+from contextlib import redirect_stdout
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -10,6 +12,7 @@ from jax.experimental.buffer_callback import buffer_callback
 from jaxtyping import Array, Bool, Float
 from mujoco.batch import Batch
 
+from wmplan.core import hardware
 from wmplan.envs.task import Sim
 
 _BAD_STATE = [int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{name}")) for name in ("QPOS", "QVEL", "QACC")]
@@ -45,14 +48,23 @@ class CPhysics:
         self._model, self._substeps = model, substeps
         self._idle: dict[int, list[Batch]] = {}  # by size; a Batch serves one thread at a time
         shapes = [jax.ShapeDtypeStruct((n,), jnp.float32) for n in (model.nq, model.nv, model.nsensordata)]
-        result = Advanced(*shapes, jax.ShapeDtypeStruct((), jnp.bool_))  # type: ignore[arg-type,call-arg]
-        self._call = buffer_callback(self._on_host, result, vmap_method="broadcast_all")
+        self._result = Advanced(*shapes, jax.ShapeDtypeStruct((), jnp.bool_))  # type: ignore[arg-type,call-arg]
 
     def advance(self, sim: Sim, ctrl: Array) -> Advanced:
-        return self._call(sim.qpos, sim.qvel, sim.mocap, ctrl)
+        inputs = sim.qpos, sim.qvel, sim.mocap, ctrl
+        # `buffer_callback` saves the copies, but NumPy can read its buffers on a CPU only.
+        if hardware.on_accelerator():
+            return jax.pure_callback(self._simulate, self._result, *inputs, vmap_method="broadcast_all")
+        return buffer_callback(self._simulate_into, self._result, vmap_method="broadcast_all")(*inputs)
 
-    def _on_host(self, _context: Any, out: Any, *inputs: Any) -> None:
-        count = np.asarray(out.diverged).size
+    def _simulate_into(self, _context: Any, out: Any, *inputs: Any) -> None:
+        for target, value in zip(out, self._simulate(*inputs), strict=True):
+            np.asarray(target)[...] = value
+
+    def _simulate(self, *inputs: Any) -> Advanced:
+        """On the host. The inputs have any leading axes, and the result has the same."""
+        leading = inputs[0].shape[:-1]
+        count = math.prod(leading)
         idle = self._idle.setdefault(count, [])
         try:
             batch = idle.pop()
@@ -64,15 +76,19 @@ class CPhysics:
         for name, value in zip(("qpos", "qvel", "mocap_pos", "ctrl"), inputs, strict=True):
             batch.bind(name)[:] = np.asarray(value).reshape(batch.bind(name).shape)
         sensors = batch.rollout(self._substeps, record=("sensordata",))["sensordata"]
-        results = batch.qpos, batch.qvel, sensors.max(1), has_diverged(batch.warning[..., 1])
-        for target, value in zip(out, results, strict=True):
-            np.asarray(target)[...] = value.reshape(target.shape)
+        values = batch.qpos, batch.qvel, sensors.max(1), has_diverged(batch.warning[..., 1])
+        result = Advanced._make(
+            value.astype(like.dtype).reshape(leading + like.shape)  # a copy, since the Batch is used again
+            for value, like in zip(values, self._result, strict=True)
+        )
         idle.append(batch)
+        return result
 
 
 class MjxPhysics:
     def __init__(self, model: mujoco.MjModel, substeps: int) -> None:
-        from mujoco import mjx  # slow to import, and unused on a CPU by default
+        with redirect_stdout(None):  # it prints that Warp, which is not used here, is missing
+            from mujoco import mjx  # slow to import, and unused on a CPU by default
 
         self._step, self._substeps = mjx.step, substeps
         self._model = mjx.put_model(model, impl="jax")
@@ -82,7 +98,9 @@ class MjxPhysics:
         def substep(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
             qpos, qvel = state
             data = self._blank.replace(qpos=qpos, qvel=qvel, mocap_pos=sim.mocap, ctrl=ctrl)
-            data = self._step(self._model, data)
+            # By default a recent GPU multiplies matrices in TF32, which keeps about three digits.
+            with jax.default_matmul_precision("highest"):
+                data = self._step(self._model, data)
             # MJX has no warnings, so apply C MuJoCo's rule. NaN fails the comparison too.
             sane = (jnp.abs(jnp.concatenate([qpos, qvel, data.qacc])) <= mujoco.mjMAXVAL).all()
             return (data.qpos, data.qvel), (data.sensordata, ~sane)

@@ -25,7 +25,15 @@ _RECORDED = {
 }
 
 
-def keep_compiled_programs() -> None:
+def configure_jax() -> None:
+    """Every command calls this before JAX starts."""
+    platforms = jax.config.values["jax_platforms"]
+    if platforms and "cpu" not in platforms.split(","):  # a call to C MuJoCo goes through JAX's CPU device
+        jax.config.update("jax_platforms", f"{platforms},cpu")
+    _keep_compiled_programs()
+
+
+def _keep_compiled_programs() -> None:
     """Turns on JAX's persistent cache, unless the user has chosen a folder for it."""
     # A cache on a full or read-only disk costs only time, and JAX would warn once for every program.
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache entry")

@@ -9,7 +9,7 @@ import numpy as np
 from wmplan.core.errors import InputError, unknown
 from wmplan.envs.pixels import Photographed
 from wmplan.envs.task_gym import TaskAsGym
-from wmplan.experiment import assembly
+from wmplan.experiment import assembly, machine
 from wmplan.experiment.settings import Overrides, load_env_config
 from wmplan.experiment.stored import StoredRun, open_run
 from wmplan.experiment.worlds import find_task, make_gym_env, make_world
@@ -60,6 +60,7 @@ def make_env(
 
     For a MuJoCo task or one of dm_control, `render` returns an RGB image with sides of `image_size`.
     """
+    machine.configure_jax()
     settings = {"id": task, "backend": backend, "pixels": pixels, "num_envs": 1}
     config = load_env_config(settings | {"image_size": image_size})
     is_task, is_dmc = find_task(task) is not None, task.startswith("dmc:")

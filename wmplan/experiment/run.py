@@ -35,7 +35,7 @@ def run(
 ) -> dict[str, Any]:
     """Runs or resumes an experiment in the folder `out`, and returns its summary, or that of a study."""
     started = time.monotonic()
-    machine.keep_compiled_programs()
+    machine.configure_jax()
     if not is_sweep(experiment) and "study" in (file := read_experiment(experiment)):
         from wmplan.experiment.study.command import study  # needs an extra, and starts runs itself
 
@@ -81,7 +81,7 @@ def run_together(
     Yields each folder as its run ends, with the error that ended it, if any.
     """
     started, first, size = time.monotonic(), runs[0][0], len(runs)
-    machine.keep_compiled_programs()
+    machine.configure_jax()
     world = open_world(first)
     memory.check(first, world.spec, size)
     programs = Programs(first, world)

@@ -92,7 +92,7 @@ class StoredRun:
 
 def open_run(path: str | Path, *overrides: Overrides, step: int | None = None) -> StoredRun:
     """`step` names an earlier checkpoint than the last."""
-    machine.keep_compiled_programs()
+    machine.configure_jax()
     folder = RunFolder.existing(path)
     config = trained = load_config(folder.config)
     for changes in overrides:

@@ -1,19 +1,10 @@
 """Stops a run at the first number that float32 cannot hold or square, and says where it came from."""
 
-from typing import Any
-
 import numpy as np
 
-from wmplan.core.episode import Step
+from wmplan.core.episode import LARGEST, Step, in_range
 from wmplan.core.errors import RunError
 from wmplan.core.spec import Spec
-
-LARGEST = np.sqrt(np.finfo(np.float32).max).astype(np.float64)  # losses and errors square what they get
-
-
-def in_range(values: Any) -> Any:
-    """Entry by entry. NaN is out of range."""
-    return np.abs(values) <= LARGEST
 
 
 def check_step(spec: Spec, step: Step, seed: int, row: int) -> None:

@@ -60,8 +60,8 @@ class Decider:
             nonlocal carries
             filler = next(iter(situations.values()))
             stacked = jax.tree.map(lambda *x: np.stack(x), *(situations.get(i, filler) for i in range(size)))
-            carries, plans = self._many(params, carries, stacked)
-            on_host = np.asarray(plans)
+            carries, plans = self._many(params, carries, jax.device_put(stacked))
+            on_host = jax.device_get(plans)
             return {lane: on_host[lane] for lane in situations}
 
         return decide

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from wmplan.core import hardware, seeds
-from wmplan.core.episode import Episode, Step
+from wmplan.core.episode import Episode, Step, in_range
 from wmplan.core.protocols import Agent, Env, Params
 from wmplan.core.repeat import repeat_step, select
 from wmplan.rollout.checks import check_action, check_step
@@ -58,7 +58,7 @@ class DeviceDriver:
             lanes = min(max(2 ** math.ceil(math.log2(len(group))), fewest), self._at_once)
             padded = np.resize(np.array(group, np.uint32), lanes)
             allowed = int(min(budget - used, _NO_BUDGET))
-            record = jax.device_get(self.program(params, padded, len(group), allowed))
+            record = jax.device_get(self.program(*jax.device_put((params, padded, len(group), allowed))))
             for lane, seed in enumerate(group):
                 if episode := self._unpack(record, lane, first_index + lane, seed):
                     yield episode
@@ -67,7 +67,7 @@ class DeviceDriver:
     def _unpack(self, record: _Record, lane: int, index: int, seed: int) -> Episode | None:
         length = int(record.length[lane])
         rows = Step(*(column[lane, : length + 1].copy() for column in record.rows))
-        for row in np.flatnonzero(~np.isfinite(rows.obs.sum(-1) + rows.reward)):
+        for row in np.flatnonzero(~(in_range(rows.obs).all(-1) & in_range(rows.reward))):
             check_step(self._env.spec, Step(*(column[row] for column in rows)), seed, int(row))
         if record.failed[lane]:
             check_action(np.array(np.nan), seed, length)

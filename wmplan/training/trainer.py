@@ -77,13 +77,14 @@ class Trainer:
         """`update` stands in for the learner's own, where several seeds share one program."""
         self._config, self._seed, self._random, self._planner = config, seed, random, planner
         self._update, self._state = update or learner.update, learner.init(seeds.init_key(seed))
+        self._update_key = seeds.update_key(seed)
         self.replay = replay or Replay(spec, config.capacity)
         self.moments = Moments.empty(spec.obs_size)
         self.counts, self.budget = Counts(episode_steps=spec.max_steps), config.env_steps
 
     @property
     def params(self) -> Params:
-        return as_params(self._state.average, self.moments.scales())
+        return as_params(self._state.average, jax.device_put(self.moments.scales()))
 
     @property
     def progress(self) -> int:
@@ -167,8 +168,8 @@ class Trainer:
 
     def _update_until(self, updates: float, stop: threading.Event) -> dict[str, float]:
         """Returns the mean of each loss term."""
-        config, counts, scales = self._config, self.counts, self.moments.scales()
-        key = seeds.update_key(self._seed)
+        config, counts, key = self._config, self.counts, self._update_key
+        scales = jax.device_put(self.moments.scales())
         calls: list[dict[str, Any]] = []
         while counts.updates < updates and not stop.is_set():
             rng = np.random.default_rng([self._seed, counts.updates])
@@ -180,7 +181,9 @@ class Trainer:
             counts.updates += UPDATES_PER_CALL
         if calls:
             _check_losses(calls[-1], counts.updates - UPDATES_PER_CALL)
-            if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(self._state.weights)):
+            if not all(
+                np.isfinite(leaf).all() for leaf in jax.device_get(jax.tree.leaves(self._state.weights))
+            ):
                 raise _not_finite("gradient of the loss", counts.updates)
         calls = jax.device_get(calls)
         return {name: float(np.mean([terms[name] for terms in calls])) for name in calls[0]} if calls else {}
@@ -191,7 +194,8 @@ class Trainer:
 
     def restore(self, checkpoint: Checkpoint) -> None:
         self.counts = Counts(**checkpoint.record["counts"])
-        self._state = self._state._make(checkpoint.tree(*item) for item in self._state._asdict().items())
+        saved = self._state._make(checkpoint.tree(*item) for item in self._state._asdict().items())
+        self._state = jax.device_put(saved)
         self.moments = checkpoint.tree("moments", self.moments)
         if "replay-first" in checkpoint.arrays:  # absent while every episode has diverged
             self.replay.add(Batch._make(checkpoint.arrays[f"replay-{name}"] for name in Batch._fields))

@@ -59,7 +59,7 @@ def monitor(
         raise InputError("A log is named twice, and would count twice.")
     folder, saved = RunFolder(out or "runs/monitor"), Monitor.load(Path(load)) if load else None
     outputs.check_destination(folder, paths, save)
-    machine.keep_compiled_programs()
+    machine.configure_jax()
     if simulated:
         paths, label, actions = [example.write_log(folder, seed)], "fault", "load"
         train_rows = example.TRAIN_ROWS if train_rows is None else train_rows

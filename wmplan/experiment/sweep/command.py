@@ -75,7 +75,7 @@ def run_plan(
         return _result(home, plan)
     if launcher == "slurm":
         require_slurm()
-    machine.keep_compiled_programs()
+    machine.configure_jax()
     with machine.without_preallocation():
         jax.devices()  # starts JAX, which this process needs only to check configs
     orders, needed = _orders(home, plan, together, launcher)
