@@ -1,5 +1,6 @@
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from wmplan.core.protocols import PlanSpace
 from wmplan.data.moments import Moments
 from wmplan.envs.gym_lanes import GymLanes
 from wmplan.evaluation import exploitation, paired, utility
-from wmplan.evaluation.fidelity import fidelity
+from wmplan.evaluation.fidelity import common_starts, fidelity
 from wmplan.evaluation.forecaster import Forecaster
 from wmplan.planners.cem import Cem
 
@@ -74,9 +75,9 @@ def curves(episode, horizon=5):
 
 def test_the_true_model_has_no_error_unless_the_actions_are_shifted():
     exact, std = curves(episode_of([0, 1, 3, 6], [1, 2, 3])), np.std([0, 1, 3, 6])
-    assert (exact["horizon"], exact["forecasts"]) == ([1, 2, 3], [3, 2, 1])
+    assert (exact["horizon"], exact["forecasts"]) == ([1, 2, 3], [1, 1, 1])
     assert exact["rmse"] == exact["mase"] == exact["crps"] == [0, 0, 0]
-    assert exact["persistence_rmse"] == pytest.approx(np.sqrt([14 / 3, 17, 36]) / std)
+    assert exact["persistence_rmse"] == pytest.approx(np.array([1, 3, 6]) / std)
     assert (exact["tolerance_horizon"], exact["censored"]) == (3, True)
 
     shifted = curves(episode_of([0, 1, 3, 6], [0, 1, 2]))
@@ -93,6 +94,51 @@ def test_beliefs_carry_through_a_long_episode():
     actions = np.random.default_rng(0).integers(-3, 4, 150)
     episode = episode_of(np.cumsum([0, *actions]), actions)
     assert fidelity(Forecaster(Blind()), UNIT, moments_of(episode), [episode], 4, 0.1)["rmse"] == [0] * 4
+
+
+def walks(lengths, step=lambda x, a: x + a):
+    rng, episodes = np.random.default_rng(0), []
+    for length in lengths:
+        actions = rng.uniform(-1, 1, length)
+        episodes.append(episode_of(list(accumulate(actions, step, initial=rng.normal())), actions))
+    return episodes
+
+
+def score(episodes, horizon, **options):
+    return fidelity(Forecaster(Line()), UNIT, moments_of(*episodes), episodes, horizon, 0.25, **options)
+
+
+def test_every_horizon_is_scored_on_the_same_starts():
+    """The model is wrong in the short episodes alone, so mixing them in would bend the curve."""
+    result = score(walks([40] * 4) + walks([4] * 10, lambda x, a: x - a), 10)
+    assert (result["starts"], result["episodes"], result["forecasts"]) == (124, 4, [124] * 10)
+    assert result["rmse"] == pytest.approx([0] * 10, abs=1e-5)
+
+
+def test_one_long_episode_does_not_become_the_whole_population():
+    result = score(walks([12] * 30 + [21]), 20)
+    assert result["horizon"][-1] == 10 and (result["starts"], result["episodes"]) == (102, 31)
+
+
+def test_the_linear_model_is_exact_on_linear_dynamics_alone():
+    linear = score(walks([30] * 6, lambda x, a: 0.8 * x + 0.5 * a + 1), 8)
+    assert max(linear["linear_rmse"]) < 1e-4 and min(linear["rmse"]) > 0.1
+    assert min(score(walks([30] * 6, lambda x, a: np.sin(3 * x) + a), 8)["linear_rmse"]) > 0.3
+
+
+def test_the_linear_model_is_never_fitted_to_the_episode_that_it_forecasts():
+    opposite = walks([30]) + walks([30], lambda x, a: x - a)
+    result = score(opposite, 1)
+    assert result["linear_rmse"][0] == pytest.approx(2 * result["persistence_rmse"][0], rel=1e-3)
+    assert score(opposite[:1], 1)["linear_rmse"] is None
+
+
+def test_starts_around_contacts_are_the_three_rows_before_each():
+    (free,) = walks([30])
+    hit = replace(free, rows=free.rows._replace(cost=np.isin(np.arange(31), [2, 10, 29]).astype(float)))
+    starts, horizon = common_starts([free, hit], 5, 100, near_contacts=True)
+    assert ([row for _, row in starts], horizon) == ([0, 1, 7, 8, 9], 5)
+    assert score([free], 5, near_contacts=True) is None
 
 
 def audit(model):

@@ -16,7 +16,7 @@ from wmplan.evaluation.plausibility.surprise import Watcher
 from wmplan.experiment import assembly, progress, qualification
 from wmplan.experiment.axes import plausibility, reasoning
 from wmplan.experiment.roles import roles
-from wmplan.experiment.scoring import Scorer, held_out
+from wmplan.experiment.scoring import Scorer, held_out, random_episodes
 from wmplan.experiment.settings import Overrides, differences, listed, load_config
 from wmplan.experiment.shift import shift
 from wmplan.experiment.stored import StoredRun, open_run
@@ -51,7 +51,9 @@ def evaluate(
     needed = [threshold.axis for threshold in qualification.thresholds(config)]
     chosen = listed(axes) or listed([*IN_A_SUMMARY, *needed])
     is_new = bool(set(listed(axes)) - set(IN_A_SUMMARY))
-    folder = RunFolder(out).created() if out else stored.folder if is_new else None
+    folder = (RunFolder(out) if out else stored.folder).writable() if out or is_new else None
+    for warning in world.warnings:
+        progress.notice(f"Warning: {warning}", quiet)
     agent, image = assembly.make_agent(config, world, stored.model, name), stored.spec.image
     with closing(world.lanes()) if world.has_env else nullcontext() as lanes:
         scorer = Scorer(config, world, lanes, agent)
@@ -78,6 +80,7 @@ def evaluate(
                 stored.params,
                 stored.moments,
                 utility.Played([], episodes_held_out()),
+                random_episodes(config, world, lanes, stored.params, stored.moments).episodes,
             ),
             "plausibility": lambda: plausibility(
                 config,

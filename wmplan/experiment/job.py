@@ -18,7 +18,7 @@ from wmplan.evaluation.video import dream_video
 from wmplan.experiment import axes, guards, machine, progress, qualification
 from wmplan.experiment.config import Config
 from wmplan.experiment.programs import Programs, make_replay
-from wmplan.experiment.scoring import Scorer, held_out
+from wmplan.experiment.scoring import Scorer, held_out, random_episodes
 from wmplan.experiment.worlds import World
 from wmplan.report.page import write_report
 from wmplan.runs.checkpoints import Checkpoints
@@ -68,6 +68,7 @@ class Job:
             self.trainer = self._make_trainer(stack, update)
             eval_lanes = stack.enter_context(closing(world.lanes())) if world.has_env else None
             stack.enter_context(self.folder.locked())
+            self.eval_lanes = eval_lanes
             self.scorer = Scorer(config, world, eval_lanes, self.programs.planning)
             self._open()
             stack.enter_context(self._cleared_if_it_cannot_start())
@@ -161,11 +162,20 @@ class Job:
         params, moments = self.trainer.params, self.trainer.moments
         played = self.scorer.play(params, moments, self.config.seed, stream, episodes, tick)
         played = replace(played, episodes=held_out(self.world, stream, lambda: played))
+        random = self._random_episodes() if stream == Stream.TEST else None
         return played, {
-            "eval_env_steps": sum(row["env_steps"] for row in played.rows),
+            "eval_env_steps": sum(row["env_steps"] for row in played.rows + (random.rows if random else [])),
             "utility": {self.config.agent.planner: utility.summarise([played.rows])},
-            "fidelity": self.scorer.fidelity(self.forecaster, params, moments, played),
+            "fidelity": self.scorer.fidelity(
+                self.forecaster, params, moments, played, random.episodes if random else None
+            ),
         }
+
+    def _random_episodes(self) -> utility.Played:
+        trainer, compiled = self.trainer, self.programs.wandering if self.config.train.solid else None
+        return random_episodes(
+            self.config, self.world, self.eval_lanes, trainer.params, trainer.moments, compiled
+        )
 
     def _finish(self) -> dict[str, Any]:
         config, trainer, world, agent = self.config, self.trainer, self.world, self.config.agent.planner

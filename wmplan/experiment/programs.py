@@ -19,7 +19,7 @@ from wmplan.rollout.decider import Decider
 from wmplan.rollout.device import MOST_AT_ONCE, DeviceDriver
 from wmplan.rollout.host import HostDriver
 
-_RANDOM_HOLD = 0.6
+RANDOM_HOLD = 0.6
 _MODEL_STEPS_AT_ONCE = 2**23  # over all episodes; bounds the memory that planning takes
 
 
@@ -45,7 +45,7 @@ class Programs:
         self.model = model = assembly.make_model(config, spec)
         self.planning = Player(config, world, assembly.make_mpc(config, spec, model, config.agent.planner))
         self.training_world = world if config.train.solid else _among_ghosts(config, world)
-        self.wandering = Player(config, self.training_world, Random(spec.actions, _RANDOM_HOLD))
+        self.wandering = Player(config, self.training_world, Random(spec.actions, RANDOM_HOLD))
         self.collecting = Player(config, self.training_world, assembly.make_collector(config, spec, model))
         self.learner = assembly.make_learner(config, spec, model)
         self.forecaster = Forecaster(model, spec.image)

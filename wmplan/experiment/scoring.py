@@ -1,8 +1,10 @@
 """Plays held-out episodes with one agent and scores them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
+from wmplan.agents.random import Random
 from wmplan.core.episode import Episode
 from wmplan.core.protocols import Agent, HostEnvs, Params
 from wmplan.core.seeds import Stream, episode_seeds
@@ -11,7 +13,7 @@ from wmplan.evaluation import utility
 from wmplan.evaluation.fidelity import fidelity
 from wmplan.evaluation.forecaster import Forecaster
 from wmplan.experiment.config import Config
-from wmplan.experiment.programs import Player
+from wmplan.experiment.programs import RANDOM_HOLD, Player
 from wmplan.experiment.worlds import World
 
 
@@ -38,10 +40,37 @@ class Scorer:
         return utility.record(played, self._spec.collision_kinds, moments, tick, kept)
 
     def fidelity(
-        self, forecaster: Forecaster, params: Params, moments: Moments, played: utility.Played
+        self,
+        forecaster: Forecaster,
+        params: Params,
+        moments: Moments,
+        played: utility.Played,
+        random: Sequence[Episode] | None = None,
     ) -> dict[str, Any] | None:
+        """Given episodes of `random` actions, it also scores those, and the steps around contacts."""
         horizon, tolerance = self._config.eval.horizon, self._spec.tolerance
-        return fidelity(forecaster, params, moments, played.episodes, horizon, tolerance)
+        curves = partial(fidelity, forecaster, params, moments, horizon=horizon, tolerance=tolerance)
+        own = curves(played.episodes)
+        if own is None or random is None:
+            return own
+        return own | {
+            "random": curves(random),
+            "contacts": curves([*played.episodes, *random], near_contacts=True),
+        }
+
+
+def random_episodes(
+    config: Config,
+    world: World,
+    lanes: HostEnvs | None,
+    params: Params,
+    moments: Moments,
+    player: Player | None = None,
+) -> utility.Played:
+    """From the first test seeds. `player` is one whose program is already compiled."""
+    count = min(config.eval.episodes, utility.KEPT_FILMS if world.spec.image else utility.KEPT_EPISODES)
+    scorer = Scorer(config, world, lanes, player or Random(world.spec.actions, RANDOM_HOLD))
+    return scorer.play(params, moments, config.seed, Stream.TEST, count)
 
 
 def held_out(world: World, stream: Stream, played: Callable[[], utility.Played]) -> list[Episode]:

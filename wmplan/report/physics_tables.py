@@ -30,13 +30,22 @@ def headline_error(fidelity: dict[str, Any], horizon: int = HEADLINE_HORIZON) ->
     return horizon, fidelity["rmse"][horizon - 1]
 
 
+def fidelity_sets(fidelity: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """The curves of each set of starts that was scored, by its title."""
+    others = {"random actions": fidelity.get("random"), "around contacts": fidelity.get("contacts")}
+    return {"held-out episodes": fidelity} | {name: curves for name, curves in others.items() if curves}
+
+
 def side_by_side(result: dict[str, Any]) -> Table:
     """One figure or a few for each axis. They are never added up."""
     fidelity, figures = result["fidelity"], next(iter(result["utility"].values()))
     kinds, error = applicable(result["plausibility"]), [NOT_MEASURED]
     if fidelity:
         error = [
-            "RMSE at horizon {}: {:.3g}".format(*headline_error(fidelity)),
+            *(
+                "RMSE at horizon {}, {name}: {:.3g}".format(*headline_error(curves), name=name)
+                for name, curves in fidelity_sets(fidelity).items()
+            ),
             f"tolerance horizon: {'at least ' * fidelity['censored']}{fidelity['tolerance_horizon']}",
         ]
     rates = [name for name in ("safe_success", "success", "collision") if figures[name]]

@@ -19,7 +19,7 @@ from wmplan.report import (
     tables,
     video_tables,
 )
-from wmplan.report.canvas import as_png
+from wmplan.report.canvas import as_web_image
 from wmplan.report.curves import SCORES, Clock
 from wmplan.report.overview import Overview
 from wmplan.report.stored import Run
@@ -55,8 +55,9 @@ class Section(NamedTuple):
 
 
 def _pictures(*entries: tuple[str, str, Figure | None]) -> list[Picture]:
+    images = [(title, caption, as_web_image(figure)) for title, caption, figure in entries if figure]
     return [
-        Picture(title, caption, base64.b64encode(as_png(f)).decode()) for title, caption, f in entries if f
+        Picture(title, caption, base64.b64encode(x.content).decode(), x.kind) for title, caption, x in images
     ]
 
 
@@ -131,7 +132,8 @@ def _run_pictures(run: Run) -> list[Picture]:
         ),
         (
             "Error against horizon",
-            "Open loop on held-out episodes. Persistence predicts that nothing changes.",
+            "Open loop. Persistence predicts that nothing changes. The linear model is a least-squares fit "
+            "to other episodes of the same kind.",
             run_figures.error_against_horizon(fidelity),
         ),
         _surprise(run.summary or {}),

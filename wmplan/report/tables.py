@@ -9,7 +9,13 @@ from wmplan.report.cells import NOT_MEASURED, Table, cell, number, percent, poin
 __all__ = ["NOT_MEASURED", "Table", "cell", "comparison", "headline", "percent", "scores"]
 
 _HORIZONS = (1, 5, 10, 20)
-_ERRORS = {"rmse": "RMSE", "persistence_rmse": "persistence RMSE", "mase": "MASE", "crps": "CRPS"}
+_ERRORS = {
+    "rmse": "RMSE",
+    "linear_rmse": "linear RMSE",
+    "persistence_rmse": "persistence RMSE",
+    "mase": "MASE",
+    "crps": "CRPS",
+}
 _LIKENESS = {
     "psnr": "PSNR (dB)",
     "persistence_psnr": "persistence PSNR",
@@ -82,19 +88,33 @@ def _fidelity(curves: dict[str, Any] | None) -> Table:
         return Table(
             "Fidelity", [], [], "Not measured: no episode was usable, or no observation channel varies."
         )
+    sets = physics_tables.fidelity_sets(curves)
     columns = {key: title for key, title in (_ERRORS | _LIKENESS).items() if curves.get(key)}
     rows = [
-        [str(horizon), *("undefined" if curves[c][i] is None else number(curves[c][i]) for c in columns)]
-        for i, horizon in enumerate(curves["horizon"])
-        if horizon in (*_HORIZONS, curves["horizon"][-1])
+        [
+            name,
+            str(horizon),
+            str(own["forecasts"][i]),
+            *(number(own[c][i]) if own.get(c) and own[c][i] is not None else "undefined" for c in columns),
+        ]
+        for name, own in sets.items()
+        for i, horizon in enumerate(own["horizon"])
+        if horizon in (*_HORIZONS, own["horizon"][-1])
     ]
-    note = (
-        f"Open loop; RMSE and CRPS are in training standard deviations. RMSE stays within the tolerance of "
-        f"{curves['tolerance']} for {'at least ' * curves['censored']}{curves['tolerance_horizon']} steps."
+    within = ", ".join(
+        f"{'at least ' * c['censored']}{c['tolerance_horizon']} ({n})" for n, c in sets.items()
     )
+    note = (
+        "Open loop; RMSE and CRPS are in training standard deviations. Steps for which RMSE stays within the "
+        f"tolerance of {curves['tolerance']}: {within}."
+    )
+    if "linear_rmse" in columns:
+        note += " The linear model is a least-squares fit to other episodes of the same kind."
+    if "contacts" in curves and not curves["contacts"]:
+        note += " Around contacts: not measured, since no episode had one."
     if undefined := curves["mase_by_channel"] and curves["mase_by_channel"][0].count(None):
         note += f" MASE is undefined for {undefined} channel(s) that never change, and leaves them out."
-    return Table("Fidelity", ["horizon", *columns.values()], rows, note)
+    return Table("Fidelity", ["", "horizon", "starts", *columns.values()], rows, note)
 
 
 def comparison(result: dict[str, Any], every_pair: bool = False) -> list[Table]:

@@ -17,6 +17,7 @@ from wmplan.data.logs.options import LogOptions
 from wmplan.data.logs.source import Source, position
 from wmplan.evaluation.footage import files
 from wmplan.evaluation.footage.clip import resized
+from wmplan.experiment import progress
 from wmplan.report.page import render
 from wmplan.report.stored import reading
 from wmplan.runs.folder import FORMAT, RunFolder, write_text
@@ -73,6 +74,8 @@ def _read(path: Path) -> dict[str, float]:
                 raise source.error(f"a rating is from 1 to 5, not {value:g}.", "rating", row)
             if found.setdefault(name, value) != value:
                 raise source.error("this clip has two ratings. Give each rater a file.", "clip", row)
+    for warning in table.warnings:
+        progress.notice(f"Warning: {warning}")
     return found
 
 
