@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
+PARTS ?= toy,bench
 BIN := $(VENV)/bin
 
-.PHONY: run test lint wheel-check benchmark
+.PHONY: run test lint wheel-check benchmark accelerator-check accelerator-simulation
 
 run: $(VENV)/.installed
 	$(BIN)/wmplan run quickstart
@@ -21,6 +22,13 @@ wheel-check:
 
 benchmark: $(VENV)/.installed
 	$(BIN)/python benchmarks/figures.py $(CASES)
+
+accelerator-check: $(VENV)/.installed
+	$(BIN)/python -m pip install --quiet --no-compile -c constraints.txt -e ".[cuda]"
+	$(BIN)/python benchmarks/accelerator_check.py
+
+accelerator-simulation: $(VENV)/.installed
+	$(BIN)/python benchmarks/accelerator_check.py --simulate --parts $(PARTS)
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
