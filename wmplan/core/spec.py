@@ -30,7 +30,13 @@ class Field(msgspec.Struct, frozen=True):
         except (KeyError, IndexError, TypeError):
             raise InputError(f"The observation has no entry {self.name}.") from None
         if self.first_class is not None:
-            return np.arange(self.size) == np.asarray(obs).item() - self.first_class
+            value, last = np.asarray(obs).item(), self.first_class + self.size - 1
+            if value not in range(self.first_class, last + 1):
+                raise InputError(
+                    f"{self.name} is {value!r:.40}. It must be one integer from {self.first_class} to {last}, "
+                    "as observation_space says."
+                )
+            return np.arange(self.size) == value - self.first_class
         flat = np.ravel(obs)
         if flat.size != self.size:
             raise InputError(f"{self.name} has {flat.size} numbers, but its space has {self.size}.")

@@ -65,7 +65,7 @@ def _fits(field: Field, obs: Any) -> bool:
         raise
     except (TypeError, ValueError, RuntimeError):  # PyTorch raises the last for a tensor with a gradient
         return False
-    return _is_numeric(values) and (field.first_class is None or bool(values.any()))
+    return _is_numeric(values)
 
 
 def _expected(field: Field) -> str:

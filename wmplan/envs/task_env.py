@@ -53,7 +53,7 @@ def _mjx_physics(folder: Path, model: mujoco.MjModel, substeps: int) -> Physics:
     """MJX rejects some features when it takes the model, and others only when a step is traced."""
     try:
         physics = MjxPhysics(model, substeps)
-        if not folder.is_relative_to(Path(__file__).parent):  # tracing is slow, and tests cover our scenes
+        if not folder.is_relative_to(catalog.ROOT / "envs"):  # tracing is slow, and tests cover these
             sim = Sim(jnp.zeros(model.nq), jnp.zeros(model.nv), jnp.zeros((model.nmocap, 3)))
             jax.eval_shape(physics.advance, sim, jnp.zeros(model.nu))
     except Exception as error:  # not every missing feature raises NotImplementedError

@@ -6,6 +6,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from wmplan.core.episode import in_range
 from wmplan.core.errors import InputError, unknown
 from wmplan.envs.pixels import Photographed
 from wmplan.envs.task_gym import TaskAsGym
@@ -13,7 +14,7 @@ from wmplan.experiment import assembly, machine
 from wmplan.experiment.settings import Overrides, load_env_config
 from wmplan.experiment.stored import StoredRun, open_run
 from wmplan.experiment.worlds import find_task, make_gym_env, make_world
-from wmplan.rollout.checks import check_action, in_range
+from wmplan.rollout.checks import check_action
 from wmplan.rollout.decider import Decider, Situation
 
 

@@ -9,11 +9,12 @@ import numpy as np
 from gymnasium import spaces
 from jaxtyping import Shaped
 
-from wmplan.core.episode import Batch, Episode, Step
+from wmplan.core.episode import Batch, Episode, Step, in_range
 from wmplan.core.errors import InputError
 from wmplan.core.spec import Actions, Field, Spec
 from wmplan.data.datasets.recorded import Dataset, Recorded
 
+_OUT_OF_RANGE = "not finite, or too large to square in float32"
 _SLACK = 1e-4  # An action may exceed its bounds by this share of its range, to allow for rounding.
 
 
@@ -42,11 +43,9 @@ def as_episode(dataset: Dataset, episode: Recorded, spec: Spec, index: int, boun
     steps, actions = len(episode.actions), spec.actions
     with np.errstate(over="ignore"):
         obs = np.hstack([_field(dataset, episode, field, spec) for field in spec.fields])
-    if not spec.image and not np.isfinite(obs).all():
+    if not spec.image and not in_range(obs).all():
         names = [f"column {name!r}" for name in dataset.obs_names]
-        refuse_any(
-            ~np.isfinite(obs), names if len(names) == obs.shape[1] else spec.channels, obs, "not finite"
-        )
+        refuse_any(~in_range(obs), names if len(names) == obs.shape[1] else spec.channels, obs, _OUT_OF_RANGE)
     raw = episode.actions.reshape(steps, -1).astype(np.float64)
     names = [f"column {name!r}" for name in dataset.action_names] or [
         f"action[{i}]" for i in range(raw.shape[1])
@@ -70,7 +69,7 @@ def as_episode(dataset: Dataset, episode: Recorded, spec: Spec, index: int, boun
     else:
         scaled = np.zeros((steps, 1))
     rewards = np.zeros(steps) if episode.rewards is None else np.asarray(episode.rewards, np.float64)
-    refuse_any(~np.isfinite(rewards)[:, None], ["reward"], rewards[:, None], "not finite")
+    refuse_any(~in_range(rewards)[:, None], ["reward"], rewards[:, None], _OUT_OF_RANGE)
 
     def signal(name: str) -> np.ndarray:
         return np.r_[np.nan, episode.signals.get(name, np.full(steps, np.nan))].astype(np.float32)
