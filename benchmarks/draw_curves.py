@@ -11,10 +11,10 @@ import matplotlib
 from PIL import Image
 
 from wmplan.core.errors import InputError
+from wmplan.report.aggregate.figures import learning_curves
+from wmplan.report.aggregate.published import published_means
+from wmplan.report.aggregate.references import read_reference
 from wmplan.report.canvas import STYLE, as_png
-from wmplan.report.group_figures import learning_curves
-from wmplan.report.published import published_means
-from wmplan.report.references import read_reference
 
 ROOT = Path(__file__).parents[1]
 

@@ -10,9 +10,9 @@ import sys
 import numpy as np
 
 from wmplan.data.logs.log import read_log
-from wmplan.evaluation.monitoring.alarms import USUAL
-from wmplan.experiment.monitor.fitted import Monitor
-from wmplan.experiment.monitor.rows import prepare
+from wmplan.monitoring.alarms import USUAL
+from wmplan.monitoring.fitted import Monitor
+from wmplan.monitoring.rows import prepare
 
 WINDOW = 20
 

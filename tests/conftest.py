@@ -11,7 +11,7 @@ import pytest
 from filelock import FileLock
 
 import wmplan
-from wmplan.envs.camera import Camera
+from wmplan.envs.mujoco.camera import Camera
 
 TESTS = Path(__file__).parent
 SLIDER = TESTS / "slider.toml"

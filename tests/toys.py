@@ -8,13 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
+from wmplan import registry
 from wmplan.core.episode import Episode, Step
 from wmplan.core.protocols import Outcome, Params, Scales
 from wmplan.core.spec import Actions, Field, Spec
 from wmplan.data.moments import Moments
-from wmplan.envs.gym_lanes import GymLanes
-from wmplan.experiment import assembly, registry
-from wmplan.rollout.decider import Decider
+from wmplan.envs.gym.vector import GymVectorEnv
+from wmplan.experiment import assembly
+from wmplan.rollout.controller import Controller
 from wmplan.rollout.host import HostDriver
 
 UNIT = Params(None, Scales(*map(np.float32, (0, 1, 1, 1, 0, 1))))
@@ -165,8 +166,8 @@ class LineEnv(Counter):
         return obs, self.x, terminated, truncated, {"collision": self.x > self.wall}
 
 
-def play(make, seeds, lanes=1, repeat=1, agent=None, params=UNIT, **limits):
-    driver = HostDriver(GymLanes(make, lanes), Decider(agent or Constant()), repeat)
+def play(make, seeds, envs=1, repeat=1, agent=None, params=UNIT, **limits):
+    driver = HostDriver(GymVectorEnv(make, envs), Controller(agent or Constant()), repeat)
     return sorted(driver.play(params, seeds, **limits), key=lambda episode: episode.index)
 
 

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from wmplan import metrics
     from wmplan.core.errors import InputError, RunError
-    from wmplan.experiment.bench import bench
+    from wmplan.evaluation.video.folders import video
+    from wmplan.evaluation.video.ratings import agreement, rate
     from wmplan.experiment.compare import compare
     from wmplan.experiment.evaluate import evaluate
     from wmplan.experiment.export import export
-    from wmplan.experiment.monitor import monitor
     from wmplan.experiment.policy import load, make_env
-    from wmplan.experiment.run import run
-    from wmplan.experiment.sweep import sweep
-    from wmplan.experiment.video.folders import video
-    from wmplan.experiment.video.ratings import agreement, rate
+    from wmplan.launch.bench import bench
+    from wmplan.launch.run import run
+    from wmplan.launch.sweep import sweep
+    from wmplan.monitoring.api import monitor
 
 __all__ = [
     "InputError",
@@ -39,19 +39,19 @@ __all__ = [
 _HOMES = {
     "InputError": "core.errors:InputError",
     "RunError": "core.errors:RunError",
-    "bench": "experiment.bench:bench",
+    "bench": "launch.bench:bench",
     "compare": "experiment.compare:compare",
     "evaluate": "experiment.evaluate:evaluate",
     "load": "experiment.policy:load",
     "make_env": "experiment.policy:make_env",
     "metrics": "metrics:",
-    "monitor": "experiment.monitor:monitor",
+    "monitor": "monitoring.api:monitor",
     "export": "experiment.export:export",
-    "video": "experiment.video.folders:video",
-    "rate": "experiment.video.ratings:rate",
-    "agreement": "experiment.video.ratings:agreement",
-    "run": "experiment.run:run",
-    "sweep": "experiment.sweep:sweep",
+    "video": "evaluation.video.folders:video",
+    "rate": "evaluation.video.ratings:rate",
+    "agreement": "evaluation.video.ratings:agreement",
+    "run": "launch.run:run",
+    "sweep": "launch.sweep:sweep",
 }
 
 

@@ -1,12 +1,11 @@
-"""Finds and reads the shipped tasks, agent presets and experiments, and users' own objects."""
+"""Finds and reads the shipped tasks, agent presets and experiments."""
 
-import pkgutil
 import re
 import tomllib
 from pathlib import Path
-from typing import Any
 
 from wmplan.core.errors import InputError
+from wmplan.core.tables import RawTable
 
 _PACKAGE = Path(__file__).parent
 # A wheel carries the data folders inside the package; a checkout keeps them beside it.
@@ -20,7 +19,7 @@ def files(folder: str) -> dict[str, Path]:
     return {path.stem: path for path in sorted((ROOT / folder).glob("*.toml"))}
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> RawTable:
     try:
         if path.stat().st_size > MAX_TOML_BYTES:
             raise InputError(f"{path} is over the limit of {MAX_TOML_BYTES:,} bytes for a TOML file.")
@@ -35,14 +34,3 @@ def read_toml(path: Path) -> dict[str, Any]:
     if not table:  # most likely a failed save, and the defaults would run in its place unnoticed
         raise InputError(f"{path} holds no settings.")
     return table
-
-
-def import_object(name: str) -> Any:
-    """The object named by `module:object`."""
-    try:
-        return pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(
-            f"Cannot import {name!r}: {error}. Write module:object, with the module in the current "
-            "folder or on PYTHONPATH."
-        ) from None

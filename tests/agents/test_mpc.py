@@ -5,15 +5,15 @@ import optax
 import pytest
 from toys import LINE, UNIT, Line, episode_of
 
+from wmplan import registry
 from wmplan.agents.critic import Critic
 from wmplan.agents.mpc import Mpc
 from wmplan.agents.objective import Objective
 from wmplan.agents.oracle import Simulator
 from wmplan.core.protocols import Outcome, PlanSpace
 from wmplan.data.replay import Replay, episode_rows
-from wmplan.envs.task_env import TaskEnv
+from wmplan.envs.mujoco.task_env import TaskEnv
 from wmplan.envs.tasks.pillars import Pillars
-from wmplan.experiment import registry
 from wmplan.rollout.device import DeviceDriver
 
 KEY = jax.random.key(0)

@@ -7,12 +7,12 @@ import pandas as pd
 import pytest
 from gymnasium import spaces
 
+from wmplan.config.loading import load_config
 from wmplan.core.errors import InputError
 from wmplan.data.datasets import minari_format
 from wmplan.data.datasets.recorded import Recorded
-from wmplan.envs.gym_lanes import GymLanes
-from wmplan.experiment.offline import open_world
-from wmplan.experiment.settings import load_config
+from wmplan.envs.gym.vector import GymVectorEnv
+from wmplan.experiment.offline import open_environment
 
 BOX = spaces.Box(-99, 99, (2,))
 ARM = spaces.Dict([("vel", BOX), ("pos", BOX)])
@@ -39,7 +39,7 @@ def opened():
         gymnasium.register("Still-v0", lambda: Still(space), disable_env_checker=True)
         settings = {"data": {"source": str(source)} | data, "env.id": "gym:Still-v0" if space else ""}
         try:
-            return open_world(load_config("offline", settings)).data
+            return open_environment(load_config("offline", settings)).data
         finally:
             del gymnasium.registry["Still-v0"]
 
@@ -125,10 +125,10 @@ def test_a_discrete_value_outside_its_space_is_refused(opened, tmp_path, gear):
 def test_a_live_env_is_held_to_its_discrete_space_too(gear):
     env = Still(NESTED["gear"])
     env.step = lambda action: (gear, 0.0, False, False, {})
-    lanes = GymLanes(lambda: env, 1)
-    lanes.reset(0, 0)
+    envs = GymVectorEnv(lambda: env, 1)
+    envs.reset(0, 0)
     with pytest.raises(InputError, match="5 to 7"):
-        lanes.step([0], np.zeros((1, 1)))
+        envs.step([0], np.zeros((1, 1)))
 
 
 def test_minari_data_outside_its_own_space_is_refused(opened, tmp_path):

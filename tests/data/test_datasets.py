@@ -8,19 +8,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import wmplan
+from wmplan.config.loading import load_config
 from wmplan.core.errors import InputError
 from wmplan.data.datasets import splits
 from wmplan.data.datasets.options import DataConfig
 from wmplan.data.datasets.recorded import Dataset, Rows
 from wmplan.data.replay import episode_rows
-from wmplan.experiment.offline import open_world, with_recorded_repeat
-from wmplan.experiment.settings import load_config
+from wmplan.experiment.offline import open_environment, with_recorded_repeat
 from wmplan.experiment.stored import open_run
 
 
 def opened(source, **settings):
     config = load_config("offline", {"data.source": str(source)} | settings)
-    return open_world(with_recorded_repeat(config))
+    return open_environment(with_recorded_repeat(config))
 
 
 def everything(world):

@@ -9,9 +9,9 @@ import pytest
 from naive import Naive
 
 from wmplan.core import hardware
-from wmplan.envs import physics
-from wmplan.envs.task_env import TaskEnv
-from wmplan.experiment.registry import BUILT_IN, find
+from wmplan.envs.mujoco import physics
+from wmplan.envs.mujoco.task_env import TaskEnv
+from wmplan.registry import BUILT_IN, find
 
 EPISODES = 64
 

@@ -6,18 +6,18 @@ from gymnasium.utils.env_checker import check_env
 from toys import UNIT, Constant
 
 import wmplan
-from wmplan.experiment.settings import load_env_config
-from wmplan.experiment.worlds import make_world
-from wmplan.rollout.decider import Decider
+from wmplan.config.loading import load_env_config
+from wmplan.envs.registry import make_environment
+from wmplan.rollout.controller import Controller
 from wmplan.rollout.host import HostDriver
 
 
 def lanes_of(task):
-    return make_world(load_env_config({"id": f"dmc:{task}", "num_envs": 2})).lanes()
+    return make_environment(load_env_config({"id": f"dmc:{task}", "num_envs": 2})).make_envs()
 
 
 def test_an_episode_is_dm_controls_own_and_counts_its_steps():
-    driver = HostDriver(lanes_of("cartpole-balance"), Decider(Constant(0.05)), repeat=2)
+    driver = HostDriver(lanes_of("cartpole-balance"), Controller(Constant(0.05)), repeat=2)
     first, other, again = sorted(driver.play(UNIT, [7, 8, 7]), key=lambda episode: episode.index)
     assert (first.env_steps, first.length) == (1000, 500)
     assert first.rows.truncated[-1] and not first.rows.terminated.any()
@@ -33,12 +33,12 @@ def test_an_episode_is_dm_controls_own_and_counts_its_steps():
 
 
 def test_a_diverged_simulation_costs_one_episode():
-    lanes = lanes_of("ball_in_cup-catch")
-    lanes.reset(0, 0)
-    lanes.envs[0].data.qvel[:] = 1e12
-    assert lanes.step([0], np.zeros((1, 2)))[0].diverged
-    lanes.reset(0, 1)
-    assert not lanes.step([0], np.zeros((1, 2)))[0].done
+    envs = lanes_of("ball_in_cup-catch")
+    envs.reset(0, 0)
+    envs.envs[0].data.qvel[:] = 1e12
+    assert envs.step([0], np.zeros((1, 2)))[0].diverged
+    envs.reset(0, 1)
+    assert not envs.step([0], np.zeros((1, 2)))[0].done
 
 
 def test_a_misspelt_task_and_a_missing_extra_are_named(monkeypatch):
@@ -51,9 +51,9 @@ def test_a_misspelt_task_and_a_missing_extra_are_named(monkeypatch):
 
 def test_max_steps_replaces_dm_controls_limit():
     table = {"id": "dmc:cartpole-balance", "max_steps": 50, "kwargs": {"time_limit": 0.2}}  # 20 steps
-    lanes = make_world(load_env_config(table)).lanes()
-    lanes.reset(0, 0)
-    assert [lanes.step([0], np.zeros((1, 1)))[0].truncated for _ in range(50)] == [False] * 49 + [True]
+    envs = make_environment(load_env_config(table)).make_envs()
+    envs.reset(0, 0)
+    assert [envs.step([0], np.zeros((1, 1)))[0].truncated for _ in range(50)] == [False] * 49 + [True]
 
 
 @pytest.mark.filterwarnings("ignore:.*WARN")

@@ -11,8 +11,8 @@ from toys import Counter, play
 import wmplan
 from wmplan.core.errors import InputError
 from wmplan.core.spec import Spec
-from wmplan.envs.gym_lanes import GymLanes, InfoKeys
-from wmplan.envs.gym_spaces import action_spec, observation_fields
+from wmplan.envs.gym.spaces import action_spec, observation_fields
+from wmplan.envs.gym.vector import GymVectorEnv, InfoKeys
 
 BOX = spaces.Box(-1, 1, (2,))
 
@@ -58,9 +58,9 @@ def test_unsupported_spaces_are_named():
 
 def test_signals_are_read_from_the_chosen_keys():
     make = partial(Counter, events={1: {"won": True, "hits": [0, 2], "collision": False, "gap": 0.5}})
-    lanes = GymLanes(make, 1, InfoKeys(("won",), ("hits",), ("gap",)))
-    lanes.reset(0, 0)
-    (step,) = lanes.step([0], np.zeros((1, 1)))
+    envs = GymVectorEnv(make, 1, InfoKeys(("won",), ("hits",), ("gap",)))
+    envs.reset(0, 0)
+    (step,) = envs.step([0], np.zeros((1, 1)))
     assert (step.success, step.cost, step.clearance) == (1, 1, 0.5)
 
 

@@ -8,15 +8,15 @@ from gymnasium.utils.env_checker import check_env
 from toys import UNIT, Constant, Counter, moments_of
 
 import wmplan
+from wmplan.config.loading import load_env_config
 from wmplan.data.replay import Replay, episode_rows, row_bytes
-from wmplan.experiment.settings import load_env_config
-from wmplan.experiment.worlds import make_world
-from wmplan.rollout.decider import Decider
+from wmplan.envs.registry import make_environment
+from wmplan.rollout.controller import Controller
 from wmplan.rollout.host import HostDriver
 
 
 def world_of(task, **settings):
-    return make_world(load_env_config({"id": task, "pixels": True, "num_envs": 2} | settings))
+    return make_environment(load_env_config({"id": task, "pixels": True, "num_envs": 2} | settings))
 
 
 class Fading(Counter):
@@ -44,13 +44,13 @@ class Drawn(Fading):
 @pytest.mark.parametrize("env", [Fading, Drawn])
 def test_an_envs_own_images_reach_replay_as_bytes(env, monkeypatch):
     monkeypatch.setattr("toys.Filmed", env, raising=False)
-    world = world_of("toys:Filmed", image_size=16)
-    (episode,) = HostDriver(world.lanes(), Decider(Constant()), repeat=2).play(UNIT, [0])
-    replay = Replay(world.spec, 10)
+    environment = world_of("toys:Filmed", image_size=16)
+    (episode,) = HostDriver(environment.make_envs(), Controller(Constant()), repeat=2).play(UNIT, [0])
+    replay = Replay(environment.spec, 10)
     replay.add(episode_rows(episode))
     stored = replay.rows().obs
     assert stored.dtype == np.uint8 and (stored == np.array([[200], [180], [170]])).all()
-    assert row_bytes(world.spec) < 16 * 16 * 3 + 30
+    assert row_bytes(environment.spec) < 16 * 16 * 3 + 30
     assert (moments_of(episode).change.mean == 15).all()  # not 256 less that
 
 
@@ -64,19 +64,19 @@ def test_the_goal_is_drawn_where_the_state_says(opengl):
 
 @pytest.mark.parametrize(("task", "actions"), [("dmc:reacher-easy", 2), ("gym:InvertedPendulum-v5", 1)])
 def test_each_lane_is_drawn_and_closing_another_env_blanks_none(task, actions, opengl):
-    world = world_of(task, image_size=48)
-    with closing(world.lanes()) as lanes:
-        other = world.lanes()
-        start = lanes.reset(0, 1).obs
-        np.testing.assert_array_equal(lanes.reset(1, 1).obs, start)
+    environment = world_of(task, image_size=48)
+    with closing(environment.make_envs()) as envs:
+        other = environment.make_envs()
+        start = envs.reset(0, 1).obs
+        np.testing.assert_array_equal(envs.reset(1, 1).obs, start)
         for _ in range(5):
-            lanes.step([1], np.ones((1, actions)))
+            envs.step([1], np.ones((1, actions)))
         other.close()
-        np.testing.assert_array_equal(lanes.frame(0), start)
-        assert start.std() > 5 and not np.array_equal(lanes.frame(1), start)
+        np.testing.assert_array_equal(envs.frame(0), start)
+        assert start.std() > 5 and not np.array_equal(envs.frame(1), start)
     if task.startswith("dmc:"):
         with closing(wmplan.make_env(task, pixels=True, image_size=48)) as env:
-            np.testing.assert_array_equal(world.spec.flatten(env.reset(seed=1)[0]), start)
+            np.testing.assert_array_equal(environment.spec.flatten(env.reset(seed=1)[0]), start)
 
 
 @pytest.mark.parametrize(
@@ -118,8 +118,8 @@ def test_render_gives_the_image_that_a_pixel_agent_sees(task, opengl):
 
 def test_make_env_gives_a_gymnasium_envs_images_as_a_run_sees_them():
     image = wmplan.make_env("toys:SeenSlider", pixels=True, image_size=32).reset(seed=1)[0]
-    lanes = world_of("toys:SeenSlider", image_size=32).lanes()
-    np.testing.assert_array_equal(image.ravel(), lanes.reset(0, 1).obs)
+    envs = world_of("toys:SeenSlider", image_size=32).make_envs()
+    np.testing.assert_array_equal(image.ravel(), envs.reset(0, 1).obs)
 
 
 @pytest.mark.parametrize("picture", [None, np.zeros((8, 8, 3)), np.zeros((3, 8, 8), np.uint8)])

@@ -9,13 +9,13 @@ from toys import Constant
 
 import wmplan
 from wmplan.agents.random import Random
+from wmplan.config.schema import EnvConfig
 from wmplan.data.moments import Moments
-from wmplan.envs.task_env import TaskLanes
-from wmplan.evaluation import utility
-from wmplan.experiment.config import EnvConfig
-from wmplan.experiment.registry import BUILT_IN, find
-from wmplan.experiment.worlds import make_world
-from wmplan.rollout.decider import Decider
+from wmplan.envs.mujoco.task_env import TaskVectorEnv
+from wmplan.envs.registry import make_environment
+from wmplan.evaluation.utility import scores as utility
+from wmplan.registry import BUILT_IN, find
+from wmplan.rollout.controller import Controller
 from wmplan.rollout.device import DeviceDriver
 from wmplan.rollout.host import HostDriver
 
@@ -24,7 +24,7 @@ TASKS = [name for name in BUILT_IN["task"] if find("task", name).has_goal]
 
 @cache
 def task_env(task, backend="c"):
-    return make_world(EnvConfig(id=task, backend=backend)).task_env
+    return make_environment(EnvConfig(id=task, backend=backend)).task_env
 
 
 @cache
@@ -84,7 +84,7 @@ def test_on_mjx_an_evaluation_is_one_program_that_matches_the_host_loop():
     agent, seeds = Naive("pillars"), range(8)
     device = DeviceDriver(task_env("pillars", "mjx"), agent, repeat=3)
     assert "callback" not in str(device.program.trace(None, np.uint32(seeds)).jaxpr)
-    host = HostDriver(TaskLanes(task_env("pillars"), 3), Decider(agent), repeat=3).play(None, seeds)
+    host = HostDriver(TaskVectorEnv(task_env("pillars"), 3), Controller(agent), repeat=3).play(None, seeds)
     episodes = list(device.play(None, seeds))
     for expected in host:
         found = episodes[expected.index]

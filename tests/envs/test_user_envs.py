@@ -14,13 +14,13 @@ from gymnasium.wrappers import TimeLimit
 from toys import Counter
 
 import wmplan
+from wmplan.config.loading import load_config, load_env_config
 from wmplan.core.episode import Step
-from wmplan.envs import task_env
-from wmplan.envs.gym_lanes import GymLanes
+from wmplan.envs.gym.vector import GymVectorEnv
+from wmplan.envs.mujoco import task_env
+from wmplan.envs.registry import make_environment
 from wmplan.envs.tasks.pillars import Pillars
-from wmplan.experiment import guards
-from wmplan.experiment.settings import load_config, load_env_config
-from wmplan.experiment.worlds import make_world
+from wmplan.experiment import checks
 from wmplan.rollout.checks import check_step
 from wmplan.runs.folder import RunFolder
 
@@ -35,30 +35,30 @@ def world_of(request, monkeypatch):
         spec = gymnasium.envs.registration.EnvSpec("Mine-v0", factory, max_episode_steps=20)
         monkeypatch.setitem(gymnasium.registry, "Mine-v0", spec)
         monkeypatch.setattr(toys, "Mine", factory, raising=False)
-        return make_world(load_env_config({"id": request.param, "num_envs": 1} | settings))
+        return make_environment(load_env_config({"id": request.param, "num_envs": 1} | settings))
 
     return make
 
 
-def episode_length(world):
-    with closing(world.lanes()) as lanes:
-        lanes.reset(0, 7)
+def episode_length(environment):
+    with closing(environment.make_envs()) as envs:
+        envs.reset(0, 7)
         length = 1
-        while not lanes.step([0], np.zeros((1, world.spec.actions.size)))[0].done:
+        while not envs.step([0], np.zeros((1, environment.spec.actions.size)))[0].done:
             length += 1
         return length
 
 
-def warnings_of(world, **settings):
+def warnings_of(environment, **settings):
     config = load_config("gym", [f"env.{key}={value}" for key, value in settings.items()])
     trainer = SimpleNamespace(counts=SimpleNamespace(diverged_episodes=0), moments=toys.Moments.empty(1))
-    return guards.warnings(config, trainer, {"success": None, "collision": None, "diverged": 0}, world)
+    return checks.warnings(config, trainer, {"success": None, "collision": None, "diverged": 0}, environment)
 
 
 @pytest.mark.parametrize("max_steps", [5, 50])
 def test_max_steps_replaces_every_time_limit(world_of, max_steps):
-    world = world_of(lambda: TimeLimit(Counter(10**6), 10), max_steps=max_steps)
-    assert episode_length(world) == max_steps and warnings_of(world) == []
+    environment = world_of(lambda: TimeLimit(Counter(10**6), 10), max_steps=max_steps)
+    assert episode_length(environment) == max_steps and warnings_of(environment) == []
 
 
 def test_max_steps_counts_the_steps_of_the_outermost_wrapper(world_of):
@@ -70,13 +70,13 @@ def test_max_steps_counts_the_steps_of_the_outermost_wrapper(world_of):
 
 
 def test_a_limit_in_a_factory_may_exceed_the_default():
-    assert GymLanes(lambda: TimeLimit(Counter(), 1500), 1).spec.max_steps == 1500
+    assert GymVectorEnv(lambda: TimeLimit(Counter(), 1500), 1).spec.max_steps == 1500
 
 
 def test_a_limit_in_the_envs_own_code_is_named(world_of):
-    world = world_of(partial(Counter, 12, terminates=False), max_steps=50)
-    assert episode_length(world) == 12
-    assert "as early as step 12" in warnings_of(world, max_steps=50)[0]
+    environment = world_of(partial(Counter, 12, terminates=False), max_steps=50)
+    assert episode_length(environment) == 12
+    assert "as early as step 12" in warnings_of(environment, max_steps=50)[0]
 
 
 @pytest.mark.parametrize(
@@ -159,10 +159,10 @@ def test_a_failure_to_close_hides_no_earlier_error():
 
     with (
         pytest.raises(wmplan.RunError, match="step 1 of the episode with seed 7: OSError: first"),
-        closing(GymLanes(Faulty, 1)) as lanes,
+        closing(GymVectorEnv(Faulty, 1)) as envs,
     ):
-        lanes.reset(0, 7)
-        lanes.step([0], np.zeros((1, 1)))
+        envs.reset(0, 7)
+        envs.step([0], np.zeros((1, 1)))
 
 
 def test_a_run_that_cannot_start_leaves_nothing_to_block_the_next(slider_toml, tmp_path, monkeypatch):
@@ -173,12 +173,14 @@ def test_a_run_that_cannot_start_leaves_nothing_to_block_the_next(slider_toml, t
 
 
 def test_the_keys_of_info_are_listed_with_the_setting(world_of):
-    world = world_of(partial(Counter, events={1: {"crashed": False, "note": "text"}, 3: {"speed": 2.0}}))
-    episode_length(world)
-    success, collision = warnings_of(world)
+    environment = world_of(
+        partial(Counter, events={1: {"crashed": False, "note": "text"}, 3: {"speed": 2.0}})
+    )
+    episode_length(environment)
+    success, collision = warnings_of(environment)
     assert "'crashed', 'speed'." in success and success.endswith("--set env.success_key=KEY")
     assert "'crashed', 'speed'." in collision and collision.endswith("--set env.collision_key=crashed")
-    assert warnings_of(world, collision_key="crash")[0].endswith("--set env.collision_key=crashed")
+    assert warnings_of(environment, collision_key="crash")[0].endswith("--set env.collision_key=crashed")
 
 
 @pytest.mark.parametrize(
@@ -199,7 +201,7 @@ def test_a_number_too_large_for_float32_is_named(step, named):
 @pytest.mark.parametrize("content", [b"", b'{"format": 1, "sta', b"\xff\0", b'{"format": 1, "starts": 3}'])
 def test_a_damaged_environment_file_is_started_anew(content, tmp_path):
     (tmp_path / "environment.json").write_bytes(content)
-    starts, (warning,) = guards.earlier_starts(RunFolder(tmp_path))
+    starts, (warning,) = checks.earlier_starts(RunFolder(tmp_path))
     assert starts == [] and "environment.json was damaged" in warning
 
 
@@ -218,11 +220,11 @@ def test_a_scene_that_mjx_lacks_runs_in_c_unless_mjx_was_asked_for(fails_in, tmp
     (tmp_path / "task.toml").write_text((Pillars.folder / "task.toml").read_text())
     monkeypatch.setattr(toys, "Mine", type("Mine", (Pillars,), {"folder": tmp_path}), raising=False)
     monkeypatch.setattr("wmplan.core.hardware.on_accelerator", lambda: True)
-    world = make_world(load_env_config({"id": "toys:Mine"}))
-    assert world.task_env.backend == "c" and not world.on_device
-    assert "PGS" in warnings_of(world)[0] and "C MuJoCo" in warnings_of(world)[0]
+    environment = make_environment(load_env_config({"id": "toys:Mine"}))
+    assert environment.task_env.backend == "c" and not environment.on_device
+    assert "PGS" in warnings_of(environment)[0] and "C MuJoCo" in warnings_of(environment)[0]
     with pytest.raises(wmplan.InputError, match=r"PGS.*env\.backend=c"):
-        make_world(load_env_config({"id": "toys:Mine", "backend": "mjx"}))
+        make_environment(load_env_config({"id": "toys:Mine", "backend": "mjx"}))
 
 
 def test_an_exception_in_a_task_shows_the_users_frames_alone(monkeypatch):
@@ -232,5 +234,5 @@ def test_an_exception_in_a_task_shows_the_users_frames_alone(monkeypatch):
 
     monkeypatch.setattr(toys, "Mine", Mine, raising=False)
     with pytest.raises(wmplan.RunError, match="the task's step") as caught:
-        episode_length(make_world(load_env_config({"id": "toys:Mine"})))
+        episode_length(make_environment(load_env_config({"id": "toys:Mine"})))
     assert str(caught.value).count('  File "') == 1

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from wmplan import metrics
-from wmplan.evaluation import paired, utility
+from wmplan.evaluation.comparison import paired
+from wmplan.evaluation.utility import scores as utility
 
 TRIALS = 1000  # the standard error of a coverage is then 0.007
 

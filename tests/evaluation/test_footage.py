@@ -10,10 +10,10 @@ from PIL import Image
 
 import wmplan
 from wmplan.core.errors import InputError, RunError
-from wmplan.evaluation.footage import files, networks, scores
-from wmplan.evaluation.footage.backbones import Backbone
-from wmplan.evaluation.footage.clip import Clip, Pair
-from wmplan.evaluation.footage.options import VideoConfig
+from wmplan.evaluation.video import files, networks, scores
+from wmplan.evaluation.video.backbones import Backbone
+from wmplan.evaluation.video.clip import Clip, Pair
+from wmplan.evaluation.video.options import VideoConfig
 
 SPOILT = {
     "perfect": film,

@@ -6,19 +6,21 @@ import pytest
 from toys import LINE, UNIT, Line, LineEnv, play
 
 from wmplan.agents.random import Random
-from wmplan.evaluation.plausibility import edited, scores, staged, thrown
+from wmplan.config.schema import EnvConfig
+from wmplan.envs.registry import make_environment
+from wmplan.evaluation.plausibility import ball as thrown
+from wmplan.evaluation.plausibility import edited, scores
+from wmplan.evaluation.plausibility import simulated as staged
 from wmplan.evaluation.plausibility.clips import EDITS, KINDS
-from wmplan.evaluation.plausibility.surprise import Watcher
+from wmplan.evaluation.plausibility.surprise import SurpriseScorer
 from wmplan.evaluation.reasoning.puzzles import first_solved
 from wmplan.evaluation.reasoning.questions import balanced
-from wmplan.experiment.config import EnvConfig
-from wmplan.experiment.worlds import make_world
 
 
 @cache
 def makers(task):
-    stage = make_world(EnvConfig(id=task, action_repeat=1 if task == "ball" else 2)).stage()
-    return (thrown if task == "ball" else staged).makers(stage)
+    simulator = make_environment(EnvConfig(id=task, action_repeat=1 if task == "ball" else 2)).simulator()
+    return (thrown if task == "ball" else staged).makers(simulator)
 
 
 @cache
@@ -63,7 +65,7 @@ class Exact(Line):
 def test_the_true_model_sees_every_edit_and_an_untrained_one_does_not():
     episodes = play(lambda: LineEnv(30), range(6), agent=Random(LINE.actions))
     params = jax.tree.map(np.atleast_1d, UNIT)
-    result = scores.plausibility(edited.makers(episodes), Watcher(Exact()), params, 0, 60)
+    result = scores.plausibility(edited.makers(episodes), SurpriseScorer(Exact()), params, 0, 60)
     assert list(result) == list(EDITS)
     for figures in result.values():
         assert figures["abs_auroc"] == 1 and figures["max_surprise"]["possible"] < 1e-5
@@ -72,7 +74,7 @@ def test_the_true_model_sees_every_edit_and_an_untrained_one_does_not():
 
 def test_a_kind_that_cannot_be_shown_gives_its_reason():
     kinds = edited.makers(play(lambda: LineEnv(3), [0])) | {"gravity": makers("pillars")["gravity"]}
-    result = scores.plausibility(kinds, Watcher(Exact()), UNIT, 0, 10)
+    result = scores.plausibility(kinds, SurpriseScorer(Exact()), UNIT, 0, 10)
     assert "agent steps" in result["jump"]["not_applicable"]
     assert result["gravity"] == {"pairs": 0, "not_applicable": "nothing falls freely in this task"}
 

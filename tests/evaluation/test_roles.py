@@ -6,17 +6,17 @@ import pytest
 from toys import UNIT, Line, LineEnv, episode_of, moments_of
 
 import wmplan
+from wmplan import registry
 from wmplan.agents.mpc import Mpc
 from wmplan.agents.objective import Objective
 from wmplan.core.protocols import Outcome, PlanSpace
-from wmplan.envs.gym_lanes import GymLanes
+from wmplan.envs.gym.vector import GymVectorEnv
 from wmplan.evaluation.roles import engine, evaluator
-from wmplan.evaluation.roles.field import Field
+from wmplan.evaluation.roles.envs import RoleEnvs
 from wmplan.evaluation.roles.interaction import interaction
 from wmplan.evaluation.roles.planning import action_planner
-from wmplan.experiment import registry
 from wmplan.planners.cem import Cem
-from wmplan.rollout.dream import Judge
+from wmplan.rollout.imagined import SuccessClassifier
 
 
 class Walk(LineEnv):
@@ -37,11 +37,11 @@ class Seeking(Line):
 
 def field_with(gain):
     """A model that takes each action to have `gain` times its effect."""
-    lanes, model = GymLanes(Walk, 8, max_steps=10), Seeking()
-    planner = Mpc(model, Cem(PlanSpace(3, 1, 200)), Objective(), lanes.spec.actions)
+    envs, model = GymVectorEnv(Walk, 8, max_steps=10), Seeking()
+    planner = Mpc(model, Cem(PlanSpace(3, 1, 200)), Objective(), envs.spec.actions)
     moments, params = moments_of(episode_of(range(5))), UNIT._replace(weights=np.float32(gain))
-    field = Field(lanes, 1, model, params, moments, planner, 0, 100)
-    field.judged_by(Judge("the rule", lambda obs: obs[0] > 5, True))
+    field = RoleEnvs(envs, 1, model, params, moments, planner, 0, 100)
+    field.judged_by(SuccessClassifier("the rule", lambda obs: obs[0] > 5, True))
     return field
 
 

@@ -10,10 +10,11 @@ from wmplan.agents.mpc import Mpc
 from wmplan.agents.objective import Objective
 from wmplan.core.protocols import PlanSpace
 from wmplan.data.moments import Moments
-from wmplan.envs.gym_lanes import GymLanes
-from wmplan.evaluation import exploitation, paired, utility
-from wmplan.evaluation.fidelity import common_starts, fidelity
+from wmplan.envs.gym.vector import GymVectorEnv
+from wmplan.evaluation.comparison import exploitation, paired
+from wmplan.evaluation.fidelity.curves import common_starts, fidelity
 from wmplan.evaluation.forecaster import Forecaster
+from wmplan.evaluation.utility import scores as utility
 from wmplan.planners.cem import Cem
 
 
@@ -145,7 +146,7 @@ def audit(model):
     make = partial(LineEnv, 12, wall=2.5)
     episodes = play(make, range(4), 2, agent=Mpc(model, Cem(PlanSpace(3, 1, 60)), Objective(), LINE.actions))
     return exploitation.summarise(
-        [exploitation.audit_plans(Forecaster(model), UNIT, episodes, GymLanes(make, 3), 1)], True
+        [exploitation.audit_plans(Forecaster(model), UNIT, episodes, GymVectorEnv(make, 3), 1)], True
     )
 
 

@@ -9,14 +9,14 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from toys import LINE, episode_of
 
 import wmplan
+from wmplan.config.loading import load_config
 from wmplan.core import hardware
 from wmplan.data.device_replay import DeviceReplay
 from wmplan.data.moments import Moments
 from wmplan.data.replay import Replay, episode_rows
-from wmplan.envs import physics
+from wmplan.envs.environment import Environment
+from wmplan.envs.mujoco import physics
 from wmplan.experiment import assembly
-from wmplan.experiment.settings import load_config
-from wmplan.experiment.worlds import World
 from wmplan.rollout import device
 from wmplan.rollout.host import HostDriver
 from wmplan.runs.folder import RunFolder
@@ -33,7 +33,7 @@ def guarded(function):
 
 def test_a_task_trains_in_bfloat16_without_the_host_loop(monkeypatch, tmp_path):
     monkeypatch.setattr(hardware, "on_accelerator", lambda: True)
-    monkeypatch.setattr(World, "on_device", True)  # with C physics, which compiles far sooner than MJX
+    monkeypatch.setattr(Environment, "on_device", True)  # with C physics, which compiles far sooner than MJX
     monkeypatch.setattr(device, "_FEWEST_ON_ACCELERATOR", 16)
     monkeypatch.setattr(HostDriver, "play", None)
     sampled, sample = [], DeviceReplay.sample

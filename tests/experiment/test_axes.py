@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import wmplan
+from wmplan.config.loading import load_config
 from wmplan.core.errors import InputError
-from wmplan.experiment.programs import Programs
-from wmplan.experiment.settings import load_config
-from wmplan.experiment.worlds import make_world
+from wmplan.envs.registry import make_environment
+from wmplan.experiment.components import Components
 
 
 def test_reasoning_is_saved_and_drawn_beside_chance(smoke_run):
@@ -51,10 +51,10 @@ def test_a_bad_threshold_is_refused_before_training(setting, message, tmp_path):
 
 def test_ghosts_are_in_the_training_world_alone():
     config = load_config("ghosts")
-    world = make_world(config.env)
+    environment = make_environment(config.env)
 
-    def touches(world):
-        stage, rng = world.stage(), np.random.default_rng(0)
-        return stage.play(stage.starts(rng, 256), stage.wander(rng, 256, 20)).touched.any()
+    def touches(environment):
+        simulator, rng = environment.make_simulator(), np.random.default_rng(0)
+        return simulator.play(simulator.starts(rng, 256), simulator.wander(rng, 256, 20)).touched.any()
 
-    assert touches(world) and not touches(Programs(config, world).training_world)
+    assert touches(environment) and not touches(Components(config, environment).training_environment)

@@ -6,9 +6,9 @@ import pytest
 
 import wmplan
 from wmplan.cli.display import show
+from wmplan.config.loading import load_config
 from wmplan.experiment import assembly
-from wmplan.experiment.bench import cases, meter, processes
-from wmplan.experiment.settings import load_config
+from wmplan.launch.bench import cases, meter, processes
 
 
 def test_arithmetic_counts_loops_and_leaves_out_what_is_unused():
@@ -56,7 +56,7 @@ def test_the_command(capsys):
 
 STAND_IN = """
 import json, os, sys, time
-from wmplan.experiment.bench import processes
+from wmplan.launch.bench import processes
 
 name = sys.argv[1]
 print("More than a pipe holds.\\n" * 10_000, file=sys.stderr)

@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 import wmplan
-from wmplan.experiment import guards
-from wmplan.experiment.settings import load_config
+from wmplan.config.loading import load_config
+from wmplan.experiment import checks
 
 
 def test_planners_meet_the_same_episodes_on_the_same_budget(smoke_run):
@@ -50,7 +50,7 @@ def test_several_runs_are_replicates_by_seed(slider_run, tmp_path):
     config = other / "config.toml"
     config.write_text(config.read_text().replace("seed = 0", "seed = 1"))
     unrelated = {"log.tensorboard": True, "shift.episodes": 7, "qualify.at_least": {"utility.success": 0.5}}
-    config.write_text(guards.as_toml(load_config(config, unrelated)))
+    config.write_text(checks.as_toml(load_config(config, unrelated)))
     result = wmplan.compare([slider_run, other], "cem,random", out=tmp_path / "both", quiet=True)
     alone = wmplan.compare(slider_run, "random", quiet=True)["utility"]["random"]["return"]
     both = result["utility"]["random"]["return"]

@@ -4,12 +4,12 @@ import pytest
 from toys import LINE
 
 import wmplan
+from wmplan.config.loading import load_config
 from wmplan.core.protocols import Params
 from wmplan.core.spec import Actions, Field, Spec
 from wmplan.data.moments import Moments
 from wmplan.data.replay import Replay
 from wmplan.experiment import assembly
-from wmplan.experiment.settings import load_config
 from wmplan.runs.checkpoints import Checkpoints
 
 KEY = jax.random.key(0)

@@ -5,12 +5,12 @@ from toys import LINE
 
 import wmplan
 from wmplan import catalog
-from wmplan.experiment import assembly, guards
+from wmplan.config.loading import inherited_keys, load_config, nested, read_experiment
+from wmplan.experiment import assembly, checks
 from wmplan.experiment.job import Job
-from wmplan.experiment.settings import inherited_keys, load_config, nested, read_experiment
-from wmplan.experiment.study.command import _with_inherited_keys
-from wmplan.experiment.study.plan import make_study
-from wmplan.experiment.sweep.plan import make_plan
+from wmplan.launch.study.command import _with_inherited_keys
+from wmplan.launch.study.plan import make_study
+from wmplan.launch.sweep.plan import make_plan
 
 IMAGES = LINE.of_images((16, 16, 3))
 DREAMER = "models.rssm.layers=dreamerv3"
@@ -96,10 +96,10 @@ def test_only_a_new_run_is_refused(slider_toml, tmp_path, monkeypatch):
     for command in wmplan.run, wmplan.sweep:
         with pytest.raises(wmplan.InputError, match=r"classes=9 has no effect.*layers=dreamerv3"):
             command(slider_toml, tmp_path, overrides=changes)
-    stored.write_text(guards.as_toml(assembly.resolve(load_config(slider_toml, changes))))
+    stored.write_text(checks.as_toml(assembly.resolve(load_config(slider_toml, changes))))
     assert wmplan.run(stored, tmp_path) == "started"
     with pytest.raises(wmplan.InputError, match="classes=9"):
         wmplan.run(stored, tmp_path / "new")
 
-    stored.write_text(guards.as_toml(assembly.resolve(load_config("dreamerv3"))))
+    stored.write_text(checks.as_toml(assembly.resolve(load_config("dreamerv3"))))
     assert len(start(stored, [], LINE)) == 1  # the preset's cnn_depth

@@ -11,8 +11,8 @@ from typer.testing import CliRunner
 
 import wmplan
 from wmplan.cli import app
-from wmplan.data.series import Series
-from wmplan.experiment.monitor.fitted import Monitor
+from wmplan.monitoring.fitted import Monitor
+from wmplan.monitoring.series import Series
 
 NAMES = ["<b>flow</b>", "=cmd|heat"]
 

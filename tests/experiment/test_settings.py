@@ -1,11 +1,11 @@
 import pytest
 
 from wmplan import catalog
+from wmplan.config.loading import load_config, read_experiment
 from wmplan.core.errors import InputError
-from wmplan.experiment import assembly, guards
-from wmplan.experiment.settings import load_config, read_experiment
-from wmplan.experiment.study.plan import make_study
-from wmplan.experiment.worlds import make_world
+from wmplan.envs.registry import make_environment
+from wmplan.experiment import assembly, checks
+from wmplan.launch.study.plan import make_study
 
 
 @pytest.mark.parametrize("count", ["1e5", "100_000", "100000", " 100000.0 "])
@@ -71,7 +71,7 @@ def test_every_shipped_experiment_assembles_and_is_stored_whole(name, tmp_path):
         configs = [assembly.resolve(load_config(name, ["env.id=pillars"] if name == "offline" else []))]
     assert configs
     for config in configs:
-        assembly.make_planner(config, make_world(config.env).spec, config.agent.planner)
-        (tmp_path / "config.toml").write_text(guards.as_toml(config))
+        assembly.make_planner(config, make_environment(config.env).spec, config.agent.planner)
+        (tmp_path / "config.toml").write_text(checks.as_toml(config))
         assert load_config(tmp_path / "config.toml") == config
         assert {"deter", "extra_stoch"} <= config.models["rssm"].keys()

@@ -3,10 +3,10 @@ import shutil
 import pytest
 
 import wmplan
-from wmplan.experiment.settings import read_experiment
-from wmplan.experiment.study import measures
-from wmplan.experiment.study.command import _findings
-from wmplan.experiment.study.plan import make_study
+from wmplan.config.loading import read_experiment
+from wmplan.launch.study import measures
+from wmplan.launch.study.command import _findings
+from wmplan.launch.study.plan import make_study
 
 QUICK = {"eval": {"episodes": 6, "pairs": 4}, "roles.updates": 100, "study.trajectories": 3}
 

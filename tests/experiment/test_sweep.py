@@ -7,9 +7,9 @@ import psutil
 import pytest
 
 import wmplan
+from wmplan.config.loading import load_config
 from wmplan.experiment import assembly
 from wmplan.experiment.run import run_together
-from wmplan.experiment.settings import load_config
 from wmplan.runs.checkpoints import Checkpoints
 from wmplan.runs.folder import RunFolder
 

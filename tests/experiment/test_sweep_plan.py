@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 import wmplan
 from wmplan import catalog
-from wmplan.experiment.sweep.local import gpu_shares
-from wmplan.experiment.sweep.plan import make_plan
+from wmplan.launch.sweep.local import gpu_shares
+from wmplan.launch.sweep.plan import make_plan
 
 
 def entries(experiment="smoke", seeds=None, grid=(), tasks=None, agents=None, overrides=()):

@@ -11,10 +11,11 @@ import msgspec
 import pytest
 
 import wmplan
-from wmplan.experiment import assembly, machine
+from wmplan.config.loading import load_config
+from wmplan.core import machine
+from wmplan.experiment import assembly
 from wmplan.experiment.job import Paused
-from wmplan.experiment.settings import load_config
-from wmplan.experiment.sweep import local, slurm, worker
+from wmplan.launch.sweep import local, slurm, worker
 from wmplan.runs.checkpoints import Checkpoints
 from wmplan.training.trainer import Trainer
 
@@ -22,7 +23,7 @@ PARENT = """
 import os, sys
 from jax._src import xla_bridge
 import wmplan
-from wmplan.experiment.sweep import local
+from wmplan.launch.sweep import local
 
 def report(who):
     print(who, os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"], flush=True)

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from toys import SEARCHES
 
+from wmplan import registry
 from wmplan.core.errors import BudgetError
 from wmplan.core.protocols import PlanSpace, Problem
 from wmplan.core.spec import Actions
-from wmplan.experiment import registry
 from wmplan.planners.constrained import Constrained
 from wmplan.planners.gradient import GRADIENT_COST
 from wmplan.planners.icem import coloured_noise

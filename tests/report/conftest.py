@@ -5,7 +5,7 @@ import itertools
 import msgspec
 import pytest
 
-from wmplan.report.overview import make_overview
+from wmplan.report.aggregate.overview import make_overview
 from wmplan.report.stored import read_run
 from wmplan.runs.folder import RunFolder
 

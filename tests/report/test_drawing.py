@@ -9,7 +9,10 @@ import pytest
 from typer.testing import CliRunner
 
 from wmplan.cli import app
-from wmplan.report import compare_figures, curves_csv, group_figures, page
+from wmplan.evaluation.comparison import figures as compare_figures
+from wmplan.report import page
+from wmplan.report.aggregate import curves_csv
+from wmplan.report.aggregate import figures as group_figures
 from wmplan.runs.folder import RunFolder
 
 ROOT = Path(__file__).parents[2]
@@ -24,7 +27,7 @@ def titles(html):
 
 
 def test_many_runs_with_an_export(make_run, tmp_path, monkeypatch):
-    monkeypatch.setattr("wmplan.report.export.DPI", 30)
+    monkeypatch.setattr("wmplan.report.aggregate.export.DPI", 30)
     name = {"name": r"<script>$\nosuch{$"}
     runs = [
         make_run(seed, f"dmc:walker-{task}", final, settings=name)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from wmplan.core.errors import InputError
-from wmplan.report.curves import band
+from wmplan.report.aggregate.curves import band
 
 
 def means(overview):

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from wmplan.core.errors import InputError
-from wmplan.report import curves_csv, references
-from wmplan.report.published import published_means
-from wmplan.report.references import read_reference
-from wmplan.report.scores import reference_return
+from wmplan.report.aggregate import curves_csv, references
+from wmplan.report.aggregate.published import published_means
+from wmplan.report.aggregate.references import read_reference
+from wmplan.report.aggregate.scores import reference_return
 from wmplan.runs.folder import RunFolder
 
 TABLE = "step,reward,seed\n0,10,1\n100000,900.5,1\n0,20,2\n100000,700.5,2\n"

@@ -10,9 +10,9 @@ from toys import LINE, UNIT, Line
 from wmplan.agents.mpc import Mpc
 from wmplan.agents.objective import Objective
 from wmplan.core import hardware
-from wmplan.envs.task_env import TaskEnv, TaskLanes
+from wmplan.envs.mujoco.task_env import TaskEnv, TaskVectorEnv
 from wmplan.envs.tasks.pillars import Pillars
-from wmplan.rollout.decider import Decider
+from wmplan.rollout.controller import Controller
 from wmplan.rollout.device import DeviceDriver
 from wmplan.rollout.host import HostDriver
 
@@ -20,7 +20,7 @@ from wmplan.rollout.host import HostDriver
 @pytest.fixture(scope="module")
 def drivers():
     env, agent = TaskEnv(Pillars(), "c"), Naive("pillars")
-    return DeviceDriver(env, agent, 3, at_once=4), HostDriver(TaskLanes(env, 4), Decider(agent), 3)
+    return DeviceDriver(env, agent, 3, at_once=4), HostDriver(TaskVectorEnv(env, 4), Controller(agent), 3)
 
 
 @pytest.mark.parametrize("budget", [1, 7, 50, np.inf])

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
+from wmplan.core import machine
 from wmplan.core.errors import InputError, RunError
-from wmplan.experiment import machine
 from wmplan.runs.checkpoints import Checkpoints
 from wmplan.runs.folder import RunFolder
 from wmplan.runs.tensorboard import Board

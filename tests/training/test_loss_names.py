@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from toys import LINE
 
+from wmplan.config.loading import load_config
 from wmplan.data.moments import Moments
 from wmplan.data.replay import Replay
 from wmplan.experiment import assembly
-from wmplan.experiment.settings import load_config
 from wmplan.training.learner import _joined
 
 

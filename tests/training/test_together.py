@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from wmplan.training.together import Meeting
+from wmplan.training.together import UpdateBarrier
 
 SHARDED = """
 import jax, numpy as np
@@ -38,10 +38,10 @@ def test_six_seeds_shard_over_three_of_four_devices_and_learn_as_they_would_alon
 
 def test_seeds_that_end_early_or_fail_do_not_hold_up_the_rest():
     sizes = []
-    meeting = Meeting(lambda calls: sizes.append(len(calls)) or [10 * x for (x,) in calls], 3)
+    barrier = UpdateBarrier(lambda calls: sizes.append(len(calls)) or [10 * x for (x,) in calls], 3)
 
     def seed(place, calls):
-        with meeting.seat(place) as update:
+        with barrier.seat(place) as update:
             return [update(place + i) for i in range(calls)] or 1 / 0
 
     with ThreadPoolExecutor(3) as pool:

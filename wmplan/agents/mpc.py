@@ -37,7 +37,7 @@ def follow_plan(
 
     An accelerator does best with few, large products, and a CPU with what is still in its cache.
     """
-    if hardware.on_accelerator():
+    if hardware.on_accelerator() and len(plan):
         beliefs = imagine_path(model, params, belief, plan, key)
         return jax.tree.map(lambda x: x[-1], beliefs), predict_path(model, params, beliefs)
 

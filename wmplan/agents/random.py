@@ -9,6 +9,8 @@ from jax import Array
 from wmplan.core.protocols import Params
 from wmplan.core.spec import Actions
 
+HOLD = 0.6  # the usual `hold` for exploring
+
 
 @dataclass(frozen=True)
 class Random:

@@ -7,7 +7,12 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from wmplan.report import group_tables, monitor_tables, study, tables, video_tables
+from wmplan.evaluation.comparison import report as comparison
+from wmplan.evaluation.video import tables as video_tables
+from wmplan.launch.study import report as study
+from wmplan.monitoring import tables as monitor_tables
+from wmplan.report import axes, cells, sections
+from wmplan.report.aggregate import tables as group_tables
 
 
 def show(command: str, result: dict[str, Any]) -> None:
@@ -17,11 +22,11 @@ def show(command: str, result: dict[str, Any]) -> None:
     shown, lines = [], []
     if command == "list":
         shown = [
-            tables.Table(kind.capitalize(), [], [list(row) for row in rows.items()])
+            cells.Table(kind.capitalize(), [], [list(row) for row in rows.items()])
             for kind, rows in result.items()
         ]
     elif command == "compare":
-        shown, lines = tables.comparison(result), [f"Report: {Path(result['folder'], 'report.html')}"]
+        shown, lines = comparison.tables(result), [f"Report: {Path(result['folder'], 'report.html')}"]
     elif command == "report":
         shown, lines = group_tables.overview(result), [f"Warning: {text}" for text in result["warnings"]]
         lines += [*(f"Exported: {path}" for path in result["exported"]), f"Report: {result['report']}"]
@@ -47,11 +52,11 @@ def show(command: str, result: dict[str, Any]) -> None:
     elif command == "bench":
         shown = [_bench(result)]
     elif command == "evaluate":
-        shown = tables.scores(result)
+        shown = axes.tables(result)
     else:
-        shown = tables.scores(result)
+        shown = axes.tables(result)
         lines = [f"Warning: {warning}" for warning in result["warnings"]]
-        lines += [tables.headline(result), f"Report: {Path(result['folder'], 'report.html')}"]
+        lines += [sections.headline(result), f"Report: {Path(result['folder'], 'report.html')}"]
     for table in shown:
         console.print(table.title, style="bold")
         if table.rows:
@@ -66,24 +71,24 @@ def show(command: str, result: dict[str, Any]) -> None:
         console.print(line, soft_wrap=True)
 
 
-def _sweep(result: dict[str, Any]) -> tables.Table:
+def _sweep(result: dict[str, Any]) -> cells.Table:
     rows = [
         [run["name"], run["state"], f"{run['env_steps']:,}", run["error"] or ""] for run in result["runs"]
     ]
     counts = ", ".join(f"{result[state]} {state}" for state in ("done", "running", "waiting", "failed"))
-    return tables.Table("Sweep", ["run", "state", "env steps", "error"], rows, counts)
+    return cells.Table("Sweep", ["run", "state", "env steps", "error"], rows, counts)
 
 
-def _bench(result: dict[str, Any]) -> tables.Table:
+def _bench(result: dict[str, Any]) -> cells.Table:
     header = ["case", "shape", "rate", "ms each", "GFLOP/s", "of ceiling", "compile (s)", "peak (MB)"]
     rows = [
         [
             name,
             ", ".join(f"{key.replace('_', ' ')} {value:,}" for key, value in case["shape"].items()),
-            f"{tables.cell(case['per_second'])} {case['unit']}s/s",
-            *(tables.cell(case[key]) for key in ("ms_each", "gflops")),
-            tables.percent(case["share_of_ceiling"]),
-            tables.cell(case["compile_seconds"]),
+            f"{cells.cell(case['per_second'])} {case['unit']}s/s",
+            *(cells.cell(case[key]) for key in ("ms_each", "gflops")),
+            cells.percent(case["share_of_ceiling"]),
+            cells.cell(case["compile_seconds"]),
             ", device ".join(
                 f"{case[k]:.0f}" for k in ("peak_memory_mb", "peak_device_memory_mb") if case[k]
             ),
@@ -98,6 +103,6 @@ def _bench(result: dict[str, Any]) -> tables.Table:
     )
     if result.get("overlap"):
         note += " The cases compiled at once, so compile times are those of a shared machine."
-    return tables.Table(
+    return cells.Table(
         "Speed", header, rows, note + " Toy sizes: these compare with nothing." * result["quick"]
     )

@@ -53,15 +53,15 @@ class Env(Protocol):
 
 
 class HostEnvs(Protocol):
-    """Numbered lanes, each with its own episode, stepped from Python. Nothing resets by itself."""
+    """Numbered slots, each with its own episode, stepped from Python. Nothing resets by itself."""
 
     spec: Spec
     size: int
 
-    def reset(self, lane: int, seed: int) -> Step: ...
-    def step(self, lanes: Sequence[int], actions: Float[np.ndarray, "lanes a"]) -> list[Step]: ...
-    def state(self, lane: int) -> Any:
-        """The true state of a lane, for the oracle alone; None where there is none to give."""
+    def reset(self, slot: int, seed: int) -> Step: ...
+    def step(self, slots: Sequence[int], actions: Float[np.ndarray, "slots a"]) -> list[Step]: ...
+    def state(self, slot: int) -> Any:
+        """The true state of a slot, for the oracle alone; None where there is none to give."""
 
     def close(self) -> None: ...
 
@@ -69,7 +69,7 @@ class HostEnvs(Protocol):
 class ImageEnvs(HostEnvs, Protocol):
     """Where `spec.image` is set, `step` gives no observation: drawing one is dear, and waits to be asked."""
 
-    def frame(self, lane: int) -> UInt8[np.ndarray, " pixels"]: ...
+    def frame(self, slot: int) -> UInt8[np.ndarray, " pixels"]: ...
 
 
 class Dynamics(Protocol):

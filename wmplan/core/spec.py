@@ -33,8 +33,8 @@ class Field(msgspec.Struct, frozen=True):
             value, last = np.asarray(obs).item(), self.first_class + self.size - 1
             if value not in range(self.first_class, last + 1):
                 raise InputError(
-                    f"{self.name} is {value!r:.40}. It must be one integer from {self.first_class} to {last}, "
-                    "as observation_space says."
+                    f"{self.name} is {value!r:.40}. It must be one integer from {self.first_class} to {last},"
+                    " as observation_space says."
                 )
             return np.arange(self.size) == value - self.first_class
         flat = np.ravel(obs)

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from wmplan.core.errors import InputError, unknown
-from wmplan.envs.camera import Camera, no_opengl
+from wmplan.envs.mujoco.camera import Camera, no_opengl
 
 
 class DmcEnv(gymnasium.Env):

@@ -12,33 +12,33 @@ from PIL import Image
 from wmplan.core.episode import Step
 from wmplan.core.errors import InputError
 from wmplan.core.protocols import HostEnvs
-from wmplan.envs.camera import Camera
-from wmplan.envs.gym_lanes import GymLanes
+from wmplan.envs.gym.vector import GymVectorEnv
+from wmplan.envs.mujoco.camera import Camera
+from wmplan.envs.mujoco.task_env import TaskVectorEnv
 from wmplan.envs.task import Sim
-from wmplan.envs.task_env import TaskLanes
 from wmplan.envs.user_code import calling_env
 
 
-class _PixelLanes:
+class _PixelEnvs:
     """`step` leaves `obs` empty for `frame` to fill, so that an action repeat draws once."""
 
-    def __init__(self, lanes: HostEnvs, size: int) -> None:
-        self._lanes, self.spec, self.size = lanes, lanes.spec.of_images((size, size, 3)), lanes.size
+    def __init__(self, envs: HostEnvs, size: int) -> None:
+        self._inner, self.spec, self.size = envs, envs.spec.of_images((size, size, 3)), envs.size
 
-    def frame(self, lane: int) -> np.ndarray:
+    def frame(self, slot: int) -> np.ndarray:
         raise NotImplementedError
 
-    def reset(self, lane: int, seed: int) -> Step:
-        return self._lanes.reset(lane, seed)._replace(obs=self.frame(lane))
+    def reset(self, slot: int, seed: int) -> Step:
+        return self._inner.reset(slot, seed)._replace(obs=self.frame(slot))
 
-    def step(self, lanes: Sequence[int], actions: np.ndarray) -> list[Step]:
-        return [step._replace(obs=None) for step in self._lanes.step(lanes, actions)]
+    def step(self, slots: Sequence[int], actions: np.ndarray) -> list[Step]:
+        return [step._replace(obs=None) for step in self._inner.step(slots, actions)]
 
-    def state(self, lane: int) -> Any:
-        return self._lanes.state(lane)
+    def state(self, slot: int) -> Any:
+        return self._inner.state(slot)
 
 
-class Photographer:
+class Renderer:
     """Draws the states of a MuJoCo task."""
 
     def __init__(self, model: mujoco.MjModel, size: int, camera: str) -> None:
@@ -53,16 +53,16 @@ class Photographer:
         self._camera.close()
 
 
-class TaskPixels(_PixelLanes):
-    def __init__(self, lanes: TaskLanes, model: mujoco.MjModel, size: int, camera: str) -> None:
-        super().__init__(lanes, size)
-        self._photographer = Photographer(model, size, camera)
+class TaskPixels(_PixelEnvs):
+    def __init__(self, envs: TaskVectorEnv, model: mujoco.MjModel, size: int, camera: str) -> None:
+        super().__init__(envs, size)
+        self._renderer = Renderer(model, size, camera)
 
-    def frame(self, lane: int) -> np.ndarray:
-        return self._photographer.frame(self.state(lane).sim)
+    def frame(self, slot: int) -> np.ndarray:
+        return self._renderer.frame(self.state(slot).sim)
 
     def close(self) -> None:
-        self._photographer.close()
+        self._renderer.close()
 
 
 class Unobserved(gymnasium.ObservationWrapper):
@@ -115,24 +115,24 @@ class GymImages:
         self._camera = None
 
 
-class GymPixels(_PixelLanes):
+class GymPixels(_PixelEnvs):
     """Of `Unobserved` envs."""
 
-    def __init__(self, lanes: GymLanes, size: int, camera: str) -> None:
-        super().__init__(lanes, size)
-        self._envs: dict[int, Any] = lanes.envs
+    def __init__(self, envs: GymVectorEnv, size: int, camera: str) -> None:
+        super().__init__(envs, size)
+        self._envs: dict[int, Any] = envs.envs
         first: Any = self._envs[0]
         self._images = GymImages(first.env, size, camera)
 
-    def frame(self, lane: int) -> np.ndarray:
-        return self._images.image(self._envs[lane], self._envs[lane].latest).ravel()
+    def frame(self, slot: int) -> np.ndarray:
+        return self._images.image(self._envs[slot], self._envs[slot].latest).ravel()
 
     def close(self) -> None:
         self._images.close()
-        self._lanes.close()
+        self._inner.close()
 
 
-class Photographed(gymnasium.ObservationWrapper, gymnasium.utils.RecordConstructorArgs):
+class RenderedObservation(gymnasium.ObservationWrapper, gymnasium.utils.RecordConstructorArgs):
     """A Gymnasium env for the user's own loop, with the images that `GymPixels` gives a run."""
 
     def __init__(self, env: gymnasium.Env, size: int) -> None:

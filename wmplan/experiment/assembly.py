@@ -6,18 +6,17 @@ from typing import Any
 
 import msgspec
 
+from wmplan import registry
 from wmplan.agents.actor_critic import ActorCritic
 from wmplan.agents.critic import Critic
 from wmplan.agents.mpc import Mpc
 from wmplan.agents.oracle import Simulator
 from wmplan.agents.random import Random
+from wmplan.config.schema import Config
 from wmplan.core.errors import BudgetError, InputError, unknown
 from wmplan.core.protocols import Agent, Dynamics, LatentModel, Planner, PlanSpace, WorldModel
 from wmplan.core.spec import Spec
-from wmplan.experiment import registry
-from wmplan.experiment.config import Config
-from wmplan.experiment.settings import with_overrides
-from wmplan.experiment.worlds import World
+from wmplan.envs.environment import Environment
 from wmplan.training.imagination import Imagination
 from wmplan.training.learner import Learner
 
@@ -182,19 +181,23 @@ def make_collector(config: Config, spec: Spec, model: Dynamics) -> Mpc:
     """The agent that gathers training data: it explores, and may plan less."""
     train = config.train
     budget = min(train.planner_budget or config.agent.budget, config.agent.budget)
-    frugal = with_overrides(config, {"agent.budget": budget, "planners.policy.sample": True})
+    agent, planners = (
+        msgspec.structs.replace(config.agent, budget=budget),
+        config.planners | {"policy": {"sample": True}},
+    )
+    frugal = msgspec.structs.replace(config, agent=agent, planners=planners)
     return make_mpc(frugal, spec, model, train.planner or config.agent.planner, train.exploration)
 
 
-def make_agent(config: Config, world: World, model: WorldModel, name: str) -> Agent:
+def make_agent(config: Config, environment: Environment, model: WorldModel, name: str) -> Agent:
     """`name` is a planner or one of the reference rows."""
     if name == "random":
-        return Random(world.spec.actions)
+        return Random(environment.spec.actions)
     if name == "oracle":
-        if world.task_env is None:
+        if environment.task_env is None:
             raise InputError(
                 f"'oracle' needs the simulator of a MuJoCo task, and {config.env.id!r} is a Gymnasium env. "
-                f"{_alternatives(config, world.spec)} So would 'random'."
+                f"{_alternatives(config, environment.spec)} So would 'random'."
             )
         if needs_actor(config.agent.planner):
             raise InputError(
@@ -206,8 +209,8 @@ def make_agent(config: Config, world: World, model: WorldModel, name: str) -> Ag
                 f"'oracle' runs the run's own planner, {config.agent.planner!r}, and the simulator has no "
                 "gradient. Choose a sampling planner for it, such as --set agent.planner=cem"
             )
-        simulator = Simulator(world.task_env, config.env.action_repeat)
-        return replace(make_mpc(config, world.spec, simulator, config.agent.planner), sees_state=True)
+        simulator = Simulator(environment.task_env, config.env.action_repeat)
+        return replace(make_mpc(config, environment.spec, simulator, config.agent.planner), sees_state=True)
     if name not in registry.BUILT_IN["planner"] and ":" not in name:
         raise unknown("planner", name, [*registry.BUILT_IN["planner"], *REFERENCES])
-    return make_mpc(config, world.spec, model, name)
+    return make_mpc(config, environment.spec, model, name)

@@ -1,6 +1,6 @@
 """`wmplan compare`: planners against one frozen model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from itertools import product
 from pathlib import Path
@@ -9,40 +9,34 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from wmplan import registry
+from wmplan.config.loading import with_overrides
+from wmplan.config.overrides import Overrides, listed
+from wmplan.config.rules import Difference, differences
+from wmplan.config.schema import Config
 from wmplan.core.errors import InputError, unknown
+from wmplan.core.objects import accepting_objects
+from wmplan.core.options import Rule
+from wmplan.core.protocols import Planner
 from wmplan.core.seeds import Stream
-from wmplan.evaluation import paired
-from wmplan.experiment import assembly, registry
-from wmplan.experiment.arena import Arena, Entry
-from wmplan.experiment.config import Config
-from wmplan.experiment.settings import Overrides, differences, listed, with_overrides
+from wmplan.envs.environment import Environment
+from wmplan.evaluation.comparison import paired
+from wmplan.experiment import assembly
+from wmplan.experiment.entries import Entry, EntryScorer
 from wmplan.experiment.stored import StoredRun, open_run
-from wmplan.experiment.worlds import World
 from wmplan.report.page import write_report
 from wmplan.runs.folder import FORMAT, RunFolder
 
+PlannerName = str | Callable[..., Planner]
 MAX_SWEEP_POINTS = 500
 TARGET_SAFE_SUCCESS = 0.9  # a sweep reports the smallest budget that reaches it
 _SPLITS = {"test": Stream.TEST, "validation": Stream.VALIDATION}
-_MAY_DIFFER = (
-    "seed",
-    "name",
-    "description",
-    "eval.",
-    "log.",
-    "shift.",
-    "qualify.",
-    "roles.",
-    "video.",
-    "env.num_envs",
-    "train.checkpoint_every",
-    "train.keep_checkpoints",
-)
 
 
+@accepting_objects()
 def compare(
     run: str | Path | Sequence[str | Path],
-    planners: str | Sequence[str] | None = None,
+    planners: PlannerName | Sequence[PlannerName] | None = None,
     episodes: int | None = None,
     budget: int | None = None,
     *,
@@ -64,19 +58,19 @@ def compare(
     flags = {key: value for key, value in given.items() if value is not None}
     runs = [open_run(path, overrides, flags) for path in ([run] if isinstance(run, str | Path) else run)]
     _check_replicates(runs)
-    config, world, model = runs[0].config, runs[0].world(), runs[0].model
-    names = listed(planners) or _default_names(config, world)
+    config, environment, model = runs[0].config, runs[0].environment(), runs[0].model
+    names = listed(planners) or _default_names(config, environment)
 
     def entry(name: str, changes: dict[str, Any]) -> Entry:
         changed = with_overrides(config, changes)
-        return Entry(name, changed, assembly.make_agent(changed, world, model, name))
+        return Entry(name, changed, assembly.make_agent(changed, environment, model, name))
 
     # Every agent is built before any plays, so that a bad one is refused at once.
     table = [entry(name, {}) for name in names]
     sweep = [entry(*point) for point in _sweep_points(config, names, listed(budgets), listed(horizons))]
     folder = (RunFolder(out) if out else runs[0].folder).writable()
-    with closing(world.lanes()) as lanes:
-        arena = Arena(runs, world, lanes, _SPLITS[split], quiet)
+    with closing(environment.make_envs()) as envs:
+        arena = EntryScorer(runs, environment, envs, _SPLITS[split], quiet)
         results = {entry.name: arena.play(entry, audit=True) for entry in table}
         points = [
             entry.setting
@@ -126,13 +120,11 @@ def _check_replicates(runs: list[StoredRun]) -> None:
         raise InputError("Name at least one run to compare planners on.")
     first, seeds = runs[0], [run.config.seed for run in runs]
     for run in runs[1:]:
-        changed = {
-            k: v for k, v in differences(first.config, run.config).items() if not k.startswith(_MAY_DIFFER)
-        }
+        changed = differences(first.config, run.config, unless=Rule.COMPARE)
         if (digest := first.checkpoint.record.get("data")) and digest == run.checkpoint.record.get("data"):
             changed.pop("data.source", None)  # the same data under another path
         if run.env_steps != first.env_steps:
-            changed["the env steps trained"] = first.env_steps, run.env_steps
+            changed["the env steps trained"] = Difference(first.env_steps, run.env_steps)
         for key, (a, b) in changed.items():
             raise InputError(
                 f"{first.folder.path} and {run.folder.path} are not seeds of one experiment: they differ in "
@@ -142,15 +134,15 @@ def _check_replicates(runs: list[StoredRun]) -> None:
         raise InputError(f"The runs have the seeds {seeds}. A repeated seed is no replication: leave it out.")
 
 
-def _default_names(config: Config, world: World) -> list[str]:
+def _default_names(config: Config, environment: Environment) -> list[str]:
     """Every built-in planner and reference row that can work here, and the run's own planner."""
     own = config.agent.planner
     names = dict.fromkeys([*registry.BUILT_IN["planner"], own, *assembly.REFERENCES])
-    if world.spec.actions.discrete:
+    if environment.spec.actions.discrete:
         del names["gradient"]
     if not config.actor.enabled:
         del names["policy"], names["guided"]
-    if world.task_env is None or assembly.needs_gradient(own) or assembly.needs_actor(own):
+    if environment.task_env is None or assembly.needs_gradient(own) or assembly.needs_actor(own):
         del names["oracle"]
     return list(names)
 

@@ -9,25 +9,28 @@ from typing import Any
 
 import msgspec
 
+from wmplan.config.schema import Config
+from wmplan.core import machine, progress
 from wmplan.core.episode import Episode
 from wmplan.core.errors import InputError, RunError
 from wmplan.core.seeds import Stream
-from wmplan.evaluation import utility
-from wmplan.evaluation.paths import paths
-from wmplan.evaluation.video import dream_video
-from wmplan.experiment import axes, guards, machine, progress, qualification
-from wmplan.experiment.config import Config
-from wmplan.experiment.programs import Programs, make_replay
-from wmplan.experiment.scoring import Scorer, held_out, random_episodes
-from wmplan.experiment.worlds import World
+from wmplan.envs.environment import Environment
+from wmplan.evaluation.context import Context
+from wmplan.evaluation.fidelity.axis import Fidelity
+from wmplan.evaluation.fidelity.frames import dream_video
+from wmplan.evaluation.fidelity.paths import paths
+from wmplan.evaluation.utility.axis import Utility
+from wmplan.experiment import checks
+from wmplan.experiment.components import Components, make_replay
+from wmplan.experiment.run_warnings import run_warnings
+from wmplan.report.axes import Scores
 from wmplan.report.page import write_report
 from wmplan.runs.checkpoints import Checkpoints
 from wmplan.runs.folder import FORMAT, RunFolder, write_bytes, write_text
+from wmplan.runs.summary import RunInfo, RunMachine
 from wmplan.runs.tensorboard import Board, require_writer
 from wmplan.training.offline import OfflineTrainer
 from wmplan.training.trainer import Trainer
-
-_DRAWING = threading.Lock()  # Matplotlib's settings are global
 
 
 class Paused(RunError):
@@ -38,17 +41,23 @@ class Job:
     def __init__(
         self,
         config: Config,
-        world: World,
-        programs: Programs,
+        environment: Environment,
+        components: Components,
         folder: RunFolder,
         started: float,
         quiet: bool,
         together: int = 1,
     ) -> None:
         """`together` counts the seeds that share the process."""
-        self.config, self.world, self.folder, self.started, self.quiet = config, world, folder, started, quiet
-        self.programs, self.forecaster, self.together = programs, programs.forecaster, together
-        self.environment = machine.describe() | {"seeds_together": together}
+        self.config, self.environment, self.folder, self.started, self.quiet = (
+            config,
+            environment,
+            folder,
+            started,
+            quiet,
+        )
+        self.components, self.forecaster, self.together = components, components.forecaster, together
+        self.machine: RunMachine = {**machine.describe(), "seeds_together": together}
         self.checkpoints = Checkpoints(folder.checkpoints)
         # Times have a file of their own, so that metrics.jsonl is the same in every repeat of a run.
         self.logs: dict[str, list[dict[str, Any]]] = {"metrics.jsonl": [], "timings.jsonl": []}
@@ -62,14 +71,13 @@ class Job:
         self, update: Callable[..., Any] | None = None, pause: threading.Event | None = None
     ) -> dict[str, Any]:
         """Returns the summary. Once `pause` is set, the round in progress is the last."""
-        config, world = self.config, self.world
-        guards.check_env_before_offline_training(world)
+        config, environment = self.config, self.environment
+        checks.check_env_before_offline_training(environment)
         with ExitStack() as stack:
             self.trainer = self._make_trainer(stack, update)
-            eval_lanes = stack.enter_context(closing(world.lanes())) if world.has_env else None
+            eval_envs = stack.enter_context(closing(environment.make_envs())) if environment.has_env else None
             stack.enter_context(self.folder.locked())
-            self.eval_lanes = eval_lanes
-            self.scorer = Scorer(config, world, eval_lanes, self.programs.planning)
+            self.eval_envs = eval_envs
             self._open()
             stack.enter_context(self._cleared_if_it_cannot_start())
             if config.log.tensorboard:
@@ -79,29 +87,29 @@ class Job:
             return self._finish()
 
     def _make_trainer(self, stack: ExitStack, update: Callable[..., Any] | None) -> Trainer:
-        config, spec, programs = self.config, self.world.spec, self.programs
-        shared = config.train, programs.learner, spec, config.seed
-        if data := self.world.data:
+        config, spec, components = self.config, self.environment.spec, self.components
+        shared = config.train, components.learner, spec, config.seed
+        if data := self.environment.data:
             replay = make_replay(config, spec, self.together, sum(len(e.actions) for e in data.train))
             return OfflineTrainer(*shared, data.train, config.data.updates, replay, update)
-        lanes = stack.enter_context(closing(programs.training_world.lanes()))
-        drivers = programs.wandering.driver(lanes), programs.collecting.driver(lanes)
+        envs = stack.enter_context(closing(components.training_environment.make_envs()))
+        drivers = components.random.driver(envs), components.collecting.driver(envs)
         return Trainer(*shared, *drivers, make_replay(config, spec, self.together), update)
 
     def _open(self) -> None:
         """Takes up the last checkpoint, if any. Writes nothing until it is known to fit."""
-        guards.check_same_experiment(self.folder, self.config)
+        checks.check_same_experiment(self.folder, self.config)
         if checkpoint := self.checkpoints.latest():
-            guards.check_same_spaces(checkpoint, self.world.spec)
-            guards.check_same_data(checkpoint, self.world.data)
-            guards.check_budget_not_spent(checkpoint, self.config)
+            checks.check_same_spaces(checkpoint, self.environment.spec)
+            checks.check_same_data(checkpoint, self.environment.data)
+            checks.check_budget_not_spent(checkpoint, self.config)
             self.trainer.restore(checkpoint)
             self.logs, self.resumed_from = checkpoint.record["logs"], self.trainer.counts.env_steps
             self.started -= self.logs["timings.jsonl"][-1]["wall_seconds"]
             progress.notice(f"Resuming {self.folder.path} from {self._progress()}.", self.quiet)
-        starts, self.warnings = guards.earlier_starts(self.folder)
-        starts.append({"from_env_steps": self.resumed_from} | self.environment)
-        write_text(self.folder.config, guards.as_toml(self.config))
+        starts, self.warnings = checks.earlier_starts(self.folder)
+        starts.append({"from_env_steps": self.resumed_from, **self.machine})
+        write_text(self.folder.config, checks.as_toml(self.config))
         self.folder.write_json("environment.json", {"format": FORMAT, "starts": starts})
         for name, rows in self.logs.items():
             self.folder.write_lines(name, rows)  # drops the rows that came after the checkpoint
@@ -127,7 +135,7 @@ class Job:
                 before = trainer.progress
                 row = trainer.round()
                 if trainer.counts.updates and self._due(before, config.eval.every):
-                    row |= self._score(Stream.VALIDATION, config.eval.validation_episodes)[1]
+                    row |= self._validate()
                 self._log(row)
                 pausing = pause.is_set()
                 if pausing or self._due(before, config.train.checkpoint_every):
@@ -137,11 +145,11 @@ class Job:
                 advance(trainer.progress - before)
 
     def _progress(self) -> str:
-        return f"{self.trainer.progress} {'updates' if self.world.data else 'env steps'}"
+        return f"{self.trainer.progress} {'updates' if self.environment.data else 'env steps'}"
 
     def _save(self) -> None:
-        trainer, data = self.trainer, self.world.data
-        record = {"counts": asdict(trainer.counts), "spec": msgspec.to_builtins(self.world.spec)}
+        trainer, data = self.trainer, self.environment.data
+        record = {"counts": asdict(trainer.counts), "spec": msgspec.to_builtins(self.environment.spec)}
         record |= {"logs": self.logs} | ({"data": data.about["digest"]} if data else {})
         self.checkpoints.save(trainer.progress, trainer.trees(), record, self.config.train.keep_checkpoints)
 
@@ -156,36 +164,39 @@ class Job:
         if self.board:
             self.board.add(row)
 
-    def _score(
-        self, stream: Stream, episodes: int, tick: Callable[[], Any] = lambda: None
-    ) -> tuple[utility.Played, dict[str, Any]]:
-        params, moments = self.trainer.params, self.trainer.moments
-        played = self.scorer.play(params, moments, self.config.seed, stream, episodes, tick)
-        played = replace(played, episodes=held_out(self.world, stream, lambda: played))
-        random = self._random_episodes() if stream == Stream.TEST else None
-        return played, {
-            "eval_env_steps": sum(row["env_steps"] for row in played.rows + (random.rows if random else [])),
-            "utility": {self.config.agent.planner: utility.summarise([played.rows])},
-            "fidelity": self.scorer.fidelity(
-                self.forecaster, params, moments, played, random.episodes if random else None
-            ),
-        }
-
-    def _random_episodes(self) -> utility.Played:
-        trainer, compiled = self.trainer, self.programs.wandering if self.config.train.solid else None
-        return random_episodes(
-            self.config, self.world, self.eval_lanes, trainer.params, trainer.moments, compiled
+    def _context(self, stream: Stream) -> Context:
+        config, components, trainer = self.config, self.components, self.trainer
+        context = Context(
+            config,
+            self.environment,
+            self.eval_envs,
+            components.model,
+            trainer.params,
+            trainer.moments,
+            components.forecaster,
+            components.planning,
+            components.random if config.train.solid else None,
         )
+        if stream == Stream.VALIDATION:
+            return replace(context, stream=stream, episodes=config.eval.validation_episodes)
+        return replace(context, out=self.folder.path, quiet=self.quiet)
+
+    def _validate(self) -> Scores:
+        context = self._context(Stream.VALIDATION)
+        scores = {axis.name: axis.score(context) for axis in (Utility(), Fidelity())}
+        return {"eval_env_steps": context.env_steps} | scores
 
     def _finish(self) -> dict[str, Any]:
-        config, trainer, world, agent = self.config, self.trainer, self.world, self.config.agent.planner
-        with progress.bar("Evaluating", config.eval.episodes, self.quiet) as advance:
-            played, scores = self._score(Stream.TEST, config.eval.episodes, advance)
-        scores["eval_env_steps"] += sum(row.get("eval_env_steps", 0) for row in self.logs["metrics.jsonl"])
-        watcher = self.programs.watcher
-        scores["plausibility"] = axes.plausibility(config, world, watcher, trainer.params, played.episodes)
-        scores |= qualification.qualify(config, scores, scores.keys())
-        summary = {
+        config, trainer, environment, agent = (
+            self.config,
+            self.trainer,
+            self.environment,
+            self.config.agent.planner,
+        )
+        context = self._context(Stream.TEST)
+        scores = self.components.evaluation.score(context)
+        validated = sum(row.get("eval_env_steps", 0) for row in self.logs["metrics.jsonl"])
+        info: RunInfo = {
             "format": FORMAT,
             "env": config.env.id,
             "seed": config.seed,
@@ -198,22 +209,23 @@ class Job:
             "diverged_episodes": trainer.counts.diverged_episodes,
             "resumed_from_env_steps": self.resumed_from,
             "wall_seconds": time.monotonic() - self.started,
-            "environment": self.environment,
-            "channels": world.channels,
-            **({"data": world.data.about} if world.data else {}),
-            **scores,
-            "warnings": guards.warnings(config, trainer, scores["utility"][agent], world) + self.warnings,
+            "environment": self.machine,
+            "channels": environment.channels,
+            "eval_env_steps": context.env_steps + validated,
+            "warnings": run_warnings(config, trainer, scores["utility"][agent], environment) + self.warnings,
         }
-        self.folder.write_csv("episodes.csv", [{"agent": agent} | row for row in played.rows])
-        self._illustrate(played.episodes)
+        if environment.data:
+            info["data"] = environment.data.about
+        summary = {**info, **scores}
+        self.folder.write_csv("episodes.csv", [{"agent": agent} | row for row in context.rollouts.rows])
+        self._illustrate(context.held_out)
         self.folder.write_json("summary.json", summary)
-        with _DRAWING:
-            write_report([self.folder.path])
+        write_report([self.folder.path])
         return summary
 
     def _illustrate(self, episodes: list[Episode]) -> None:
         """Writes what the report shows of single episodes."""
-        spec, env, params = self.world.spec, self.world.task_env, self.trainer.params
+        spec, env, params = self.environment.spec, self.environment.task_env, self.trainer.params
         horizon, panels = self.config.eval.horizon, []
         if not spec.image:
             task = env.task if env else None
@@ -225,7 +237,7 @@ class Job:
                 horizon,
                 spec,
                 task,
-                self.world.channels,
+                self.environment.channels,
             )
         elif episodes:
             write_bytes(

@@ -2,8 +2,8 @@
 
 import inspect
 
-from wmplan import catalog
-from wmplan.experiment import registry
+from wmplan import catalog, registry
+from wmplan.envs.registry import BACKENDS
 
 
 def available() -> dict[str, dict[str, str]]:
@@ -23,7 +23,7 @@ def available() -> dict[str, dict[str, str]]:
         for name in registry.BUILT_IN["task"]
     }
     return {
-        "tasks": tasks | {"gym:<id>": "Any Gymnasium env.", "dmc:<domain>-<task>": "A task of dm_control."},
+        "tasks": tasks | {backend.usage: backend.description for backend in BACKENDS.values()},
         "models": documented("model"),
         "agents": described("agents"),
         "planners": documented("planner")
@@ -31,6 +31,7 @@ def available() -> dict[str, dict[str, str]]:
             "random": "Reference: uniform actions.",
             "oracle": "Reference: the run's planner on the true simulator.",
         },
+        "axes": documented("axis"),
         "experiments": described("experiments"),
         "sweeps": described("experiments/sweeps"),
     }

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import jax
 import psutil
 
+from wmplan.config.schema import Config
 from wmplan.core import hardware
 from wmplan.core.errors import InputError
 from wmplan.core.spec import Spec
 from wmplan.data.moments import Moments
 from wmplan.data.replay import row_bytes
 from wmplan.experiment import assembly
-from wmplan.experiment.config import Config
 from wmplan.training.learner import as_params, initial_weights
 from wmplan.training.trainer import UPDATES_PER_CALL
 

@@ -10,6 +10,7 @@ import gymnasium
 import msgspec
 import numpy as np
 
+from wmplan.config.schema import Config
 from wmplan.core.episode import Episode
 from wmplan.core.errors import InputError
 from wmplan.core.extras import require_extra
@@ -19,10 +20,9 @@ from wmplan.data.datasets import conversion, d4rl, flat_observations, minari_for
 from wmplan.data.datasets.options import DataConfig
 from wmplan.data.datasets.recorded import Dataset, Recorded
 from wmplan.data.replay import episode_rows
-from wmplan.envs import gym_spaces
-from wmplan.experiment.config import Config
-from wmplan.experiment.settings import with_overrides
-from wmplan.experiment.worlds import NO_ENV, Data, World, make_world
+from wmplan.envs.environment import NO_ENV, Data, DataInfo, Environment, SplitSize
+from wmplan.envs.gym import spaces as gym_spaces
+from wmplan.envs.registry import make_environment
 
 
 def with_recorded_repeat(config: Config) -> Config:
@@ -32,27 +32,29 @@ def with_recorded_repeat(config: Config) -> Config:
         return config
     if config.env.action_repeat not in (1, repeat):
         raise InputError(f"{config.data.source} was recorded at env.action_repeat={repeat}. Use that.")
-    return with_overrides(config, {"env.action_repeat": repeat})
+    return msgspec.structs.replace(config, env=msgspec.structs.replace(config.env, action_repeat=repeat))
 
 
-def open_world(config: Config) -> World:
+def open_environment(config: Config) -> Environment:
     if not config.data.source:
         if not config.env.id or config.data != DataConfig():
             raise InputError("This experiment trains on a dataset. Name one with --set data.source=PATH")
-        return make_world(config.env)
+        return make_environment(config.env)
     if not config.train.solid:
         raise InputError("train.solid applies to collecting, and a run with data.source collects nothing.")
-    world = make_world(config.env) if config.env.id else None
+    environment = make_environment(config.env) if config.env.id else None
     dataset = read_dataset(config.data)
     conversion.check_lengths(dataset)
-    if world:
+    if environment:
         listed = bool(config.data.observations)
-        dataset = flat_observations.matched(dataset, world.spec, partial(_flatten_order, world), listed)
+        dataset = flat_observations.matched(
+            dataset, environment.spec, partial(_flatten_order, environment), listed
+        )
     by, parts = splits.split(dataset, config.data)
-    if world:
-        _check_fits(dataset, world.spec, config.env.id)
-    spec = world.spec if world else _own_spec(dataset, parts[0], config)
-    bounded = bool(world or dataset.action_space)
+    if environment:
+        _check_fits(dataset, environment.spec, config.env.id)
+    spec = environment.spec if environment else _own_spec(dataset, parts[0], config)
+    bounded = bool(environment or dataset.action_space)
     train, validation, test = (
         [conversion.as_episode(dataset, episode, spec, i, bounded) for i, episode in enumerate(part)]
         for part in parts
@@ -62,20 +64,22 @@ def open_world(config: Config) -> World:
         warnings.append(
             f"{dataset.name} has no collision signal, so the planner knows of none. data.collision names one."
         )
-    about = {"source": config.data.source, "split": by, "digest": _digest([*train, *validation, *test])}
-    sizes = {
-        name: {"episodes": len(part), "steps": sum(episode.length for episode in part)}
-        for name, part in zip(splits.PARTS, (train, validation, test), strict=True)
-    }
-    data = Data(train, validation, test, about | sizes, dataset.obs_names, warnings)
-    return replace(world or without_env(spec), data=data)
+    sizes = [
+        SplitSize(episodes=len(part), steps=sum(e.length for e in part)) for part in (train, validation, test)
+    ]
+    digest = _digest([*train, *validation, *test])
+    about = DataInfo(
+        source=config.data.source, split=by, digest=digest, train=sizes[0], validation=sizes[1], test=sizes[2]
+    )
+    data = Data(train, validation, test, about, dataset.obs_names, warnings)
+    return replace(environment or without_env(spec), data=data)
 
 
-def without_env(spec: Spec) -> World:
-    def lanes() -> HostEnvs:
+def without_env(spec: Spec) -> Environment:
+    def envs() -> HostEnvs:
         raise InputError(NO_ENV)
 
-    return World(spec, lanes, has_env=False)
+    return Environment(spec, envs, has_env=False)
 
 
 def read_dataset(config: DataConfig) -> Dataset:
@@ -95,14 +99,14 @@ def read_dataset(config: DataConfig) -> Dataset:
     return from_log.read(path, config)
 
 
-def _flatten_order(world: World) -> list[Field]:
+def _flatten_order(environment: Environment) -> list[Field]:
     """A `Spec` sorts the entries of a Dict observation, so their own order is read from the env."""
-    with closing(world.lanes()) as probe:
+    with closing(environment.make_envs()) as probe:
         if envs := getattr(probe, "envs", None):
             return list(gym_spaces.flatten_order(envs[0].observation_space))
     raise InputError(
         "The data's observations are flat, and this env does not tell the order of its entries. Name the "
-        f"columns after them: {', '.join(field.name for field in world.spec.fields)}."
+        f"columns after them: {', '.join(field.name for field in environment.spec.fields)}."
     )
 
 
@@ -136,8 +140,7 @@ def _own_spec(dataset: Dataset, training: list[Recorded], config: Config) -> Spe
     """The spec of a run without an env comes from the dataset's spaces, or else from its training part."""
     env, first = config.env, training[0]
     if dataset.action_space:
-        low, high = (x if isinstance(x, list) else [x] for x in (env.action_low, env.action_high))
-        actions = gym_spaces.action_spec(dataset.action_space, low, high)
+        actions = gym_spaces.action_spec(dataset.action_space, *env.action_bounds)
     else:
         taken = np.concatenate([episode.actions.reshape(len(episode.actions), -1) for episode in training])
         taken = np.nan_to_num(taken if taken.size else np.zeros((1, 1)), posinf=0, neginf=0).astype(float)

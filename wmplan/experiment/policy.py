@@ -1,21 +1,28 @@
 """`wmplan.load`: a trained agent for the user's own loop."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import gymnasium
 import numpy as np
 
+from wmplan.config.loading import load_env_config
+from wmplan.config.overrides import Overrides, named
+from wmplan.core import machine
 from wmplan.core.episode import in_range
 from wmplan.core.errors import InputError, unknown
-from wmplan.envs.pixels import Photographed
-from wmplan.envs.task_gym import TaskAsGym
-from wmplan.experiment import assembly, machine
-from wmplan.experiment.settings import Overrides, load_env_config
+from wmplan.core.objects import accepting_objects
+from wmplan.envs.mujoco.as_gym import TaskAsGym
+from wmplan.envs.pixels import RenderedObservation
+from wmplan.envs.registry import find_env, make_environment
+from wmplan.envs.task import Task
+from wmplan.experiment import assembly
 from wmplan.experiment.stored import StoredRun, open_run
-from wmplan.experiment.worlds import find_task, make_gym_env, make_world
 from wmplan.rollout.checks import check_action
-from wmplan.rollout.decider import Decider, Situation
+from wmplan.rollout.controller import AgentInput, Controller
+
+EnvName = str | Task | gymnasium.Env | Callable[..., Task | gymnasium.Env]
 
 
 class Policy:
@@ -23,8 +30,10 @@ class Policy:
 
     def __init__(self, run: StoredRun) -> None:
         self.config, self.spec, self.model, self.params = run.config, run.spec, run.model, run.params
-        self._decider = Decider(assembly.make_mpc(run.config, run.spec, run.model, run.config.agent.planner))
-        self._carry = self._decider.initial(self.params)
+        self._controller = Controller(
+            assembly.make_mpc(run.config, run.spec, run.model, run.config.agent.planner)
+        )
+        self._carry = self._controller.initial(self.params)
         self.reset()
 
     def reset(self, seed: int = 0) -> None:
@@ -39,8 +48,8 @@ class Policy:
             if not (usable := in_range(obs)).all():
                 channel = self.spec.channels[usable.argmin()]
                 raise InputError(f"{channel} is NaN or infinite, or too large to square in float32.")
-            situation = Situation(obs, np.uint32(self._seed), np.int32(row))
-            self._carry, plan = self._decider.one(self.params, self._carry, situation)
+            agent_input = AgentInput(obs, np.uint32(self._seed), np.int32(row))
+            self._carry, plan = self._controller.one(self.params, self._carry, agent_input)
             self._action = np.asarray(plan)[0]
             check_action(self._action, self._seed, row)
         self._env_steps += 1
@@ -49,30 +58,36 @@ class Policy:
     __call__ = act
 
 
+@accepting_objects()
 def load(run: str | Path, overrides: Overrides = ()) -> Policy:
     """The agent in a run's last checkpoint. The env is not made, so it need not be installed."""
     return Policy(open_run(run, overrides))
 
 
+@accepting_objects()
 def make_env(
-    task: str, backend: str = "c", pixels: bool = False, image_size: int = 64, render_mode: str | None = None
+    task: EnvName,
+    backend: str = "c",
+    pixels: bool = False,
+    image_size: int = 64,
+    render_mode: str | None = None,
 ) -> gymnasium.Env:
     """Any `env.id` as a Gymnasium env, with the observations and actions that `Policy.act` works with.
 
     For a MuJoCo task or one of dm_control, `render` returns an RGB image with sides of `image_size`.
     """
     machine.configure_jax()
-    settings = {"id": task, "backend": backend, "pixels": pixels, "num_envs": 1}
+    settings = {"id": named(task), "backend": backend, "pixels": pixels, "num_envs": 1}
     config = load_env_config(settings | {"image_size": image_size})
-    is_task, is_dmc = find_task(task) is not None, task.startswith("dmc:")
-    if (is_task or is_dmc) and render_mode not in (None, "rgb_array"):
+    found, is_dmc = find_env(config.id), config.id.startswith("dmc:")
+    if (isinstance(found, Task) or is_dmc) and render_mode not in (None, "rgb_array"):
         raise unknown("render_mode", str(render_mode), ["rgb_array"])
-    if is_task:
-        world = make_world(config if config.pixels else load_env_config(settings))
-        assert world.task_env is not None
-        return TaskAsGym(world.task_env, world.lanes(), render_mode, config.image_size)
+    if isinstance(found, Task):
+        environment = make_environment(config if config.pixels else load_env_config(settings))
+        assert environment.task_env is not None
+        return TaskAsGym(environment.task_env, environment.make_envs(), render_mode, config.image_size)
     if backend == "mjx" and not is_dmc:
-        raise InputError(f"backend applies to MuJoCo tasks only, not to {task!r}.")
+        raise InputError(f"backend applies to MuJoCo tasks only, not to {config.id!r}.")
     kwargs: dict[str, Any] = {"render_mode": render_mode} if render_mode else {}
-    env = make_gym_env(task, kwargs | ({"image_size": config.image_size} if is_dmc else {}))
-    return Photographed(env, config.image_size) if config.pixels else env
+    env = found(**kwargs | ({"image_size": config.image_size} if is_dmc else {}))
+    return RenderedObservation(env, config.image_size) if config.pixels else env

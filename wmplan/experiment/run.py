@@ -1,57 +1,37 @@
-"""`wmplan run`: train, plan, score, report."""
+"""Starts one run, or several seeds of one config in one process."""
 
 import re
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
 
-from wmplan.experiment import assembly, guards, machine, memory, progress
-from wmplan.experiment.config import Config
+from wmplan.config.schema import Config
+from wmplan.core import machine, progress
+from wmplan.experiment import assembly, checks, memory
+from wmplan.experiment.components import Components
 from wmplan.experiment.job import Job, Paused
-from wmplan.experiment.offline import open_world, with_recorded_repeat
-from wmplan.experiment.programs import Programs
-from wmplan.experiment.settings import (
-    Overrides,
-    inherited_keys,
-    is_sweep,
-    load_config,
-    nested,
-    read_experiment,
-)
+from wmplan.experiment.offline import open_environment, with_recorded_repeat
 from wmplan.runs.folder import RunFolder
-from wmplan.training.together import Meeting, SeedBatch
+from wmplan.training.together import SeedBatch, UpdateBarrier
 
 
-def run(
-    experiment: str | Path,
-    out: str | Path | None = None,
-    seed: int | None = None,
-    overrides: Overrides = (),
-    *,
-    quiet: bool = False,
+def run_experiment(
+    config: Config, stem: str, out: str | Path | None, inherited: Container[str], started: float, quiet: bool
 ) -> dict[str, Any]:
-    """Runs or resumes an experiment in the folder `out`, and returns its summary, or that of a study."""
-    started = time.monotonic()
-    machine.configure_jax()
-    if not is_sweep(experiment) and "study" in (file := read_experiment(experiment)):
-        from wmplan.experiment.study.command import study  # needs an extra, and starts runs itself
-
-        return study(Path(experiment).stem, file, out, seed, overrides, quiet)
-    config = assembly.resolve(with_recorded_repeat(load_config(experiment, overrides, seed)))
-    world = open_world(config)
-    guards.check_memory(config, world.spec, quiet)
-    words = Path(experiment).stem, Path(config.data.source).stem, config.env.id
+    """`stem` starts the default folder's name, and `inherited` holds the keys that shipped files set."""
+    config = assembly.resolve(with_recorded_repeat(config))
+    environment = open_environment(config)
+    checks.check_memory(config, environment.spec, quiet)
+    words = stem, Path(config.data.source).stem, config.env.id
     name = re.sub(r"[^\w-]+", "-", "-".join(filter(None, [*words, f"seed{config.seed}"])))
-    folder = RunFolder(out or Path("runs") / name)
-    programs = Programs(config, world)
+    folder, components = RunFolder(out or Path("runs") / name), Components(config, environment)
     if not folder.config.exists():
-        inherited = inherited_keys(read_experiment(experiment), nested(overrides))
-        for notice in assembly.check_ignored_options(config, programs.model, inherited):
+        for notice in assembly.check_ignored_options(config, components.model, inherited):
             progress.notice(notice, quiet)
-    return _run_until_sigterm(Job(config, world, programs, folder, started, quiet))
+    return _run_until_sigterm(Job(config, environment, components, folder, started, quiet))
 
 
 def _run_until_sigterm(job: Job) -> dict[str, Any]:
@@ -82,14 +62,14 @@ def run_together(
     """
     started, first, size = time.monotonic(), runs[0][0], len(runs)
     machine.configure_jax()
-    world = open_world(first)
-    memory.check(first, world.spec, size)
-    programs = Programs(first, world)
-    meeting = Meeting(SeedBatch(programs.learner.update, size), size)
+    environment = open_environment(first)
+    memory.check(first, environment.spec, size)
+    components = Components(first, environment)
+    barrier = UpdateBarrier(SeedBatch(components.learner.update, size), size)
 
     def one(place: int, config: Config, folder: RunFolder) -> None:
-        with meeting.seat(place) as update:
-            job = Job(config, world, programs, folder, started, quiet=True, together=size)
+        with barrier.seat(place) as update:
+            job = Job(config, environment, components, folder, started, quiet=True, together=size)
             job.run(update if size > 1 else None, pause)
 
     with ThreadPoolExecutor(size) as pool:

@@ -1,6 +1,8 @@
 """Opens a run's last checkpoint as a frozen model."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -8,37 +10,26 @@ from pathlib import Path
 import jax
 import msgspec
 
+from wmplan.config.loading import load_config, with_overrides
+from wmplan.config.overrides import Overrides
+from wmplan.config.rules import declared, differences
+from wmplan.config.schema import Config
+from wmplan.core import machine
 from wmplan.core.episode import Batch
 from wmplan.core.errors import InputError
+from wmplan.core.options import Rule
 from wmplan.core.protocols import Params, WorldModel
 from wmplan.core.spec import Spec
 from wmplan.data.moments import Moments
-from wmplan.experiment import assembly, guards, machine
-from wmplan.experiment.config import Config
-from wmplan.experiment.offline import open_world
-from wmplan.experiment.settings import Overrides, differences, load_config, with_overrides
-from wmplan.experiment.worlds import World, make_world
+from wmplan.envs.environment import Environment
+from wmplan.envs.registry import make_environment
+from wmplan.evaluation.context import Context, make_runner
+from wmplan.evaluation.forecaster import Forecaster
+from wmplan.experiment import assembly, checks
+from wmplan.experiment.offline import open_environment
 from wmplan.runs.checkpoints import Checkpoint, Checkpoints
 from wmplan.runs.folder import RunFolder
 from wmplan.training.learner import as_params, initial_weights
-
-# What may be changed about a trained run without making its weights or its scores mean something else.
-_ADJUSTABLE = (
-    "agent.",
-    "objective.",
-    "planners.",
-    "eval.",
-    "shift.",
-    "qualify.",
-    "roles.",
-    "video.",
-    "data.source",
-    "model.precision",
-    "env.num_envs",
-    "env.backend",
-    "env.tolerance",
-    "models.ensemble.disagreement_weight",
-)
 
 
 @dataclass(frozen=True)
@@ -65,20 +56,33 @@ class StoredRun:
         """The same model, to be scored on another seed's episodes."""
         return replace(self, config=msgspec.structs.replace(self.config, seed=seed))
 
-    def world(self) -> World:
+    def environment(self) -> Environment:
         """Its env."""
-        world = make_world(self.config.env)
-        guards.check_same_spaces(self.checkpoint, world.spec)
-        return world
+        environment = make_environment(self.config.env)
+        checks.check_same_spaces(self.checkpoint, environment.spec)
+        return environment
 
-    def world_with_data(self) -> World:
+    def environment_with_data(self) -> Environment:
         """Its dataset too, if it has one; and then it need have no env."""
         if not self.config.data.source:
-            return self.world()
-        world = open_world(self.config)
-        guards.check_same_data(self.checkpoint, world.data)
-        guards.check_same_spaces(self.checkpoint, world.spec)
-        return world
+            return self.environment()
+        environment = open_environment(self.config)
+        checks.check_same_data(self.checkpoint, environment.data)
+        checks.check_same_spaces(self.checkpoint, environment.spec)
+        return environment
+
+    @contextmanager
+    def context(
+        self, environment: Environment, out: Path | None = None, quiet: bool = True
+    ) -> Iterator[Context]:
+        """For scoring it with its own planner."""
+        config, forecaster = self.config, Forecaster(self.model, self.spec.image)
+        runner = make_runner(
+            config, environment, assembly.make_agent(config, environment, self.model, config.agent.planner)
+        )
+        with closing(environment.make_envs()) if environment.has_env else nullcontext() as envs:
+            trained = self.model, self.params, self.moments
+            yield Context(config, environment, envs, *trained, forecaster, runner, out=out, quiet=quiet)
 
     def replay(self) -> Batch | None:
         """The rows that it collected and still held. None for an offline run."""
@@ -97,10 +101,10 @@ def open_run(path: str | Path, *overrides: Overrides, step: int | None = None) -
     config = trained = load_config(folder.config)
     for changes in overrides:
         config = with_overrides(config, changes)
-    if fixed := [key for key in differences(trained, config) if not key.startswith(_ADJUSTABLE)]:
-        raise InputError(
-            f"{fixed[0]} cannot be changed on a trained run. These can: {', '.join(_ADJUSTABLE)}"
-        )
+    for key in differences(trained, config, unless=Rule.EVALUATE):
+        allowed = {name for name, rule in declared().items() if Rule.EVALUATE in rule}
+        shown = sorted(name for name in allowed if name.rpartition(".")[0] not in allowed)
+        raise InputError(f"{key} cannot be changed on a trained run. These can: {', '.join(shown)}")
     if config.objective.terminal_value and (
         not trained.objective.terminal_value or config.objective.discount != trained.objective.discount
     ):
@@ -117,7 +121,7 @@ def open_run(path: str | Path, *overrides: Overrides, step: int | None = None) -
         raise InputError(
             f"{path} has no checkpoint yet. Run the command that made it again to go on training."
         )
-    spec = guards.saved_spec(checkpoint)
+    spec = checks.saved_spec(checkpoint)
     model = assembly.make_model(config, spec)
     critic, actor = assembly.make_critic(config, spec), assembly.make_actor(config, spec, model)
     shapes = jax.eval_shape(partial(initial_weights, model, critic, actor=actor), jax.random.key(0))

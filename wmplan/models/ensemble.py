@@ -13,7 +13,7 @@ from msgspec import Meta
 
 from wmplan.core.episode import Batch
 from wmplan.core.errors import InputError
-from wmplan.core.options import Count, NonNegative
+from wmplan.core.options import Count, NonNegative, Rule
 from wmplan.core.protocols import Outcome, Params
 from wmplan.core.spec import Spec
 from wmplan.models import heads
@@ -36,7 +36,7 @@ class Ensemble:
     members: Annotated[int, Meta(ge=2, le=64)] = 4
     hidden: Count = 64
     layers: Annotated[int, Meta(ge=1, le=16)] = 2
-    disagreement_weight: NonNegative = 1.0
+    disagreement_weight: Annotated[NonNegative, Rule.EVALUATE] = 1.0
     _network: Network[Mlp] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:

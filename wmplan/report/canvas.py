@@ -1,8 +1,10 @@
 """What all figures share: style, layout, error bars, fonts and file formats."""
 
+import base64
 import io
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -31,6 +33,20 @@ STYLE: dict[Any, Any] = {
     "axes.formatter.use_mathtext": False,
     "pdf.fonttype": 42,  # publishers refuse the default, Type 3
 }
+DRAWING = threading.RLock()  # Matplotlib's settings are global, and seeds that train together are threads
+
+
+class Drawing(NamedTuple):
+    title: str
+    caption: str
+    figure: Figure | None  # None is left out of the report
+
+
+class Picture(NamedTuple):
+    title: str
+    caption: str
+    data: str  # base64
+    kind: str = "png"
 
 
 def panels(count: int, columns: int = 3, height: float = 3.2) -> tuple[Figure, list[Axes]]:
@@ -150,3 +166,8 @@ def as_web_image(figure: Figure) -> Image:
     if _add_fallback_fonts(figure).missing:
         return Image("svg+xml", _saved(figure, "svg", metadata={"Date": None}))
     return Image("png", as_png(figure))
+
+
+def as_pictures(drawings: Iterable[Drawing]) -> list[Picture]:
+    images = [(title, caption, as_web_image(figure)) for title, caption, figure in drawings if figure]
+    return [Picture(title, text, base64.b64encode(x.content).decode(), x.kind) for title, text, x in images]

@@ -38,3 +38,21 @@ def cell(value: Any, write: Callable[[float], str] = number) -> str:
         return write(value)
     bounds = "no interval" if value["low"] is None else f"{write(value['low'])} to {write(value['high'])}"
     return f"{write(value['mean'])} ({bounds})"
+
+
+def title(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def applicable(entries: dict[str, Any] | None) -> dict[str, Any]:
+    return {name: entry for name, entry in (entries or {}).items() if "not_applicable" not in entry}
+
+
+def not_applicable_note(entries: dict[str, Any]) -> str:
+    names: dict[str, list[str]] = {}
+    for name, entry in entries.items():
+        if "not_applicable" in entry:
+            names.setdefault(entry["not_applicable"], []).append(title(name))
+    return "".join(
+        f"\n{', '.join(found)}: not applicable, since {reason}." for reason, found in names.items()
+    )

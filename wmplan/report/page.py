@@ -7,21 +7,16 @@ from typing import Any
 import jinja2
 import matplotlib
 
+from wmplan import registry
 from wmplan.core.errors import InputError
-from wmplan.report import export as exporting
 from wmplan.report import sections
-from wmplan.report.canvas import STYLE
-from wmplan.report.overview import make_overview
+from wmplan.report.aggregate import export as exporting
+from wmplan.report.aggregate.overview import make_overview
+from wmplan.report.canvas import DRAWING, STYLE
 from wmplan.report.stored import Run, read_run, reading
 from wmplan.runs.folder import RunFolder, write_text
 
-_EXTRAS = {
-    "evaluation.json": sections.evaluation_section,
-    "compare.json": sections.comparison_section,
-    "video.json": sections.video_section,
-    "study.json": sections.study_section,
-    "monitor.json": sections.monitor_section,
-}
+_EXTRAS = registry.BUILT_IN["section"]
 MOST_RUNS_DRAWN = 6  # beyond that, the pictures of single runs would make the page slow and large
 
 
@@ -50,7 +45,7 @@ def report(
     stored = [read_run(f) for f in folders if f.config.exists() or not any(map(f.read_json, _EXTRAS))]
     overview, exported = make_overview(stored, references, published), []
     overview.numbers["warnings"][:0] = warnings
-    with matplotlib.rc_context(STYLE):
+    with DRAWING, matplotlib.rc_context(STYLE):
         shown = _sections_by_folder(folders, stored)
         is_study = len(stored) > 1 or warnings
         is_shown = is_study or overview.references or references
@@ -63,7 +58,7 @@ def report(
         elif is_shown:
             shown.append(sections.overview_section("Beside the references", overview, drawings))
         if export:
-            figures = {name: drawing.figure for name, drawing in drawings.items()}
+            figures = {name: drawing.figure for name, drawing in drawings.items() if drawing.figure}
             exported = exporting.write_export(Path(export), overview, figures)
     RunFolder(path.parent).created()
     write_text(path, render("page.html", sections=shown, brief=len(stored) > MOST_RUNS_DRAWN))
@@ -88,5 +83,7 @@ def _sections_by_folder(folders: list[RunFolder], stored: list[Run]) -> list[sec
             if folder in runs:
                 name = place.name if len(folders) == 1 else str(folder.path)
                 found.append(sections.run_section(runs[folder], name, len(stored) <= MOST_RUNS_DRAWN))
-            found += [make(saved) for name, make in _EXTRAS.items() if (saved := folder.read_json(name))]
+            found += [
+                registry.find("section", name)(saved) for name in _EXTRAS if (saved := folder.read_json(name))
+            ]
     return found

@@ -21,7 +21,6 @@ from wmplan.report.canvas import (
     panels,
     with_bars,
 )
-from wmplan.report.physics_tables import fidelity_sets
 
 _ROLE_COLOURS = {"obstacle": "#9ca3af", "goal": "#a7e3c8", "robot": "#9ecae9"}
 _HEADLINE_HORIZON = 10
@@ -81,48 +80,6 @@ def _draw_losses(ax: Axes, history: list[dict[str, Any]], clock: str) -> None:
     ax.set_ylabel("training loss")
     if terms:
         ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize=8, handlelength=1, labelspacing=0.2)
-
-
-def likeness_against_horizon(curves: dict[str, Any] | None) -> Figure | None:
-    if not curves or not curves.get("psnr"):
-        return None
-    figure, axes = panels(2)
-    for ax, name, label in zip(axes, ("psnr", "ssim"), ("PSNR (dB)", "SSIM"), strict=True):
-        ax.plot(curves["horizon"], curves[f"persistence_{name}"], "--", color=GREY, label="persistence")
-        ax.plot(curves["horizon"], curves[name], ".-", color=BLUE, label="model")
-        ax.set(xlabel="horizon (agent steps)", ylabel=label)
-        ax.locator_params("x", integer=True)
-    axes[0].legend()
-    return figure
-
-
-def error_against_horizon(fidelity: dict[str, Any] | None) -> Figure | None:
-    """A row for each set of starts, and a column for each metric."""
-    if fidelity is None:
-        return None
-    sets = fidelity_sets(fidelity)
-    names = [name for name in ("rmse", "mase", "crps") if any(v is not None for v in fidelity[name] or ())]
-    figure, flat = panels(len(sets) * len(names), len(names), 2.8)
-    for axes, (title, curves) in zip(
-        np.array(flat, object).reshape(len(sets), -1), sets.items(), strict=True
-    ):
-        horizon = curves["horizon"]
-        axes[0].plot(horizon, curves["persistence_rmse"], "--", color=GREY, label="persistence")
-        if curves.get("linear_rmse"):
-            axes[0].plot(horizon, curves["linear_rmse"], "--", color=ORANGE, label="linear model")
-        axes[0].axhline(curves["tolerance"], color=RED, linewidth=0.8, label="tolerance")
-        for ax, name in zip(axes, names, strict=True):
-            ax.plot(horizon, np.array(curves[name], float), ".-", color=BLUE, label="model")
-            ax.set(xlabel="horizon (agent steps)", ylabel=name.upper())
-            ax.locator_params("x", integer=True)
-        for ax in axes[1:]:
-            ax.set_ylim(0, None)
-        log_axis(axes[0], "y")  # persistence may be fifty times the others
-        axes[0].set_title(
-            title + (f": {curves['starts']:,} starts" if "starts" in curves else ""), loc="left"
-        )
-    flat[0].legend()
-    return figure
 
 
 def utility_against_error(history: list[dict[str, Any]]) -> Figure | None:

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from wmplan import catalog
 from wmplan.core.errors import InputError
-from wmplan.report.curves import SCORES, Point, Seed
+from wmplan.core.tables import leaves
+from wmplan.report.aggregate.curves import SCORES, Point, Seed
 from wmplan.runs.folder import RunFolder
 
 # What a run had when its config does not say. Any other absent key is unknown, and equals nothing.
@@ -49,7 +50,7 @@ def reading(folder: RunFolder) -> Iterator[None]:
 
 
 def read_run(folder: RunFolder) -> Run:
-    settings = _WHEN_ABSENT | _dotted(catalog.read_toml(RunFolder.existing(folder.path).config))
+    settings = _WHEN_ABSENT | dict(leaves(catalog.read_toml(RunFolder.existing(folder.path).config)))
     if "models.rssm.deter" in settings:
         settings = _RSSM_WHEN_ABSENT | settings
     if not (offline := settings.get("data.source")):
@@ -79,10 +80,3 @@ def _point(row: dict[str, Any], wall_seconds: float | None) -> Point:
     if not all(map(math.isfinite, scores.values())):
         raise ValueError(f"a score at {row['env_steps']} env steps is not finite")
     return Point(int(row["env_steps"]), None if wall_seconds is None else float(wall_seconds), scores)
-
-
-def _dotted(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in table.items():
-        flat |= _dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-    return flat

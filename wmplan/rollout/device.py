@@ -17,11 +17,11 @@ from wmplan.core.repeat import repeat_step, select
 from wmplan.rollout.checks import check_action, check_step
 
 MOST_AT_ONCE = 2048
-_FEWEST_ON_ACCELERATOR = 256  # idle lanes cost it less than compiling for another count
+_FEWEST_ON_ACCELERATOR = 256  # idle slots cost it less than compiling for another count
 _NO_BUDGET = 2**31 - 1
 
 
-class _Lane(NamedTuple):
+class _Slot(NamedTuple):
     state: Any
     step: Step
     carry: Any
@@ -45,7 +45,7 @@ class DeviceDriver:
 
     def __init__(self, env: Env, agent: Agent, repeat: int = 1, at_once: int = MOST_AT_ONCE) -> None:
         self._env, self._agent, self._repeat, self._at_once = env, agent, repeat, at_once
-        self._advance = jax.jit(jax.vmap(self._advance_lane, (None, 0, 0, 0)))
+        self._advance = jax.jit(jax.vmap(self._advance_slot, (None, 0, 0, 0)))
         self.program = jax.jit(self._episodes)
 
     def play(
@@ -55,27 +55,27 @@ class DeviceDriver:
         pending, first_index, used = iter(episode_seeds), 0, 0
         while used < min(quota, budget) and (group := list(islice(pending, self._at_once))):
             fewest = _FEWEST_ON_ACCELERATOR if hardware.on_accelerator() else 1
-            lanes = min(max(2 ** math.ceil(math.log2(len(group))), fewest), self._at_once)
-            padded = np.resize(np.array(group, np.uint32), lanes)
+            slots = min(max(2 ** math.ceil(math.log2(len(group))), fewest), self._at_once)
+            padded = np.resize(np.array(group, np.uint32), slots)
             allowed = int(min(budget - used, _NO_BUDGET))
             record = jax.device_get(self.program(*jax.device_put((params, padded, len(group), allowed))))
-            for lane, seed in enumerate(group):
-                if episode := self._unpack(record, lane, first_index + lane, seed):
+            for slot, seed in enumerate(group):
+                if episode := self._unpack(record, slot, first_index + slot, seed):
                     yield episode
             first_index, used = first_index + len(group), used + int(record.env_steps.sum())
 
-    def _unpack(self, record: _Record, lane: int, index: int, seed: int) -> Episode | None:
-        length = int(record.length[lane])
-        rows = Step(*(column[lane, : length + 1].copy() for column in record.rows))
+    def _unpack(self, record: _Record, slot: int, index: int, seed: int) -> Episode | None:
+        length = int(record.length[slot])
+        rows = Step(*(column[slot, : length + 1].copy() for column in record.rows))
         for row in np.flatnonzero(~(in_range(rows.obs).all(-1) & in_range(rows.reward))):
             check_step(self._env.spec, Step(*(column[row] for column in rows)), seed, int(row))
-        if record.failed[lane]:
+        if record.failed[slot]:
             check_action(np.array(np.nan), seed, length)
         if not length:  # the budget ran out before its first step
             return None
-        plans = record.plans[lane, :length].copy()
+        plans = record.plans[slot, :length].copy()
         actions = np.concatenate([np.zeros_like(plans[:1, 0]), plans[:, 0]])
-        return Episode(index, seed, rows, actions, int(record.env_steps[lane]), plans)
+        return Episode(index, seed, rows, actions, int(record.env_steps[slot]), plans)
 
     def _episodes(
         self, params: Params, episode_seeds: Array, count: Any = _NO_BUDGET, budget: Any = _NO_BUDGET
@@ -83,39 +83,39 @@ class DeviceDriver:
         """Plays the first `count` of the seeds."""
         index, decisions = jnp.arange(len(episode_seeds)), -(-self._env.spec.max_steps // self._repeat)
 
-        def live(lanes: _Lane) -> Array:
-            return (index < count) & ~lanes.step.done & ~lanes.failed & (lanes.length < decisions)
+        def live(slots: _Slot) -> Array:
+            return (index < count) & ~slots.step.done & ~slots.failed & (slots.length < decisions)
 
-        def unfinished(now: tuple[_Lane, Step, Array]) -> Array:
+        def unfinished(now: tuple[_Slot, Step, Array]) -> Array:
             return live(now[0]).any() & (now[0].env_steps.sum() < budget)
 
-        def advance(now: tuple[_Lane, Step, Array]) -> tuple[_Lane, Step, Array]:
+        def advance(now: tuple[_Slot, Step, Array]) -> tuple[_Slot, Step, Array]:
             before, rows, plans = now
             wanted = self._repeat * live(before)
-            left = budget - before.env_steps.sum() - (wanted.cumsum() - wanted)  # earlier lanes go first
-            lanes, plan = self._advance(params, before, episode_seeds, jnp.clip(left, 0, wanted))
-            rows = jax.tree.map(lambda x, new: x.at[index, before.length + 1].set(new), rows, lanes.step)
-            return lanes, rows, plans.at[index, before.length].set(plan)
+            left = budget - before.env_steps.sum() - (wanted.cumsum() - wanted)  # earlier slots go first
+            slots, plan = self._advance(params, before, episode_seeds, jnp.clip(left, 0, wanted))
+            rows = jax.tree.map(lambda x, new: x.at[index, before.length + 1].set(new), rows, slots.step)
+            return slots, rows, plans.at[index, before.length].set(plan)
 
-        lanes = jax.vmap(self._start, (None, 0))(params, episode_seeds)
-        plan = self._advance.eval_shape(params, lanes, episode_seeds, index)[1]
-        rows = jax.tree.map(lambda x: jnp.repeat(x[:, None], decisions + 2, 1), lanes.step)
+        slots = jax.vmap(self._start, (None, 0))(params, episode_seeds)
+        plan = self._advance.eval_shape(params, slots, episode_seeds, index)[1]
+        rows = jax.tree.map(lambda x: jnp.repeat(x[:, None], decisions + 2, 1), slots.step)
         plans = jnp.zeros((len(index), decisions + 1, *plan.shape[1:]))
-        lanes, rows, plans = jax.lax.while_loop(unfinished, advance, (lanes, rows, plans))
-        return _Record(rows, plans, lanes.length, lanes.env_steps, lanes.failed)
+        slots, rows, plans = jax.lax.while_loop(unfinished, advance, (slots, rows, plans))
+        return _Record(rows, plans, slots.length, slots.env_steps, slots.failed)
 
-    def _start(self, params: Params, seed: Array) -> _Lane:
+    def _start(self, params: Params, seed: Array) -> _Slot:
         zero = jnp.zeros((), jnp.int32)
         state, step = self._env.reset(seeds.env_key(seed))
-        return _Lane(state, step, self._agent.initial(params), zero, zero, jnp.array(False))
+        return _Slot(state, step, self._agent.initial(params), zero, zero, jnp.array(False))
 
-    def _advance_lane(self, params: Params, lane: _Lane, seed: Array, allowed: Array) -> tuple[_Lane, Array]:
+    def _advance_slot(self, params: Params, slot: _Slot, seed: Array, allowed: Array) -> tuple[_Slot, Array]:
         """One agent step of at most `allowed` env steps."""
-        seen = lane.state if self._agent.sees_state else lane.step.obs
-        carry, plan = self._agent.act(params, lane.carry, seen, seeds.agent_key(seed, lane.length))
+        seen = slot.state if self._agent.sees_state else slot.step.obs
+        carry, plan = self._agent.act(params, slot.carry, seen, seeds.agent_key(seed, slot.length))
         failed = (allowed > 0) & ~jnp.isfinite(plan).all()
         state, step, taken = repeat_step(
-            self._env, lane.state, jnp.nan_to_num(plan[0]), self._repeat, allowed
+            self._env, slot.state, jnp.nan_to_num(plan[0]), self._repeat, allowed
         )
-        moved = _Lane(state, step, carry, lane.length + 1, lane.env_steps + taken, failed)
-        return select((allowed > 0) & ~failed, moved, lane._replace(failed=lane.failed | failed)), plan
+        moved = _Slot(state, step, carry, slot.length + 1, slot.env_steps + taken, failed)
+        return select((allowed > 0) & ~failed, moved, slot._replace(failed=slot.failed | failed)), plan

@@ -10,7 +10,7 @@ import numpy as np
 from wmplan.core.episode import Episode, Step
 from wmplan.core.protocols import HostEnvs, ImageEnvs, Params
 from wmplan.rollout.checks import check_action, check_step
-from wmplan.rollout.decider import Decider, Situation
+from wmplan.rollout.controller import AgentInput, Controller
 
 
 @dataclass
@@ -27,10 +27,10 @@ class _Playing:
 
 
 class HostDriver:
-    """A lane that finishes takes the next seed. Every episode that starts is played out and returned."""
+    """A slot that finishes takes the next seed. Every episode that starts is played out and returned."""
 
-    def __init__(self, envs: HostEnvs, decider: Decider, repeat: int = 1) -> None:
-        self._envs, self._decider, self._repeat = envs, decider, repeat
+    def __init__(self, envs: HostEnvs, controller: Controller, repeat: int = 1) -> None:
+        self._envs, self._controller, self._repeat = envs, controller, repeat
 
     def play(
         self, params: Params, episode_seeds: Iterable[int], quota: float = math.inf, budget: float = math.inf
@@ -42,51 +42,51 @@ class HostDriver:
         envs, pending = self._envs, enumerate(episode_seeds)
         playing: dict[int, _Playing] = {}
         used = 0
-        with self._decider.lanes(params, envs.size) as decide:
+        with self._controller.batch(params, envs.size) as decide:
             while used < budget:
-                for lane in range(envs.size):
-                    if lane not in playing and used < quota and (entry := next(pending, None)):
-                        playing[lane] = _Playing(*entry, [envs.reset(lane, entry[1])])
-                        check_step(envs.spec, playing[lane].steps[0], entry[1], 0)
+                for slot in range(envs.size):
+                    if slot not in playing and used < quota and (entry := next(pending, None)):
+                        playing[slot] = _Playing(*entry, [envs.reset(slot, entry[1])])
+                        check_step(envs.spec, playing[slot].steps[0], entry[1], 0)
                 if not playing:
                     return
-                plans = decide({lane: self._situation(lane, episode) for lane, episode in playing.items()})
+                plans = decide({slot: self._situation(slot, episode) for slot, episode in playing.items()})
                 used += self._advance(playing, plans, budget - used)
-                for lane in [lane for lane in sorted(playing) if playing[lane].steps[-1].done]:
-                    yield playing.pop(lane).finish()
-        yield from (playing[lane].finish() for lane in sorted(playing) if playing[lane].plans)
+                for slot in [slot for slot in sorted(playing) if playing[slot].steps[-1].done]:
+                    yield playing.pop(slot).finish()
+        yield from (playing[slot].finish() for slot in sorted(playing) if playing[slot].plans)
 
-    def _situation(self, lane: int, episode: _Playing) -> Situation:
-        obs = self._envs.state(lane) if self._decider.agent.sees_state else episode.steps[-1].obs
-        return Situation(obs, np.uint32(episode.seed), np.int32(len(episode.plans)))
+    def _situation(self, slot: int, episode: _Playing) -> AgentInput:
+        obs = self._envs.state(slot) if self._controller.agent.sees_state else episode.steps[-1].obs
+        return AgentInput(obs, np.uint32(episode.seed), np.int32(len(episode.plans)))
 
     def _advance(self, playing: dict[int, _Playing], plans: dict[int, np.ndarray], allowed: float) -> int:
-        """One agent step in each lane, within `allowed` env steps. Returns how many it took."""
+        """One agent step in each slot, within `allowed` env steps. Returns how many it took."""
         repeats: dict[int, int] = {}
-        for lane in sorted(playing):
-            check_action(plans[lane], playing[lane].seed, len(playing[lane].plans))
-            repeats[lane] = int(min(self._repeat, allowed))
-            allowed -= repeats[lane]
-        arrived = step_repeatedly(self._envs, {lane: plan[0] for lane, plan in plans.items()}, repeats)
-        for lane, (step, taken) in arrived.items():
-            episode = playing[lane]
+        for slot in sorted(playing):
+            check_action(plans[slot], playing[slot].seed, len(playing[slot].plans))
+            repeats[slot] = int(min(self._repeat, allowed))
+            allowed -= repeats[slot]
+        arrived = step_repeatedly(self._envs, {slot: plan[0] for slot, plan in plans.items()}, repeats)
+        for slot, (step, taken) in arrived.items():
+            episode = playing[slot]
             check_step(self._envs.spec, step, episode.seed, len(episode.steps))
             episode.steps.append(step)
-            episode.plans.append(plans[lane].copy())
+            episode.plans.append(plans[slot].copy())
             episode.env_steps += taken
         return sum(taken for _, taken in arrived.values())
 
 
 def step_repeatedly(envs: HostEnvs, actions: Any, repeats: dict[int, int]) -> dict[int, tuple[Step, int]]:
-    """Holds `actions[lane]` for `repeats[lane]` env steps, or to the episode's end."""
+    """Holds `actions[slot]` for `repeats[slot]` env steps, or to the episode's end."""
     arrived: dict[int, tuple[Step, int]] = {}
-    lanes, taken = [lane for lane in repeats if repeats[lane]], 0
-    while lanes:
+    slots, taken = [slot for slot in repeats if repeats[slot]], 0
+    while slots:
         taken += 1
-        for lane, step in zip(lanes, envs.step(lanes, np.stack([actions[i] for i in lanes])), strict=True):
-            arrived[lane] = arrived[lane][0].then(step) if lane in arrived else step, taken
-        lanes = [lane for lane in lanes if taken < repeats[lane] and not arrived[lane][0].done]
+        for slot, step in zip(slots, envs.step(slots, np.stack([actions[i] for i in slots])), strict=True):
+            arrived[slot] = arrived[slot][0].then(step) if slot in arrived else step, taken
+        slots = [slot for slot in slots if taken < repeats[slot] and not arrived[slot][0].done]
     if envs.spec.image:
         frame = cast(ImageEnvs, envs).frame
-        return {lane: (step._replace(obs=frame(lane)), taken) for lane, (step, taken) in arrived.items()}
+        return {slot: (step._replace(obs=frame(slot)), taken) for slot, (step, taken) in arrived.items()}
     return arrived

@@ -15,10 +15,10 @@ def play_scripts(
     """For each (episode seed, actions [t a]), its steps from the reset to the last action or the end."""
     for start in range(0, len(scripts), envs.size):
         group = scripts[start : start + envs.size]
-        steps = [[envs.reset(lane, seed)] for lane, (seed, _) in enumerate(group)]
+        steps = [[envs.reset(slot, seed)] for slot, (seed, _) in enumerate(group)]
         for t in range(max(len(actions) for _, actions in group)):
             live = {i: script[t] for i, (_, script) in enumerate(group) if t < len(script)}
-            repeats = {lane: repeat for lane in live if not steps[lane][-1].done}
-            for lane, (step, _) in step_repeatedly(envs, live, repeats).items():
-                steps[lane].append(step)
+            repeats = {slot: repeat for slot in live if not steps[slot][-1].done}
+            for slot, (step, _) in step_repeatedly(envs, live, repeats).items():
+                steps[slot].append(step)
         yield from steps

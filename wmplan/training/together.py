@@ -41,7 +41,7 @@ class SeedBatch:
         return self._unstack(jax.device_put(self.program(*self.spread(calls)), self._home))
 
 
-class Meeting:
+class UpdateBarrier:
     """Gathers one call from each seed's thread."""
 
     def __init__(self, batch: Callable[[Sequence[Arguments]], list[Any]], size: int) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 from wmplan.core import seeds
 from wmplan.core.episode import Batch, Episode
 from wmplan.core.errors import RunError
-from wmplan.core.options import Count, NonNegative, Positive, Share, Whole
+from wmplan.core.options import Count, NonNegative, Positive, Rule, Share, Whole
 from wmplan.core.protocols import Driver, Params
 from wmplan.core.spec import Spec
 from wmplan.data.moments import Moments
@@ -26,7 +26,7 @@ UPDATES_PER_CALL = 20
 
 
 class TrainConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    env_steps: Count = 20_000
+    env_steps: Annotated[Count, Rule.RESUME] = 20_000
     random_steps: Count = 2_000  # env steps of random actions before the planner takes over
     round_steps: Count = 1_000  # env steps that a round aims at
     planner_budget: Whole = 0  # model steps for a decision while collecting; 0 means agent.budget
@@ -37,8 +37,8 @@ class TrainConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     learning_rate: Positive = 3e-3
     average_over: Count = 100  # updates in the running average of the weights
     replay_rows: Count = 1_000_000
-    checkpoint_every: Count = 5_000  # env steps
-    keep_checkpoints: Count = 3
+    checkpoint_every: Annotated[Count, Rule.BOOKKEEPING] = 5_000  # env steps
+    keep_checkpoints: Annotated[Count, Rule.BOOKKEEPING] = 3
     planner: str = ""  # that collects; empty means agent.planner
     optimiser: Literal["adam", "laprop"] = "adam"
     warm_up: Count = 50  # updates over which the learning rate rises
@@ -124,8 +124,8 @@ class Trainer:
     def _collect(self, params: Params, driver: Driver) -> list[Episode]:
         config, counts = self._config, self.counts
         aim = max(config.round_steps, config.random_steps - counts.env_steps)
-        # The number of episodes follows from their length and not from the number of lanes, so
-        # that many lanes cannot spend the whole budget in one round.
+        # The number of episodes follows from their length and not from the number of envs, so
+        # that many envs cannot spend the whole budget in one round.
         count = math.ceil(aim / counts.episode_steps)
         # These scales say that no collision or clearance was ever seen, so the model predicts none.
         unafraid = params.scales._replace(has_cost=np.float32(0), clearance=np.float32(0))

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from wmplan.core.options import Count, Whole
+from wmplan.core.options import Count, Rule, Whole
 from wmplan.data.datasets.names import USUAL_NAMES
 from wmplan.data.logs.options import LogOptions
 
@@ -15,8 +15,10 @@ Names = str | tuple[str, ...]
 class DataConfig(LogOptions, frozen=True):
     """The options of the log reader, such as `separator` and `episode`, are keys of [data] too."""
 
-    source: str = ""  # empty: the run collects its own episodes
-    updates: Count = 5_000
+    source: Annotated[str, Rule.RESUME | Rule.EVALUATE | Rule.TASK] = (
+        ""  # empty: the run collects its own episodes
+    )
+    updates: Annotated[Count, Rule.RESUME] = 5_000
     split: Literal["auto", "episode", "time"] = "auto"
     validation: HeldOut = 0.1
     test: HeldOut = 0.1

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int
 
-from wmplan.envs.stage import Stage, joined, pick
+from wmplan.envs.mujoco.scenes import SceneSimulator, joined, pick
 
 KINDS = ("solidity", "continuity", "permanence", "gravity", "inertia", "shape")
 EDITS = ("jump", "freeze", "reversed_time", "swapped_actions")
@@ -47,7 +47,9 @@ def random_row(rng: np.random.Generator, allowed: Bool[np.ndarray, "n rows"], ha
     return np.where(allowed.any(1), (allowed * (1 + rng.random(allowed.shape))).argmax(1), -1)
 
 
-def gather(stage: Stage, attempt: Callable[[], Pairs | None], count: int, lack: str) -> Pairs | str:
+def gather(
+    simulator: SceneSimulator, attempt: Callable[[], Pairs | None], count: int, lack: str
+) -> Pairs | str:
     """Repeats `attempt` until there are `count` pairs, and films them. `lack` says why there may be none."""
     found: list[Pairs] = []
     for tries in range(_ROUNDS):
@@ -58,7 +60,9 @@ def gather(stage: Stage, attempt: Callable[[], Pairs | None], count: int, lack: 
     if not found:
         return lack
     pairs = pick(joined(found), slice(count))
-    possible, impossible = np.split(stage.film(joined([pairs.possible.frames, pairs.impossible.frames])), 2)
+    possible, impossible = np.split(
+        simulator.film(joined([pairs.possible.frames, pairs.impossible.frames])), 2
+    )
     return pairs._replace(
         possible=pairs.possible._replace(frames=possible),
         impossible=pairs.impossible._replace(frames=impossible),

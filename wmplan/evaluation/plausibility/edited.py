@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from wmplan.core.episode import Episode
-from wmplan.envs.stage import joined, pick
+from wmplan.envs.mujoco.scenes import joined, pick
 from wmplan.evaluation.plausibility.clips import EDITS, Clips, Maker, Pairs
 
 HALF = 4  # agent steps on each side of the event

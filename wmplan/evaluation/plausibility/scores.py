@@ -11,25 +11,25 @@ from jaxtyping import Float
 from wmplan import metrics
 from wmplan.core.protocols import Params
 from wmplan.evaluation.plausibility.clips import Clips, Maker, Pairs
-from wmplan.evaluation.plausibility.surprise import WARM_UP, Watcher
+from wmplan.evaluation.plausibility.surprise import WARM_UP, SurpriseScorer
 
 Curves = Float[np.ndarray, "n t"]
 
 
 def plausibility(
     makers: dict[str, Maker | str],
-    watcher: Watcher,
+    surprise_scorer: SurpriseScorer,
     params: Params,
     seed: int,
     count: int,
     noise: Any = None,
 ) -> dict[str, Any]:
     """Sensor `noise` is a standard deviation for each channel. Twins get the same draw of it."""
-    untrained = params._replace(weights=watcher.initial_weights(jax.random.key(seed)))
+    untrained = params._replace(weights=surprise_scorer.initial_weights(jax.random.key(seed)))
     judges: dict[str, Callable[[Clips], Curves]] = {
-        "untrained": lambda clips: watcher.surprise(untrained, clips),
-        "persistence": lambda clips: watcher.extrapolate(params.scales, clips, 0),
-        "constant_velocity": lambda clips: watcher.extrapolate(params.scales, clips, 1),
+        "untrained": lambda clips: surprise_scorer.surprise(untrained, clips),
+        "persistence": lambda clips: surprise_scorer.extrapolate(params.scales, clips, 0),
+        "constant_velocity": lambda clips: surprise_scorer.extrapolate(params.scales, clips, 1),
     }
     result = {}
     for kind, make in makers.items():
@@ -48,7 +48,9 @@ def plausibility(
         controls = {
             name: metrics.voe_scores(*(judge(c).max(1) for c in twins)) for name, judge in judges.items()
         }
-        result[kind] = _figures(pairs, *(watcher.surprise(params, c) for c in twins)) | {"controls": controls}
+        result[kind] = _figures(pairs, *(surprise_scorer.surprise(params, c) for c in twins)) | {
+            "controls": controls
+        }
     return result
 
 

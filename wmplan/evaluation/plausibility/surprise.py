@@ -23,7 +23,7 @@ def miss(scales: Scales, forecast: Any, obs: Any, xp: Any = jnp) -> Any:
     return xp.sqrt((error**2).sum(-1) / xp.maximum(changes.sum(), 1))
 
 
-class Watcher:
+class SurpriseScorer:
     """Uses the model's own `surprise` if it has one, and else the miss of its one-step forecast."""
 
     def __init__(self, model: WorldModel, is_image: bool = False) -> None:

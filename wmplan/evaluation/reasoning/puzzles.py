@@ -7,9 +7,9 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from wmplan import metrics
-from wmplan.envs.stage import Stage, joined, pick
+from wmplan.envs.mujoco.scenes import SceneSimulator, joined, pick
 from wmplan.envs.task import Sim, Template
-from wmplan.evaluation.reasoning.witness import Witness
+from wmplan.evaluation.reasoning.probe import ModelProbe
 
 _ACTIONS = 512  # to choose from; a puzzle that none of them solves is dropped
 _ENV_STEPS = 20  # for which an action is held
@@ -25,33 +25,35 @@ def first_solved(
     return np.where(tried.any(-1), tried.argmax(-1) + 1, np.inf)
 
 
-def _solutions(stage: Stage, start: Sim, plans: np.ndarray) -> Bool[np.ndarray, " actions"]:
-    take = stage.play(jax.tree.map(lambda x: np.repeat(x[None], len(plans), 0), start), plans)
-    return (take.reached & ((take.touched | take.diverged).cumsum(1) == 0)).any(1)
+def _solutions(simulator: SceneSimulator, start: Sim, plans: np.ndarray) -> Bool[np.ndarray, " actions"]:
+    trajectories = simulator.play(jax.tree.map(lambda x: np.repeat(x[None], len(plans), 0), start), plans)
+    return (trajectories.reached & ((trajectories.touched | trajectories.diverged).cumsum(1) == 0)).any(1)
 
 
 def _solvable(
-    stage: Stage, template: Template, rng: np.random.Generator, plans: np.ndarray, count: int
+    simulator: SceneSimulator, template: Template, rng: np.random.Generator, plans: np.ndarray, count: int
 ) -> list[Any]:
-    starts = stage.starts(rng, _ROUNDS * count, template.start)
+    starts = simulator.starts(rng, _ROUNDS * count, template.start)
     found: list[Any] = []
     for start in (pick(starts, i) for i in range(_ROUNDS * count)):
-        if len(found) < count and (solves := _solutions(stage, start, plans)).any():
+        if len(found) < count and (solves := _solutions(simulator, start, plans)).any():
             found.append(pick((start, solves), None))
     return found
 
 
 def _score(
-    witness: Witness, templates: list[Template], rng: np.random.Generator, count: int
+    probe: ModelProbe, templates: list[Template], rng: np.random.Generator, count: int
 ) -> dict[str, Any]:
-    stage = witness.stage
-    actions = rng.uniform(-1, 1, (_ACTIONS, 1, stage.spec.actions.size)).astype(np.float32)
-    plans = actions.repeat(max(_ENV_STEPS // stage.repeat, 1), 1)
-    found = [p for each in templates for p in _solvable(stage, each, rng, plans, -(-count // len(templates)))]
+    simulator = probe.simulator
+    actions = rng.uniform(-1, 1, (_ACTIONS, 1, simulator.spec.actions.size)).astype(np.float32)
+    plans = actions.repeat(max(_ENV_STEPS // simulator.repeat, 1), 1)
+    found = [
+        p for each in templates for p in _solvable(simulator, each, rng, plans, -(-count // len(templates)))
+    ]
     if not found:
         return {"puzzles": 0, "not_applicable": "this task has no such puzzle"}
     starts, solves = joined(found)
-    ranked = [metrics.auccess([k]) for k in first_solved(witness.values(starts, plans), solves)]
+    ranked = [metrics.auccess([k]) for k in first_solved(probe.values(starts, plans), solves)]
     shuffled = [
         metrics.auccess(first_solved(rng.random((_SHUFFLES, _ACTIONS)), np.tile(row, (_SHUFFLES, 1))))
         for row in solves
@@ -65,10 +67,10 @@ def _score(
     }
 
 
-def puzzles(witness: Witness, rng: np.random.Generator, count: int) -> dict[str, Any]:
+def puzzles(probe: ModelProbe, rng: np.random.Generator, count: int) -> dict[str, Any]:
     """The model is trained on no puzzle. "Within" has its training's layouts, and "across" others."""
-    templates = witness.stage.task.puzzles()
+    templates = probe.simulator.task.puzzles()
     return {
-        split: _score(witness, [each for each in templates if each.familiar == familiar], rng, count)
+        split: _score(probe, [each for each in templates if each.familiar == familiar], rng, count)
         for split, familiar in (("within", True), ("across", False))
     }

@@ -10,9 +10,9 @@ import jax
 import numpy as np
 
 from wmplan import metrics
-from wmplan.envs.stage import Stage, Take, joined, pick
+from wmplan.envs.mujoco.scenes import SceneSimulator, Trajectories, joined, pick
 from wmplan.envs.task import Sim
-from wmplan.evaluation.reasoning.witness import Witness
+from wmplan.evaluation.reasoning.probe import ModelProbe
 
 _TAKES, _LONGEST, _ROUNDS, _FEWEST = 1024, 36, 12, 10
 _MOVED, _ASIDE = 0.4, 0.8  # metres by which a question moves an obstacle
@@ -25,59 +25,85 @@ class Asked(NamedTuple):
     group: np.ndarray  # [n]
 
 
-Asker = Callable[[Stage, np.random.Generator], Asked]
+Asker = Callable[[SceneSimulator, np.random.Generator], Asked]
 
 
-def _windows(stage: Stage, rng: np.random.Generator, rows: int) -> tuple[Take, np.ndarray]:
+def _windows(
+    simulator: SceneSimulator, rng: np.random.Generator, rows: int
+) -> tuple[Trajectories, np.ndarray]:
     """One window of each of many takes under random actions, and where it starts."""
-    steps = max(min(stage.rows, _LONGEST), rows - 1)
-    take = stage.play(stage.starts(rng, _TAKES), stage.wander(rng, _TAKES, steps))
+    steps = max(min(simulator.rows, _LONGEST), rows - 1)
+    trajectories = simulator.play(simulator.starts(rng, _TAKES), simulator.wander(rng, _TAKES, steps))
     first = rng.integers(0, steps + 2 - rows, _TAKES)
-    usable = np.flatnonzero(~take.over[np.arange(_TAKES), first + rows - 1])
-    return pick(take, usable[:, None], first[usable, None] + np.arange(rows)), first[usable]
+    usable = np.flatnonzero(~trajectories.over[np.arange(_TAKES), first + rows - 1])
+    return pick(trajectories, usable[:, None], first[usable, None] + np.arange(rows)), first[usable]
 
 
-def _ahead(stage: Stage, rng: np.random.Generator, seen: int, ahead: int) -> Asked:
+def _ahead(simulator: SceneSimulator, rng: np.random.Generator, seen: int, ahead: int) -> Asked:
     """Will it touch anything? Scenes are grouped by how near an obstacle is when the picture stops."""
-    take, first = _windows(stage, rng, seen + ahead)
-    clearance = np.asarray(jax.vmap(stage.task.clearance)(pick(take.sims, slice(None), seen - 1)))
+    trajectories, first = _windows(simulator, rng, seen + ahead)
+    clearance = np.asarray(jax.vmap(simulator.task.clearance)(pick(trajectories.sims, slice(None), seen - 1)))
     group = np.where(np.isnan(clearance), first, np.nan_to_num(clearance) // 0.1)
     asked = Asked(
-        pick(take.sims, slice(None), None, slice(seen)), take.actions, take.touched[:, seen:].any(1), group
+        pick(trajectories.sims, slice(None), None, slice(seen)),
+        trajectories.actions,
+        trajectories.touched[:, seen:].any(1),
+        group,
     )
-    return pick(asked, ~take.touched[:, :seen].any(1))
+    return pick(asked, ~trajectories.touched[:, :seen].any(1))
 
 
-def _happened(stage: Stage, rng: np.random.Generator) -> Asked:
+def _happened(simulator: SceneSimulator, rng: np.random.Generator) -> Asked:
     """Did it touch anything in the rows that were shown?"""
-    take, first = _windows(stage, rng, 10)
-    return Asked(pick(take.sims, slice(None), None), take.actions, take.touched[:, 1:].any(1), first)
+    trajectories, first = _windows(simulator, rng, 10)
+    return Asked(
+        pick(trajectories.sims, slice(None), None),
+        trajectories.actions,
+        trajectories.touched[:, 1:].any(1),
+        first,
+    )
 
 
-def _otherwise(stage: Stage, rng: np.random.Generator, take: Take, obstacle: Any, distance: float) -> Take:
-    angle, start = rng.uniform(0, 2 * np.pi, len(take.actions)), pick(take.sims, slice(None), 0)
+def _otherwise(
+    simulator: SceneSimulator,
+    rng: np.random.Generator,
+    trajectories: Trajectories,
+    obstacle: Any,
+    distance: float,
+) -> Trajectories:
+    angle, start = (
+        rng.uniform(0, 2 * np.pi, len(trajectories.actions)),
+        pick(trajectories.sims, slice(None), 0),
+    )
     mocap, way = start.mocap.copy(), np.stack([np.cos(angle), np.sin(angle), 0 * angle], -1)
-    mocap[np.arange(len(mocap)), obstacle] += distance * way * stage.task.movable_axes
-    return stage.play(start._replace(mocap=mocap), take.actions[:, 1:])
+    mocap[np.arange(len(mocap)), obstacle] += distance * way * simulator.task.movable_axes
+    return simulator.play(start._replace(mocap=mocap), trajectories.actions[:, 1:])
 
 
-def _what_if(stage: Stage, rng: np.random.Generator) -> Asked:
+def _what_if(simulator: SceneSimulator, rng: np.random.Generator) -> Asked:
     """Had an obstacle stood elsewhere, would it have touched anything? What did happen tells nothing."""
-    take, _ = _windows(stage, rng, 11)
-    other = _otherwise(stage, rng, take, rng.choice(stage.task.obstacles, len(take.actions)), _MOVED)
+    trajectories, _ = _windows(simulator, rng, 11)
+    other = _otherwise(
+        simulator, rng, trajectories, rng.choice(simulator.task.obstacles, len(trajectories.actions)), _MOVED
+    )
     shown = pick(other.sims, slice(None), None, slice(1))
-    asked = Asked(shown, take.actions, other.touched.any(1), take.touched[:, 1:].any(1))
+    asked = Asked(shown, trajectories.actions, other.touched.any(1), trajectories.touched[:, 1:].any(1))
     return pick(asked, ~other.touched[:, 1] & ~other.over[:, -1])
 
 
-def _why(stage: Stage, rng: np.random.Generator) -> Asked:
+def _why(simulator: SceneSimulator, rng: np.random.Generator) -> Asked:
     """Which obstacle caused the contact? It is the only one without which there would have been none."""
-    take, _ = _windows(stage, rng, 11)
-    take = pick(take, np.append(np.flatnonzero(take.touched.any(1) & ~take.touched[:, :2].any(1)), 0))
-    others = [_otherwise(stage, rng, take, obstacle, _ASIDE) for obstacle in stage.task.obstacles]
+    trajectories, _ = _windows(simulator, rng, 11)
+    trajectories = pick(
+        trajectories,
+        np.append(np.flatnonzero(trajectories.touched.any(1) & ~trajectories.touched[:, :2].any(1)), 0),
+    )
+    others = [
+        _otherwise(simulator, rng, trajectories, obstacle, _ASIDE) for obstacle in simulator.task.obstacles
+    ]
     spared = np.stack([~other.touched.any(1) for other in others], 1)
     shown = joined([pick(other.sims, slice(None), None, slice(1)) for other in others], 1)
-    asked = Asked(shown, take.actions, spared.argmax(1), np.zeros(len(spared)))
+    asked = Asked(shown, trajectories.actions, spared.argmax(1), np.zeros(len(spared)))
     return pick(pick(asked, slice(-1)), spared[:-1].sum(1) == 1)
 
 
@@ -94,21 +120,21 @@ def balanced(answer: np.ndarray, group: np.ndarray, options: int) -> np.ndarray:
 
 
 def _ask(
-    witness: Witness, asker: Asker, rng: np.random.Generator, count: int, options: int, unseen: bool
+    probe: ModelProbe, asker: Asker, rng: np.random.Generator, count: int, options: int, unseen: bool
 ) -> Any:
     """Scores [n options of a choice, or 1] and answers [n]; None if the scene yields too few."""
-    asked = asker(witness.stage, rng)
+    asked = asker(probe.simulator, rng)
     for _ in range(_ROUNDS):
         if balanced(asked.answer, asked.group, options).size >= count:
             break
-        asked = joined([asked, asker(witness.stage, rng)])
+        asked = joined([asked, asker(probe.simulator, rng)])
     chosen = balanced(asked.answer, asked.group, options)[: -(-count // options)].ravel()
     if len(chosen) < min(_FEWEST, count):
         return None
     shown, actions, answer, _ = pick(asked, chosen)
     start = shown.qpos.shape[2] if unseen else 1
     chances = [
-        witness.contact_chances(pick(shown, slice(None), i), actions) for i in range(shown.qpos.shape[1])
+        probe.contact_chances(pick(shown, slice(None), i), actions) for i in range(shown.qpos.shape[1])
     ]
     return np.stack([chance[:, start:].max(1) for chance in chances], 1), answer
 
@@ -128,36 +154,36 @@ def _none(reason: str = "random actions give too few scenes of each answer") -> 
 
 
 def _yes_or_no(
-    witness: Witness, asker: Asker, rng: np.random.Generator, count: int, unseen: bool = True
+    probe: ModelProbe, asker: Asker, rng: np.random.Generator, count: int, unseen: bool = True
 ) -> Any:
     """As in Physion, a readout is fitted on other scenes. Ours is one threshold."""
-    readout, test = (_ask(witness, asker, rng, count, 2, unseen) for _ in range(2))
+    readout, test = (_ask(probe, asker, rng, count, 2, unseen) for _ in range(2))
     if not (readout and test):
         return _none()
     return _result((test[0][:, 0] > best_threshold(readout[0][:, 0], readout[1])) == test[1], 2)
 
 
-def contact(witness: Witness, rng: np.random.Generator, count: int) -> dict[str, Any]:
-    if not witness.stage.spec.collision_kinds:
+def contact(probe: ModelProbe, rng: np.random.Generator, count: int) -> dict[str, Any]:
+    if not probe.simulator.spec.collision_kinds:
         return _none("the scene has no contact sensor")
-    result = _yes_or_no(witness, lambda stage, rng: _ahead(stage, rng, 4, 10), rng, count)
+    result = _yes_or_no(probe, lambda simulator, rng: _ahead(simulator, rng, 4, 10), rng, count)
     return result | {"human_ceiling": None}
 
 
-def questions(witness: Witness, rng: np.random.Generator, count: int) -> dict[str, Any]:
-    options = len(witness.stage.task.obstacles)
-    if not witness.stage.spec.collision_kinds:
+def questions(probe: ModelProbe, rng: np.random.Generator, count: int) -> dict[str, Any]:
+    options = len(probe.simulator.task.obstacles)
+    if not probe.simulator.spec.collision_kinds:
         kinds = "descriptive", "predictive", "explanatory", "counterfactual"
         return dict.fromkeys(kinds, _none("the scene has no contact sensor"))
     explanatory = _none("it needs two obstacles that can be moved")
     if options > 1:
-        found = _ask(witness, _why, rng, count, options, True)
+        found = _ask(probe, _why, rng, count, options, True)
         explanatory = _result(found[0].argmin(1) == found[1], options) if found else _none()
     return {
-        "descriptive": _yes_or_no(witness, _happened, rng, count, unseen=False),
-        "predictive": _yes_or_no(witness, lambda stage, rng: _ahead(stage, rng, 8, 5), rng, count),
+        "descriptive": _yes_or_no(probe, _happened, rng, count, unseen=False),
+        "predictive": _yes_or_no(probe, lambda simulator, rng: _ahead(simulator, rng, 8, 5), rng, count),
         "explanatory": explanatory,
-        "counterfactual": _yes_or_no(witness, _what_if, rng, count)
+        "counterfactual": _yes_or_no(probe, _what_if, rng, count)
         if options
         else _none("no obstacle can be moved"),
     }

@@ -10,11 +10,11 @@ from wmplan import metrics
 from wmplan.core.chunks import in_chunks
 from wmplan.core.episode import Episode
 from wmplan.core.seeds import Stream
-from wmplan.evaluation import utility
 from wmplan.evaluation.forecaster import Forecaster
-from wmplan.evaluation.roles.field import Field, figures, headline
-from wmplan.evaluation.roles.learners import Regression, Skill, view, view_size, viewed
-from wmplan.rollout.dream import Judge
+from wmplan.evaluation.roles.envs import RoleEnvs, figures, headline
+from wmplan.evaluation.roles.learners import PolicyWeights, Regression, view, view_size, viewed
+from wmplan.evaluation.utility import scores as utility
+from wmplan.rollout.imagined import SuccessClassifier
 
 _TRAJECTORIES = (1, 2, 3, 4, 6, 8, 12, 20, 40)
 _LAPSES = (0.3, 0.45, 0.55, 0.65, 0.8)
@@ -22,7 +22,9 @@ _AIMS = (0.5, 0.35, 0.65, 1.0, 0.0, 0.2, 0.8)  # of the range of skill; the midd
 _TRIALS, _JUDGED = 40, 30  # episodes of each policy
 
 
-def graded_policies(field: Field, real: Sequence[Episode]) -> tuple[dict[str, Skill], list[Episode]]:
+def graded_policies(
+    field: RoleEnvs, real: Sequence[Episode]
+) -> tuple[dict[str, PolicyWeights], list[Episode]]:
     """Clones of few trajectories, or with lapses, chosen for their spread on real validation episodes.
 
     Also returns some of those episodes.
@@ -48,7 +50,7 @@ def graded_policies(field: Field, real: Sequence[Episode]) -> tuple[dict[str, Sk
     return {name: pool[name] for name in sorted(chosen, key=scores.__getitem__)}, seen
 
 
-def learned_judge(field: Field, episodes: Sequence[Episode]) -> Judge | None:
+def learned_judge(field: RoleEnvs, episodes: Sequence[Episode]) -> SuccessClassifier | None:
     """From the success flags of real episodes. None if the env gives none."""
     flags = np.concatenate([episode.rows.success[1:] for episode in episodes]) if episodes else np.zeros(0)
     if not (field.moments.success.seen or np.isfinite(flags).any()) or not episodes:
@@ -56,10 +58,12 @@ def learned_judge(field: Field, episodes: Sequence[Episode]) -> Judge | None:
     spec, scales = field.spec, field.params.scales
     network, seen = Regression(view_size(spec), 1, field.updates), viewed(spec, scales, episodes)
     weights = network.fit(np.concatenate([rows[1:] for rows in seen]), (flags == 1)[:, None], field.seed)
-    return Judge("a learned head", lambda obs: network(weights, view(spec, scales, obs))[0] > 0.5, False)
+    return SuccessClassifier(
+        "a learned head", lambda obs: network(weights, view(spec, scales, obs))[0] > 0.5, False
+    )
 
 
-def _judge_accuracy(field: Field, judge: Judge, episodes: Sequence[Episode]) -> dict[str, Any]:
+def _judge_accuracy(field: RoleEnvs, judge: SuccessClassifier, episodes: Sequence[Episode]) -> dict[str, Any]:
     """On real test episodes, as the model decodes them after seeing each row."""
     forecaster, says = Forecaster(field.model, field.spec.image), jax.jit(jax.vmap(judge.says))
     truth = np.array([(episode.rows.success == 1).any() for episode in episodes])
@@ -73,7 +77,7 @@ def _judge_accuracy(field: Field, judge: Judge, episodes: Sequence[Episode]) -> 
     }
 
 
-def policy_evaluator(field: Field, policies: dict[str, Skill], episodes: int) -> dict[str, Any]:
+def policy_evaluator(field: RoleEnvs, policies: dict[str, PolicyWeights], episodes: int) -> dict[str, Any]:
     seeds, entries, scores, judged = field.seeds(Stream.TEST, episodes), [], [], []
     for name, skill in policies.items():
         real, dreamt = (

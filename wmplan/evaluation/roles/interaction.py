@@ -13,7 +13,7 @@ from wmplan.core.chunks import in_chunks
 from wmplan.core.episode import Episode
 from wmplan.core.protocols import Params
 from wmplan.core.seeds import Stream
-from wmplan.evaluation.roles.field import Field
+from wmplan.evaluation.roles.envs import RoleEnvs
 from wmplan.evaluation.roles.learners import Regression, view, view_size, viewed
 
 _STARTS, _TRAINING = 40, 120
@@ -21,7 +21,7 @@ HORIZON, LONG_HORIZON, _PLANS, _SAMPLES = 10, 100, 6, 4
 FARTHEST = 10.0  # training standard deviations, or for pixels one whole range outside 0 to 255
 
 
-def interaction(field: Field) -> dict[str, Any]:
+def interaction(field: RoleEnvs) -> dict[str, Any]:
     def wander(stream: Stream, count: int, dreamt: bool) -> list[Episode]:
         return sorted(field.play(field.wanderer, field.seeds(stream, count), dreamt), key=lambda e: e.index)
 
@@ -37,13 +37,13 @@ def interaction(field: Field) -> dict[str, Any]:
     return {"action_consistency": explained} | _from_starts(field, np.stack([e.rows.obs[0] for e in real]))
 
 
-def _transitions(field: Field, episodes: list[Episode]) -> tuple[np.ndarray, np.ndarray]:
+def _transitions(field: RoleEnvs, episodes: list[Episode]) -> tuple[np.ndarray, np.ndarray]:
     seen = viewed(field.spec, field.params.scales, episodes)
     x = np.concatenate([np.hstack([rows[:-1], np.diff(rows, axis=0)]) for rows in seen])
     return x, np.concatenate([episode.actions[1:] for episode in episodes])
 
 
-def _from_starts(field: Field, starts: np.ndarray) -> dict[str, Any]:
+def _from_starts(field: RoleEnvs, starts: np.ndarray) -> dict[str, Any]:
     model, spec = field.model, field.spec
 
     @jax.jit

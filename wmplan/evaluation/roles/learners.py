@@ -70,7 +70,7 @@ class Regression:
         return state[0]
 
 
-class Skill(NamedTuple):
+class PolicyWeights(NamedTuple):
     """The weights of a `Clone`."""
 
     network: Any
@@ -93,10 +93,12 @@ class Clone:
         """A state is read alone: with its change, a clone learns to repeat its last action."""
         return xp.concatenate([now, now - before], -1) if self.spec.image else now
 
-    def learn(self, scales: Scales, episodes: Sequence[Episode], seed: int) -> Skill:
+    def learn(self, scales: Scales, episodes: Sequence[Episode], seed: int) -> PolicyWeights:
         seen = viewed(self.spec, scales, episodes)
         x = np.concatenate([self._inputs(rows, np.r_[rows[:1], rows[:-1]], np)[:-1] for rows in seen])
-        return Skill(self.network.fit(x, np.concatenate([episode.actions[1:] for episode in episodes]), seed))
+        return PolicyWeights(
+            self.network.fit(x, np.concatenate([episode.actions[1:] for episode in episodes]), seed)
+        )
 
     def initial(self, params: Params) -> tuple[Array, Array]:
         return jnp.full(view_size(self.spec), jnp.nan), Random(self.spec.actions).initial(params)

@@ -11,8 +11,8 @@ from wmplan.agents.mpc import Carry, Mpc
 from wmplan.core.episode import Episode
 from wmplan.core.protocols import Params
 from wmplan.core.seeds import Stream
-from wmplan.evaluation.roles.field import Field, difference, figures, headline
-from wmplan.rollout.decider import Decider
+from wmplan.evaluation.roles.envs import RoleEnvs, difference, figures, headline
+from wmplan.rollout.controller import Controller
 from wmplan.rollout.script import play_scripts
 
 
@@ -45,12 +45,10 @@ class Committed:
         ][None]
 
 
-def action_planner(field: Field, episodes: int) -> dict[str, Any]:
+def action_planner(field: RoleEnvs, episodes: int) -> dict[str, Any]:
     seeds = field.seeds(Stream.TEST, episodes)
     scripts = sorted((e.index, e.actions[1:]) for e in field.play(field.planner, seeds, dreamt=True))
-    replayed = play_scripts(
-        field.lanes, [(seeds[index], actions) for index, actions in scripts], field.repeat
-    )
+    replayed = play_scripts(field.envs, [(seeds[index], actions) for index, actions in scripts], field.repeat)
     blind = (
         Episode.from_steps(index, seeds[index], steps, list(actions[: len(steps) - 1]), 0)
         for (index, actions), steps in zip(scripts, replayed, strict=True)
@@ -59,7 +57,7 @@ def action_planner(field: Field, episodes: int) -> dict[str, Any]:
         "open_loop": field.record(blind).rows,
         "closed_loop": field.record(field.play(field.planner, seeds)).rows,
         "whole_plans": field.record(
-            field.play(Decider(Committed(cast(Mpc, field.planner.agent))), seeds)
+            field.play(Controller(Committed(cast(Mpc, field.planner.agent))), seeds)
         ).rows,
     }
     return {

@@ -1,0 +1,1 @@
+"""The typed config of an experiment, and how files and overrides become one."""

@@ -1,0 +1,32 @@
+"""[env]."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+
+from wmplan.core.options import Count, NonNegative, Rule, Whole
+
+
+class EnvConfig(Struct, frozen=True, forbid_unknown_fields=True):
+    id: str = "pillars"
+    action_repeat: Count = 1
+    num_envs: Annotated[int, Meta(ge=1, le=4096), Rule.EVALUATE | Rule.COMPARE] = 16
+    backend: Annotated[Literal["auto", "c", "mjx"], Rule.EVALUATE] = "auto"
+    max_steps: Annotated[Whole, Rule.TASK] = 0  # 0 keeps the env's own limit
+    tolerance: Annotated[NonNegative, Rule.EVALUATE] = 0.0  # 0 keeps the task's own
+    # These apply to Gymnasium envs only.
+    success_key: Annotated[str, Rule.TASK] = ""  # empty: "success", then "is_success"
+    collision_key: Annotated[str, Rule.TASK] = ""  # empty: "collision"
+    clearance_key: str = ""
+    action_low: Annotated[float | list[float], Rule.TASK] = field(default_factory=list)
+    action_high: Annotated[float | list[float], Rule.TASK] = field(default_factory=list)
+    kwargs: Annotated[dict[str, Any], Rule.TASK] = field(default_factory=dict)
+    # These apply to every kind of env.
+    pixels: bool = False
+    image_size: Annotated[int, Meta(ge=16, le=256, multiple_of=16)] = 64
+    camera: str = ""  # empty: the scene's first, or the usual one for the task
+
+    @property
+    def action_bounds(self) -> tuple[list[float], list[float]]:
+        low, high = (x if isinstance(x, list) else [x] for x in (self.action_low, self.action_high))
+        return low, high

@@ -1,0 +1,134 @@
+"""Gymnasium envs as `HostEnvs`.
+
+These are plain envs and not a Gymnasium vector env, whose autoreset adds steps that are no
+transitions and whose seeding ties an episode to its slot.
+"""
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import gymnasium
+import mujoco
+import numpy as np
+
+from wmplan.core.episode import Step
+from wmplan.core.errors import InputError, RunError
+from wmplan.core.spec import Spec
+from wmplan.envs.gym import time_limits
+from wmplan.envs.gym.results import RESET_CONTRACT, STEP_CONTRACT, read_reset, read_step
+from wmplan.envs.gym.spaces import action_spec, observation_fields
+from wmplan.envs.mujoco.physics import has_diverged
+from wmplan.envs.user_code import calling_env
+
+DEFAULT_MAX_STEPS = 1000  # for an env without a time limit of its own
+
+
+class InfoKeys(NamedTuple):
+    """For each signal, the names under which it is looked for in `info`."""
+
+    success: tuple[str, ...] = ("success", "is_success")
+    collision: tuple[str, ...] = ("collision",)
+    clearance: tuple[str, ...] = ()
+
+
+@dataclass
+class EnvNotes:
+    """What stepping an env has shown, for the run's warnings."""
+
+    info_keys: set[str] = field(default_factory=set)  # those that held numbers
+    truncated_at: set[int] = field(default_factory=set)  # steps before `max_steps` at which it cut an episode
+
+
+class GymVectorEnv:
+    def __init__(
+        self,
+        make: Callable[[], gymnasium.Env],
+        size: int,
+        keys: InfoKeys = InfoKeys(),  # noqa: B008
+        max_steps: int = 0,
+        bounds: tuple[Sequence[float], Sequence[float]] = ((), ()),
+        notes: EnvNotes | None = None,
+    ) -> None:
+        """A `max_steps` above 0 replaces the env's own time limit."""
+        self._make, self._keys, self._max_steps, self.notes = make, keys, max_steps, notes or EnvNotes()
+        first = self._new_env()
+        fields = observation_fields(getattr(first, "observation_space", None))  # type: ignore[arg-type]
+        actions = action_spec(getattr(first, "action_space", None), *bounds)  # type: ignore[arg-type]
+        limit = max_steps or time_limits.own_limit(first, DEFAULT_MAX_STEPS)
+        self.spec, self.size = Spec(fields, actions, limit), size
+        self.envs = {0: first}  # the others are made when first needed
+        self._times, self._seeds = [0] * size, [0] * size
+
+    def _new_env(self) -> gymnasium.Env:
+        env = self._make()
+        if self._max_steps:
+            time_limits.remove_limits(env)
+        return env
+
+    def reset(self, slot: int, seed: int) -> Step:
+        if slot not in self.envs:
+            self.envs[slot] = self._new_env()
+        self._times[slot], self._seeds[slot] = 0, seed
+        with calling_env(f"reset(seed={seed})", RESET_CONTRACT):
+            result = self.envs[slot].reset(seed=seed)
+        return Step(read_reset(self.spec, result))
+
+    def step(self, slots: Sequence[int], actions: np.ndarray) -> list[Step]:
+        return [self._step(slot, action) for slot, action in zip(slots, actions, strict=True)]
+
+    def _step(self, slot: int, action: np.ndarray) -> Step:
+        env, env_action = self.envs[slot], self.spec.actions.to_env(action)
+        time = self._times[slot] = self._times[slot] + 1
+        with calling_env(f"step {time} of the episode with seed {self._seeds[slot]}", STEP_CONTRACT):
+            result = env.step(env_action)
+        data = getattr(env.unwrapped, "data", None)
+        if isinstance(data, mujoco.MjData) and has_diverged(data.warning.number):
+            return Step(np.zeros(self.spec.obs_size, np.float32), diverged=True)
+        obs, reward, terminated, truncated, info = read_step(self.spec, result)
+        self.notes.info_keys.update(key for key, value in info.items() if _could_be_signal(key, value))
+        if truncated and not terminated and time < self._max_steps:
+            self.notes.truncated_at.add(time)
+        return Step(
+            obs=obs,
+            reward=reward,
+            cost=np.heaviside(_signal(info, self._keys.collision, np.max), 0),
+            success=np.heaviside(_signal(info, self._keys.success, np.max), 0),
+            clearance=_signal(info, self._keys.clearance, np.min),
+            terminated=terminated,
+            truncated=truncated or time >= self.spec.max_steps,
+        )
+
+    def state(self, slot: int) -> None:
+        return None
+
+    def close(self) -> None:
+        """Closes every env. A failure to do so never hides an exception that is already being raised."""
+        earlier, failures = sys.exception(), []
+        for env in self.envs.values():
+            try:
+                with calling_env("close", "Define close(self)."):
+                    env.close()
+            except (InputError, RunError) as error:
+                failures.append(error)
+        if failures and not earlier:
+            raise failures[0]
+
+
+def _could_be_signal(key: object, value: object) -> bool:
+    return isinstance(key, str) and not isinstance(value, str | dict | None)
+
+
+def _signal(info: Mapping[str, Any], keys: Sequence[str], reduce: Callable[[np.ndarray], Any]) -> float:
+    """The first of `keys` that is present, as a number; NaN if none is."""
+    for key in keys:
+        if info.get(key) is not None:
+            try:
+                value = float(reduce(np.asarray(info[key], np.float64)))
+            except (TypeError, ValueError):
+                raise RunError(f"The env gave info[{key!r}] = {info[key]!r}, which is no number.") from None
+            if np.isnan(value):
+                raise RunError(f"The env gave NaN in info[{key!r}].")
+            return value
+    return np.nan

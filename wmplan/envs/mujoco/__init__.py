@@ -1,0 +1,1 @@
+"""MuJoCo tasks: physics, rendering and simulated scenes."""

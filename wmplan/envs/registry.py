@@ -1,0 +1,150 @@
+"""The env back ends, and the `Environment` that an `env.id` stands for."""
+
+import copy
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from typing import Any, NamedTuple
+
+import gymnasium
+import msgspec
+
+from wmplan import registry
+from wmplan.core import hardware
+from wmplan.core.errors import InputError
+from wmplan.core.objects import import_object
+from wmplan.core.protocols import HostEnvs
+from wmplan.core.spec import Spec
+from wmplan.envs.config import EnvConfig
+from wmplan.envs.dmc import DmcEnv
+from wmplan.envs.environment import NO_ENV, Environment
+from wmplan.envs.gym.vector import EnvNotes, GymVectorEnv, InfoKeys
+from wmplan.envs.mujoco.changes import NO_CHANGE, Change
+from wmplan.envs.mujoco.physics import keep_warnings_out_of_files
+from wmplan.envs.mujoco.scenes import SceneSimulator
+from wmplan.envs.mujoco.task_env import TaskEnv, TaskVectorEnv, UnsupportedByMjx
+from wmplan.envs.pixels import GymPixels, Renderer, TaskPixels, Unobserved
+from wmplan.envs.task import Task
+from wmplan.envs.user_code import making_env
+
+
+class Backend(NamedTuple):
+    """Makes a Gymnasium env from the part of an id after its prefix, and from `env.kwargs`."""
+
+    make: Callable[..., gymnasium.Env]
+    usage: str
+    description: str
+    run_kwargs: dict[str, Any] = {}  # noqa: RUF012
+
+
+# By the prefix of an id. An id without one is a built-in MuJoCo task, or the user's own `module:object`.
+BACKENDS = {
+    # `GymVectorEnv` checks every result, so Gymnasium's own checker would only report each fault twice.
+    "gym": Backend(gymnasium.make, "gym:<id>", "Any Gymnasium env.", {"disable_env_checker": True}),
+    "dmc": Backend(DmcEnv, "dmc:<domain>-<task>", "A task of dm_control."),
+}
+_GYM_ONLY = "success_key", "collision_key", "clearance_key", "action_low", "action_high", "kwargs"
+
+
+def make_environment(config: EnvConfig, change: Change = NO_CHANGE) -> Environment:
+    """`change` applies to MuJoCo tasks, which have a `task_env`."""
+    keep_warnings_out_of_files()
+    if not config.id:
+        raise InputError(NO_ENV)
+    for key in ("image_size", "camera"):
+        if not config.pixels and getattr(config, key) != getattr(EnvConfig(), key):
+            raise InputError(f"env.{key} applies to images only. Add --set env.pixels=true")
+    found = find_env(config.id)
+    return (
+        _task_environment(config, found, change)
+        if isinstance(found, Task)
+        else _gym_environment(config, found)
+    )
+
+
+def find_env(name: str) -> Task | Callable[..., gymnasium.Env]:
+    """A MuJoCo task, or a function from keyword arguments to a new Gymnasium env."""
+    prefix, colon, rest = name.partition(":")
+    if colon and prefix in BACKENDS:
+        return partial(_make_gym_env, name, partial(BACKENDS[prefix].make, rest))
+    if name in gymnasium.registry:
+        raise InputError(f"Unknown task {name!r}. For Gymnasium's, write env.id=gym:{name}")
+    with making_env(name):
+        found = import_object(name) if colon else registry.find("task", name)
+        if isinstance(found, gymnasium.Env):
+            return partial(_make_gym_env, name, lambda: copy.deepcopy(found))
+        if isinstance(found, type) and issubclass(found, Task):
+            if missing := sorted(found.__abstractmethods__) + ["folder"] * (not hasattr(found, "folder")):
+                raise InputError(f"The task {name!r} lacks {', '.join(missing)}. See docs/extending.md.")
+            return found()
+    return found if isinstance(found, Task) else partial(_make_gym_env, name, registry.find("task", name))
+
+
+def _make_gym_env(name: str, factory: Callable[..., Any], /, **kwargs: Any) -> gymnasium.Env:
+    with making_env(name):
+        env = factory(**kwargs)
+    if not isinstance(env, gymnasium.Env):
+        raise InputError(f"{name!r} must be a wmplan Task class, or make a gymnasium.Env.")
+    return env
+
+
+def _task_environment(config: EnvConfig, task: Task, change: Change) -> Environment:
+    for key in _GYM_ONLY:
+        if getattr(config, key) != getattr(EnvConfig(), key):
+            raise InputError(f"env.{key} applies to Gymnasium envs only, not to the task {config.id!r}.")
+    env, warnings = _task_env(config, task, change)
+
+    def envs() -> HostEnvs:
+        states = TaskVectorEnv(env, config.num_envs)
+        return TaskPixels(states, env.model, config.image_size, config.camera) if config.pixels else states
+
+    def simulator() -> SceneSimulator:
+        renderer = Renderer(env.model, config.image_size, config.camera) if config.pixels else None
+        return SceneSimulator(env, config.action_repeat, renderer)
+
+    spec = _spec(envs, config) if config.pixels else _with_tolerance(env.spec, config)
+    return Environment(spec, envs, env, simulator, warnings=warnings)
+
+
+def _task_env(config: EnvConfig, task: Task, change: Change) -> tuple[TaskEnv, tuple[str, ...]]:
+    """Also returns a warning if the automatic back end had to give way to C MuJoCo."""
+    if config.backend != "auto":
+        return TaskEnv(task, config.backend, config.max_steps, change), ()
+    try:
+        return TaskEnv(task, "mjx" if hardware.on_accelerator() else "c", config.max_steps, change), ()
+    except UnsupportedByMjx as error:
+        warning = f"{error.reason} Its physics ran in C MuJoCo on the CPU, as with env.backend=c."
+        return TaskEnv(task, "c", config.max_steps, change), (warning,)
+
+
+def _gym_environment(config: EnvConfig, factory: Callable[..., gymnasium.Env]) -> Environment:
+    if config.backend != "auto":
+        raise InputError(f"env.backend applies to MuJoCo tasks only, not to {config.id!r}.")
+
+    backend = BACKENDS.get(config.id.partition(":")[0])
+    kwargs = (backend.run_kwargs if backend else {}) | config.kwargs
+    notes = EnvNotes()
+
+    def make() -> gymnasium.Env:
+        env = factory(**kwargs)
+        return Unobserved(env) if config.pixels else env
+
+    named = config.success_key, config.collision_key, config.clearance_key
+    keys = InfoKeys._make((key,) if key else default for key, default in zip(named, InfoKeys(), strict=True))
+
+    def envs() -> HostEnvs:
+        states = GymVectorEnv(make, config.num_envs, keys, config.max_steps, config.action_bounds, notes)
+        return GymPixels(states, config.image_size, config.camera) if config.pixels else states
+
+    return Environment(_spec(envs, config), envs, notes=notes)
+
+
+def _spec(envs: Callable[[], HostEnvs], config: EnvConfig) -> Spec:
+    with closing(envs()) as probe:
+        if config.pixels:
+            probe.reset(0, 0)  # only drawing a frame shows that one can be drawn
+        return _with_tolerance(probe.spec, config)
+
+
+def _with_tolerance(spec: Spec, config: EnvConfig) -> Spec:
+    return msgspec.structs.replace(spec, tolerance=config.tolerance or spec.tolerance)

@@ -1,0 +1,1 @@
+"""Statistics and figures of planners that met the same episodes."""

@@ -1,0 +1,1 @@
+"""Open-loop rollout error against horizon."""

@@ -1,0 +1,72 @@
+"""The axis `fidelity`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from wmplan.core.episode import Episode
+from wmplan.core.seeds import Stream
+from wmplan.evaluation.axis import Axis, Context, Drawing, Table
+from wmplan.evaluation.fidelity import report
+from wmplan.evaluation.fidelity.curves import fidelity
+from wmplan.report.cells import NOT_MEASURED
+
+Curves = dict[str, Any]
+
+
+def error_curves(context: Context, episodes: Sequence[Episode], near_contacts: bool = False) -> Curves | None:
+    horizon, tolerance = context.config.eval.horizon, context.environment.spec.tolerance
+    return fidelity(
+        context.forecaster, context.params, context.moments, episodes, horizon, tolerance, near_contacts
+    )
+
+
+@dataclass(frozen=True)
+class Fidelity(Axis[Curves | None]):
+    """Open-loop rollout error against horizon, beside persistence and a linear model."""
+
+    name: ClassVar[str] = "fidelity"
+    numbers: ClassVar[tuple[str, ...]] = (
+        "tolerance_horizon",
+        "random.tolerance_horizon",
+        "contacts.tolerance_horizon",
+    )
+
+    def score(self, context: Context) -> Curves | None:
+        own = error_curves(context, context.held_out)
+        if own is None or context.stream != Stream.TEST:  # validation during training plays no extra episodes
+            return own
+        random = context.random_rollouts.episodes
+        return own | {
+            "random": error_curves(context, random),
+            "contacts": error_curves(context, [*context.held_out, *random], near_contacts=True),
+        }
+
+    def tables(self, result: Curves | None) -> list[Table]:
+        return [report.table(result)]
+
+    def figures(self, result: Curves | None) -> list[Drawing]:
+        return [
+            Drawing(
+                "PSNR and SSIM against horizon",
+                "Open loop on held-out episodes; higher is better. Persistence repeats the last real frame.",
+                report.likeness_against_horizon(result),
+            ),
+            Drawing(
+                "Error against horizon",
+                "Open loop. Persistence predicts that nothing changes. The linear model is a least-squares "
+                "fit to other episodes of the same kind.",
+                report.error_against_horizon(result),
+            ),
+        ]
+
+    def headline(self, result: Curves | None) -> list[str]:
+        if not result:
+            return [NOT_MEASURED]
+        return [
+            *(
+                "RMSE at horizon {}, {name}: {:.3g}".format(*report.headline_error(curves), name=name)
+                for name, curves in report.fidelity_sets(result).items()
+            ),
+            f"tolerance horizon: {'at least ' * result['censored']}{result['tolerance_horizon']}",
+        ]

@@ -1,0 +1,58 @@
+"""The axis `plausibility`."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from jaxtyping import Float
+
+from wmplan.envs.tasks.ball import Ball
+from wmplan.evaluation.axis import NO_SIMULATOR, Axis, Context, Drawing, Table
+from wmplan.evaluation.plausibility import ball, edited, report, scores, simulated
+from wmplan.evaluation.plausibility.clips import EDITS, KINDS
+from wmplan.evaluation.plausibility.surprise import SurpriseScorer
+from wmplan.report.cells import NOT_MEASURED, applicable, title
+
+ByKind = dict[str, Any]
+_KINDS = (*KINDS, *EDITS, "solidity_*")  # the last is by kind of obstacle
+
+
+def violations(
+    context: Context, scorer: SurpriseScorer, noise: Float[np.ndarray, " o"] | None = None
+) -> ByKind:
+    """The clips are simulated in a MuJoCo task, and otherwise edited from the held-out episodes."""
+    rest = scorer, context.params, context.config.seed, context.config.eval.pairs, noise
+    if context.environment.make_simulator is None:
+        return scores.plausibility(
+            {**dict.fromkeys(KINDS, NO_SIMULATOR), **edited.makers(context.held_out)}, *rest
+        )
+    with closing(context.environment.make_simulator()) as simulator:
+        return scores.plausibility(
+            (ball if isinstance(simulator.task, Ball) else simulated).makers(simulator), *rest
+        )
+
+
+@dataclass(frozen=True)
+class Plausibility(Axis[ByKind]):
+    """Whether impossible events surprise the model more than matched possible ones."""
+
+    name: ClassVar[str] = "plausibility"
+    rates: ClassVar[tuple[str, ...]] = tuple(
+        f"{kind}.{score}" for kind in _KINDS for score in ("pairwise_acc", "abs_auroc")
+    )
+    numbers: ClassVar[tuple[str, ...]] = tuple(f"{kind}.mean_margin" for kind in _KINDS)
+
+    def score(self, context: Context) -> ByKind:
+        return violations(context, SurpriseScorer(context.model, bool(context.environment.spec.image)))
+
+    def tables(self, result: ByKind) -> list[Table]:
+        return report.tables(result)
+
+    def figures(self, result: ByKind) -> list[Drawing]:
+        caption = "Medians and quartiles over pairs. The clips of a pair are identical up to the grey line."
+        return [Drawing("Surprise over time", caption, report.surprise_over_time(result))]
+
+    def headline(self, result: ByKind) -> list[str]:
+        lines = [f"{title(kind)} AUROC: {own['abs_auroc']:.2f}" for kind, own in applicable(result).items()]
+        return lines or [NOT_MEASURED]

@@ -1,0 +1,65 @@
+"""Shows a model part of a scene, and asks what it saw and what it expects."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float
+
+from wmplan.agents.mpc import follow_plan, predict_path
+from wmplan.agents.objective import Objective
+from wmplan.core.chunks import in_chunks
+from wmplan.core.errors import RunError
+from wmplan.core.protocols import Params, WorldModel
+from wmplan.envs.mujoco.scenes import SceneSimulator
+from wmplan.envs.task import Sim
+
+
+class ModelProbe:
+    """`sims` [n seen] are shown as observations, and `actions` [n rows a] go on past them."""
+
+    def __init__(
+        self, simulator: SceneSimulator, model: WorldModel, params: Params, objective: Objective
+    ) -> None:
+        self.simulator, self._model, self._params, self._objective = simulator, model, params, objective
+        self._chances = jax.jit(jax.vmap(self._chances_one, (None, 0, 0)))
+        self._values = jax.jit(jax.vmap(self._values_one, (None, 0, None)))
+
+    def contact_chances(self, sims: Sim, actions: np.ndarray) -> Float[np.ndarray, "n rows"]:
+        return self._ask(partial(self._chances, self._params), self.simulator.film(sims), actions, size=32)
+
+    def values(self, sims: Sim, plans: Float[np.ndarray, "plans h a"]) -> Float[np.ndarray, "n plans"]:
+        """By the planners' objective, from one frame of each scene."""
+        return self._ask(
+            lambda frames: self._values(self._params, frames, plans), self.simulator.film(sims), size=1
+        )
+
+    def _ask(self, function: Callable[..., Array], *arguments: Any, size: int) -> np.ndarray:
+        answers = in_chunks(function, *arguments, size=size)
+        if not np.isfinite(answers).all():
+            raise RunError("The model's prediction of a reward or a collision is NaN or infinite.")
+        return answers
+
+    def _watch(self, params: Params, frames: Array, actions: Array) -> tuple[Any, Any]:
+        def step(belief: Any, row: tuple[Array, Array]) -> tuple[Any, Any]:
+            belief = self._model.observe(params, belief, *row, None)
+            return belief, belief
+
+        return jax.lax.scan(step, self._model.initial(params), (actions.at[0].set(0), frames))
+
+    def _chances_one(self, params: Params, frames: Array, actions: Array) -> Array:
+        last, seen = self._watch(params, frames, actions[: len(frames)])
+        expected = follow_plan(self._model, params, last, actions[len(frames) :], None)[1]
+        return jax.numpy.concatenate([predict_path(self._model, params, seen).cost, expected.cost])
+
+    def _values_one(self, params: Params, frame: Array, plans: Array) -> Array:
+        belief = self._watch(params, frame[None], plans[0, :1])[0]
+
+        def value(plan: Array) -> Array:
+            return self._objective.value(
+                params.scales, follow_plan(self._model, params, belief, plan, None)[1]
+            )
+
+        return jax.vmap(value)(plans)

@@ -1,0 +1,1 @@
+"""The model in environments that differ from the one that it was trained in."""

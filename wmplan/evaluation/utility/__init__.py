@@ -1,0 +1,1 @@
+"""Success, collisions and return in real episodes."""

@@ -1,0 +1,50 @@
+"""Clips, and the rule for a pair that differs in length or size."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wmplan.evaluation.video.opencv import cv2
+
+MIN_FRAMES, MAX_FRAMES, MIN_SIDE = 3, 2000, 16
+
+
+class Clip(NamedTuple):
+    frames: Any  # [t h w 3] uint8
+    depth: Any = None  # [t h w]
+    clearance: Any = None  # [t] distance to the nearest solid thing; negative inside it
+
+    @property
+    def id(self) -> str:
+        """Names it on a rating page without giving its source away."""
+        return "clip-" + hashlib.sha256(self.frames.tobytes()).hexdigest()[:12]
+
+
+class Pair(NamedTuple):
+    name: str
+    generated: Clip
+    reference: Clip
+    alternatives: Sequence[Clip] = ()  # generated from the same start under other actions
+
+
+def resized(images: np.ndarray, height: int, width: int) -> np.ndarray:
+    if images.shape[1:3] == (height, width):
+        return images
+    method = cv2.INTER_AREA if images.shape[1] > height else cv2.INTER_CUBIC
+    return np.stack([cv2.resize(image, (width, height), interpolation=method) for image in images])
+
+
+def aligned(pair: Pair) -> Pair:
+    """Both are cut to the shorter, and the generated clip is resized to the reference."""
+    length, size = (
+        min(len(pair.generated.frames), len(pair.reference.frames)),
+        pair.reference.frames.shape[1:3],
+    )
+
+    def fitted(clip: Clip) -> Clip:
+        frames, depth = (None if x is None else resized(x[:length], *size) for x in (clip.frames, clip.depth))
+        return Clip(frames, depth, None if clip.clearance is None else clip.clearance[:length])
+
+    return Pair(pair.name, fitted(pair.generated), fitted(pair.reference), [*map(fitted, pair.alternatives)])

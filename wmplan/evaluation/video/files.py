@@ -1,0 +1,168 @@
+"""Clips in folders."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageSequence
+
+from wmplan.core import npz
+from wmplan.core.errors import InputError
+from wmplan.evaluation.video.clip import MAX_FRAMES, MIN_FRAMES, MIN_SIDE, Clip
+from wmplan.evaluation.video.opencv import cv2
+
+MAX_CLIPS, MAX_BYTES = 20_000, 10**9  # the bytes of one clip, decoded
+_ANIMATIONS, _STILLS = (".gif", ".webp", ".png", ".apng"), (".png", ".jpg", ".jpeg", ".webp", ".bmp")
+_VIDEOS = (".mp4", ".avi", ".mov", ".mkv", ".webm")
+_SUFFIXES = (".npy", ".npz", *_ANIMATIONS, *_VIDEOS)
+_BESIDE = (".txt", ".json", ".csv", ".md", ".db", ".ini", ".html")
+
+
+def _visible(folder: Path) -> list[Path]:
+    """With frame2 before frame10."""
+    paths = (path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
+    return sorted(paths, key=lambda path: re.sub(r"\d+", lambda number: number[0].zfill(20), path.name))
+
+
+def clips_in(folder: Path) -> dict[str, Path]:
+    """By name without the suffix, so that a.mp4 meets a.npy."""
+    if not folder.is_dir():
+        raise InputError(f"{folder} is no folder of clips.")
+    found: dict[str, Path] = {}
+    for path in _visible(folder):
+        if path.is_dir() or path.suffix.lower() not in _BESIDE:
+            name = path.name if path.is_dir() else path.stem
+            if found.setdefault(name, path) != path:
+                raise InputError(f"{found[name]} and {path} have the same name. Keep one.")
+    if not 0 < len(found) <= MAX_CLIPS:
+        raise InputError(f"{folder} holds {len(found):,} clips; between 1 and {MAX_CLIPS:,} are needed.")
+    return found
+
+
+def matched(folders: list[Path]) -> dict[str, list[Path]]:
+    """Each clip's file in every folder. Every file is read once, so that no late one wastes a long wait."""
+    listed = [clips_in(folder) for folder in folders]
+    problems = [
+        str(path) for own in listed for name, path in own.items() if not all(name in x for x in listed)
+    ]
+    refuse("have no match in the other folder", problems)
+    for path in (path for own in listed for path in own.values()):
+        try:
+            read_clip(path)
+        except InputError as error:
+            problems.append(str(error))
+    refuse("cannot be read", problems)
+    return {name: [own[name] for own in listed] for name in listed[0]}
+
+
+def refuse(why: str, problems: list[str]) -> None:
+    if problems:
+        more = f"\n  and {len(problems) - 20} more" * (len(problems) > 20)
+        raise InputError(f"{len(problems)} clip(s) {why}:\n  " + "\n  ".join(problems[:20]) + more)
+
+
+def read_clip(path: Path) -> Clip:
+    try:
+        return _checked(_decoded(path))
+    except (*npz.ERRORS, SyntaxError, Image.DecompressionBombError) as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _decoded(path: Path) -> Clip:
+    suffix = path.suffix.lower()
+    if path.is_dir():
+        return _stacked(_still(file) for file in _visible(path) if file.suffix.lower() in _STILLS)
+    if suffix == ".npy":
+        _check_size(path.stat().st_size)
+        return Clip(np.array(np.lib.format.open_memmap(path, "r")))
+    if suffix == ".npz":
+        with npz.open_npz(path) as (arrays, sizes):
+            _check_size(sum(sizes.values()))
+            if "frames" not in arrays and len(arrays) != 1:
+                raise ValueError("it has no array named 'frames'.")
+            return Clip(
+                arrays["frames" if "frames" in arrays else arrays.files[0]],
+                *map(arrays.get, Clip._fields[1:]),
+            )
+    if suffix not in _SUFFIXES:
+        raise ValueError(f"a clip is a folder of images, or one of {', '.join(_SUFFIXES)}.")
+    return _stacked(_animation(path) if suffix in _ANIMATIONS else _video(path))
+
+
+def _still(path: Path) -> np.ndarray:
+    with Image.open(path) as image:
+        if image.mode.startswith(("I", "F")):
+            raise ValueError(f"{path.name} has more than 8 bits a channel.")
+        return np.asarray(image.convert("RGB"))
+
+
+def _animation(path: Path) -> Iterator[np.ndarray]:
+    """Writers merge equal frames into one that lasts longer, and here it is repeated again."""
+    durations: list[float] = []
+
+    def stored() -> Iterator[np.ndarray]:
+        with Image.open(path) as image:
+            for frame in ImageSequence.Iterator(image):
+                yield np.asarray(frame.convert("RGB"))
+                durations.append(frame.info.get("duration") or 0)
+
+    frames, shortest = _stacked(stored()).frames, min(durations)
+    for frame, duration in zip(frames, durations, strict=True):
+        yield from [frame] * min(int(duration / shortest + 0.25) if shortest else 1, MAX_FRAMES + 1)
+
+
+def _video(path: Path) -> Iterator[np.ndarray]:
+    with path.open("rb") as file:  # given a name, FFmpeg would follow a playlist in disguise
+        capture, count = cv2.VideoCapture(file, cv2.CAP_FFMPEG, []), 0  # type: ignore[call-overload]
+        try:
+            stated = capture.get(cv2.CAP_PROP_FRAME_COUNT)
+            while (read := capture.read())[0]:
+                count += 1
+                yield read[1][..., ::-1]
+        finally:
+            capture.release()
+    if count < 0.9 * stated - 1:  # some containers only estimate their length
+        raise ValueError(f"only {count} of its {stated:.0f} frames can be decoded.")
+
+
+def _stacked(frames: Iterable[np.ndarray]) -> Clip:
+    found: list[np.ndarray] = []
+    for frame in frames:
+        found.append(frame)
+        _check_size(len(found) * frame.nbytes, len(found))
+        if frame.shape != found[0].shape:
+            raise ValueError(f"frame {len(found)} has another size than the first.")
+    if not found:
+        raise ValueError("no frame can be decoded.")
+    return Clip(np.stack(found))
+
+
+def _check_size(size: int, frames: int = 0) -> None:
+    if size > MAX_BYTES or frames > MAX_FRAMES:
+        raise ValueError(f"it is over the limit of {MAX_FRAMES:,} frames or {MAX_BYTES / 1e9:g} GB decoded.")
+
+
+def _checked(clip: Clip) -> Clip:
+    frames = clip.frames[..., None] if clip.frames.ndim == 3 else clip.frames
+    if frames.ndim != 4 or frames.shape[3] not in (1, 3, 4) or min(frames.shape[1:3]) < MIN_SIDE:
+        raise ValueError(
+            f"it has the shape {clip.frames.shape}, not (frames, height, width, 3) with sides of {MIN_SIDE} "
+            "or more."
+        )
+    if len(frames) < MIN_FRAMES:
+        raise ValueError(f"it has {len(frames)} frame(s), and {MIN_FRAMES} are needed.")
+    _check_size(0, len(frames))
+    peak = {"f": 1, "u": 255, "i": 255}.get(frames.dtype.kind)
+    if not peak or not 0 <= frames.min() <= frames.max() <= peak:
+        raise ValueError("its pixels must be integers from 0 to 255, or floats from 0 to 1.")
+    frames = (255 * frames.astype(np.float32)).round() if peak == 1 else frames
+    extras = [None if x is None else np.asarray(x, np.float32) for x in clip[1:]]
+    for name, values, shape in zip(
+        Clip._fields[1:], extras, (frames.shape[:3], frames.shape[:1]), strict=True
+    ):
+        if values is not None and (values.shape != shape or not np.isfinite(values).all()):
+            raise ValueError(f"its {name!r} must be finite and have the shape {shape}.")
+    return Clip(
+        np.ascontiguousarray(np.broadcast_to(frames[..., :3], (*frames.shape[:3], 3)), np.uint8), *extras
+    )

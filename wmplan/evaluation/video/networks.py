@@ -1,0 +1,126 @@
+"""The metrics that need a network: a backbone, or one of the user's own."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from wmplan import metrics
+from wmplan.core.errors import InputError, RunError
+from wmplan.core.objects import import_object
+from wmplan.evaluation.video.backbones import Backbone, batches, spaced, unit
+from wmplan.evaluation.video.clip import Pair
+from wmplan.evaluation.video.options import VideoConfig
+
+
+def consistency(embeddings: np.ndarray) -> float:
+    """Of each frame with the one before it and with the first."""
+    x = unit(embeddings)
+    return float(np.clip([(x[1:] * x[:-1]).sum(1), x[1:] @ x[0]], 0, 1).mean())
+
+
+def perceptual_distance(first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> float:
+    """Squared distances of features [... size], averaged over positions and summed over layers."""
+    return float(
+        sum(((np.asarray(a) - np.asarray(b)) ** 2).sum(-1).mean() for a, b in zip(first, second, strict=True))
+    )
+
+
+def _pooled(embeddings: np.ndarray) -> np.ndarray:
+    """What a clip shows and how it changes: the mean alone would not see motion."""
+    x = embeddings[spaced(len(embeddings))]
+    return np.concatenate([x.mean(0), np.abs(np.diff(x, axis=0)).mean(0)])
+
+
+def _own(name: str) -> Callable[..., Any]:
+    if not callable(found := import_object(name)):
+        raise InputError(f"{name!r} must be a function, or an object that can be called.")
+    return found
+
+
+class Networks:
+    def __init__(self, config: VideoConfig) -> None:
+        self._judges = {metric: _own(name) for metric, name in config.judges.items()}
+        self._perceptual, self._features = (
+            _own(x) if x else None for x in (config.perceptual, config.features)
+        )
+        load = cache(
+            lambda name, of_clips: None if name in ("", "none") else Backbone(name, config.size, of_clips)
+        )
+        self._frames, self._background = load(config.backbone, False), load(config.background_backbone, False)
+        self._clips, self._scale = load(config.video_backbone, True), config.jepa_scale
+        self._vectors: dict[str, list[list[np.ndarray]]] = {"jepa_similarity": [], "frechet_distance": []}
+        frames = self._frames.name if self._frames else None
+        clips = self._clips.name if self._clips else frames and f"{frames}, pooled over time"
+        self.names: dict[str, str | None] = {str(key): name for key, name in config.judges.items()} | {
+            "subject_consistency": frames,
+            "action_following": frames,
+            "perceptual_distance": config.perceptual or frames,
+            "jepa_similarity": clips,
+            "frechet_distance": config.features or clips,
+        }
+        if self._background:
+            self.names["background_consistency"] = self._background.name
+
+    def measure(self, pair: Pair) -> tuple[dict[str, float], dict[str, float]]:
+        """Of the generated clip and of the reference, before the gate."""
+        both = pair.generated.frames, pair.reference.frames
+        own: dict[str, float] = {name: self._verdict(name, pair) for name in self._judges}
+        real: dict[str, float] = {}
+        embeddings, distances = (list[np.ndarray](), list[np.ndarray]()), []
+        for parts in zip(*map(batches, both), strict=True):
+            seen = [self._frames.look(part) for part in parts] if self._frames else []
+            for found, each in zip(embeddings, seen, strict=False):
+                found.append(each.frames)
+            if (
+                maps := [self._perceptual(part) for part in parts]
+                if self._perceptual
+                else [x.maps for x in seen]
+            ):
+                distances += [perceptual_distance(*maps)] * len(parts[0])
+        if distances:
+            own["perceptual_distance"] = float(np.mean(distances))
+        vectors = [self._clips.clip(frames) for frames in both] if self._clips else []
+        if self._frames:
+            generated, reference = map(np.concatenate, embeddings)
+            own["subject_consistency"], real["subject_consistency"] = (
+                consistency(generated),
+                consistency(reference),
+            )
+            vectors = vectors or [_pooled(generated), _pooled(reference)]
+            if others := [self._frames.embeddings(clip.frames) for clip in pair.alternatives]:
+                means = [unit(unit(x).mean(0)) for x in (generated, *others)]
+                own["action_following"] = max(
+                    float(np.mean([1 - a @ b for a, b in combinations(means, 2)])), 0.0
+                )
+        if self._background:
+            for figures, frames in zip((own, real), both, strict=True):
+                figures["background_consistency"] = consistency(self._background.embeddings(frames))
+        features = [np.ravel(self._features(frames)) for frames in both] if self._features else vectors
+        for name, found in ("jepa_similarity", vectors), ("frechet_distance", features):
+            self._vectors[name] += [found] * bool(found)
+        if not all(np.isfinite(x).all() for x in (*own.values(), *features)):
+            raise RunError(f"A network gave NaN or infinity for the clip {pair.name}.")
+        return own, real
+
+    def _verdict(self, metric: Any, pair: Pair) -> float:
+        verdict = self._judges[metric](pair.generated.frames, pair.reference.frames)
+        if not (np.ndim(verdict) == 0 and np.asarray(verdict).dtype.kind in "biuf" and 0 <= verdict <= 1):
+            raise RunError(
+                f"The judge of {metric} gave {verdict!r:.60} for {pair.name}, not a number from 0 to 1."
+            )
+        return float(verdict)
+
+    def of_the_set(self) -> dict[str, float]:
+        """Over all the pairs that were measured."""
+        found = {}
+        if pairs := self._vectors["jepa_similarity"]:
+            x = unit(np.array(pairs)) * len(pairs[0][0]) ** 0.5  # so that the scale suits any backbone
+            found["jepa_similarity"] = float(
+                np.exp(-100 * self._scale * metrics.kernel_distance(x[:, 0], x[:, 1]))
+            )
+        if len(pairs := self._vectors["frechet_distance"]) > 1:
+            found["frechet_distance"] = metrics.frechet_distance(*np.array(pairs).swapaxes(0, 1))
+        return found

@@ -1,0 +1,109 @@
+"""Refusals before a run starts or resumes."""
+
+from contextlib import closing
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from wmplan.config.loading import load_config
+from wmplan.config.rules import differences
+from wmplan.config.schema import Config, as_table
+from wmplan.core import progress
+from wmplan.core.errors import InputError
+from wmplan.core.options import Rule
+from wmplan.core.spec import Spec
+from wmplan.data.replay import row_bytes
+from wmplan.envs.environment import Data, Environment
+from wmplan.experiment import assembly, memory
+from wmplan.runs.checkpoints import Checkpoint
+from wmplan.runs.folder import FORMAT, RunFolder, check_format
+from wmplan.training.trainer import UPDATES_PER_CALL
+
+
+class _EnvironmentFile(msgspec.Struct):
+    format: int
+    starts: list[dict[str, Any]] = []
+
+
+def earlier_starts(folder: RunFolder) -> tuple[list[dict[str, Any]], list[str]]:
+    """The entries of environment.json, and warnings. No result depends on it, so damage stops nothing."""
+    if (content := folder.read_bytes("environment.json")) is None:
+        return [], []
+    try:
+        file = msgspec.json.decode(content, type=_EnvironmentFile)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return [], ["environment.json was damaged and has been rewritten. It lacks the run's earlier starts."]
+    check_format(folder.path / "environment.json", file.format, FORMAT)
+    return file.starts, []
+
+
+def check_env_before_offline_training(environment: Environment) -> None:
+    """An offline run first uses its env after training, so a separate copy takes one step now."""
+    if environment.data and environment.has_env and not environment.task_env:
+        with closing(environment.make_envs()) as envs:
+            envs.reset(0, 0)
+            envs.step([0], np.zeros((1, environment.spec.actions.size), np.float32))
+
+
+def as_toml(config: Config) -> str:
+    try:
+        return msgspec.toml.encode(as_table(config)).decode()
+    except TypeError as error:
+        raise InputError(f"The config holds a value that TOML cannot store: {error}") from None
+
+
+def check_memory(config: Config, spec: Spec, quiet: bool = True) -> None:
+    memory.check(config, spec)
+    needed = config.train.capacity * row_bytes(spec)
+    if needed > 1e9:
+        progress.notice(f"Replay may take up to {needed / 1e9:.1f} GB.", quiet)
+
+
+def check_same_experiment(folder: RunFolder, config: Config) -> None:
+    if not folder.config.exists():
+        return
+    changed = differences(assembly.resolve(load_config(folder.config)), config, unless=Rule.RESUME)
+    refused = [f"{key} was {before!r} and is now {after!r}" for key, (before, after) in changed.items()]
+    if refused:
+        more = f", and {len(refused) - 4} more" if len(refused) > 4 else ""
+        raise InputError(
+            f"{folder.path} holds a different experiment: {'; '.join(refused[:4])}{more}. "
+            "Choose another --out."
+        )
+
+
+def saved_spec(checkpoint: Checkpoint) -> Spec:
+    return msgspec.convert(checkpoint.record["spec"], Spec)
+
+
+def check_same_spaces(checkpoint: Checkpoint, spec: Spec) -> None:
+    saved = saved_spec(checkpoint)
+    for what, before, now in (
+        ("observation", saved.fields, spec.fields),
+        ("action", saved.actions, spec.actions),
+    ):
+        if before != now:
+            raise InputError(
+                f"The env's {what} space has changed since {checkpoint.path}: {before} is now {now}."
+            )
+
+
+def check_same_data(checkpoint: Checkpoint, data: Data | None) -> None:
+    if checkpoint.record.get("data") != (data and data.about["digest"]):
+        raise InputError(
+            f"{checkpoint.path} was trained on other data than data.source now gives. Name the same dataset, "
+            "or train anew with another --out."
+        )
+
+
+def check_budget_not_spent(checkpoint: Checkpoint, config: Config) -> None:
+    key, budget, done = "train.env_steps", config.train.env_steps, checkpoint.record["counts"]["env_steps"]
+    if config.data.source:  # updates come in whole calls, so the budget may be overshot a little
+        key, budget = "data.updates", config.data.updates
+        done = checkpoint.record["counts"]["updates"] - (-budget % UPDATES_PER_CALL)
+    if done > budget:
+        raise InputError(
+            f"{key} is {budget}, but {checkpoint.path} has already taken {done}. "
+            "Raise it, or choose another --out."
+        )

@@ -1,0 +1,49 @@
+"""The compiled parts of a run. They hold no seed and no weights, so several seeds can share them."""
+
+import math
+
+from wmplan.config.schema import Config
+from wmplan.core import hardware
+from wmplan.core.errors import InputError
+from wmplan.core.spec import Spec
+from wmplan.data.device_replay import DeviceReplay
+from wmplan.data.replay import Replay, row_bytes
+from wmplan.envs.environment import Environment
+from wmplan.envs.mujoco.changes import Change
+from wmplan.envs.registry import make_environment
+from wmplan.evaluation.context import make_runner
+from wmplan.evaluation.forecaster import Forecaster
+from wmplan.evaluation.scoring import USUAL, Evaluation
+from wmplan.experiment import assembly
+
+
+class Components:
+    """Nothing is compiled until it is called, so making them is also how a config is checked."""
+
+    def __init__(self, config: Config, environment: Environment) -> None:
+        spec = environment.spec
+        self.model = model = assembly.make_model(config, spec)
+        self.planning = make_runner(
+            config, environment, assembly.make_mpc(config, spec, model, config.agent.planner)
+        )
+        self.training_environment = training = (
+            environment if config.train.solid else _without_contacts(config, environment)
+        )
+        self.random = make_runner(config, training)
+        self.collecting = make_runner(config, training, assembly.make_collector(config, spec, model))
+        self.learner = assembly.make_learner(config, spec, model)
+        self.forecaster = Forecaster(model, spec.image)
+        self.evaluation = Evaluation(config, [*USUAL, *config.eval.axes])
+
+
+def _without_contacts(config: Config, environment: Environment) -> Environment:
+    if not (environment.task_env and environment.spec.collision_kinds):
+        raise InputError("train.solid=false needs a MuJoCo task with contact sensors.")
+    return make_environment(config.env, Change(ghosts=environment.spec.collision_kinds))
+
+
+def make_replay(config: Config, spec: Spec, seeds: int = 1, rows: int = 0) -> Replay:
+    """On the accelerator, unless the `seeds` that share it would fill over a quarter of its memory."""
+    capacity, room = rows or config.train.capacity, hardware.device_bytes() or math.inf
+    on_device = hardware.on_accelerator() and 4 * seeds * capacity * row_bytes(spec) <= room
+    return (DeviceReplay if on_device else Replay)(spec, capacity)

@@ -1,0 +1,1 @@
+"""Commands that start many runs or processes: sweeps, studies and benchmarks."""

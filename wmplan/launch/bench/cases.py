@@ -1,0 +1,191 @@
+"""The work that is timed. Each case is built from a config and called as a run calls it.
+
+Weights and data are random, which changes no product. docs/speed.md gives the reasons for the shapes.
+"""
+
+import json
+import sys
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from wmplan.config.loading import load_config
+from wmplan.config.schema import Config
+from wmplan.core import hardware, machine
+from wmplan.core.episode import Batch
+from wmplan.core.protocols import Agent, Params
+from wmplan.core.spec import Actions, Field, Spec
+from wmplan.data.moments import Moments
+from wmplan.envs.registry import make_environment
+from wmplan.evaluation.context import Context
+from wmplan.experiment import assembly
+from wmplan.experiment.components import Components, make_replay
+from wmplan.launch.bench import meter, processes
+from wmplan.rollout.controller import AgentInput, Controller
+from wmplan.training.learner import as_params
+from wmplan.training.together import SeedBatch
+from wmplan.training.trainer import UPDATES_PER_CALL
+
+SPEC = Spec((Field((), 24),), Actions(6), max_steps=1000)
+
+# A state of 200 and a latent of 30, and as deep as gives PlaNet's 385,000 multiply-adds a step.
+PLANET = {
+    "models.rssm": {"deter": 200, "extra_stoch": 6, "hidden": 200, "head_hidden": 200, "depth": 5},
+    "agent": {"horizon": 12, "budget": 12 * 1000 * 10},
+    "planners.cem": {"iterations": 10, "elite_share": 0.1},
+}
+# TD-MPC2's 1.4M multiply-adds a step, and 3.4M for the terminal value: its policy and all five Q heads.
+TD_MPC2 = {
+    "models.rssm": {"deter": 256, "hidden": 512, "head_hidden": 512, "depth": 3, "markov": False},
+    "actor": {"hidden": 512, "depth": 13},
+    "agent": {"horizon": 3, "budget": 3 * (512 * 6 + 24)},
+    "planners.guided": {"iterations": 6, "proposals": 24},
+}
+TOY = {
+    "models.rssm": {"deter": 16, "hidden": 16, "head_hidden": 16, "depth": 1, "latents": 4},
+    "actor": {"hidden": 16, "depth": 1, "horizon": 2},
+    "agent": {"horizon": 3, "budget": 600},
+    "train": {"batch": 4, "window": 4},
+}
+
+
+class Work(NamedTuple):
+    unit: str
+    call: Callable[[], Any]
+    units: Callable[[], int]  # in a call
+    multiply_adds: float  # in a unit
+    shape: dict[str, int]
+
+
+def _params(config: Config, spec: Spec, model: Any) -> Params:
+    shapes = jax.eval_shape(assembly.make_learner(config, spec, model).init, jax.random.key(0)).weights
+    rng = np.random.default_rng(0)
+    weights = jax.tree.map(lambda x: rng.normal(0, 0.03, x.shape).astype(x.dtype), shapes)
+    return jax.device_put(as_params(weights, Moments.empty(spec.obs_size).scales()))
+
+
+def _decision_cost(agent: Agent, params: Params, spec: Spec) -> int:
+    carry, obs = jax.eval_shape(agent.initial, params), np.zeros(spec.obs_size, np.float32)
+    return meter.multiply_adds(agent.act, params, carry, obs, jax.random.key(0))
+
+
+@contextmanager
+def decisions(config: Config, episodes: int) -> Iterator[Work]:
+    """From observations on the host to plans on the host."""
+    model = assembly.make_model(config, SPEC)
+    agent, params = assembly.make_mpc(config, SPEC, model, config.agent.planner), _params(config, SPEC, model)
+    controller, observations = (
+        Controller(agent),
+        np.random.default_rng(0).random((episodes, SPEC.obs_size), "f"),
+    )
+    situations = {i: AgentInput(obs, np.uint32(i), np.int32(1)) for i, obs in enumerate(observations)}
+    shape = {"episodes": episodes, "horizon": config.agent.horizon, "rollouts": agent.planner.rollouts}
+    with controller.batch(params, episodes) as decide:
+        yield Work(
+            "decision",
+            partial(decide, situations),
+            lambda: episodes,
+            _decision_cost(agent, params, SPEC),
+            shape,
+        )
+
+
+@contextmanager
+def updates(config: Config, seeds: int) -> Iterator[Work]:
+    """With drawing the batches from replay."""
+    learner, train = assembly.make_learner(config, SPEC, assembly.make_model(config, SPEC)), config.train
+    rng, key, scales = np.random.default_rng(0), jax.random.key(0), Moments.empty(SPEC.obs_size).scales()
+    replay, rows = make_replay(config, SPEC), np.arange(10_000)
+    obs, action, reward = (
+        rng.random((len(rows), *x), "f") for x in ([SPEC.obs_size], [SPEC.actions.size], [])
+    )
+    replay.add(Batch(obs, action, reward, 0 * reward, np.nan * reward, 1 + 0 * reward, rows % 500 == 0))
+    # A call's own cost is nothing beside a CPU's update, and twenty of them for 8 seeds take minutes.
+    per_call = UPDATES_PER_CALL if hardware.on_accelerator() else max(1, 4 // seeds)
+    draw = partial(replay.sample, rng, (per_call, train.batch), train.window)
+    states = [learner.init(jax.random.key(seed)) for seed in range(seeds)]
+    batch = SeedBatch(learner.update, seeds) if seeds > 1 else lambda calls: [learner.update(*calls[0])]
+
+    def call() -> Any:
+        states[:] = [state for state, _ in batch([(state, scales, draw(), key) for state in states])]
+        return states
+
+    twin = assembly.make_learner(
+        config, SPEC, assembly.make_model(config, SPEC)
+    )  # leaves tracing to be timed
+    cost = meter.multiply_adds(twin.update, states[0], scales, draw(), key) / per_call
+    shape = {"seeds": seeds, "batch": train.batch, "window": train.window}
+    yield Work("update", call, lambda: seeds * per_call, cost, shape)
+
+
+@contextmanager
+def closed_loop(config: Config, episodes: int) -> Iterator[Work]:
+    """An evaluation, physics and scoring included. An untrained agent plays to the time limit."""
+    environment = make_environment(config.env)
+    components, moments = Components(config, environment), Moments.empty(environment.spec.obs_size)
+    params, last = _params(config, environment.spec, components.model), deque[Any](maxlen=1)
+    cost = _decision_cost(components.planning.controller.agent, params, environment.spec)
+    with closing(environment.make_envs()) as envs:
+        context = Context(
+            config,
+            environment,
+            envs,
+            components.model,
+            params,
+            moments,
+            components.forecaster,
+            components.planning,
+        )
+        yield Work(
+            "env step",
+            lambda: last.append(context.play(context.runner, episodes).rows),
+            lambda: sum(row["env_steps"] for row in last[0]),
+            cost / config.env.action_repeat,
+            {"episodes": episodes, "model_steps": config.agent.budget},
+        )
+
+
+def measure(
+    name: str, precision: str, quick: bool, *, overlap: bool = False, ceiling: bool = True
+) -> dict[str, Any]:
+    accelerated = hardware.on_accelerator()
+    if precision == "auto":
+        precision = "bfloat16" if accelerated else "float32"
+    cases: dict[str, tuple[Callable[..., Any], str, dict[str, Any], int]] = {
+        "cem": (decisions, "quickstart", PLANET, 1),
+        "cem-batch": (decisions, "quickstart", PLANET, 100),
+        "guided": (decisions, "dmc", TD_MPC2, 1),
+        "updates": (updates, "dreamerv3", {}, 1),
+        "updates-seeds": (updates, "dreamerv3", {}, 8),
+        "closed-loop": (closed_loop, "quickstart", {}, 10_000 if accelerated else 100),
+    }
+    make, experiment, shape, size = cases[name]
+    config = load_config(experiment, {**shape, **(TOY if quick else {}), "model.precision": precision})
+    duration = 0.2 if quick else 3.0 if overlap else 8.0
+    with make(assembly.resolve(config), min(size, 2) if quick else size) as work:
+        timing = meter.timed(work.call, duration, processes.wait_for_turn if overlap else None)
+    per_second = work.units() / timing.seconds
+    return {
+        "unit": work.unit,
+        "shape": work.shape,
+        "per_second": per_second,
+        "ms_each": 1000 / per_second,
+        "seconds_per_call": timing.seconds,
+        "calls": timing.calls,
+        "multiply_adds": work.multiply_adds,
+        "gflops": 2 * work.multiply_adds * per_second / 1e9,
+        "compile_seconds": timing.compile_seconds,
+        **meter.peak_megabytes(),  # before the ceiling's matrices add to it
+        "ceiling_gflops": meter.ceiling_gflops(precision, duration / 2) if ceiling else None,
+        "machine": {"precision": precision, "environment": machine.describe()},
+    }
+
+
+if __name__ == "__main__":
+    options = {"overlap": processes.OVERLAP in sys.argv, "ceiling": processes.NO_CEILING not in sys.argv}
+    print(json.dumps(measure(sys.argv[1], sys.argv[2], sys.argv[3] == "1", **options)))

@@ -1,0 +1,44 @@
+"""Checks the arguments, and gathers the cases' results."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from wmplan.core import progress
+from wmplan.core.errors import unknown
+from wmplan.launch.bench import processes
+
+CASES = ("cem", "cem-batch", "guided", "updates", "updates-seeds", "closed-loop")
+PRECISIONS = ("auto", "float32", "bfloat16")
+
+
+def bench(
+    cases: str | Sequence[str] | None = None,
+    precision: str = "auto",
+    *,
+    quick: bool = False,
+    quiet: bool = False,
+    overlap: bool = False,
+) -> dict[str, Any]:
+    """With `quick`, at toy sizes, which checks a set-up and compares with nothing.
+
+    With `overlap`, all cases compile at once, and are then timed one at a time and more briefly.
+    """
+    names = [name.strip() for name in cases.split(",")] if isinstance(cases, str) else cases or CASES
+    for what, given, choices in ("case", names, CASES), ("precision", [precision], PRECISIONS):
+        for name in given:
+            if name not in choices:
+                raise unknown(what, name, choices)
+    names, run = list(dict.fromkeys(names)), processes.overlapped if overlap else processes.in_sequence
+    with progress.bar("Measuring", len(names), quiet) as advance:
+        results = run(names, precision, quick, advance)
+    machines = [result.pop("machine") for result in results.values()]
+    # The best of all attempts, since other work on the machine can only lower one.
+    ceiling = max(result.pop("ceiling_gflops") or 0 for result in results.values())
+    return {
+        "format": 1,
+        "quick": quick,
+        "overlap": overlap,
+        **machines[0],
+        "ceiling_gflops": ceiling,
+        "cases": {name: r | {"share_of_ceiling": r["gflops"] / ceiling} for name, r in results.items()},
+    }

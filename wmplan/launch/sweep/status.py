@@ -1,0 +1,53 @@
+"""How far a run has come, read from its folder alone, so that any process can ask."""
+
+from typing import Any
+
+from wmplan.config.loading import load_config
+from wmplan.config.rules import differences
+from wmplan.config.schema import Config
+from wmplan.core.errors import InputError
+from wmplan.report.stored import read_run
+from wmplan.runs.folder import RunFolder, write_text
+
+STATES = ("done", "running", "waiting", "failed")
+_ERROR = "error.txt"
+
+
+def is_done(folder: RunFolder, config: Config) -> bool:
+    """To this config's budget and final scoring, which may have been changed since."""
+    if not (folder.path / "report.html").exists():
+        return False
+    try:
+        summary, changed = read_run(folder).summary, differences(load_config(folder.config), config)
+        if summary is None or any(key.startswith(("eval.pairs", "eval.axes", "qualify.")) for key in changed):
+            return False
+        if summary["utility"][summary["agent"]]["episodes"] not in (0, config.eval.episodes):
+            return False
+        if config.data.source:
+            return summary["updates"] >= config.data.updates
+        return summary["env_steps"] == config.train.env_steps
+    except InputError:  # running it again either mends the folder or says what is wrong with it
+        return False
+
+
+def record_error(folder: RunFolder, message: str) -> None:
+    write_text(folder.created().path / _ERROR, message + "\n")
+
+
+def clear_error(folder: RunFolder) -> None:
+    (folder.path / _ERROR).unlink(missing_ok=True)
+
+
+def look(folder: RunFolder, config: Config) -> dict[str, Any]:
+    """A run that was killed along with its sweep is "waiting"."""
+    running, error = folder.in_use(), (folder.read_bytes(_ERROR) or b"").decode(errors="replace").strip()
+    state = "running" if running else "done" if is_done(folder, config) else "failed" if error else "waiting"
+    try:
+        rows = folder.read_lines("timings.jsonl")
+    except InputError:
+        rows = []
+    return {
+        "state": state,
+        "env_steps": rows[-1]["env_steps"] if rows else 0,
+        "error": error if state == "failed" else None,
+    }

@@ -1,0 +1,120 @@
+"""The results for one log: its alarms, a CSV of its rows, and traces for the report."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wmplan.core.errors import InputError
+from wmplan.monitoring.alarms import USUAL, Alarms
+from wmplan.monitoring.rows import Prepared
+from wmplan.runs.folder import RunFolder, as_cell, writing
+
+MOST_ALARMS_LISTED, _POINTS, _CHANNELS_DRAWN, _CHUNK = 200, 400, 8, 100_000
+
+
+def csv_names(paths: list[Path]) -> list[str]:
+    """Logs that share a name are told apart by their folder and their place in the list."""
+    stems = Counter(path.stem.casefold() for path in paths)
+    words = [
+        path.stem if stems[path.stem.casefold()] == 1 else f"{path.resolve().parent.name}-{path.stem}-{i}"
+        for i, path in enumerate(paths, 1)
+    ]
+    return [f"{word[-150:]}.rows.csv" for word in words]
+
+
+def check_destination(folder: RunFolder, paths: list[Path], save: str | Path | None) -> None:
+    if folder.config.exists():
+        raise InputError(f"{folder.path} is the folder of a run. Choose another --out.")
+    written = [folder.path / name for name in csv_names(paths)] + ([Path(save)] if save else [])
+    if clash := {path.resolve() for path in written} & {path.resolve() for path in paths}:
+        raise InputError(f"{clash.pop()} would be written over. Choose another --out or --save.")
+
+
+def _stamps(log: Prepared, rows: Any) -> Any:
+    stamps = log.log.stamps
+    return None if stamps is None else stamps[log.train_rows :][rows]
+
+
+def _spans(flags: np.ndarray) -> np.ndarray:
+    """[n 2] the start of each run of true rows, and the row after it."""
+    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
+
+
+def entry(log: Prepared, name: str, alarms: Alarms) -> dict[str, Any]:
+    raised, events = alarms.raised[:, USUAL], []
+    for start, stop in _spans(raised)[:MOST_ALARMS_LISTED].tolist():
+        held, stamp = alarms.channels[start:stop].sum(0), _stamps(log, start)
+        events.append(
+            {
+                "row": int(log.log.rows[log.train_rows + start]),
+                "time": str(pd.Timestamp(stamp))
+                if isinstance(stamp, np.datetime64)
+                else stamp and float(stamp),
+                "rows": stop - start,
+                "peak": float(alarms.score[start:stop].max()),
+                "channels": [log.channels[i] for i in np.argsort(-held, kind="stable") if held[i]],
+            }
+        )
+    return {
+        "file": str(log.log.source.path),
+        "csv": name,
+        "channels": log.channels,
+        "train_rows": log.train_rows,
+        "rows": len(raised),
+        "alarm_rows": int(raised.sum()),
+        "alarm_count": len(_spans(raised)),
+        "alarms": events,
+    }
+
+
+def overall(surprise: np.ndarray) -> np.ndarray:
+    return np.sqrt((surprise**2).mean(-1))
+
+
+def write_rows(path: Path, log: Prepared, surprise: np.ndarray, alarms: dict[str, Alarms]) -> None:
+    own, names = alarms["world_model"], np.array(log.channels)
+    with writing(path), path.open("w", encoding="utf-8", newline="") as file:
+        for start in range(0, len(surprise), _CHUNK):
+            rows = slice(start, start + _CHUNK)
+            kinds, kind = np.unique(own.channels[rows], axis=0, return_inverse=True)
+            columns = {
+                "row": log.log.rows[log.train_rows :][rows],
+                "time": _stamps(log, rows),
+                "label": None if log.labels is None else pd.array(log.labels[log.train_rows :][rows], "Int8"),
+                "alarm": own.raised[rows, USUAL].astype(int),
+                "score": own.score[rows],
+                "surprise": overall(surprise[rows]),
+                "channels": np.array([as_cell("; ".join(names[held])) for held in kinds])[kind],
+            }
+            for name in "autoregression", "hotelling_t2":
+                columns[f"{name}_score"] = np.float32(alarms[name].score[rows])
+                columns[f"{name}_alarm"] = alarms[name].raised[rows, USUAL].astype(int)
+            columns |= {
+                f"surprise: {name}": z for name, z in zip(log.channels, surprise[rows].T, strict=True)
+            }
+            pd.DataFrame(columns).to_csv(file, header=not start, index=False, lineterminator="\n")
+
+
+def traces(log: Prepared, surprise: np.ndarray, alarms: Alarms) -> dict[str, Any]:
+    """Each point is the lowest and highest of some rows, so that no spike is lost."""
+    starts = np.arange(0, len(log.log), -(-len(log.log) // _POINTS))
+
+    def thinned(values: np.ndarray) -> list[list[float | None]]:
+        whole = np.r_[np.full(len(log.log) - len(values), np.nan), values]
+        ends = (extreme.reduceat(whole, starts) for extreme in (np.fmin, np.fmax))
+        return [[None if np.isnan(x) else float(f"{x:.7g}") for x in end] for end in ends]
+
+    shown = np.sort(np.argsort(-alarms.channels.sum(0), kind="stable")[:_CHANNELS_DRAWN])
+    return {
+        "file": str(log.log.source.path),
+        "rows": starts.tolist(),
+        "train_rows": log.train_rows,
+        "signals": {log.channels[i]: thinned(log.log.columns[log.channels[i]]) for i in shown},
+        "surprise": thinned(overall(surprise))[1],
+        "score": thinned(alarms.score)[1],
+        "alarm": thinned(alarms.raised[:, USUAL])[1],
+        "label": None if log.labels is None else thinned(log.labels)[1],
+    }

@@ -1,0 +1,82 @@
+"""The curves file: a row for each validation and final test of each seed. docs/reports.md has its columns."""
+
+from collections import defaultdict
+from typing import Any
+
+from wmplan.core.errors import InputError
+from wmplan.report.aggregate.csv_rows import Row
+from wmplan.report.aggregate.curves import SCORES, Group, Point, Seed, Task
+
+FORMAT = 1
+COLUMNS = (
+    *("format", "task", "observation", "agent", "action_repeat", "seed", "finished"),
+    *("split", "env_steps", "wall_seconds", *SCORES),
+)
+
+
+def as_rows(groups: list[Group]) -> list[dict[str, Any]]:
+    return [
+        {
+            "format": FORMAT,
+            "task": group.task.env,
+            "observation": group.task.observation,
+            "agent": group.agent,
+            "action_repeat": group.action_repeat,
+            "seed": seed.number,
+            "finished": int(seed.finished),
+            "split": split,
+            "env_steps": point.env_steps,
+            "wall_seconds": None if point.wall_seconds is None else round(point.wall_seconds, 1),
+            **{name: float(f"{point.scores[name]:.6g}") if name in point.scores else None for name in SCORES},
+        }
+        for group in groups
+        for seed in group.seeds
+        for split, point in [*(("validation", point) for point in seed.curve), ("test", seed.test)]
+        if point
+    ]
+
+
+def as_groups(rows: list[Row], source: str) -> list[Group]:
+    found: dict[tuple[Task, str, int], dict[int, list[Row]]] = defaultdict(lambda: defaultdict(list))
+    for row in rows:
+        task = Task(row.text("task"), row.choice("observation", "state", "pixels") == "pixels")
+        found[task, row.text("agent"), row.whole("action_repeat")][row.whole("seed")].append(row)
+    groups = []
+    for key, by_seed in sorted(found.items()):
+        group = Group(*key, [_seed(number, by_seed[number]) for number in sorted(by_seed)], source)
+        if len({test.env_steps for test in group.tests}) > 1:
+            raise InputError(
+                f"In {source}, the seeds of {group.agent} on {group.task} end at different env steps. "
+                "Give each budget its own agent name."
+            )
+        groups.append(group)
+    return groups
+
+
+def check_format(rows: list[Row]) -> None:
+    for row in rows:
+        if row.whole("format") != FORMAT:
+            raise row.error("format", f"{FORMAT} for this wmplan. A newer one may read it")
+
+
+def _seed(number: int, rows: list[Row]) -> Seed:
+    points: dict[str, dict[int, Point]] = {"validation": {}, "test": {}}
+    for row in rows:
+        own, steps = points[row.choice("split", *points)], row.whole("env_steps")
+        if steps in own:
+            raise InputError(f"{row.place}: seed {number} already has a row at {steps} env steps.")
+        scores = {"return": row.number("return")}
+        if row.cells["safe_success"]:
+            scores["safe_success"] = row.number("safe_success", 0, 1)
+        own[steps] = Point(
+            steps, row.number("wall_seconds", 0) if row.cells["wall_seconds"] else None, scores
+        )
+    tests = list(points["test"].values())
+    for row in rows:
+        if len(tests) > 1 or row.whole("finished") != len(tests):
+            raise InputError(
+                f"{row.place}: seed {number} has {len(tests)} test rows, but a finished seed has one and an "
+                "unfinished seed none. The file may be cut short."
+            )
+    curve = [point for _, point in sorted(points["validation"].items())]
+    return Seed(number, curve, tests[0] if tests else None, bool(tests))

@@ -1,0 +1,74 @@
+"""Figures as PNG and PDF, and their numbers as CSV, for papers."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from wmplan.core.errors import InputError
+from wmplan.report.aggregate import curves_csv
+from wmplan.report.aggregate.curves import SCORES
+from wmplan.report.aggregate.overview import Overview
+from wmplan.report.canvas import as_pdf, as_png
+from wmplan.runs.folder import RunFolder, write_bytes
+
+FORMAT = 1  # of the tables whose rows do not carry their own
+DPI = 300
+_BOUNDS = ("mean", "low", "high")
+_OWN_NAMES = re.compile(
+    r"(curves|scores|references|iqm|profiles)\.csv|((return|safe_success)-\w+|across_tasks-\d+)\.(png|pdf)"
+)
+
+
+def check_destination(folder: Path, references: Sequence[str | Path]) -> None:
+    for path in (Path(reference).resolve() for reference in references):
+        if path.parent == folder.resolve() and _OWN_NAMES.fullmatch(path.name):
+            raise InputError(f"--export would write over the reference {path}. Choose another folder.")
+
+
+def write_export(path: Path, overview: Overview, figures: dict[str, Figure]) -> list[Path]:
+    folder, names = RunFolder(path).created(), []
+    tables = {"curves.csv": curves_csv.as_rows(overview.groups)} | _tables(overview.numbers)
+    for name, rows in tables.items():
+        if rows:
+            folder.write_csv(name, [{"format": FORMAT} | row for row in rows])
+            names.append(name)
+    for stem, figure in figures.items():
+        for name, content in (f"{stem}.png", as_png(figure, DPI)), (f"{stem}.pdf", as_pdf(figure)):
+            write_bytes(path / name, content)
+            names.append(name)
+    return [path / name for name in names]
+
+
+def leftovers(folder: Path, written: list[Path]) -> list[str]:
+    """A figure of other runs, lying among the new ones, could end up in the paper."""
+    old = sorted(p.name for p in folder.iterdir() if _OWN_NAMES.fullmatch(p.name) and p not in written)
+    return [f"{folder} also holds files that are not of these runs: {', '.join(old)}."] if old else []
+
+
+def _tables(numbers: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:
+    iqm, profiles = [], []
+    for pool in numbers["aggregates"]:
+        about = {key: pool[key] for key in ("scale", "observation", "env_steps")}
+        for agent, figures in pool["agents"].items():
+            own = about | {"tasks": "; ".join(pool["tasks"]), "agent": agent, "runs": figures["runs"]}
+            iqm.append(own | _spread("iqm", figures["iqm"]))
+            for i, threshold in enumerate(pool["thresholds"]):
+                share = {key: values and values[i] for key, values in figures["profile"].items()}
+                profiles.append(own | {"threshold": threshold} | _spread("share", share))
+    scores = []
+    for group in numbers["scores"]:
+        row = {k: len(v) if isinstance(v, list) else v for k, v in group.items() if k not in SCORES}
+        scores.append(row | {k: v for score in SCORES for k, v in _spread(score, group[score]).items()})
+    return {
+        "scores.csv": scores,
+        "references.csv": numbers["references"],
+        "iqm.csv": iqm,
+        "profiles.csv": profiles,
+    }
+
+
+def _spread(name: str, interval: dict[str, Any] | None) -> dict[str, Any]:
+    return {name if key == "mean" else f"{name}_{key}": interval and interval[key] for key in _BOUNDS}

@@ -1,0 +1,126 @@
+"""Final scores: of each group, and of each agent across tasks."""
+
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wmplan import metrics
+from wmplan.report.aggregate import dmc
+from wmplan.report.aggregate.curves import SCORES, Group, measured
+
+THRESHOLDS = np.arange(101) / 100  # of a performance profile
+
+
+class Pool(NamedTuple):
+    """Agents on the same tasks, at the same env steps, on one scale from 0 to 1."""
+
+    scale: str
+    observation: str
+    env_steps: int
+    tasks: list[str]
+    scores: dict[str, list[list[float]]]  # by agent: a row for each task, a score for each seed
+
+    @property
+    def title(self) -> str:
+        return f"{len(self.tasks)} tasks from {self.observation} at {self.env_steps:,} env steps"
+
+
+def final_scores(group: Group) -> dict[str, Any]:
+    return {
+        "task": group.task.env,
+        "observation": group.task.observation,
+        "agent": group.agent,
+        "action_repeat": group.action_repeat,
+        "env_steps": group.tests[0].env_steps if group.tests else None,
+        "seeds": [seed.number for seed in group.finished],
+        "unfinished_seeds": [seed.number for seed in group.seeds if not seed.finished],
+        "wall_seconds": float(np.mean([t.wall_seconds or 0 for t in group.tests])) if group.tests else None,
+        **{score: _over_seeds(measured(group.tests, score), score != "return") for score in SCORES},
+    }
+
+
+def _over_seeds(values: list[float], is_rate: bool) -> dict[str, Any] | None:
+    if not values:
+        return None
+    if len(set(values)) == 1:  # one seed, or seeds that tie, say nothing of the spread
+        return {"mean": values[0], "low": None, "high": None}
+    interval: dict[str, Any] = metrics.mean_interval(values)
+    return {key: min(max(value, 0.0), 1.0) for key, value in interval.items()} if is_rate else interval
+
+
+def reference_return(reference: Group, env_steps: int) -> float | None:
+    """Only where every seed was measured at exactly these env steps: a table quotes, and never guesses."""
+    returns = []
+    for seed in reference.finished:
+        points = [point for point in (seed.test, *seed.curve) if point and point.env_steps == env_steps]
+        if not points:
+            return None
+        returns.append(points[0].scores["return"])
+    return float(np.mean(returns)) if returns else None
+
+
+def pool_scores(groups: list[Group]) -> tuple[list[Pool], list[str]]:
+    """The pools, and a line for each group that is in none."""
+    alike: dict[tuple[str, str, int], dict[str, dict[str, list[float]]]] = defaultdict(dict)
+    left_out = []
+    for group in groups:
+        scale, values = _normalised(group)
+        if values:
+            key = scale, group.task.observation, group.tests[0].env_steps
+            alike[key].setdefault(group.agent, {})[group.task.env] = values
+        else:
+            reason = "its scores have no common scale" if group.tests else "no seed has finished"
+            left_out.append(f"{group.agent} on {group.task}: {reason}")
+    pools = []
+    for (scale, observation, env_steps), agents in sorted(alike.items()):
+        own = [
+            Pool(scale, observation, env_steps, tasks, {a: [agents[a][t] for t in tasks] for a in names})
+            for names, tasks in _shared_tasks(agents)
+        ]
+        used = {(agent, task) for pool in own for agent in pool.scores for task in pool.tasks}
+        left_out += [
+            f"{agent} on {task}{', pixels' * (observation == 'pixels')}: "
+            + ("not every agent has this task" if len(tasks) > 1 else "it has no second task on this scale")
+            + f" at {env_steps:,} env steps"
+            for agent, tasks in agents.items()
+            for task in tasks
+            if (agent, task) not in used
+        ]
+        pools += own
+    return pools, left_out
+
+
+def _normalised(group: Group) -> tuple[str, list[float]]:
+    if dmc.is_standard(group.task.env):
+        return f"return / {dmc.MAX_RETURN}", [v / dmc.MAX_RETURN for v in measured(group.tests, "return")]
+    return "safe success", measured(group.tests, "safe_success")
+
+
+def _shared_tasks(agents: dict[str, dict[str, list[float]]]) -> list[tuple[list[str], list[str]]]:
+    """All agents on the tasks that they share. With under two, agents with equal tasks go together."""
+    tasks = {agent: set(scores) for agent, scores in sorted(agents.items()) if len(scores) > 1}
+    if tasks and len(shared := set.intersection(*tasks.values())) > 1:
+        return [(list(tasks), sorted(shared))]
+    distinct = sorted({tuple(sorted(own)) for own in tasks.values()})
+    return [([agent for agent in tasks if tasks[agent] == set(own)], list(own)) for own in distinct]
+
+
+def aggregate(pool: Pool) -> dict[str, Any]:
+    def figures(scores: list[list[float]]) -> dict[str, Any]:
+        profile = metrics.performance_profile(scores, THRESHOLDS)
+        return {
+            "runs": sum(map(len, scores)),
+            "iqm": metrics.iqm_interval(scores),
+            "profile": {key: None if shares is None else shares.tolist() for key, shares in profile.items()},
+        }
+
+    return {
+        "title": pool.title,
+        "scale": pool.scale,
+        "observation": pool.observation,
+        "env_steps": pool.env_steps,
+        "tasks": pool.tasks,
+        "thresholds": THRESHOLDS.tolist(),
+        "agents": {agent: figures(scores) for agent, scores in pool.scores.items()},
+    }

@@ -1,0 +1,72 @@
+"""The numbers of an overview as tables."""
+
+from typing import Any
+
+from wmplan.report.cells import Table, cell, percent
+
+
+def overview(numbers: dict[str, Any]) -> list[Table]:
+    tables = [_final(numbers["scores"])] if numbers["scores"] else []
+    if numbers["references"]:
+        tables.append(_references(numbers["references"]))
+    tables += [_aggregate(aggregate) for aggregate in numbers["aggregates"]]
+    if numbers["left_out"]:
+        tables.append(Table("Left out of the scores across tasks", [], [[t] for t in numbers["left_out"]]))
+    if numbers["differences"]:
+        tables.append(
+            Table("Settings that differ", [], [list(item) for item in numbers["differences"].items()])
+        )
+    return tables
+
+
+def _task(row: dict[str, Any]) -> str:
+    return row["task"] + ", pixels" * (row["observation"] == "pixels")
+
+
+def _final(groups: list[dict[str, Any]]) -> Table:
+    has_rate = any(group["safe_success"] for group in groups)
+    header = ["task", "agent", "repeat", "seeds", "env steps", "minutes", "return"]
+
+    def row(group: dict[str, Any]) -> list[str]:
+        unfinished = len(group["unfinished_seeds"])
+        seeds = str(len(group["seeds"])) + f" (+{unfinished} unfinished)" * (unfinished > 0)
+        start = [_task(group), group["agent"], str(group["action_repeat"]), seeds]
+        if not group["seeds"]:
+            return [*start, "", "", *["unfinished"] * (1 + has_rate)]
+        cells = [f"{group['env_steps']:,}", f"{group['wall_seconds'] / 60:.1f}", cell(group["return"])]
+        return start + cells + [cell(group["safe_success"], percent)] * has_rate
+
+    note = (
+        "Means of the finished seeds on test episodes, with 95% t intervals over seeds. One seed, or seeds "
+        "that tie, give no interval."
+    )
+    return Table("Final scores", header + ["safe success"] * has_rate, [row(g) for g in groups], note)
+
+
+def _references(quoted: list[dict[str, Any]]) -> Table:
+    rows = [
+        [
+            _task(row),
+            row["agent"],
+            str(row["action_repeat"]),
+            f"{row['env_steps']:,}",
+            "no point at these steps" if row["return"] is None else cell(row["return"]),
+        ]
+        for row in quoted
+    ]
+    sources = dict.fromkeys(f"{row['agent']}: {row['source']}. {row['caveat']}".strip() for row in quoted)
+    return Table("References", ["task", "agent", "repeat", "env steps", "return"], rows, "\n".join(sources))
+
+
+def _aggregate(aggregate: dict[str, Any]) -> Table:
+    rows = [
+        [agent, str(figures["runs"]), cell(figures["iqm"], "{:.3f}".format)]
+        for agent, figures in aggregate["agents"].items()
+    ]
+    note = (
+        f"On {', '.join(aggregate['tasks'])}. 95% stratified bootstrap intervals, which need two seeds on "
+        "every task and are too narrow with only a few."
+    )
+    return Table(
+        f"Across {aggregate['title']}", ["agent", "runs", f"IQM of {aggregate['scale']}"], rows, note
+    )

@@ -1,0 +1,82 @@
+"""An agent's decision, compiled, and spread over the episodes in play."""
+
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+
+from wmplan.core import hardware, seeds
+from wmplan.core.protocols import Agent, Params
+from wmplan.core.repeat import select
+
+
+class AgentInput(NamedTuple):
+    obs: Any
+    seed: Any  # of the episode
+    row: Any  # 0 starts the agent afresh
+
+
+DecideBatch = Callable[[dict[int, AgentInput]], dict[int, np.ndarray]]  # by slot, inputs to plans
+
+
+class Controller:
+    """On an accelerator all episodes share one batched call.
+
+    On a CPU, XLA keeps products of this size on one core, so each episode's decision (a batch of
+    candidates) goes to a thread instead. That is about twice as fast on two cores, idle slots cost
+    nothing, and results are the same to the bit for any number of slots.
+    """
+
+    def __init__(self, agent: Agent, batched: bool | None = None) -> None:
+        self.agent = agent
+        self._batched = hardware.on_accelerator() if batched is None else batched
+        self.initial = jax.jit(agent.initial)
+        self.one = jax.jit(self._decide)
+        self._many = jax.jit(jax.vmap(self._decide, (None, 0, 0)))
+
+    def _decide(self, params: Params, carry: Any, agent_input: AgentInput) -> tuple[Any, Array]:
+        carry = select(agent_input.row == 0, self.agent.initial(params), carry)
+        return self.agent.act(
+            params, carry, agent_input.obs, seeds.agent_key(agent_input.seed, agent_input.row)
+        )
+
+    @contextmanager
+    def batch(self, params: Params, size: int) -> Iterator[DecideBatch]:
+        """A function that decides for some of `size` slots and keeps each one's carry."""
+        params = jax.device_put(params)
+        if self._batched:
+            yield self._in_one_call(params, size)
+        else:
+            with ThreadPoolExecutor(min(size, os.cpu_count() or 1)) as pool:
+                yield self._in_threads(params, size, pool)
+
+    def _in_one_call(self, params: Params, size: int) -> DecideBatch:
+        carries = jax.vmap(self.initial, None, axis_size=size)(params)
+
+        def decide(inputs: dict[int, AgentInput]) -> dict[int, np.ndarray]:
+            nonlocal carries
+            filler = next(iter(inputs.values()))
+            stacked = jax.tree.map(lambda *x: np.stack(x), *(inputs.get(i, filler) for i in range(size)))
+            carries, plans = self._many(params, carries, jax.device_put(stacked))
+            on_host = jax.device_get(plans)
+            return {slot: on_host[slot] for slot in inputs}
+
+        return decide
+
+    def _in_threads(self, params: Params, size: int, pool: ThreadPoolExecutor) -> DecideBatch:
+        carries = [self.initial(params)] * size
+
+        def decide_one(slot: int, agent_input: AgentInput) -> np.ndarray:
+            carries[slot], plan = self.one(params, carries[slot], agent_input)
+            return np.asarray(plan)
+
+        def decide(inputs: dict[int, AgentInput]) -> dict[int, np.ndarray]:
+            plans = (pool.map if len(inputs) > 1 else map)(decide_one, inputs, inputs.values())
+            return dict(zip(inputs, plans, strict=True))
+
+        return decide

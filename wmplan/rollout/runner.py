@@ -1,0 +1,27 @@
+"""Chooses how an agent's episodes are played."""
+
+from wmplan.core.protocols import Agent, Driver, HostEnvs
+from wmplan.envs.environment import Environment
+from wmplan.rollout.controller import Controller
+from wmplan.rollout.device import MOST_AT_ONCE, DeviceDriver
+from wmplan.rollout.host import HostDriver
+
+_MODEL_STEPS_AT_ONCE = 2**23  # over all episodes; bounds the memory that planning takes
+
+
+class Runner:
+    """An agent in an environment. It compiles once, and then takes any parameters.
+
+    Whole episodes run on the device if the env can be traced there, and are stepped from the host otherwise.
+    """
+
+    def __init__(self, environment: Environment, agent: Agent, repeat: int, budget: int) -> None:
+        """`budget` is the most model steps that one decision takes."""
+        self.agent, self.controller, self._repeat = agent, Controller(agent), repeat
+        self._device = None
+        if environment.task_env and environment.on_device:
+            at_once = min(max(_MODEL_STEPS_AT_ONCE // budget, 1), MOST_AT_ONCE)
+            self._device = DeviceDriver(environment.task_env, agent, repeat, at_once)
+
+    def driver(self, envs: HostEnvs) -> Driver:
+        return self._device or HostDriver(envs, self.controller, self._repeat)
