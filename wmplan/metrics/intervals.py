@@ -1,12 +1,18 @@
 """Confidence intervals, each as {"mean", "low", "high"}."""
 
+from typing import TypedDict
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 
 from wmplan.metrics.arrays import finite, matched
 
-Interval = dict[str, float | None]
+
+class Interval(TypedDict):
+    mean: float
+    low: float | None  # None where the data gives no interval
+    high: float | None
 
 
 def wilson(flags: ArrayLike, confidence: float = 0.95) -> Interval:

@@ -16,6 +16,8 @@ from matplotlib.figure import Figure
 from matplotlib.ft2font import FT2Font
 from matplotlib.text import Text
 
+from wmplan.metrics.intervals import Interval
+
 BLUE, ORANGE, GREEN, RED, GREY = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#6b7280"
 PALETTE = (
     *(BLUE, ORANGE, GREEN, RED, "#cc79a7", "#56b4e9", GREY, "#000000"),  # safe for colour-blind readers
@@ -56,16 +58,12 @@ def panels(count: int, columns: int = 3, height: float = 3.2) -> tuple[Figure, l
     return figure, [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
 
 
-def bounds(intervals: Sequence[dict[str, Any]], scale: float = 1) -> np.ndarray:
+def bounds(intervals: Sequence[Interval], scale: float = 1) -> np.ndarray:
     """Rows of means, lows and highs. A missing bound becomes NaN, which is not drawn."""
-    return scale * np.array(
-        [[interval[key] for interval in intervals] for key in ("mean", "low", "high")], float
-    )
+    return scale * np.array([[x["mean"], x["low"], x["high"]] for x in intervals], float).reshape(-1, 3).T
 
 
-def with_bars(
-    axes: Axes, x: Any, intervals: Sequence[dict[str, Any]], scale: float = 1, **style: Any
-) -> None:
+def with_bars(axes: Axes, x: Any, intervals: Sequence[Interval], scale: float = 1, **style: Any) -> None:
     mean, low, high = bounds(intervals, scale)
     style = {"marker": "o", "markersize": 4, "elinewidth": 0.8, **style}
     axes.errorbar(x, mean, np.abs([mean - low, high - mean]), **style)

@@ -5,7 +5,7 @@ import errno
 import io
 import json
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -112,18 +112,18 @@ class RunFolder:
         except filelock.Timeout:
             return True
 
-    def write_json(self, name: str, content: dict[str, Any]) -> None:
+    def write_json(self, name: str, content: Mapping[str, object]) -> None:
         write_text(self.path / name, json.dumps(content, indent=1, allow_nan=False) + "\n")
 
-    def write_lines(self, name: str, rows: Sequence[dict[str, Any]], append: bool = False) -> None:
-        text = "".join(json.dumps({"format": FORMAT} | row, allow_nan=False) + "\n" for row in rows)
+    def write_lines(self, name: str, rows: Sequence[Mapping[str, object]], append: bool = False) -> None:
+        text = "".join(json.dumps({"format": FORMAT, **row}, allow_nan=False) + "\n" for row in rows)
         if append:
             with writing(self.path / name), (self.path / name).open("a", encoding="utf-8") as file:
                 file.write(text)
         else:
             write_text(self.path / name, text)
 
-    def write_csv(self, name: str, rows: Sequence[dict[str, Any]]) -> None:
+    def write_csv(self, name: str, rows: Sequence[Mapping[str, object]]) -> None:
         text = io.StringIO()
         writer = csv.DictWriter(text, list({key: None for row in rows for key in row}), lineterminator="\n")
         writer.writeheader()
@@ -137,11 +137,12 @@ class RunFolder:
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from None
 
-    def read_json(self, name: str) -> dict[str, Any] | None:
+    def read_json(self, name: str) -> Any:
+        """None if the file is absent. The caller knows which type of record it holds."""
         data = self.read_bytes(name)
         return None if data is None else _parse(self.path / name, data)
 
-    def read_lines(self, name: str) -> list[dict[str, Any]]:
+    def read_lines(self, name: str) -> list[Any]:
         lines = (self.read_bytes(name) or b"").splitlines(keepends=True)
         # A run that was killed may have left half a line.
         return [_parse(self.path / name, line) for line in lines if line.endswith(b"\n") and line.strip()]
@@ -150,7 +151,7 @@ class RunFolder:
         return bool((self.read_bytes(name) or b"").rpartition(b"\n")[2].strip())
 
 
-def _parse(path: Path, data: bytes) -> dict[str, Any]:
+def _parse(path: Path, data: bytes) -> Any:
     try:
         content = json.loads(data)
     except (ValueError, RecursionError) as error:

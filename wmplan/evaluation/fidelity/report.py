@@ -108,6 +108,8 @@ def error_against_horizon(fidelity: dict[str, Any] | None) -> Figure | None:
         for ax in axes[1:]:
             ax.set_ylim(0, None)
         log_axis(axes[0], "y")  # persistence may be fifty times the others
-        axes[0].set_title(title + (f": {curves['starts']:,} starts" if "starts" in curves else ""), loc="left")
+        axes[0].set_title(
+            title + (f": {curves['starts']:,} starts" if "starts" in curves else ""), loc="left"
+        )
     flat[0].legend()
     return figure
