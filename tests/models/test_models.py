@@ -9,9 +9,10 @@ import pytest
 from toys import LINE, SEARCHES, LineEnv, moments_of, play
 
 from wmplan import registry
-from wmplan.agents.mpc import Mpc, imagine_path, predict_path
+from wmplan.agents.mpc import Mpc
 from wmplan.agents.objective import Objective
 from wmplan.agents.random import Random
+from wmplan.core.beliefs import imagine_path, predict_path
 from wmplan.core.protocols import PlanSpace
 from wmplan.data.replay import Replay, episode_rows
 from wmplan.training.learner import Learner, as_params

@@ -11,45 +11,9 @@ from jaxtyping import Array, Float
 from wmplan.agents.actor_critic import ActorCritic
 from wmplan.agents.critic import Critic
 from wmplan.agents.objective import Objective, collision_chance
-from wmplan.core import hardware
-from wmplan.core.protocols import Dynamics, Outcome, Params, Planner, Problem
+from wmplan.core.beliefs import follow_plan
+from wmplan.core.protocols import Dynamics, Params, Planner, Problem
 from wmplan.core.spec import Actions
-
-
-def imagine_path(model: Dynamics, params: Params, belief: Any, plan: Array, key: Array | None) -> Any:
-    """The beliefs after each action of a plan, stacked."""
-
-    def step(belief: Any, row: tuple[Array, Array | None]) -> tuple[Any, Any]:
-        belief = model.imagine(params, belief, *row)
-        return belief, belief
-
-    return jax.lax.scan(step, belief, _with_keys(plan, key))[1]
-
-
-def predict_path(model: Dynamics, params: Params, beliefs: Any) -> Outcome:
-    return jax.vmap(model.predict, (None, 0))(params, beliefs)
-
-
-def follow_plan(
-    model: Dynamics, params: Params, belief: Any, plan: Array, key: Array | None
-) -> tuple[Any, Outcome]:
-    """The last belief of a plan, and the outcome of each action.
-
-    An accelerator does best with few, large products, and a CPU with what is still in its cache.
-    """
-    if hardware.on_accelerator() and len(plan):
-        beliefs = imagine_path(model, params, belief, plan, key)
-        return jax.tree.map(lambda x: x[-1], beliefs), predict_path(model, params, beliefs)
-
-    def step(belief: Any, row: tuple[Array, Array | None]) -> tuple[Any, Outcome]:
-        belief = model.imagine(params, belief, *row)
-        return belief, model.predict(params, belief)
-
-    return jax.lax.scan(step, belief, _with_keys(plan, key))
-
-
-def _with_keys(plan: Array, key: Array | None) -> tuple[Array, Array | None]:
-    return plan, None if key is None else jax.random.split(key, len(plan))
 
 
 class Carry(NamedTuple):

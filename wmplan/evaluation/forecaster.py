@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
-from wmplan.agents.mpc import imagine_path, predict_path
+from wmplan.core.beliefs import imagine_path, predict_path
 from wmplan.core.chunks import in_chunks, padded
 from wmplan.core.episode import Episode
 from wmplan.core.errors import RunError

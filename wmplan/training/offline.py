@@ -8,7 +8,7 @@ from wmplan.core.episode import Episode
 from wmplan.core.spec import Spec
 from wmplan.data.replay import Replay
 from wmplan.training.learner import Learner
-from wmplan.training.trainer import UPDATES_PER_CALL, TrainConfig, Trainer
+from wmplan.training.trainer import UPDATES_PER_CALL, RoundMetrics, TrainConfig, Trainer
 
 _ROUND = 10 * UPDATES_PER_CALL
 
@@ -34,7 +34,7 @@ class OfflineTrainer(Trainer):
     def progress(self) -> int:
         return self.counts.updates
 
-    def round(self) -> dict[str, Any]:
+    def round(self) -> RoundMetrics:
         return self._row(self._update_until(min(self.progress + _ROUND, self.budget), threading.Event()), [])
 
     def trees(self) -> dict[str, Any]:

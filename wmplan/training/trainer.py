@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypedDict
 
 import jax
 import msgspec
@@ -60,6 +60,18 @@ class Counts:
     episode_steps: float = 0.0  # mean env steps of the last round's episodes
 
 
+class RoundMetrics(TypedDict):
+    """One round's row of metrics.jsonl. The counts are totals since the start of the run."""
+
+    env_steps: int
+    agent_steps: int
+    updates: int
+    episodes: int
+    diverged_episodes: int
+    train_return: float | None  # mean over the round's finished episodes; None if none finished
+    loss: dict[str, float]  # mean of each term over the round's updates; empty before the first
+
+
 class Trainer:
     """No episode spans two rounds, so the state between rounds is all that a resume needs."""
 
@@ -95,8 +107,7 @@ class Trainer:
     def finished(self) -> bool:
         return self.progress >= self.budget
 
-    def round(self) -> dict[str, Any]:
-        """Returns the round's row of metrics."""
+    def round(self) -> RoundMetrics:
         params, trained, stop = self.params, self.counts.updates > 0, threading.Event()
         # The learner reads only data from before this round, so the overlap changes no result.
         with ThreadPoolExecutor(1) as pool:
@@ -116,10 +127,17 @@ class Trainer:
         ]
         return self._row(losses, returns)
 
-    def _row(self, losses: dict[str, float], returns: list[float]) -> dict[str, Any]:
-        names = "env_steps", "agent_steps", "updates", "episodes", "diverged_episodes"
-        row = {name: getattr(self.counts, name) for name in names}
-        return row | {"train_return": float(np.mean(returns)) if returns else None, "loss": losses}
+    def _row(self, losses: dict[str, float], returns: list[float]) -> RoundMetrics:
+        counts = self.counts
+        return RoundMetrics(
+            env_steps=counts.env_steps,
+            agent_steps=counts.agent_steps,
+            updates=counts.updates,
+            episodes=counts.episodes,
+            diverged_episodes=counts.diverged_episodes,
+            train_return=float(np.mean(returns)) if returns else None,
+            loss=losses,
+        )
 
     def _collect(self, params: Params, driver: Driver) -> list[Episode]:
         config, counts = self._config, self.counts

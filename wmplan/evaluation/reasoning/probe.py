@@ -8,8 +8,8 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float
 
-from wmplan.agents.mpc import follow_plan, predict_path
 from wmplan.agents.objective import Objective
+from wmplan.core.beliefs import follow_plan, predict_path
 from wmplan.core.chunks import in_chunks
 from wmplan.core.errors import RunError
 from wmplan.core.protocols import Params, WorldModel

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from wmplan import metrics
-from wmplan.agents.mpc import imagine_path
+from wmplan.core.beliefs import imagine_path
 from wmplan.core.chunks import in_chunks
 from wmplan.core.episode import Episode
 from wmplan.core.protocols import Params
