@@ -1,12 +1,22 @@
 """Scores of violation-of-expectation tests and of one-action puzzles."""
 
+from typing import TypedDict, cast
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from wmplan.metrics.arrays import matched
+from wmplan.metrics.intervals import Interval
 
 _ATTEMPTS = 100
 _RESAMPLES = 1000
+
+
+class VoeScores(TypedDict):
+    pairwise_acc: float  # share of pairs whose impossible clip is the more surprising
+    mean_margin: float  # surprise at the impossible clip less that at its twin
+    abs_auroc: float  # of every impossible clip against every possible one
+    gap: float  # pairwise_acc - abs_auroc
 
 
 def _pairs(possible: ArrayLike, impossible: ArrayLike) -> list[np.ndarray]:
@@ -16,7 +26,7 @@ def _pairs(possible: ArrayLike, impossible: ArrayLike) -> list[np.ndarray]:
     return arrays
 
 
-def _scores(possible: np.ndarray, impossible: np.ndarray) -> dict[str, float]:
+def _scores(possible: np.ndarray, impossible: np.ndarray) -> VoeScores:
     ordered = np.sort(possible)
     below_twice = sum(np.searchsorted(ordered, impossible, side).sum() for side in ("left", "right"))
     pairwise = float(((impossible > possible) + (impossible == possible) / 2).mean())
@@ -25,7 +35,7 @@ def _scores(possible: np.ndarray, impossible: np.ndarray) -> dict[str, float]:
     return {"pairwise_acc": pairwise, "mean_margin": margin, "abs_auroc": auroc, "gap": pairwise - auroc}
 
 
-def voe_scores(possible: ArrayLike, impossible: ArrayLike) -> dict[str, float]:
+def voe_scores(possible: ArrayLike, impossible: ArrayLike) -> VoeScores:
     """From the surprise at each possible clip and at its impossible twin. A tie counts half.
 
     `pairwise_acc` compares twins, `abs_auroc` every impossible clip with every possible one, and
@@ -36,7 +46,7 @@ def voe_scores(possible: ArrayLike, impossible: ArrayLike) -> dict[str, float]:
 
 def voe_intervals(
     possible: ArrayLike, impossible: ArrayLike, scenes: ArrayLike | None = None
-) -> dict[str, dict[str, float | None]]:
+) -> dict[str, Interval]:
     """95% percentile intervals of `voe_scores`, from resampling whole scenes. One scene gives none.
 
     A score of 0 or 1 does not move under resampling, so the two rates' intervals reach at least as
@@ -46,7 +56,8 @@ def voe_intervals(
     scenes = np.arange(len(possible)) if scenes is None else np.asarray(scenes)
     if scenes.shape != possible.shape:
         raise ValueError("scenes must name the scene of each pair.")
-    owners, scores = np.unique(scenes, return_inverse=True)[1], _scores(possible, impossible)
+    scores = cast(dict[str, float], _scores(possible, impossible))
+    owners = np.unique(scenes, return_inverse=True)[1]
     count, rng = owners.max() + 1, np.random.default_rng(0)
     if count < 2:
         return {name: {"mean": value, "low": None, "high": None} for name, value in scores.items()}
@@ -55,7 +66,7 @@ def voe_intervals(
         times = np.bincount(rng.integers(0, count, count), minlength=count)[owners]
         draws.append(list(_scores(possible.repeat(times), impossible.repeat(times)).values()))
     bounds = dict(zip(scores, np.percentile(draws, [2.5, 97.5], axis=0).T.tolist(), strict=True))
-    reach = 1.96**2 / (count + 1.96**2)  # of Wilson's interval from a rate of 0
+    reach = 1.96**2 / (count + 1.96**2)  # the width of Wilson's interval at a rate of 0
     for name in "pairwise_acc", "abs_auroc":
         bounds[name] = [min(bounds[name][0], 1 - reach), max(bounds[name][1], reach)]
     return {name: {"mean": scores[name], "low": low, "high": high} for name, (low, high) in bounds.items()}

@@ -1,8 +1,8 @@
-"""From pairs of clips to the plausibility of a model, kind by kind, beside the controls."""
+"""Scores a model and the controls on pairs of clips, for each kind of violation."""
 
 import zlib
 from collections.abc import Callable
-from typing import Any
+from typing import TypedDict
 
 import jax
 import numpy as np
@@ -10,61 +10,96 @@ from jaxtyping import Float
 
 from wmplan import metrics
 from wmplan.core.protocols import Params
+from wmplan.evaluation.axis import NotApplicable
 from wmplan.evaluation.plausibility.clips import Clips, Maker, Pairs
 from wmplan.evaluation.plausibility.surprise import WARM_UP, SurpriseScorer
+from wmplan.metrics.intervals import Interval
+from wmplan.metrics.physics import VoeScores
 
 Curves = Float[np.ndarray, "n t"]
 
 
+class SubsetScores(VoeScores):
+    pairs: int
+
+
+class MeanSurprise(TypedDict):
+    possible: float
+    impossible: float
+
+
+class SurpriseOverTime(TypedDict):
+    step: list[int]  # [t] agent steps from the event
+    possible: list[list[float]]  # [3 t] the 25th, 50th and 75th percentiles over pairs
+    impossible: list[list[float]]
+
+
+class KindScores(VoeScores):
+    """The figures of one kind of violation. A clip is scored by its maximum surprise over time."""
+
+    pairs: int
+    scenes: int
+    intervals: dict[str, Interval]  # for each of the `VoeScores`
+    subtle: SubsetScores | None  # None if there is no such pair
+    gross: SubsetScores | None
+    by_mean_surprise: VoeScores  # with a clip scored by its mean over time instead
+    max_surprise: MeanSurprise  # each clip's maximum, averaged over clips
+    mean_surprise: MeanSurprise
+    over_time: SurpriseOverTime
+    controls: dict[str, VoeScores]  # "untrained", "persistence" and "constant_velocity"
+
+
+class NoPairs(NotApplicable):
+    pairs: int  # always 0
+
+
+ByKind = dict[str, KindScores | NoPairs]
+
+
 def plausibility(
     makers: dict[str, Maker | str],
-    surprise_scorer: SurpriseScorer,
+    scorer: SurpriseScorer,
     params: Params,
     seed: int,
     count: int,
-    noise: Any = None,
-) -> dict[str, Any]:
-    """Sensor `noise` is a standard deviation for each channel. Twins get the same draw of it."""
-    untrained = params._replace(weights=surprise_scorer.initial_weights(jax.random.key(seed)))
-    judges: dict[str, Callable[[Clips], Curves]] = {
-        "untrained": lambda clips: surprise_scorer.surprise(untrained, clips),
-        "persistence": lambda clips: surprise_scorer.extrapolate(params.scales, clips, 0),
-        "constant_velocity": lambda clips: surprise_scorer.extrapolate(params.scales, clips, 1),
+    noise: Float[np.ndarray, " o"] | None = None,
+) -> ByKind:
+    """Sensor `noise` is a standard deviation for each channel. Both clips of a pair get the same draw."""
+    untrained = params._replace(weights=scorer.initial_weights(jax.random.key(seed)))
+    baselines: dict[str, Callable[[Clips], Curves]] = {
+        "untrained": lambda clips: scorer.surprise(untrained, clips),
+        "persistence": lambda clips: scorer.extrapolate(params.scales, clips, 0),
+        "constant_velocity": lambda clips: scorer.extrapolate(params.scales, clips, 1),
     }
-    result = {}
+    result: ByKind = {}
     for kind, make in makers.items():
         rng = np.random.default_rng([seed, zlib.crc32(kind.encode())])
         pairs = make if isinstance(make, str) else make(rng, count)
         if isinstance(pairs, str):
             result[kind] = {"pairs": 0, "not_applicable": pairs}
             continue
-        twins = pairs.possible, pairs.impossible
+        both = [pairs.possible, pairs.impossible]
         if noise is not None:
             draw = np.float32(noise * rng.standard_normal(pairs.possible.frames.shape, np.float32))
-            twins = (
-                twins[0]._replace(frames=twins[0].frames + draw),
-                twins[1]._replace(frames=twins[1].frames + draw),
-            )
+            both = [clips._replace(frames=clips.frames + draw) for clips in both]
         controls = {
-            name: metrics.voe_scores(*(judge(c).max(1) for c in twins)) for name, judge in judges.items()
+            name: metrics.voe_scores(*(surprise(clips).max(1) for clips in both))
+            for name, surprise in baselines.items()
         }
-        result[kind] = _figures(pairs, *(surprise_scorer.surprise(params, c) for c in twins)) | {
-            "controls": controls
-        }
+        possible, impossible = (scorer.surprise(params, clips) for clips in both)
+        result[kind] = _kind_scores(pairs, possible, impossible, controls)
     return result
 
 
-def _figures(pairs: Pairs, possible: Curves, impossible: Curves) -> dict[str, Any]:
-    """A clip's headline surprise is its maximum over time."""
+def _kind_scores(
+    pairs: Pairs, possible: Curves, impossible: Curves, controls: dict[str, VoeScores]
+) -> KindScores:
     peaks, means = (possible.max(1), impossible.max(1)), (possible.mean(1), impossible.mean(1))
 
-    def both(values: Any) -> dict[str, Any]:
-        return dict(zip(("possible", "impossible"), (np.float64(v).tolist() for v in values), strict=True))
-
-    def of_some(chosen: np.ndarray) -> dict[str, Any] | None:
+    def subset(chosen: np.ndarray) -> SubsetScores | None:
         if not chosen.any():
             return None
-        return {"pairs": int(chosen.sum())} | metrics.voe_scores(peaks[0][chosen], peaks[1][chosen])
+        return {"pairs": int(chosen.sum()), **metrics.voe_scores(peaks[0][chosen], peaks[1][chosen])}
 
     rows = possible.shape[1] + WARM_UP
     return {
@@ -72,13 +107,15 @@ def _figures(pairs: Pairs, possible: Curves, impossible: Curves) -> dict[str, An
         "scenes": len(np.unique(pairs.scene)),
         **metrics.voe_scores(*peaks),
         "intervals": metrics.voe_intervals(*peaks, pairs.scene),
-        "subtle": of_some(pairs.subtle),
-        "gross": of_some(~pairs.subtle),
+        "subtle": subset(pairs.subtle),
+        "gross": subset(~pairs.subtle),
         "by_mean_surprise": metrics.voe_scores(*means),
-        "max_surprise": both(values.mean() for values in peaks),
-        "mean_surprise": both(values.mean() for values in means),
+        "max_surprise": {"possible": float(peaks[0].mean()), "impossible": float(peaks[1].mean())},
+        "mean_surprise": {"possible": float(means[0].mean()), "impossible": float(means[1].mean())},
         "over_time": {
-            "step": list(range(WARM_UP - rows // 2, rows - rows // 2)),  # 0 is the event
-            **both(np.percentile(curves, [25, 50, 75], axis=0) for curves in (possible, impossible)),
+            "step": list(range(WARM_UP - rows // 2, rows - rows // 2)),
+            "possible": np.percentile(possible, [25, 50, 75], axis=0).tolist(),
+            "impossible": np.percentile(impossible, [25, 50, 75], axis=0).tolist(),
         },
+        "controls": controls,
     }
