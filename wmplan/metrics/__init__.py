@@ -7,10 +7,11 @@ from wmplan.metrics.correlation import pearson, spearman
 from wmplan.metrics.features import frechet_distance, kernel_distance, warped_distance
 from wmplan.metrics.forecast import crps, mase, tolerance_horizon
 from wmplan.metrics.images import psnr, ssim
-from wmplan.metrics.intervals import mean_interval, paired_rate_interval, wilson
+from wmplan.metrics.intervals import Interval, mean_interval, paired_rate_interval, wilson
 from wmplan.metrics.physics import auccess, voe_intervals, voe_scores
 
 __all__ = [
+    "Interval",
     "alarm_counts",
     "alarm_rates",
     "auccess",

@@ -5,6 +5,7 @@ in length: every task weighs the same however many seeds it has.
 """
 
 from collections.abc import Iterable
+from typing import TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +14,12 @@ from wmplan.metrics.arrays import finite
 from wmplan.metrics.intervals import Interval
 
 RESAMPLES = 10_000
+
+
+class Profile(TypedDict):
+    mean: np.ndarray  # [thresholds] the share of runs above each
+    low: np.ndarray | None  # None if a task has one seed
+    high: np.ndarray | None
 
 
 def iqm(scores: Iterable[ArrayLike]) -> float:
@@ -24,21 +31,21 @@ def iqm_interval(scores: Iterable[ArrayLike], confidence: float = 0.95) -> Inter
     """With a stratified percentile bootstrap. No interval if a task has one seed, or if it has no width."""
     tasks = _tasks(scores)
     low, high = _bounds(_iqm(_resampled(tasks)), confidence).tolist()
-    if _has_lone_seed(tasks) or np.isclose(low, high, rtol=1e-12, atol=0):
+    if _has_single_seed(tasks) or np.isclose(low, high, rtol=1e-12, atol=0):
         low = high = None
     return {"mean": float(_iqm(tasks)), "low": low, "high": high}
 
 
 def performance_profile(
     scores: Iterable[ArrayLike], thresholds: ArrayLike, confidence: float = 0.95
-) -> dict[str, np.ndarray | None]:
+) -> Profile:
     """The share of runs above each threshold, with pointwise bounds unless a task has one seed."""
     tasks, thresholds = _tasks(scores), finite("thresholds", thresholds).ravel()
 
     def shares(tasks: list[np.ndarray]) -> np.ndarray:
         return np.stack([np.mean([(t > level).mean(-1) for t in tasks], 0) for level in thresholds], -1)
 
-    low, high = (None, None) if _has_lone_seed(tasks) else _bounds(shares(_resampled(tasks)), confidence)
+    low, high = (None, None) if _has_single_seed(tasks) else _bounds(shares(_resampled(tasks)), confidence)
     return {"mean": shares(tasks), "low": low, "high": high}
 
 
@@ -49,8 +56,8 @@ def _tasks(scores: Iterable[ArrayLike]) -> list[np.ndarray]:
     return tasks
 
 
-def _has_lone_seed(tasks: list[np.ndarray]) -> bool:
-    """One seed resamples to itself, so the bootstrap would take its task to be known exactly."""
+def _has_single_seed(tasks: list[np.ndarray]) -> bool:
+    """One seed resamples to itself, so the bootstrap would treat its task's score as exact."""
     return any(task.size < 2 for task in tasks)
 
 
@@ -65,7 +72,7 @@ def _bounds(estimates: np.ndarray, confidence: float) -> np.ndarray:
 
 
 def _iqm(tasks: list[np.ndarray]) -> np.ndarray:
-    """Seeds are on the last axis. The sorted scores share out [0, 1] by weight, and the middle is kept."""
+    """Seeds are on the last axis. It averages the middle half, by weight, of the sorted scores."""
     values = np.concatenate(tasks, -1)
     weights = np.concatenate([np.full(t.shape[-1], 1 / t.shape[-1] / len(tasks)) for t in tasks])
     order, cut = values.argsort(-1), weights.size // 4 / weights.size

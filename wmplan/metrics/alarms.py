@@ -1,4 +1,6 @@
-"""Scores of alarms against labelled faults. Every row counts for itself: there is no point adjustment."""
+"""Scores of alarms against labelled faults. Each row is scored alone, with no point adjustment."""
+
+from typing import TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -6,26 +8,48 @@ from numpy.typing import ArrayLike
 from wmplan.metrics.arrays import matched
 
 
-def alarm_counts(faulty: ArrayLike, alarms: ArrayLike) -> dict[str, int]:
+class AlarmCounts(TypedDict):
+    """Rows that are true and false positives, and false and true negatives."""
+
+    tp: int
+    fp: int
+    fn: int
+    tn: int
+
+
+class AlarmRates(TypedDict):
+    """A rate is None if its denominator is 0."""
+
+    f1: float | None
+    false_alarm_rate: float | None
+    missed_alarm_rate: float | None
+
+
+def alarm_counts(faulty: ArrayLike, alarms: ArrayLike) -> AlarmCounts:
     truth, raised = (array != 0 for array in matched(faulty=faulty, alarms=alarms))
-    cells = {"tp": truth & raised, "fp": ~truth & raised, "fn": truth & ~raised, "tn": ~truth & ~raised}
-    return {name: int(rows.sum()) for name, rows in cells.items()}
-
-
-def alarm_rates(tp: int, fp: int, fn: int, tn: int) -> dict[str, float | None]:
-    """None for a rate that has no rows to be taken over."""
-    fractions = {
-        "f1": (2 * tp, 2 * tp + fp + fn),
-        "false_alarm_rate": (fp, fp + tn),
-        "missed_alarm_rate": (fn, fn + tp),
+    return {
+        "tp": int((truth & raised).sum()),
+        "fp": int((~truth & raised).sum()),
+        "fn": int((truth & ~raised).sum()),
+        "tn": int((~truth & ~raised).sum()),
     }
-    return {name: part / whole if whole else None for name, (part, whole) in fractions.items()}
+
+
+def alarm_rates(tp: int, fp: int, fn: int, tn: int) -> AlarmRates:
+    def ratio(part: int, whole: int) -> float | None:
+        return part / whole if whole else None
+
+    return {
+        "f1": ratio(2 * tp, 2 * tp + fp + fn),
+        "false_alarm_rate": ratio(fp, fp + tn),
+        "missed_alarm_rate": ratio(fn, fn + tp),
+    }
 
 
 def lead_times(
     faulty: ArrayLike, alarms: ArrayLike, times: ArrayLike, window: int
 ) -> tuple[list[float | None], np.ndarray]:
-    """For each fault, its onset less the time of its first alarm: negative is a delay, None a miss.
+    """For each fault, its onset minus the time of its first alarm: negative is a delay, None undetected.
 
     An alarm counts from `window` rows before the onset, but not from inside the fault before, to the
     fault's end. Also returns which rows lie outside all those spans: there, an alarm is false.

@@ -1,4 +1,4 @@
-"""Input checks, so that no metric turns bad numbers into a plausible one."""
+"""Input checks, so that no metric returns a plausible number for invalid input."""
 
 import numpy as np
 from numpy.typing import ArrayLike

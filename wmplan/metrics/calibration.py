@@ -1,12 +1,20 @@
-"""Whether predicted chances come true as often as they say."""
+"""Calibration of predicted probabilities."""
+
+from typing import TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from wmplan.metrics.arrays import matched
-from wmplan.metrics.intervals import wilson
+from wmplan.metrics.intervals import Interval, wilson
 
-_EDGES = (0.01, 0.05, 0.2, 0.5, 0.8)  # fine near 0, where a planner keeps its plans
+_EDGES = (0.01, 0.05, 0.2, 0.5, 0.8)  # narrow near 0, since planners choose low-risk plans
+
+
+class ReliabilityBin(TypedDict):
+    count: int
+    predicted: float  # the mean predicted probability
+    observed: Interval  # the rate at which the event happened
 
 
 def brier(chances: ArrayLike, happened: ArrayLike) -> float:
@@ -14,8 +22,8 @@ def brier(chances: ArrayLike, happened: ArrayLike) -> float:
     return float(((chances - happened) ** 2).mean())
 
 
-def reliability(chances: ArrayLike, happened: ArrayLike) -> list[dict]:
-    """For each bin that is not empty: its count, mean predicted chance and observed rate."""
+def reliability(chances: ArrayLike, happened: ArrayLike) -> list[ReliabilityBin]:
+    """The bins of a reliability diagram, without the empty ones."""
     chances, happened = matched(chances=chances, happened=happened)
     bins = np.digitize(chances, _EDGES)
     masks = [bins == index for index in np.unique(bins)]

@@ -24,7 +24,7 @@ def _correlation(x: np.ndarray, y: np.ndarray, of_ranks: bool) -> Interval | Non
     if x.size < 3 or any(np.ptp(side) <= 1e-12 * np.abs(side).max() for side in (x, y)):
         return None
     r = float(np.corrcoef(x, y)[0, 1])
-    if x.size == 3 or abs(r) > 1 - 1e-12:  # a perfect order has an infinite z, and is no certainty
+    if x.size == 3 or abs(r) > 1 - 1e-12:  # z is infinite at |r| = 1, which would give zero width
         return {"mean": r, "low": None, "high": None}
     half = stats.norm.ppf(0.975) * np.sqrt((1 + of_ranks * r**2 / 2) / (x.size - 3))
     return {

@@ -22,9 +22,9 @@ def _factor(x: np.ndarray) -> np.ndarray:
 
 
 def frechet_distance(a: ArrayLike, b: ArrayLike) -> float:
-    """Squared, between Gaussians with the sets' means and sample covariances, as FID and FVD take it.
+    """Squared, between Gaussians with the sets' means and sample covariances, as in FID and FVD.
 
-    From the covariances' factors, so that it stays exact with fewer vectors than dimensions.
+    It uses the covariances' factors, so that it stays exact with fewer vectors than dimensions.
     """
     a, b = _sets(a, b, 2)
     first, second = (_factor((x - x.mean(0)) / np.sqrt(len(x) - 1)) for x in (a, b))

@@ -1,4 +1,4 @@
-"""Likeness of images [..., height, width, channels], one value for each image.
+"""Similarity of images [..., height, width, channels], one value for each image.
 
 `data_range` is the distance from black to white. Without it the scale is 0 to 255, and images that seem
 to be on another scale are refused: a dark image on one scale looks like a bright one on another.

@@ -33,7 +33,7 @@ def mean_interval(values: ArrayLike, confidence: float = 0.95) -> Interval:
 
 
 def paired_rate_interval(first: ArrayLike, second: ArrayLike, confidence: float = 0.95) -> Interval:
-    """For the rate of `first` less that of `second` on the same episodes.
+    """For the rate of `first` minus that of `second` on the same episodes.
 
     The Wald interval after adding one pair to each kind of disagreement (Bonett and Price, 2012),
     which keeps its coverage when disagreements are few.
