@@ -41,7 +41,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Result:
-    rows: list[list[utility.Row]]  # by run
+    rows: list[list[utility.EpisodeRow]]  # by run
     figures: dict[str, Any]
     exploitation: dict[str, Any] | None
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from wmplan import metrics
-from wmplan.evaluation.utility.scores import FIGURES, RATES, Row, column, over_seeds
+from wmplan.evaluation.utility.scores import FIGURES, RATES, EpisodeRow, column, over_seeds
 
-Runs = Sequence[Sequence[Row]]  # an agent's episodes, by training seed
+Runs = Sequence[Sequence[EpisodeRow]]  # an agent's episodes, by training seed
 
 
 def difference(first: Runs, second: Runs, figure: str, confidence: float = 0.95) -> dict[str, Any]:

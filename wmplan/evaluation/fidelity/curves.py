@@ -1,8 +1,8 @@
 """Open-loop error against horizon."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
@@ -17,7 +17,45 @@ from wmplan.evaluation.forecaster import Forecaster, Start
 MAX_STARTS = 1024
 MAX_IMAGE_STARTS = 48
 BEFORE_CONTACT = 3  # a start is near a contact if one follows within this many agent steps
-_LEAST_SHARE = 0.25  # of the candidate starts, which a horizon must leave
+_MIN_SHARE = 0.25  # the horizon is lowered until this share of the candidate starts is usable
+
+
+class ErrorCurves(TypedDict):
+    """Each list has one entry for each horizon. RMSE and CRPS are in training standard deviations."""
+
+    psnr: NotRequired[list[float]]  # dB; this and the next three exist only for images
+    ssim: NotRequired[list[float]]
+    persistence_psnr: NotRequired[list[float]]
+    persistence_ssim: NotRequired[list[float]]
+    horizon: list[int]  # agent steps, from 1
+    forecasts: list[int]  # the number of starts scored
+    rmse: list[float]
+    persistence_rmse: list[float]
+    linear_rmse: NotRequired[list[float] | None]  # None for images or a single episode; older runs lack it
+    mase: list[float | None]  # None if no channel ever changes
+    mase_by_channel: list[list[float | None]] | None  # [horizon channel]; None for images
+    crps: list[float]
+    starts: NotRequired[int]  # older runs lack this and the next
+    episodes: NotRequired[int]
+    tolerance: float
+    tolerance_horizon: int  # the number of steps for which RMSE stays within the tolerance
+    censored: bool  # RMSE never left the tolerance, so `tolerance_horizon` is a lower bound
+
+
+class FidelityScores(ErrorCurves):
+    """The curves of the held-out episodes. Validation during training leaves out the other two sets."""
+
+    random: NotRequired[ErrorCurves | None]  # on episodes of random actions
+    contacts: NotRequired[ErrorCurves | None]  # on starts just before a contact
+
+
+class _Errors(NamedTuple):
+    """At one horizon."""
+
+    rmse: float
+    persistence_rmse: float
+    mase_by_channel: np.ndarray
+    crps: float
 
 
 def common_starts(
@@ -25,14 +63,14 @@ def common_starts(
 ) -> tuple[list[Start], int]:
     """Up to `limit` starts, and a horizon up to which every one of them has real steps to compare with.
 
-    Where episodes are short the horizon is lowered, or only the first rows of the longest would be left.
+    Short episodes lower the horizon. Otherwise only the first rows of the longest episodes would qualify.
     """
     rows = [_before_contacts(e) if near_contacts else np.arange(e.length) for e in episodes]
     if not sum(map(len, rows)):
         return [], 0
     owners, row = np.repeat(np.arange(len(episodes)), list(map(len, rows))), np.concatenate(rows)
     remaining = np.array([episode.length for episode in episodes])[owners] - row
-    needed = min(math.ceil(_LEAST_SHARE * len(row)), MAX_STARTS)
+    needed = min(math.ceil(_MIN_SHARE * len(row)), MAX_STARTS)
     horizon = min(horizon, int(np.sort(remaining)[-needed]))
     usable = np.flatnonzero(remaining >= horizon)
     picks = np.sort(np.random.default_rng(0).choice(usable, min(limit, len(usable)), replace=False))
@@ -52,8 +90,8 @@ def fidelity(
     horizon: int,
     tolerance: float,
     near_contacts: bool = False,
-) -> dict[str, Any] | None:
-    """Every horizon is scored on the same starts. None without a start or a channel that varies."""
+) -> ErrorCurves | None:
+    """Every horizon is scored on the same starts. Returns None if there is no start or no channel varies."""
     image, varies = forecaster.image, moments.varies
     starts, horizon = common_starts(
         episodes, horizon, MAX_IMAGE_STARTS if image else MAX_STARTS, near_contacts
@@ -69,45 +107,54 @@ def fidelity(
     def rmse(errors: np.ndarray) -> float:
         return float(np.sqrt(((errors[:, varies] / std) ** 2).mean()))
 
-    def at(h: int) -> dict[str, Any]:
+    def at(h: int) -> _Errors:
         columns = truth[:, 0], truth[:, h], mean[:, h - 1], members[:, h - 1]
         start, real, forecast, sampled = (column.astype(np.float32) for column in columns)
         if not (np.isfinite(forecast).all() and np.isfinite(sampled).all()):
             raise RunError(f"The model's forecast of the observation is NaN or infinite at horizon {h}.")
-        by_channel = metrics.mase(real, forecast, change)
-        return (_likeness(real, forecast, start, image) if image else {}) | {
-            "horizon": h,
-            "forecasts": len(starts),
-            "rmse": rmse(forecast - real),
-            "persistence_rmse": rmse(start - real),
-            "linear_rmse": None if linear is None else rmse(linear[:, h - 1] - real),
-            "mase": float(np.nanmean(by_channel)) if change.any() else None,
-            "mase_by_channel": by_channel,
-            "crps": float((metrics.crps(real[:, varies], sampled[:, varies]) / std).mean()),
-        }
+        crps = float((metrics.crps(real[:, varies], sampled[:, varies]) / std).mean())
+        return _Errors(rmse(forecast - real), rmse(start - real), metrics.mase(real, forecast, change), crps)
 
-    rows = [at(h) for h in range(1, horizon + 1)]
-    curves: dict[str, Any] = {name: [row[name] for row in rows] for name in rows[0]}
-    listed = ([None if np.isnan(x) else x for x in row["mase_by_channel"].tolist()] for row in rows)
-    curves["mase_by_channel"] = None if image else list(listed)
-    curves["linear_rmse"] = None if linear is None else curves["linear_rmse"]
-    within = metrics.tolerance_horizon(curves["rmse"], tolerance)
-    return curves | {
+    def image_curve(metric: Callable[..., np.ndarray], forecasts: np.ndarray) -> list[float]:
+        def frames(obs: np.ndarray) -> np.ndarray:
+            return obs.astype(np.float32).reshape(-1, *image)
+
+        pairs = ((frames(truth[:, h]), frames(forecasts[:, h - 1])) for h in horizons)
+        return [float(metric(*pair, data_range=255).mean()) for pair in pairs]
+
+    horizons = list(range(1, horizon + 1))
+    errors = [at(h) for h in horizons]
+    within = metrics.tolerance_horizon([e.rmse for e in errors], tolerance)
+    curves: ErrorCurves = {
+        "horizon": horizons,
+        "forecasts": [len(starts)] * horizon,
+        "rmse": [e.rmse for e in errors],
+        "persistence_rmse": [e.persistence_rmse for e in errors],
+        "linear_rmse": (
+            None
+            if linear is None
+            else [rmse(linear[:, h - 1] - truth[:, h].astype(np.float32)) for h in horizons]
+        ),
+        "mase": [float(np.nanmean(e.mase_by_channel)) if change.any() else None for e in errors],
+        "mase_by_channel": None if image else [_nan_to_none(e.mase_by_channel) for e in errors],
+        "crps": [e.crps for e in errors],
         "starts": len(starts),
         "episodes": len({id(episode) for episode, _ in starts}),
         "tolerance": tolerance,
         "tolerance_horizon": within,
-        "censored": within == len(rows),
+        "censored": within == horizon,
     }
-
-
-def _likeness(
-    real: np.ndarray, forecast: np.ndarray, start: np.ndarray, image: tuple[int, ...]
-) -> dict[str, float]:
+    if not image:
+        return curves
+    persistence = np.broadcast_to(truth[:, :1], mean.shape)
     return {
-        prefix + metric.__name__: float(
-            metric(real.reshape(-1, *image), guess.reshape(-1, *image), data_range=255).mean()
-        )
-        for prefix, guess in (("", forecast), ("persistence_", start))
-        for metric in (metrics.psnr, metrics.ssim)
+        "psnr": image_curve(metrics.psnr, mean),
+        "ssim": image_curve(metrics.ssim, mean),
+        "persistence_psnr": image_curve(metrics.psnr, persistence),
+        "persistence_ssim": image_curve(metrics.ssim, persistence),
+        **curves,
     }
+
+
+def _nan_to_none(values: np.ndarray) -> list[float | None]:
+    return [None if np.isnan(value) else value for value in values.tolist()]

@@ -1,37 +1,69 @@
 """What happened in real episodes: success, collisions and return."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal, TypedDict, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from wmplan import metrics
 from wmplan.core.episode import Episode
 from wmplan.data.moments import Moments
+from wmplan.metrics.intervals import Interval
 
-RATES = ("success", "collision", "safe_success")
-FIGURES = (*RATES, "return")
-KEPT_EPISODES = 200  # whole, for fidelity and pictures; of the rest only a row is kept
-KEPT_IMAGE_EPISODES = 32  # the same for episodes of images
+FigureName = Literal["success", "collision", "safe_success", "return"]
+RATES: tuple[FigureName, ...] = ("success", "collision", "safe_success")
+FIGURES: tuple[FigureName, ...] = (*RATES, "return")
+KEPT_EPISODES = 200  # kept whole for fidelity and plots; only a row is kept of the others
+KEPT_IMAGE_EPISODES = 32  # the same limit when observations are images
 
-Row = dict[str, Any]
+# A row also holds a flag "collision_<kind>" for each kind of collision that the task names.
+EpisodeRow = TypedDict(
+    "EpisodeRow",
+    {
+        "episode": int,
+        "seed": int,
+        "success": int | None,  # a flag is 0 or 1, or None if the env does not report it
+        "collision": int | None,
+        "safe_success": int | None,
+        "return": float,  # undiscounted
+        "steps_to_success": int | None,  # agent steps; None without a success
+        "agent_steps": int,
+        "env_steps": int,
+        "diverged": int,
+    },
+)
+
+UtilityFigures = TypedDict(
+    "UtilityFigures",
+    {
+        "episodes": int,
+        "diverged": int,
+        "success": Interval | None,  # None if no episode measured it
+        "collision": Interval | None,
+        "safe_success": Interval | None,
+        "return": Interval | None,
+        "steps_to_success": Interval | None,  # over the successful episodes
+        "collision_by_kind": dict[str, Interval | None],
+    },
+)
 
 
 @dataclass(frozen=True)
 class Rollouts:
-    rows: list[Row]  # one for each episode, in seed order; None stands for not measured
-    episodes: list[Episode]  # the first of them, without the diverged
+    rows: list[EpisodeRow]  # one for each episode, in seed order
+    episodes: list[Episode]  # the first episodes in full, without those that diverged
 
 
 def record(
     episodes: Iterable[Episode],
     kinds: Sequence[str],
     moments: Moments,
-    tick: Callable[[], Any] = lambda: None,
+    tick: Callable[[], object] = lambda: None,
     keep: int = KEPT_EPISODES,
 ) -> Rollouts:
-    """An env may set a flag only when it is true, so a signal is measured if it was ever seen."""
+    """An env may report a flag only when it is true, so a signal counts as measured if it was ever seen."""
     rows, kept = [], []
     has_success, has_cost = bool(moments.success.seen), bool(moments.cost.seen)
     for episode in episodes:
@@ -41,19 +73,20 @@ def record(
         if episode.index < keep and not episode.diverged:
             kept.append(episode)
         tick()
-    unmeasured = ["success", "safe_success"] * (not has_success) + ["collision", "safe_success"] * (
-        not has_cost
-    )
-    rows = [row | dict.fromkeys(unmeasured) for row in sorted(rows, key=lambda row: row["episode"])]
-    return Rollouts(rows, sorted(kept, key=lambda episode: episode.index))
+    for row in rows:
+        if not has_success:
+            row["success"] = row["safe_success"] = None
+        if not has_cost:
+            row["collision"] = row["safe_success"] = None
+    return Rollouts(sorted(rows, key=lambda row: row["episode"]), sorted(kept, key=lambda e: e.index))
 
 
-def _row(episode: Episode, kinds: Sequence[str]) -> Row:
+def _row(episode: Episode, kinds: Sequence[str]) -> EpisodeRow:
     steps = episode.rows
     arrivals = np.flatnonzero(steps.success == 1)
     success = arrivals.size > 0 and not episode.diverged
     collision = bool((steps.cost == 1).any())
-    return {
+    row: EpisodeRow = {
         "episode": episode.index,
         "seed": episode.seed,
         "success": int(success),
@@ -64,18 +97,21 @@ def _row(episode: Episode, kinds: Sequence[str]) -> Row:
         "agent_steps": episode.length,
         "env_steps": episode.env_steps,
         "diverged": int(episode.diverged),
-    } | {f"collision_{kind}": int(steps.contacts[:, i].any()) for i, kind in enumerate(kinds)}
+    }
+    by_kind = {f"collision_{kind}": int(steps.contacts[:, i].any()) for i, kind in enumerate(kinds)}
+    return cast(EpisodeRow, {**row, **by_kind})
 
 
-def column(rows: Sequence[Row], name: str) -> list[float]:
-    return [row[name] for row in rows if row[name] is not None]
+def column(rows: Sequence[Mapping[str, object]], name: str) -> list[float]:
+    """The values of `name` in the rows that measured it."""
+    return [cast(float, row[name]) for row in rows if row[name] is not None]
 
 
-def summarise(runs: Sequence[Sequence[Row]]) -> dict[str, Any]:
+def summarise(runs: Sequence[Sequence[EpisodeRow]]) -> UtilityFigures:
     """Figures with 95% intervals: over episodes for one run, and over training seeds for several."""
     everything = [row for rows in runs for row in rows]
 
-    def figure(name: str, is_rate: bool) -> dict[str, Any] | None:
+    def figure(name: str, is_rate: bool = True) -> Interval | None:
         samples = [values for rows in runs if (values := column(rows, name))]
         if not samples:
             return None
@@ -86,21 +122,25 @@ def summarise(runs: Sequence[Sequence[Row]]) -> dict[str, Any]:
     return {
         "episodes": len(everything),
         "diverged": sum(row["diverged"] for row in everything),
-        **{name: figure(name, name in RATES) for name in (*FIGURES, "steps_to_success")},
-        "collision_by_kind": {name.removeprefix("collision_"): figure(name, True) for name in kinds},
+        "success": figure("success"),
+        "collision": figure("collision"),
+        "safe_success": figure("safe_success"),
+        "return": figure("return", is_rate=False),
+        "steps_to_success": figure("steps_to_success", is_rate=False),
+        "collision_by_kind": {name.removeprefix("collision_"): figure(name) for name in kinds},
     }
 
 
 def over_seeds(
-    samples: Sequence[Any], pooled: dict[str, Any], bounds: tuple[int, int] | None, confidence: float = 0.95
-) -> dict[str, Any]:
+    samples: Sequence[ArrayLike], pooled: Interval, bounds: tuple[int, int] | None, confidence: float = 0.95
+) -> Interval:
     """A t interval over each seed's mean, never narrower than the `pooled` one over all episodes.
 
     Without that floor, three seeds that each score 100% would claim to know the rate exactly.
     """
-    interval: dict[str, Any] = metrics.mean_interval([np.mean(values) for values in samples], confidence)
-    if interval["low"] is None:
+    interval = metrics.mean_interval([np.mean(np.asarray(values)) for values in samples], confidence)
+    if interval["low"] is None or interval["high"] is None or pooled["low"] is None or pooled["high"] is None:
         return interval
     lowest, highest = bounds or (-np.inf, np.inf)
     low, high = min(interval["low"], pooled["low"]), max(interval["high"], pooled["high"])
-    return interval | {"low": float(max(low, lowest)), "high": float(min(high, highest))}
+    return {"mean": interval["mean"], "low": float(max(low, lowest)), "high": float(min(high, highest))}
