@@ -68,7 +68,9 @@ TOY = {
     "evaluate, reasoning": Check("evaluate smoke --axes reasoning --out reasoning", "run"),
     "evaluate, shift": Check(f"evaluate smoke --axes shift --out shift {sets('shift.friction=[]')}", "run"),
     "evaluate, roles": Check(f"evaluate smoke --axes roles --episodes 4 --out roles {ROLES}", "run"),
-    "compare": Check("compare smoke --planners icem,gradient,oracle --episodes 2 --out compare", "run"),
+    "compare": Check(
+        "compare smoke --planners icem,gradient,oracle --budget 100 --episodes 2 --out compare", "run"
+    ),
     "compare, guided": Check("compare dreamer --planners policy,guided --episodes 2", "run, dreamerv3"),
     "load, make_env": Check(f"-c {OWN_LOOP}", "run"),
     "export": Check("export smoke --out pillars-v0", "run", DATA),

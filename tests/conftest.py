@@ -26,6 +26,12 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"slider_run", "smoke_run", "slider_toml"} & set(item.fixturenames):
+            item.add_marker("trains")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def shared(tmp_path_factory):
     """A folder that all test processes share. They share compiled programs too."""
