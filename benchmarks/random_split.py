@@ -1,4 +1,4 @@
-"""How much a random split flatters a monitor, against the split by time that `wmplan monitor` makes.
+"""How much a random split inflates a monitor's scores, compared with `wmplan monitor`'s split by time.
 
 Usage: python benchmarks/random_split.py HEALTHY_LOG [TRAIN_ROWS]
 
@@ -10,7 +10,7 @@ import sys
 import numpy as np
 
 from wmplan.data.logs.log import read_log
-from wmplan.monitoring.alarms import USUAL
+from wmplan.monitoring.alarms import DEFAULT
 from wmplan.monitoring.fitted import Monitor
 from wmplan.monitoring.rows import prepare
 
@@ -27,7 +27,7 @@ def main(path: str, train_rows: int = 1000) -> None:
         rows = monitor.standardised(cut.at(~trained))
         errors = monitor.forecast_errors(rows, np.ones(len(rows.first), bool), 10)
         alarms = monitor.alarms(rows, monitor.surprise(rows))
-        rates = ", ".join(f"{key} {found.raised[:, USUAL].mean():.1%}" for key, found in alarms.items())
+        rates = ", ".join(f"{key} {found.raised[:, DEFAULT].mean():.1%}" for key, found in alarms.items())
         print(f"{name}: at horizon 10, MASE {errors['mase'][9]:.2f} and CRPS {errors['crps'][9]:.2f}")
         print(f"  rows in false alarm: {rates}")
 

@@ -1,4 +1,4 @@
-"""From the model's misses to alarms. docs/monitor.md gives the reasons for the rule."""
+"""Turns the model's residuals into alarms. docs/monitor.md gives the reasons for the rule."""
 
 from typing import Any, NamedTuple
 
@@ -10,20 +10,20 @@ from jaxtyping import Array, Float
 from wmplan.core.chunks import scan_in_chunks
 from wmplan.monitoring.series import trailing_sum
 
-WINDOW = 10  # rows that are summed
+WINDOW = 10  # rows in the moving sum of residuals
 LIMIT = 5.0  # standard deviations of the sum
-RELEASE = 1 / 3  # of the limit: an alarm holds until its sum falls under this
+RELEASE = 1 / 3  # an alarm lasts until its sum falls under this share of the limit
 MULTIPLES = (0.5, 0.7, 1.0, 1.5, 2.0, 3.0)  # of any detector's threshold, for the curve of lead time
-USUAL = MULTIPLES.index(1.0)
-_SKEW = 1.5  # on the limit for sums of sizes, whose upper tail is long
-_CLIP = 4.0  # a single spike is no change in the noise
+DEFAULT = MULTIPLES.index(1.0)
+_SKEW = 1.5  # widens the limit for sums of magnitudes, whose upper tail is long
+_CLIP = 4.0  # caps a magnitude, so that one spike does not look like a noisier sensor
 
 
 class Calibration(NamedTuple):
-    """From the training rows. The sums are of each channel's misses, and then of their sizes."""
+    """Fitted on the training rows. The sums are of each channel's residuals, then of their magnitudes."""
 
-    spread: Float[np.ndarray, " c"]  # of a miss
-    size: Float[np.ndarray, " c"]  # the mean size of one, in spreads
+    spread: Float[np.ndarray, " c"]  # the root mean square residual
+    size: Float[np.ndarray, " c"]  # the mean magnitude of a residual, in units of `spread`
     limits: Float[np.ndarray, " sums"]
     rate: Float[np.ndarray, ""]  # at which the reference follows the sums while there is no alarm
 
@@ -31,7 +31,7 @@ class Calibration(NamedTuple):
 class Alarms(NamedTuple):
     score: Any  # [n]; an alarm starts above 1
     raised: Any  # [n multiples]
-    channels: Any = None  # [n c] that hold the usual alarm
+    channels: Any = None  # [n c] which channels are in alarm at the default threshold
 
 
 def _sums(z: np.ndarray, scored: np.ndarray, first: np.ndarray, size: np.ndarray) -> np.ndarray:
@@ -39,41 +39,43 @@ def _sums(z: np.ndarray, scored: np.ndarray, first: np.ndarray, size: np.ndarray
     return trailing_sum(terms, first, WINDOW) / np.float32(WINDOW**0.5)
 
 
-def calibrate(misses: np.ndarray, scored: np.ndarray, first: np.ndarray, steady: np.ndarray) -> Calibration:
+def calibrate(
+    residuals: np.ndarray, scored: np.ndarray, first: np.ndarray, steady: np.ndarray
+) -> Calibration:
     count = np.maximum(scored.sum(0), 1)
-    spread = np.maximum(np.sqrt((misses**2).sum(0, np.float64) / count), 1e-6)
-    size = np.minimum(np.abs(misses / spread), _CLIP).sum(0) / count
-    usual = np.sqrt((_sums(misses / spread, scored, first, size) ** 2).mean(0, np.float64))
-    # The training rows show only a part of what a drifting channel does, so it gets twice the room.
-    limits = LIMIT * np.maximum(usual, 1) * np.outer([1, _SKEW], 2 - steady).ravel()
-    return Calibration(*(np.asarray(x, np.float32) for x in (spread, size, limits, 1 / len(misses))))
+    spread = np.maximum(np.sqrt((residuals**2).sum(0, np.float64) / count), 1e-6)
+    size = np.minimum(np.abs(residuals / spread), _CLIP).sum(0) / count
+    typical = np.sqrt((_sums(residuals / spread, scored, first, size) ** 2).mean(0, np.float64))
+    # The training rows cover only part of a drifting channel's behaviour, so its limit is doubled.
+    limits = LIMIT * np.maximum(typical, 1) * np.outer([1, _SKEW], 2 - steady).ravel()
+    return Calibration(*(np.asarray(x, np.float32) for x in (spread, size, limits, 1 / len(residuals))))
 
 
 @jax.jit
-def _watch(rate: Array, state: tuple[Array, Array], sums: Array) -> tuple[tuple[Array, Array], Alarms]:
-    multiples, both_ways = jnp.array(MULTIPLES)[:, None], jnp.arange(sums.shape[1]) < sums.shape[1] // 2
+def _scan_sums(rate: Array, state: tuple[Array, Array], sums: Array) -> tuple[tuple[Array, Array], Alarms]:
+    multiples, two_sided = jnp.array(MULTIPLES)[:, None], jnp.arange(sums.shape[1]) < sums.shape[1] // 2
 
     def step(state: tuple[Array, Array], row: Array) -> tuple[tuple[Array, Array], Alarms]:
         reference, side = state  # [multiples sums]; side is 1 or -1 in an alarm, and else 0
-        away = jnp.where(both_ways, row - reference, jnp.maximum(row - reference, 0))
-        held = jnp.where(side * away > RELEASE * multiples, side, 0)
-        side = jnp.where(jnp.abs(away) > multiples, jnp.sign(away), held)
+        deviation = jnp.where(two_sided, row - reference, jnp.maximum(row - reference, 0))
+        held = jnp.where(side * deviation > RELEASE * multiples, side, 0)
+        side = jnp.where(jnp.abs(deviation) > multiples, jnp.sign(deviation), held)
         raised = (side != 0).any(1)
         reference += jnp.where(raised[:, None], 0, rate * (row - reference))
         return (reference, side), Alarms(
-            jnp.abs(away[USUAL]).max(), raised, side[USUAL].reshape(2, -1).any(0)
+            jnp.abs(deviation[DEFAULT]).max(), raised, side[DEFAULT].reshape(2, -1).any(0)
         )
 
     return jax.lax.scan(step, state, sums)
 
 
 def raise_alarms(calibration: Calibration, z: np.ndarray, scored: np.ndarray, first: np.ndarray) -> Alarms:
-    """`z` is the misses over their spread."""
+    """`z` is the residuals divided by their spread."""
     sums = _sums(z, scored, first, calibration.size) / calibration.limits
-    calm = np.zeros((len(MULTIPLES), sums.shape[1]), np.float32)
-    return scan_in_chunks(lambda *both: _watch(calibration.rate, *both), (calm, calm), sums)
+    initial = np.zeros((len(MULTIPLES), sums.shape[1]), np.float32)
+    return scan_in_chunks(lambda *both: _scan_sums(calibration.rate, *both), (initial, initial), sums)
 
 
 def above(score: np.ndarray) -> Alarms:
-    """For a detector that has a threshold and no more."""
+    """The alarms of a detector that only compares its score with a threshold."""
     return Alarms(score, score[:, None] > np.array(MULTIPLES))

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy import ndimage, stats
 
-from wmplan.monitoring.series import Series, stretch_starts, trailing_sum
+from wmplan.monitoring.series import Series, segment_starts, trailing_sum
 
 _MEDIAN, LAGS, _SUMMED = 5, 5, 20
 
@@ -55,7 +55,7 @@ class Autoregression(NamedTuple):
 
 
 def _has_lags(series: Series) -> np.ndarray:
-    return np.arange(len(series.first)) - stretch_starts(series.first) >= LAGS
+    return np.arange(len(series.first)) - segment_starts(series.first) >= LAGS
 
 
 def _lagged(x: np.ndarray) -> Float[np.ndarray, "n lags+1"]:

@@ -13,13 +13,14 @@ from wmplan.core.tables import convert
 from wmplan.data.logs.log import read_log
 from wmplan.data.logs.options import LogOptions
 from wmplan.monitoring import example, outputs, scores
-from wmplan.monitoring.fitted import DETECTORS, Monitor
-from wmplan.monitoring.rows import Prepared, prepare
+from wmplan.monitoring.alarms import Alarms
+from wmplan.monitoring.fitted import Monitor
+from wmplan.monitoring.results import LogResult, MonitorResult, MonitorScores, SimulatorChecks, Trace
+from wmplan.monitoring.rows import PreparedLog, prepare
 from wmplan.report.page import write_report
 from wmplan.runs.folder import FORMAT, RunFolder
 
-MAX_FILES, MAX_HORIZON, MOST_LOGS_DRAWN = 1000, 500, 24
-_UNLABELLED = dict.fromkeys([*scores.COUNTS, "f1", "false_alarm_rate", "missed_alarm_rate", "lead_time"])
+MAX_FILES, MAX_HORIZON, MAX_LOGS_DRAWN = 1000, 500, 24
 
 
 def monitor(
@@ -38,15 +39,13 @@ def monitor(
     seed: int = 0,
     quiet: bool = False,
     **reading: Any,
-) -> dict[str, Any]:
+) -> MonitorResult:
     """Fits on the first rows of each log and scores the rest. `reading` takes the keys of `LogOptions`.
 
     With `load`, nothing is fitted. With `simulated`, the log is that of the built-in motor.
     """
-    started, paths = (
-        time.monotonic(),
-        [Path(f) for f in ([files] if isinstance(files, str | Path) else files)],
-    )
+    started = time.monotonic()
+    paths = [Path(file) for file in ([files] if isinstance(files, str | Path) else files)]
     options = convert(reading | {"ignore": ignore}, LogOptions)
     if simulated == bool(paths) or len(paths) > MAX_FILES:
         raise InputError(f"Name between 1 and {MAX_FILES:,} logs, or else use --example.")
@@ -71,7 +70,7 @@ def monitor(
             "Some of these logs have times and some do not, so their lead times cannot be pooled."
         )
 
-    entries, tallies, drawn = (list[dict[str, Any]]() for _ in range(3))
+    entries, traces, tallies = list[LogResult](), list[Trace](), []
     with folder.locked(results=()), progress.bar("Monitoring", len(logs), quiet) as advance:
         for log, name in zip(logs, outputs.csv_names(paths), strict=True):
             series = log.series()
@@ -86,34 +85,39 @@ def monitor(
             )
             tallies.append(_tallies(log, alarms, rows.first, lead_rows))
             entries.append(
-                outputs.entry(log, name, alarms["world_model"])
-                | _figures(tallies[-1:])
-                | {"fidelity": fitted.forecast_errors(rows, healthy, horizon)}
+                {
+                    **outputs.log_alarms(log, name, alarms["world_model"]),
+                    **scores.label_scores(tallies[-1:]),
+                    "fidelity": fitted.forecast_errors(rows, healthy, horizon),
+                }
             )
             outputs.write_rows(folder.path / name, log, surprise, alarms)
-            if len(drawn) < MOST_LOGS_DRAWN:
-                drawn.append(outputs.traces(log, surprise, alarms["world_model"]))
+            if len(traces) < MAX_LOGS_DRAWN:
+                traces.append(outputs.trace(log, surprise, alarms["world_model"]))
             advance()
         if save:
             fitted.save(Path(save))
-        result = {
+        checks = example.checks(fitted, seed) if simulated else SimulatorChecks()
+        result: MonitorScores = {
             "format": FORMAT,
             "folder": str(folder.path),
             "rows": sum(entry["rows"] for entry in entries),
             "alarm_rows": sum(entry["alarm_rows"] for entry in entries),
-            **_figures(tallies),
+            **scores.label_scores(tallies),
             "lead_rows": lead_rows,
             "fidelity": scores.pooled_forecasts([entry["fidelity"] for entry in entries]),
-            **(example.checks(fitted, seed) if simulated else {}),
+            **checks,
             "files": entries,
             "warnings": [warning for log in logs for warning in log.warnings],
             "wall_seconds": time.monotonic() - started,
         }
-        folder.write_json("monitor.json", result | {"traces": drawn})
-        return result | {"report": str(write_report([folder.path]))}
+        folder.write_json("monitor.json", {**result, "traces": traces})
+        return {**result, "report": str(write_report([folder.path]))}
 
 
-def _tallies(log: Prepared, alarms: dict[str, Any], first: np.ndarray, window: int) -> dict[str, Any]:
+def _tallies(
+    log: PreparedLog, alarms: dict[str, Alarms], first: np.ndarray, window: int
+) -> dict[str, list[scores.Tally]]:
     if log.labels is None:
         return {}
     labels, seconds = log.labels[log.train_rows :], log.log.seconds
@@ -121,11 +125,3 @@ def _tallies(log: Prepared, alarms: dict[str, Any], first: np.ndarray, window: i
     return {
         name: scores.tallies(labels, found.raised, seconds, first, window) for name, found in alarms.items()
     }
-
-
-def _figures(logs: list[dict[str, Any]]) -> dict[str, Any]:
-    """Pooled scores: the world model's at the top level, and the other detectors' under "baselines"."""
-    if not logs[0]:
-        return _UNLABELLED | {"baselines": None}
-    own, *others = (scores.pooled([log[name] for log in logs]) for name in DETECTORS)
-    return own | {"baselines": dict(zip(DETECTORS[1:], others, strict=True))}

@@ -1,23 +1,26 @@
 """Figures of `wmplan monitor`. Each returns None when there is nothing to show."""
 
-from typing import Any
+from typing import Final
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from wmplan.monitoring.results import ForecastErrors, MonitorScores, Trace
 from wmplan.monitoring.tables import NAMES, detectors
 from wmplan.report.canvas import BLUE, GREY, ORANGE, PALETTE, RED, panels
 
+_FALSE_ALARM_MEASURES: Final = ("false_alarms_per_hour", "healthy_rows_in_alarm")
 
-def signals(trace: dict[str, Any]) -> Figure:
+
+def signals(trace: Trace) -> Figure:
     rows, count = trace["rows"], len(trace["signals"])
     figure = Figure(figsize=(10.5, 0.55 * count + 2.2), layout="constrained")
     axes = figure.subplots(count + 2, sharex=True, height_ratios=[1] * count + [1.3, 1.7])
     for ax, (name, ends) in zip(axes, trace["signals"].items(), strict=False):
         ax.plot(np.repeat(rows, 2), np.array(ends, float).T.ravel(), color=BLUE, linewidth=0.6)
         ax.set_ylabel(name[:24], rotation=0, ha="right", va="center", fontsize=8)
-    for ax, name in zip(axes[count:], ("surprise", "score"), strict=True):
-        ax.plot(rows, np.array(trace[name], float), color="black", linewidth=0.7)
+    for ax, name, values in (axes[-2], "surprise", trace["surprise"]), (axes[-1], "score", trace["score"]):
+        ax.plot(rows, np.array(values, float), color="black", linewidth=0.7)
         ax.set_ylabel(name, rotation=0, ha="right", va="center", fontsize=8)
         ax.set_ylim(0, None)
     axes[-1].axhline(1, color=RED, linewidth=0.8)
@@ -37,31 +40,31 @@ def signals(trace: dict[str, Any]) -> Figure:
     return figure
 
 
-def lead_against_false_alarms(result: dict[str, Any]) -> Figure | None:
+def lead_against_false_alarms(result: MonitorScores) -> Figure | None:
     found = {name: f["lead_curve"] for name, f in detectors(result).items() if name != NAMES["always_alarm"]}
-    if not found or not result["lead_time"]["faults"]:
+    if not (lead := result["lead_time"]) or not lead["faults"]:
         return None
     figure, axes = panels(2)
-    for ax, key in zip(axes, ("false_alarms_per_hour", "healthy_rows_in_alarm"), strict=True):
+    for ax, key in zip(axes, _FALSE_ALARM_MEASURES, strict=True):
         for (name, curve), colour in zip(found.items(), PALETTE, strict=False):
             points = np.array([[point[key], point["median_lead"]] for point in curve], float)
             ax.plot(*points.T, ".-", color=colour, label=name)
             ax.plot(*points[[point["threshold"] == 1 for point in curve]].T, "o", color=colour, markersize=9)
         ax.axhline(0, color=GREY, linewidth=0.8)
-        ax.set(xlabel=key.replace("_", " "), ylabel=f"median lead ({result['lead_time']['unit']})")
+        ax.set(xlabel=key.replace("_", " "), ylabel=f"median lead ({lead['unit']})")
     axes[1].xaxis.set_major_formatter("{x:.0%}")
     axes[0].legend()
     return figure
 
 
-def forecasts(curves: dict[str, Any] | None) -> Figure | None:
+def forecasts(curves: ForecastErrors | None) -> Figure | None:
     if not curves:
         return None
     figure, axes = panels(2)
     axes[0].plot(curves["horizon"], curves["persistence_mase"], "--", color=GREY, label="persistence")
-    for ax, name in zip(axes, ("mase", "crps"), strict=True):
-        ax.plot(curves["horizon"], curves[name], ".-", color=BLUE, label="model")
-        ax.set(xlabel="horizon (rows)", ylabel=name.upper(), ylim=(0, None))
+    for ax, name, values in (axes[0], "MASE", curves["mase"]), (axes[1], "CRPS", curves["crps"]):
+        ax.plot(curves["horizon"], values, ".-", color=BLUE, label="model")
+        ax.set(xlabel="horizon (rows)", ylabel=name, ylim=(0, None))
         ax.locator_params("x", integer=True)
     axes[0].legend()
     return figure

@@ -12,8 +12,9 @@ from wmplan.core.errors import InputError
 from wmplan.monitoring import alarms
 from wmplan.monitoring.alarms import Alarms, Calibration
 from wmplan.monitoring.baselines import LAGS, Autoregression, Hotelling
-from wmplan.monitoring.forecasts import Watch, compiled, forecast_errors
-from wmplan.monitoring.model import Channels, drives
+from wmplan.monitoring.forecasts import FittedModel, compiled, forecast_errors
+from wmplan.monitoring.model import Channels, Weights, command_features
+from wmplan.monitoring.results import ForecastErrors
 from wmplan.monitoring.series import Series
 from wmplan.monitoring.training import fit
 from wmplan.runs.checkpoints import named_leaves
@@ -28,11 +29,13 @@ _MAX_Z = 1e6  # standard deviations; clipping there keeps an outlier finite in f
 
 
 class Learned(NamedTuple):
+    """Saved arrays are named after these fields and the nested ones, so none may be renamed."""
+
     mean: Float[np.ndarray, " c+a"]
     std: Float[np.ndarray, " c+a"]
     change: Float[np.ndarray, " c"]  # the mean absolute step, which is the scale of MASE
     channels: Channels
-    weights: Any  # the model's parameter tree
+    weights: Weights
     noise: Float[np.ndarray, "rows c"]  # residuals on the held-out rows
     calibration: Calibration
     hotelling: Hotelling
@@ -43,7 +46,7 @@ def _standardised(series: Series, mean: np.ndarray, std: np.ndarray) -> Series:
     """A cell that is empty before its channel's first value takes the training mean."""
     both = np.nan_to_num((np.hstack([series.obs, series.commands]) - mean) / std, copy=False)
     obs, commands = np.hsplit(both.clip(-_MAX_Z, _MAX_Z, both).astype(np.float32), [series.obs.shape[1]])
-    return series._replace(obs=obs, commands=drives(commands, series.first))
+    return series._replace(obs=obs, commands=command_features(commands, series.first))
 
 
 @dataclass(frozen=True)
@@ -64,24 +67,26 @@ class Monitor:
         changes, count = np.diff(rows.obs, axis=0) * rows.scored[1:], np.maximum(rows.scored.sum(0), 1)
         typical = np.maximum(np.sqrt((changes**2).sum(0, np.float64) / count), 1e-4)
         kinds = Channels(np.float32(typical), np.float32(cut * typical**2 / 2 > _STEADY_SAMPLES))
-        watch = Watch(fit(kinds, len(actions), rows.part(0, cut), rows.part(cut), seed), kinds, len(actions))
-        misses = watch.misses(rows)
+        model = FittedModel(
+            fit(kinds, len(actions), rows.part(0, cut), rows.part(cut), seed), kinds, len(actions)
+        )
+        residuals = model.residuals(rows)
         learned = Learned(
             mean,
             std,
             np.abs(changes).sum(0, np.float64) / count,
             kinds,
-            watch.weights,
-            misses[cut + np.random.default_rng(seed).integers(len(both) - cut, size=_NOISE_ROWS)],
-            alarms.calibrate(misses, rows.scored, rows.first, kinds.steady),
+            model.weights,
+            residuals[cut + np.random.default_rng(seed).integers(len(both) - cut, size=_NOISE_ROWS)],
+            alarms.calibrate(residuals, rows.scored, rows.first, kinds.steady),
             Hotelling.fit(rows),
             Autoregression.fit(rows),
         )
         return cls(channels, actions, step, learned)
 
     @property
-    def watch(self) -> Watch:
-        return Watch(self.learned.weights, self.learned.channels, len(self.actions))
+    def model(self) -> FittedModel:
+        return FittedModel(self.learned.weights, self.learned.channels, len(self.actions))
 
     def standardised(self, series: Series) -> Series:
         """Scaled by the training mean and deviation. The methods below take these rows."""
@@ -89,7 +94,7 @@ class Monitor:
 
     def surprise(self, rows: Series) -> Float[np.ndarray, "n c"]:
         """Each one-step residual, divided by its spread in the training rows."""
-        return self.watch.misses(rows) / self.learned.calibration.spread
+        return self.model.residuals(rows) / self.learned.calibration.spread
 
     def alarms(self, rows: Series, surprise: np.ndarray) -> dict[str, Alarms]:
         found = (
@@ -100,8 +105,8 @@ class Monitor:
         )
         return dict(zip(DETECTORS, found, strict=True))
 
-    def forecast_errors(self, rows: Series, usable: np.ndarray, horizon: int) -> dict[str, Any] | None:
-        return forecast_errors(self.watch, rows, usable, self.learned.noise, self.learned.change, horizon)
+    def forecast_errors(self, rows: Series, usable: np.ndarray, horizon: int) -> ForecastErrors | None:
+        return forecast_errors(self.model, rows, usable, self.learned.noise, self.learned.change, horizon)
 
     def save(self, path: Path) -> None:
         arrays = {
@@ -113,7 +118,7 @@ class Monitor:
     @classmethod
     def load(cls, path: Path) -> "Monitor":
         if not path.is_file() or path.stat().st_size > _MAX_FILE_BYTES:
-            raise InputError(f"{path} is no saved monitor. `wmplan monitor FILE --save {path}` makes one.")
+            raise InputError(f"{path} is not a saved monitor. `wmplan monitor FILE --save {path}` makes one.")
         saved = RunFolder(path.parent).read_json(path.name) or {}
         try:
             channels, actions = ([str(name) for name in saved[key]] for key in ("channels", "actions"))
@@ -129,7 +134,7 @@ class Monitor:
             learned = jax.tree.unflatten(jax.tree.structure(like), leaves)
             return cls(channels, actions, step, learned)
         except (KeyError, TypeError, ValueError) as error:
-            raise InputError(f"{path} is no saved monitor, or is damaged: {error!r}") from None
+            raise InputError(f"{path} is not a saved monitor, or is damaged: {error!r}") from None
 
 
 def _shapes(c: int, a: int) -> Learned:

@@ -1,8 +1,8 @@
 """A recurrent world model for sensor logs, which may be a few hundred rows long and then go out of range.
 
 Each channel is forecast from its own past and the commands by a linear path, which extrapolates. A GRU
-adds what the other channels tell. It is bounded, so one channel that leaves its range cannot drag the
-forecasts of the rest along. Observations and commands are in training standard deviations.
+adds the effect of the other channels. It is bounded, so one channel that leaves its range cannot distort
+the other forecasts. Observations and commands are in training standard deviations.
 """
 
 from typing import Any, NamedTuple
@@ -17,6 +17,8 @@ from scipy.signal import lfilter
 from wmplan.core.repeat import select
 from wmplan.nn.layers import Network, zero_linear
 
+Weights = Any  # a tree of arrays, named after the attributes of `_Layers`
+
 _MEMORY = 16
 _COMMAND_RATES = (1, 1 / 2, 1 / 4, 1 / 16, 1 / 64)
 
@@ -28,18 +30,20 @@ class Channels(NamedTuple):
 
 class Belief(NamedTuple):
     last: Float[Array, " c"]
-    # Over about two rows. With slower means, the model follows a fault and is not surprised by it.
+    # Over about two rows. With a longer average, the model tracks a fault and its residuals stay small.
     mean: Float[Array, " c"]
     memory: Float[Array, " memory"]
 
 
-def drives(commands: Float[np.ndarray, "n a"], first: Bool[np.ndarray, " n"]) -> Float[np.ndarray, "n d"]:
-    """The commands and their running means. They outlast a training window, so they are taken ahead."""
+def command_features(
+    commands: Float[np.ndarray, "n a"], first: Bool[np.ndarray, " n"]
+) -> Float[np.ndarray, "n d"]:
+    """The commands and their running means, precomputed because the means outlast a training window."""
     if not commands.shape[1]:
         return commands
-    stretches = np.split(commands, np.flatnonzero(first)[1:])
+    segments = np.split(commands, np.flatnonzero(first)[1:])
     means = [
-        np.concatenate([x[0] + lfilter([rate], [1, rate - 1], x - x[0], 0) for x in stretches])
+        np.concatenate([x[0] + lfilter([rate], [1, rate - 1], x - x[0], 0) for x in segments])
         for rate in _COMMAND_RATES
     ]
     return np.concatenate(means, 1).astype(np.float32)
@@ -62,43 +66,45 @@ class SensorModel:
         return Belief(obs, obs, jnp.zeros(_MEMORY))
 
     def forecast(
-        self, weights: Any, channels: Channels, belief: Belief, drive: Array
+        self, weights: Weights, channels: Channels, belief: Belief, drive: Array
     ) -> tuple[Belief, Array]:
-        """Of the next row, whose commands are known. `take_in` completes the step."""
+        """Predicts the next row, given its commands. `observe` completes the step."""
         layers, (last, mean, memory) = self._network.bind(weights), belief
-        # Where a drifting channel stands says nothing, so only its changes are read.
+        # The level of a drifting channel is uninformative, so only its changes are used.
         level, trend = channels.steady * last, mean - last
         memory, _ = layers.cell(memory, jnp.tanh(jnp.concatenate([level, trend / channels.step, drive]) / 3))
-        # It starts as the best forecast from the last row alone.
+        # With the initial weights, this is the best linear forecast from the last row alone.
         pull = jnp.minimum(channels.step**2 / 2, 1)
         own = pull * (layers.level[...] - 1) * level + 2 * layers.trend[...] * trend
         rest = drive @ layers.driven[...] + layers.out(memory) + 0.1 * channels.steady * layers.bias[...]
         return belief._replace(memory=memory), last + own + channels.step * rest
 
-    def take_in(self, belief: Belief, obs: Array) -> Belief:
+    def observe(self, belief: Belief, obs: Array) -> Belief:
         return Belief(obs, (belief.mean + obs) / 2, belief.memory)
 
-    def follow(
-        self, weights: Any, channels: Channels, belief: Belief, obs: Array, drive: Array, first: Array
+    def filter(
+        self, weights: Weights, channels: Channels, belief: Belief, obs: Array, drive: Array, first: Array
     ) -> tuple[Belief, Float[Array, "t c"]]:
-        """The belief after some rows, and by how much each row passed its forecast."""
+        """The belief after some rows, and each row's residual: its value minus its one-step forecast."""
 
         def step(belief: Belief, row: tuple[Array, Array, Array]) -> tuple[Belief, Array]:
             obs, drive, first = row
             belief, forecast = self.forecast(weights, channels, belief, drive)
-            return select(first, self.start(obs), self.take_in(belief, obs)), obs - forecast
+            return select(first, self.start(obs), self.observe(belief, obs)), obs - forecast
 
         return jax.lax.scan(step, belief, (obs, drive, first))
 
-    def dream(
-        self, weights: Any, channels: Channels, belief: Belief, drive: Array, noise: Float[Array, "t c"]
+    def rollout(
+        self, weights: Weights, channels: Channels, belief: Belief, drive: Array, noise: Float[Array, "t c"]
     ) -> Float[Array, "t c"]:
+        """An open-loop forecast, with `noise` added at each step."""
+
         def step(belief: Belief, row: tuple[Array, Array]) -> tuple[Belief, Array]:
             belief, forecast = self.forecast(weights, channels, belief, row[0])
-            return self.take_in(belief, forecast + row[1]), forecast + row[1]
+            return self.observe(belief, forecast + row[1]), forecast + row[1]
 
         return jax.lax.scan(step, belief, (drive, noise))[1]
 
-    def coupling(self, weights: Any) -> Float[Array, " c"]:
-        """A penalty under which the GRU speaks of a channel only where it has much to say."""
+    def coupling(self, weights: Weights) -> Float[Array, " c"]:
+        """A group lasso penalty, which keeps the GRU out of a channel's forecast unless it helps clearly."""
         return jnp.sqrt((weights["out"]["kernel"] ** 2).sum(0) + weights["out"]["bias"] ** 2 + 1e-8)

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from wmplan.core.errors import InputError
-from wmplan.monitoring.alarms import USUAL, Alarms
-from wmplan.monitoring.rows import Prepared
+from wmplan.monitoring.alarms import DEFAULT, Alarms
+from wmplan.monitoring.results import AlarmEvent, LogAlarms, Trace
+from wmplan.monitoring.rows import PreparedLog
 from wmplan.runs.folder import RunFolder, as_cell, writing
 
-MOST_ALARMS_LISTED, _POINTS, _CHANNELS_DRAWN, _CHUNK = 200, 400, 8, 100_000
+MAX_ALARMS_LISTED, _POINTS, _CHANNELS_DRAWN, _CHUNK = 200, 400, 8, 100_000
 
 
 def csv_names(paths: list[Path]) -> list[str]:
@@ -33,7 +34,7 @@ def check_destination(folder: RunFolder, paths: list[Path], save: str | Path | N
         raise InputError(f"{clash.pop()} would be written over. Choose another --out or --save.")
 
 
-def _stamps(log: Prepared, rows: Any) -> Any:
+def _stamps(log: PreparedLog, rows: Any) -> Any:
     stamps = log.log.stamps
     return None if stamps is None else stamps[log.train_rows :][rows]
 
@@ -43,9 +44,9 @@ def _spans(flags: np.ndarray) -> np.ndarray:
     return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
 
 
-def entry(log: Prepared, name: str, alarms: Alarms) -> dict[str, Any]:
-    raised, events = alarms.raised[:, USUAL], []
-    for start, stop in _spans(raised)[:MOST_ALARMS_LISTED].tolist():
+def log_alarms(log: PreparedLog, name: str, alarms: Alarms) -> LogAlarms:
+    raised, events = alarms.raised[:, DEFAULT], list[AlarmEvent]()
+    for start, stop in _spans(raised)[:MAX_ALARMS_LISTED].tolist():
         held, stamp = alarms.channels[start:stop].sum(0), _stamps(log, start)
         events.append(
             {
@@ -70,11 +71,11 @@ def entry(log: Prepared, name: str, alarms: Alarms) -> dict[str, Any]:
     }
 
 
-def overall(surprise: np.ndarray) -> np.ndarray:
+def rms_surprise(surprise: np.ndarray) -> np.ndarray:
     return np.sqrt((surprise**2).mean(-1))
 
 
-def write_rows(path: Path, log: Prepared, surprise: np.ndarray, alarms: dict[str, Alarms]) -> None:
+def write_rows(path: Path, log: PreparedLog, surprise: np.ndarray, alarms: dict[str, Alarms]) -> None:
     own, names = alarms["world_model"], np.array(log.channels)
     with writing(path), path.open("w", encoding="utf-8", newline="") as file:
         for start in range(0, len(surprise), _CHUNK):
@@ -84,25 +85,25 @@ def write_rows(path: Path, log: Prepared, surprise: np.ndarray, alarms: dict[str
                 "row": log.log.rows[log.train_rows :][rows],
                 "time": _stamps(log, rows),
                 "label": None if log.labels is None else pd.array(log.labels[log.train_rows :][rows], "Int8"),
-                "alarm": own.raised[rows, USUAL].astype(int),
+                "alarm": own.raised[rows, DEFAULT].astype(int),
                 "score": own.score[rows],
-                "surprise": overall(surprise[rows]),
+                "surprise": rms_surprise(surprise[rows]),
                 "channels": np.array([as_cell("; ".join(names[held])) for held in kinds])[kind],
             }
             for name in "autoregression", "hotelling_t2":
                 columns[f"{name}_score"] = np.float32(alarms[name].score[rows])
-                columns[f"{name}_alarm"] = alarms[name].raised[rows, USUAL].astype(int)
+                columns[f"{name}_alarm"] = alarms[name].raised[rows, DEFAULT].astype(int)
             columns |= {
                 f"surprise: {name}": z for name, z in zip(log.channels, surprise[rows].T, strict=True)
             }
             pd.DataFrame(columns).to_csv(file, header=not start, index=False, lineterminator="\n")
 
 
-def traces(log: Prepared, surprise: np.ndarray, alarms: Alarms) -> dict[str, Any]:
-    """Each point is the lowest and highest of some rows, so that no spike is lost."""
+def trace(log: PreparedLog, surprise: np.ndarray, alarms: Alarms) -> Trace:
+    """Keeps the minimum and maximum of each block of rows, so that no spike is lost."""
     starts = np.arange(0, len(log.log), -(-len(log.log) // _POINTS))
 
-    def thinned(values: np.ndarray) -> list[list[float | None]]:
+    def downsampled(values: np.ndarray) -> list[list[float | None]]:
         whole = np.r_[np.full(len(log.log) - len(values), np.nan), values]
         ends = (extreme.reduceat(whole, starts) for extreme in (np.fmin, np.fmax))
         return [[None if np.isnan(x) else float(f"{x:.7g}") for x in end] for end in ends]
@@ -112,9 +113,9 @@ def traces(log: Prepared, surprise: np.ndarray, alarms: Alarms) -> dict[str, Any
         "file": str(log.log.source.path),
         "rows": starts.tolist(),
         "train_rows": log.train_rows,
-        "signals": {log.channels[i]: thinned(log.log.columns[log.channels[i]]) for i in shown},
-        "surprise": thinned(overall(surprise))[1],
-        "score": thinned(alarms.score)[1],
-        "alarm": thinned(alarms.raised[:, USUAL])[1],
-        "label": None if log.labels is None else thinned(log.labels)[1],
+        "signals": {log.channels[i]: downsampled(log.log.columns[log.channels[i]]) for i in shown},
+        "surprise": downsampled(rms_surprise(surprise))[1],
+        "score": downsampled(alarms.score)[1],
+        "alarm": downsampled(alarms.raised[:, DEFAULT])[1],
+        "label": None if log.labels is None else downsampled(log.labels)[1],
     }

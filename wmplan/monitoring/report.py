@@ -1,13 +1,12 @@
 """The monitor's section of a report."""
 
-from typing import Any
-
 from wmplan.monitoring import figures, tables
+from wmplan.monitoring.results import StoredResult
 from wmplan.report.canvas import Drawing, as_pictures
 from wmplan.report.sections import Section
 
 
-def section(result: dict[str, Any]) -> Section:
+def section(result: StoredResult) -> Section:
     logs, drawn = len(result["files"]), len(result["traces"])
     lead = f"{logs} log(s), {result['rows']:,} scored rows, {result['alarm_rows']:,} of them in alarm."
     caption = "Grey: training rows. Orange: labelled faults. Red: alarms, which start at a score of 1."

@@ -13,7 +13,7 @@ from wmplan.monitoring.series import Series
 _LABEL_NAMES = ("anomaly", "label", "fault", "changepoint", "attack")
 
 
-class Prepared(NamedTuple):
+class PreparedLog(NamedTuple):
     log: Log
     channels: list[str]
     actions: list[str]
@@ -31,13 +31,13 @@ class Prepared(NamedTuple):
 
 def prepare(
     log: Log, train_rows: int | None, label: str, actions: str | list[str], saved: Monitor | None
-) -> Prepared:
+) -> PreparedLog:
     """Raises any input error now, so that nothing is fitted before every log is checked."""
     labelled, notes = log.named([label]), list[str]()
     if saved:
         channels, commands, rows = log.named(saved.channels), log.named(saved.actions), train_rows or 0
         if set(labelled) & {*channels, *commands}:
-            raise log.source.error("the saved monitor watches this column, so it cannot be the label.", label)
+            raise log.source.error("the saved monitor reads this column, so it cannot be the label.", label)
         usual, step = log.usual_step(MIN_ROWS), saved.step
         if usual and step and not 2 / 3 < usual / step < 3 / 2:
             raise log.source.error(
@@ -55,17 +55,19 @@ def prepare(
     if len(log) - rows < 2:
         raise log.source.error(f"too few rows: it has {len(log)}, and --train-rows takes {rows}. Lower that.")
     if not saved:
-        channels, step = _watched(log, rows, labelled, commands, notes), log.usual_step(rows)
+        channels, step = _monitored_channels(log, rows, labelled, commands, notes), log.usual_step(rows)
         if (~log.starts(step)[:rows]).sum() < MIN_ROWS // 2:
             raise log.source.error("too few training rows follow another in their episode without a gap.")
     labels = _labels(log, labelled[0], rows, bool(saved), notes) if labelled else None
     if empty := sum(int(np.isnan(log.columns[name]).sum()) for name in channels + commands):
         notes.append(f"{empty:,} empty cell(s) take the last value before them, and raise no surprise.")
     warnings = log.warnings + [f"{log.source.path}: {note}" for note in notes]
-    return Prepared(log, channels, commands, step, rows, labels, warnings)
+    return PreparedLog(log, channels, commands, step, rows, labels, warnings)
 
 
-def _watched(log: Log, rows: int, labelled: list[str], commands: list[str], notes: list[str]) -> list[str]:
+def _monitored_channels(
+    log: Log, rows: int, labelled: list[str], commands: list[str], notes: list[str]
+) -> list[str]:
     """The channels to monitor, sorted by name so that the order of columns changes nothing."""
     channels = []
     for name in sorted(log.columns.keys() - set(labelled), key=folded):
@@ -78,12 +80,16 @@ def _watched(log: Log, rows: int, labelled: list[str], commands: list[str], note
         if name in commands:
             continue
         if folded(name) in _LABEL_NAMES:
-            notes.append(f"{name!r} is taken for a sensor. If it is a label, name it in --label or --ignore.")
+            notes.append(
+                f"{name!r} is treated as a sensor. If it is a label, name it in --label or --ignore."
+            )
         if np.ptp(values) <= 1e-12 * np.abs(values).max():
-            notes.append(f"{name!r} never changes in the training rows, and is not watched.")
+            notes.append(f"{name!r} never changes in the training rows, and is not monitored.")
             continue
         if np.ptp(np.diff(values)) <= 1e-6 * np.abs(np.diff(values)).max():
-            notes.append(f"{name!r} is a counter, and is not watched. If it is the time, name it in --time.")
+            notes.append(
+                f"{name!r} is a counter, and is not monitored. If it is the time, name it in --time."
+            )
             continue
         channels.append(name)
     if not channels:

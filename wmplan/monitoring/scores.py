@@ -1,20 +1,20 @@
 """Alarms against labels, for one log and pooled over several."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from wmplan import metrics
-from wmplan.monitoring.alarms import MULTIPLES, USUAL
-
-COUNTS = ("tp", "fp", "fn", "tn")
+from wmplan.metrics.alarms import AlarmCounts
+from wmplan.monitoring.alarms import DEFAULT, MULTIPLES
+from wmplan.monitoring.results import DetectorScores, ForecastErrors, LabelScores, LeadTime
 
 
 class Tally(NamedTuple):
-    """Of one detector at one threshold on one log."""
+    """The counts of one detector at one threshold on one log."""
 
-    counts: dict[str, int]
+    counts: AlarmCounts
     leads: list[float | None]
     false_alarms: int  # runs of alarmed rows, away from any fault
     false_rows: int
@@ -27,32 +27,51 @@ def tallies(
 ) -> list[Tally]:
     """One for each multiple of the threshold. A row whose label is NaN is in no count."""
     times = np.arange(len(labels), dtype=float) if seconds is None else seconds
-    lasts = np.where(first, 0, np.diff(times, prepend=times[0]))  # a gap is no time spent watching
+    durations = np.where(first, 0, np.diff(times, prepend=times[0]))  # a gap does not count as monitored time
     labelled = ~np.isnan(labels)
     found = []
     for alarms in raised[labelled].T:
         leads, healthy = metrics.lead_times(labels[labelled], alarms, times[labelled], window)
         false = alarms & healthy
-        # An alarm that outlasts its fault is no new one.
+        # An alarm that outlasts its fault is not a new false alarm.
         begun = false & ~np.r_[False, alarms[:-1]]
-        watched = None if seconds is None else float(lasts[labelled][healthy].sum())
+        monitored = None if seconds is None else float(durations[labelled][healthy].sum())
         counts = metrics.alarm_counts(labels[labelled], alarms)
-        found.append(Tally(counts, leads, int(begun.sum()), int(false.sum()), int(healthy.sum()), watched))
+        found.append(Tally(counts, leads, int(begun.sum()), int(false.sum()), int(healthy.sum()), monitored))
     return found
 
 
-def pooled(logs: Sequence[list[Tally]]) -> dict[str, Any]:
-    counts = {name: sum(log[USUAL].counts[name] for log in logs) for name in COUNTS}
-    curve = [{"threshold": x} | _lead([log[i] for log in logs]) for i, x in enumerate(MULTIPLES)]
-    return counts | metrics.alarm_rates(**counts) | {"lead_time": curve[USUAL], "lead_curve": curve}
+def label_scores(logs: Sequence[dict[str, list[Tally]]]) -> LabelScores:
+    """Pools the tallies of each log, which are by detector, and empty for a log without labels."""
+    if not logs[0]:
+        return {
+            "tp": None,
+            "fp": None,
+            "fn": None,
+            "tn": None,
+            **metrics.alarm_rates(0, 0, 0, 0),
+            "lead_time": None,
+            "baselines": None,
+        }
+    scores = {name: _pooled([log[name] for log in logs]) for name in logs[0]}
+    return {**scores.pop("world_model"), "baselines": scores}
 
 
-def _lead(logs: Sequence[Tally]) -> dict[str, Any]:
+def _pooled(logs: Sequence[list[Tally]]) -> DetectorScores:
+    counts = AlarmCounts(tp=0, fp=0, fn=0, tn=0)
+    for name in "tp", "fp", "fn", "tn":
+        counts[name] = sum(log[DEFAULT].counts[name] for log in logs)
+    curve = [_lead_time(multiple, [log[i] for log in logs]) for i, multiple in enumerate(MULTIPLES)]
+    return {**counts, **metrics.alarm_rates(**counts), "lead_time": curve[DEFAULT], "lead_curve": curve}
+
+
+def _lead_time(threshold: float, logs: Sequence[Tally]) -> LeadTime:
     leads = [lead for log in logs for lead in log.leads]
     detected, rows = [lead for lead in leads if lead is not None], sum(log.healthy_rows for log in logs)
     timed = all(log.healthy_seconds is not None for log in logs)
     hours = sum(log.healthy_seconds or 0 for log in logs) / 3600 if timed else 0
     return {
+        "threshold": threshold,
         "faults": len(leads),
         "detected": len(detected),
         "median_lead": float(np.median(detected)) if detected else None,
@@ -62,17 +81,16 @@ def _lead(logs: Sequence[Tally]) -> dict[str, Any]:
     }
 
 
-def pooled_forecasts(logs: Sequence[dict[str, Any] | None]) -> dict[str, Any] | None:
-    """Every forecast weighs the same."""
+def pooled_forecasts(logs: Sequence[ForecastErrors | None]) -> ForecastErrors | None:
+    """Every forecast has the same weight, whichever log it is from."""
     if not (curves := [log for log in logs if log]):
         return None
-    rows = []
+    pooled = ForecastErrors(horizon=[], forecasts=[], mase=[], persistence_mase=[], crps=[])
     for i in range(max(len(log["horizon"]) for log in curves)):
-        have = [log for log in curves if i < len(log["horizon"])]
-        weights = [log["forecasts"][i] for log in have]
-        means = {
-            name: float(np.average([log[name][i] for log in have], weights=weights))
-            for name in ("mase", "persistence_mase", "crps")
-        }
-        rows.append({"horizon": i + 1, "forecasts": sum(weights)} | means)
-    return {name: [row[name] for row in rows] for name in rows[0]}
+        reaching = [log for log in curves if i < len(log["horizon"])]
+        weights = [log["forecasts"][i] for log in reaching]
+        pooled["horizon"].append(i + 1)
+        pooled["forecasts"].append(sum(weights))
+        for name in "mase", "persistence_mase", "crps":
+            pooled[name].append(float(np.average([log[name][i] for log in reaching], weights=weights)))
+    return pooled

@@ -1,4 +1,4 @@
-"""Rows of a sensor log, as a monitor takes them."""
+"""Rows of a sensor log, as a monitor's input."""
 
 from typing import Any, NamedTuple
 
@@ -27,7 +27,7 @@ class Series(NamedTuple):
         return self.known & np.roll(self.known, 1, -2) & ~self.first[..., None]
 
 
-def stretch_starts(first: Bool[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
+def segment_starts(first: Bool[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
     """For each row, the index of the first row of its segment."""
     return np.maximum.accumulate(np.arange(len(first)) * first)
 
@@ -36,7 +36,7 @@ def trailing_sum(
     values: Float[np.ndarray, "n c"], first: Bool[np.ndarray, " n"], window: int
 ) -> Float[np.ndarray, "n c"]:
     """The sum over the last `window` rows, or over fewer near the start of a segment."""
-    total, age = values.copy(), np.arange(len(first)) - stretch_starts(first)
+    total, age = values.copy(), np.arange(len(first)) - segment_starts(first)
     for lag in range(1, min(window, len(first))):
         total[lag:] += values[:-lag] * (age[lag:] >= lag)[:, None]
     return total

@@ -1,7 +1,12 @@
 """Tables of `wmplan monitor`."""
 
-from typing import Any
-
+from wmplan.monitoring.results import (
+    DetectorScores,
+    DigitalTwin,
+    ForecastErrors,
+    ImpossibleEvent,
+    MonitorScores,
+)
 from wmplan.report.cells import NOT_MEASURED, Table, cell, percent, two
 
 NAMES = {
@@ -10,39 +15,42 @@ NAMES = {
     "hotelling_t2": "Hotelling T²",
     "always_alarm": "always alarm",
 }
-_COUNTS, _HORIZONS = ("tp", "fp", "fn", "tn"), (1, 2, 5, 10, 20, 50)
+_HORIZONS = (1, 2, 5, 10, 20, 50)
 
 
-def detectors(result: dict[str, Any]) -> dict[str, dict[str, Any]]:
+def detectors(result: MonitorScores) -> dict[str, DetectorScores]:
     """By the name that is shown. Empty without labels."""
-    found = {"world_model": result} | result["baselines"] if result["baselines"] else {}
-    return {NAMES[name]: figures for name, figures in found.items()}
+    found: dict[str, DetectorScores] = (
+        {"world_model": result, **result["baselines"]} if result["baselines"] else {}
+    )
+    return {NAMES[name]: scores for name, scores in found.items()}
 
 
-def _rates(figures: dict[str, Any]) -> list[str]:
-    shares = (cell(figures[name], percent) for name in ("false_alarm_rate", "missed_alarm_rate"))
-    return [cell(figures["f1"], "{:.3f}".format), *shares]
+def _rates(scores: DetectorScores) -> list[str]:
+    shares = (cell(scores[name], percent) for name in ("false_alarm_rate", "missed_alarm_rate"))
+    return [cell(scores["f1"], "{:.3f}".format), *shares]
 
 
-def tables(result: dict[str, Any], most_alarms: int) -> list[Table]:
+def tables(result: MonitorScores, max_alarms: int) -> list[Table]:
     found = [_scores(result), *_lead(result), _forecasts(result["fidelity"])]
     if "digital_twin" in result:
-        found += [_twins(result["plausibility"]), _digital_twin(result["digital_twin"])]
-    return [*found, _files(result), _alarms(result, most_alarms)]
+        found += [_impossible_events(result["plausibility"]), _digital_twin(result["digital_twin"])]
+    return [*found, _files(result), _alarms(result, max_alarms)]
 
 
-def _scores(result: dict[str, Any]) -> Table:
+def _scores(result: MonitorScores) -> Table:
     if not detectors(result):
         return Table("Against the labels", [], [], "Not measured: --label names a column of labels.")
     rows = [
-        [name, *_rates(f), *(str(f[count]) for count in _COUNTS)] for name, f in detectors(result).items()
+        [name, *_rates(f), *map(str, (f["tp"], f["fp"], f["fn"], f["tn"]))]
+        for name, f in detectors(result).items()
     ]
     note = "Scored rows, pooled over logs, with no point adjustment. An early alarm counts as false here."
-    header = ["", "F1", "false alarm rate", "missed alarm rate", *map(str.upper, _COUNTS)]
+    header = ["", "F1", "false alarm rate", "missed alarm rate", "TP", "FP", "FN", "TN"]
     return Table("Against the labels", header, rows, note)
 
 
-def _lead(result: dict[str, Any]) -> list[Table]:
+def _lead(result: MonitorScores) -> list[Table]:
     if not result["lead_time"]:
         return []
     rows = [
@@ -52,8 +60,8 @@ def _lead(result: dict[str, Any]) -> list[Table]:
             *(cell(lead[key]) for key in ("median_lead", "false_alarms_per_hour")),
             cell(lead["healthy_rows_in_alarm"], percent),
         ]
-        for name, figures in detectors(result).items()
-        for lead in [figures["lead_time"]]
+        for name, scores in detectors(result).items()
+        if (lead := scores["lead_time"])
     ]
     header = ["", "faults detected", f"median lead ({result['lead_time']['unit']})", "false alarms per hour"]
     note = (
@@ -63,47 +71,48 @@ def _lead(result: dict[str, Any]) -> list[Table]:
     return [Table("Lead time", [*header, "healthy rows in alarm"], rows, note)]
 
 
-def _by_horizon(title: str, curves: dict[str, Any], columns: dict[str, str], note: str) -> Table:
+def _by_horizon(title: str, horizons: list[int], columns: dict[str, list[float]], note: str) -> Table:
     rows = [
-        [str(horizon), *(cell(curves[key][i]) for key in columns)]
-        for i, horizon in enumerate(curves["horizon"])
-        if horizon in (*_HORIZONS, curves["horizon"][-1])
+        [str(horizon), *(cell(values[i]) for values in columns.values())]
+        for i, horizon in enumerate(horizons)
+        if horizon in (*_HORIZONS, horizons[-1])
     ]
-    return Table(title, ["horizon (rows)", *columns.values()], rows, note)
+    return Table(title, ["horizon (rows)", *columns], rows, note)
 
 
-def _forecasts(curves: dict[str, Any] | None) -> Table:
+def _forecasts(curves: ForecastErrors | None) -> Table:
     if not curves:
         return Table("Forecasts", [], [], "Not measured: no two healthy rows follow each other.")
     note = "Open loop, on scored rows that are not labelled faulty. CRPS is in training standard deviations."
-    columns = {"mase": "MASE", "persistence_mase": "persistence MASE", "crps": "CRPS"}
-    return _by_horizon("Forecasts", curves, columns, note)
+    columns = {"MASE": curves["mase"], "persistence MASE": curves["persistence_mase"], "CRPS": curves["crps"]}
+    return _by_horizon("Forecasts", curves["horizon"], columns, note)
 
 
-def _twins(kinds: dict[str, Any]) -> Table:
+def _impossible_events(kinds: dict[str, ImpossibleEvent]) -> Table:
     rows = [
         [
             kind.replace("_", " "),
-            str(figures["pairs"]),
-            *(cell(figures["intervals"][name], two) for name in ("pairwise_acc", "abs_auroc")),
-            two(figures["subtle"]["abs_auroc"]),
+            str(scores["pairs"]),
+            *(cell(scores["intervals"][name], two) for name in ("pairwise_acc", "abs_auroc")),
+            two(scores["subtle"]["abs_auroc"]),
         ]
-        for kind, figures in kinds.items()
+        for kind, scores in kinds.items()
     ]
     header = ["", "pairs", "pair accuracy", "AUROC", "AUROC, subtle half"]
     return Table("Impossible events", header, rows, "Twins are the same run up to the event. Chance is 0.5.")
 
 
-def _digital_twin(curves: dict[str, Any]) -> Table:
+def _digital_twin(curves: DigitalTwin) -> Table:
     note = (
         "Open loop under new loads, against the simulator without noise, in training standard deviations. "
         f"RMSE stays within {curves['tolerance']} for "
         f"{'at least ' * curves['censored']}{curves['tolerance_horizon']} rows."
     )
-    return _by_horizon("As a digital twin", curves, {"rmse": "RMSE", "persistence_rmse": "persistence"}, note)
+    columns = {"RMSE": curves["rmse"], "persistence": curves["persistence_rmse"]}
+    return _by_horizon("As a digital twin", curves["horizon"], columns, note)
 
 
-def _files(result: dict[str, Any]) -> Table:
+def _files(result: MonitorScores) -> Table:
     labelled = bool(result["baselines"])
     rows = [
         [log["file"], *(str(log[key]) for key in ("train_rows", "rows", "alarm_count", "alarm_rows"))]
@@ -114,7 +123,7 @@ def _files(result: dict[str, Any]) -> Table:
     return Table("Logs", header + ["F1", "false alarm rate", "missed alarm rate"] * labelled, rows)
 
 
-def _alarms(result: dict[str, Any], most: int) -> Table:
+def _alarms(result: MonitorScores, limit: int) -> Table:
     rows = [
         [
             log["file"],
@@ -126,7 +135,7 @@ def _alarms(result: dict[str, Any], most: int) -> Table:
         ]
         for log in result["files"]
         for alarm in log["alarms"]
-    ][:most]
+    ][:limit]
     total = sum(log["alarm_count"] for log in result["files"])
     note = (
         f"{len(rows)} of {total}. Each log's CSV in {result['folder']} has every row." if total else "None."

@@ -15,6 +15,7 @@ from wmplan.monitoring.fitted import Monitor
 from wmplan.monitoring.series import Series
 
 NAMES = ["<b>flow</b>", "=cmd|heat"]
+RELEASED = Path(__file__).parents[1] / "runs/released/format-1-monitor"
 
 
 def table(rows=900, fault=700):
@@ -106,6 +107,16 @@ def test_the_motor_is_caught_early_and_its_twins_told_apart(tmp_path):
     assert result["lead_time"]["median_lead"] > 300 and result["lead_time"]["healthy_rows_in_alarm"] < 0.05
     assert all(kind["abs_auroc"] > 0.9 for kind in result["plausibility"].values())
     assert result["digital_twin"]["rmse"][19] < result["digital_twin"]["persistence_rmse"][19] / 3
+
+
+def test_a_monitor_that_the_first_release_saved_gives_the_same_alarms(tmp_path):
+    """Never regenerate these files: for a new format, add a folder."""
+    result = wmplan.monitor(RELEASED / "log.csv", load=RELEASED / "monitor.json", out=tmp_path, quiet=True)
+    assert [(a["row"], a["rows"], a["channels"]) for a in result["files"][0]["alarms"]] == [
+        (47, 35, ["heat"])
+    ]
+    now, then = (pd.read_csv(folder / "log.rows.csv") for folder in (tmp_path, RELEASED))
+    pd.testing.assert_frame_equal(now, then, rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize(
