@@ -18,7 +18,7 @@ PLANNERS = "shooting,cem,icem,mppi,gradient,constrained"
 GYM = {"pendulum": "Pendulum-v1", "inverted-pendulum": "InvertedPendulum-v5", "cartpole": "CartPole-v1"}
 TASKS = "merge", "reach", "push"
 DMC = "cartpole-swingup", "reacher-easy", "walker-walk"
-UNSEEN = "cheetah-run", "ball_in_cup-catch"  # no part in designing the recipe
+UNSEEN = "cheetah-run", "ball_in_cup-catch"  # not used to tune the settings
 # DreamerV3's layers and losses, at a size and a learning rate that suit a CPU.
 SMALL_DREAMER = (
     "env.id=gym:Pendulum-v1 models.rssm.deter=128 models.rssm.latents=16 models.rssm.classes=8 "

@@ -21,6 +21,7 @@ def test_list():
     names = json.loads(invoke("list", "--json").stdout)
     assert {"pillars", "merge", "reach", "push"} <= names["tasks"].keys()
     assert {"quickstart", "smoke", "gym"} <= names["experiments"].keys()
+    assert {"utility", "fidelity", "shift"} <= names["axes"].keys()
     assert "constrained" in invoke("list").stdout
 
 

@@ -5,11 +5,14 @@ import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, TypeVar
 
 import typer
 
+from wmplan.cli.display import Output, show
 from wmplan.core.errors import InputError, RunError
+
+Result = TypeVar("Result")
 
 app = typer.Typer(
     help="Is this world model good enough to act on? Train it, plan in it, and measure.",
@@ -25,7 +28,8 @@ Episodes = Annotated[int | None, typer.Option(help="Held-out episodes. Default: 
 Runs = Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders.")]
 
 
-def answer(command: str, job: Callable[[], dict[str, Any]], as_json: bool) -> dict[str, Any]:
+def answer(job: Callable[[], Result], display: Callable[[Result], Output], as_json: bool) -> Result:
+    """Runs `job` and prints its result. Bad input exits with 2, and a failed run with 1."""
     try:
         with redirect_stdout(sys.stderr):  # a user's env may print, and stdout is for the result alone
             result = job()
@@ -35,7 +39,5 @@ def answer(command: str, job: Callable[[], dict[str, Any]], as_json: bool) -> di
     if as_json:
         typer.echo(json.dumps(result, allow_nan=False))
     else:
-        from wmplan.cli.display import show
-
-        show(command, result)
+        show(display(result))
     return result

@@ -1,85 +1,105 @@
-"""Results as tables in the terminal."""
+"""Results in the terminal: for each command, a function from its result to tables and lines.
 
+Each function imports what it needs, so that `wmplan --help` imports nothing heavy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-
-from wmplan.evaluation.comparison import report as comparison
-from wmplan.evaluation.video import tables as video_tables
-from wmplan.launch.study import report as study
-from wmplan.monitoring import tables as monitor_tables
-from wmplan.report import axes, cells, sections
-from wmplan.report.aggregate import tables as group_tables
+if TYPE_CHECKING:
+    from wmplan.launch.bench.results import BenchResult
+    from wmplan.launch.sweep.command import SweepResult
+    from wmplan.monitoring.results import MonitorResult
+    from wmplan.report.axes import Scores
+    from wmplan.report.cells import Table
 
 
-def show(command: str, result: dict[str, Any]) -> None:
+class Output(NamedTuple):
+    tables: Sequence[Table] = ()
+    lines: Sequence[str] = ()  # printed after the tables
+
+
+def show(output: Output) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table as RichTable
+
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = 160
-    shown, lines = [], []
-    if command == "list":
-        shown = [
-            cells.Table(kind.capitalize(), [], [list(row) for row in rows.items()])
-            for kind, rows in result.items()
-        ]
-    elif command == "compare":
-        shown, lines = comparison.tables(result), [f"Report: {Path(result['folder'], 'report.html')}"]
-    elif command == "report":
-        shown, lines = group_tables.overview(result), [f"Warning: {text}" for text in result["warnings"]]
-        lines += [*(f"Exported: {path}" for path in result["exported"]), f"Report: {result['report']}"]
-    elif command == "sweep":
-        shown, lines = [_sweep(result)], [f"Report: {result['report']}"] if result.get("report") else []
-    elif command == "monitor":
-        shown = monitor_tables.tables(result, most_alarms=10)
-        lines = [*(f"Warning: {text}" for text in result["warnings"]), f"Report: {result['report']}"]
-    elif command == "video":
-        shown, lines = video_tables.video(result), [f"Report: {result['report']}"]
-    elif command == "rate":
-        lines = [f"Wrote {result['page']}, with {result['clips']} clips."]
-    elif command == "agreement":
-        shown = video_tables.agreement(result)
-    elif command == "run" and "correlations" in result:
-        shown, lines = (
-            study.tables(result, every_metric=False),
-            [f"Warning: {text}" for text in result["warnings"]],
-        )
-        lines += [study.headline(result), f"Report: {result['report']}"]
-    elif command == "export":
-        lines = [f"Wrote {result['episodes']:,} episodes to {result['folder']}, as {result['dataset_id']}."]
-    elif command == "bench":
-        shown = [_bench(result)]
-    elif command == "evaluate":
-        shown = axes.tables(result)
-    else:
-        shown = axes.tables(result)
-        lines = [f"Warning: {warning}" for warning in result["warnings"]]
-        lines += [sections.headline(result), f"Report: {Path(result['folder'], 'report.html')}"]
-    for table in shown:
+    for table in output.tables:
         console.print(table.title, style="bold")
         if table.rows:
-            drawn = Table(*table.header, box=box.SIMPLE_HEAD, show_header=bool(table.header), show_edge=False)
+            drawn = RichTable(
+                *table.header, box=box.SIMPLE_HEAD, show_header=bool(table.header), show_edge=False
+            )
             for row in table.rows:
                 drawn.add_row(*row)
             for column in drawn.columns:
                 column.overflow = "fold"  # never cut a number short
             console.print(drawn)
         console.print(f"{table.note}\n" if table.note else "")
-    for line in lines:
+    for line in output.lines:
         console.print(line, soft_wrap=True)
 
 
-def _sweep(result: dict[str, Any]) -> cells.Table:
+def _warnings(texts: Sequence[str]) -> list[str]:
+    return [f"Warning: {text}" for text in texts]
+
+
+def _report_in(folder: str) -> str:
+    return f"Report: {Path(folder, 'report.html')}"
+
+
+def run(result: dict[str, Any]) -> Output:
+    from wmplan.launch.study import report as study
+    from wmplan.report import axes, sections
+
+    warnings = _warnings(result["warnings"])
+    if "correlations" in result:
+        lines = [*warnings, study.headline(result), f"Report: {result['report']}"]
+        return Output(study.tables(result, every_metric=False), lines)
+    return Output(axes.tables(result), [*warnings, sections.headline(result), _report_in(result["folder"])])
+
+
+def compare(result: dict[str, Any]) -> Output:
+    from wmplan.evaluation.comparison.report import tables
+
+    return Output(tables(result), [_report_in(result["folder"])])
+
+
+def evaluate(result: Scores) -> Output:
+    from wmplan.report.axes import tables
+
+    return Output(tables(result))
+
+
+def report(result: dict[str, Any]) -> Output:
+    from wmplan.report.aggregate.tables import overview
+
+    exported = [f"Exported: {path}" for path in result["exported"]]
+    return Output(
+        overview(result), [*_warnings(result["warnings"]), *exported, f"Report: {result['report']}"]
+    )
+
+
+def sweep(result: SweepResult) -> Output:
+    from wmplan.report.cells import Table
+
     rows = [
         [run["name"], run["state"], f"{run['env_steps']:,}", run["error"] or ""] for run in result["runs"]
     ]
-    counts = ", ".join(f"{result[state]} {state}" for state in ("done", "running", "waiting", "failed"))
-    return cells.Table("Sweep", ["run", "state", "env steps", "error"], rows, counts)
+    counts = "{done} done, {running} running, {waiting} waiting, {failed} failed".format_map(result)
+    table = Table("Sweep", ["run", "state", "env steps", "error"], rows, counts)
+    return Output([table], [f"Report: {result['report']}"] if result.get("report") else [])
 
 
-def _bench(result: dict[str, Any]) -> cells.Table:
+def bench(result: BenchResult) -> Output:
+    from wmplan.report import cells
+
     header = ["case", "shape", "rate", "ms each", "GFLOP/s", "of ceiling", "compile (s)", "peak (MB)"]
     rows = [
         [
@@ -90,7 +110,7 @@ def _bench(result: dict[str, Any]) -> cells.Table:
             cells.percent(case["share_of_ceiling"]),
             cells.cell(case["compile_seconds"]),
             ", device ".join(
-                f"{case[k]:.0f}" for k in ("peak_memory_mb", "peak_device_memory_mb") if case[k]
+                f"{mb:.0f}" for mb in (case["peak_memory_mb"], case["peak_device_memory_mb"]) if mb
             ),
         ]
         for name, case in result["cases"].items()
@@ -101,8 +121,44 @@ def _bench(result: dict[str, Any]) -> cells.Table:
         f"{result['precision']}. One large matrix product on one device reaches "
         f"{result['ceiling_gflops']:,.0f} GFLOP/s."
     )
-    if result.get("overlap"):
+    if result["overlap"]:
         note += " The cases compiled at once, so compile times are those of a shared machine."
-    return cells.Table(
-        "Speed", header, rows, note + " Toy sizes: these compare with nothing." * result["quick"]
+    if result["quick"]:
+        note += " Toy sizes: these compare with nothing."
+    return Output([cells.Table("Speed", header, rows, note)])
+
+
+def names(result: dict[str, dict[str, str]]) -> Output:
+    from wmplan.report.cells import Table
+
+    return Output([Table(kind.capitalize(), [], [*map(list, rows.items())]) for kind, rows in result.items()])
+
+
+def monitor(result: MonitorResult) -> Output:
+    from wmplan.monitoring.tables import tables
+
+    return Output(
+        tables(result, max_alarms=10), [*_warnings(result["warnings"]), f"Report: {result['report']}"]
     )
+
+
+def export(result: dict[str, Any]) -> Output:
+    return Output(
+        lines=[f"Wrote {result['episodes']:,} episodes to {result['folder']}, as {result['dataset_id']}."]
+    )
+
+
+def video(result: dict[str, Any]) -> Output:
+    from wmplan.evaluation.video import tables
+
+    return Output(tables.video(result), [f"Report: {result['report']}"])
+
+
+def rate(result: dict[str, Any]) -> Output:
+    return Output(lines=[f"Wrote {result['page']}, with {result['clips']} clips."])
+
+
+def agreement(result: dict[str, Any]) -> Output:
+    from wmplan.evaluation.video import tables
+
+    return Output(tables.agreement(result))

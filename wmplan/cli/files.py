@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import wmplan
+from wmplan.cli import display
 from wmplan.cli.common import Json, Set, answer, app
 
 
@@ -53,7 +54,9 @@ def monitor(
     options |= {"time_format": time_format, "time_unit": time_unit, "repeated_times": repeated_times}
     options |= {"header_line": header_line, "encoding": encoding, "separator": separator}
     options |= {"missing": ", ".join(missing or ())}
-    answer("monitor", lambda: wmplan.monitor(files or (), train_rows, label, ignore, **options), as_json)
+    answer(
+        lambda: wmplan.monitor(files or (), train_rows, label, ignore, **options), display.monitor, as_json
+    )
 
 
 @app.command()
@@ -63,7 +66,7 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write the episodes that a run trained on as a Minari dataset."""
-    answer("export", lambda: wmplan.export(run, out), as_json)
+    answer(lambda: wmplan.export(run, out), display.export, as_json)
 
 
 @app.command()
@@ -82,7 +85,11 @@ def video(
 ) -> None:
     """Score any model's clips against their references."""
     options: dict[str, Any] = {"alternatives": alternative or (), "out": out}
-    answer("video", lambda: wmplan.video(generated, reference, backbone, overrides or (), **options), as_json)
+    answer(
+        lambda: wmplan.video(generated, reference, backbone, overrides or (), **options),
+        display.video,
+        as_json,
+    )
 
 
 @app.command()
@@ -92,7 +99,7 @@ def rate(
     as_json: Json = False,
 ) -> None:
     """Write a blind, shuffled page on which people rate clips and save a CSV."""
-    answer("rate", lambda: wmplan.rate(folders, out), as_json)
+    answer(lambda: wmplan.rate(folders, out), display.rate, as_json)
 
 
 @app.command()
@@ -102,4 +109,4 @@ def agreement(
     as_json: Json = False,
 ) -> None:
     """Correlate people's ratings with the video metrics."""
-    answer("agreement", lambda: wmplan.agreement(results, ratings), as_json)
+    answer(lambda: wmplan.agreement(results, ratings), display.agreement, as_json)

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import wmplan
+from wmplan.cli import display
 from wmplan.cli.common import Episodes, Json, Runs, Set, answer, app
 
 
@@ -18,7 +19,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Train, plan, score and report. The same command resumes a stopped run."""
-    answer("run", lambda: wmplan.run(experiment, out, seed, overrides or ()), as_json)
+    answer(lambda: wmplan.run(experiment, out, seed, overrides or ()), display.run, as_json)
 
 
 @app.command()
@@ -37,8 +38,8 @@ def compare(
     """Compare planners against one frozen model, or against one for each seed."""
     options: dict[str, Any] = {"budgets": budgets, "horizons": horizons, "split": split, "out": out}
     answer(
-        "compare",
         lambda: wmplan.compare(runs, planners, episodes, budget, overrides=overrides or (), **options),
+        display.compare,
         as_json,
     )
 
@@ -49,7 +50,9 @@ def evaluate(
     axes: Annotated[
         str | None,
         typer.Option(
-            metavar="A,B", help="Default: fidelity,plausibility,utility. Also reasoning, shift, roles, video."
+            metavar="A,B",
+            help="Default: fidelity,plausibility,utility. Also reasoning, shift, roles, video, "
+            "or your own as module:object.",
         ),
     ] = None,
     episodes: Episodes = None,
@@ -57,14 +60,14 @@ def evaluate(
     overrides: Set = None,
     as_json: Json = False,
 ) -> None:
-    """Score a trained run again. It exits with 1 if a threshold in [qualify] is missed."""
+    """Score a trained run again. It exits with 1 if a threshold in [qualify] is not met."""
     result = answer(
-        "evaluate", lambda: wmplan.evaluate(run, axes, episodes, overrides or (), out=out), as_json
+        lambda: wmplan.evaluate(run, axes, episodes, overrides or (), out=out), display.evaluate, as_json
     )
-    if missed := [
+    if failed := [
         check for check in result.get("qualification", {}).get("checks", []) if not check["passed"]
     ]:
-        for check in missed:
+        for check in failed:
             has = "not measured" if check["value"] is None else f"{check['value']:.4g}"
             needs = f"{check['bound'].replace('_', ' ')} {check['threshold']:g}"
             typer.echo(f"Not qualified: {check['figure']} is {has}, and must be {needs}.", err=True)
@@ -87,7 +90,7 @@ def report(
     from wmplan.report import page
 
     options: dict[str, Any] = {"references": reference or (), "published": published, "export": export}
-    answer("report", lambda: page.report(runs, out, **options), as_json)
+    answer(lambda: page.report(runs, out, **options), display.report, as_json)
 
 
 @app.command()
@@ -105,11 +108,11 @@ def sweep(
     overrides: Set = None,
     as_json: Json = False,
 ) -> None:
-    """Run tasks x agents x grid x seeds, and report on them. The same command takes up what is left."""
+    """Run tasks x agents x grid x seeds, and report on them. The same command resumes what is left."""
     options: dict[str, Any] = {"tasks": tasks, "agents": agents, "overrides": overrides or ()}
     options |= {"jobs": jobs, "together": together, "status_only": status}
     result = answer(
-        "sweep", lambda: wmplan.sweep(experiment, out, seeds, grid or (), launcher, **options), as_json
+        lambda: wmplan.sweep(experiment, out, seeds, grid or (), launcher, **options), display.sweep, as_json
     )
     if result["failed"]:
         typer.echo(f"Error: {result['failed']} of {len(result['runs'])} runs failed.", err=True)
@@ -127,12 +130,12 @@ def bench(
     ] = False,
 ) -> None:
     """Measure planning and training speed on this machine. It takes minutes."""
-    answer("bench", lambda: wmplan.bench(cases, precision, quick=quick, overlap=overlap), as_json)
+    answer(lambda: wmplan.bench(cases, precision, quick=quick, overlap=overlap), display.bench, as_json)
 
 
 @app.command("list")
 def list_names(as_json: Json = False) -> None:
-    """Show the tasks, models, agents, planners, experiments and sweeps."""
+    """Show the tasks, models, agents, planners, axes, experiments and sweeps."""
     from wmplan.experiment.listing import available
 
-    answer("list", available, as_json)
+    answer(available, display.names, as_json)

@@ -57,7 +57,7 @@ class Checkpoint:
 
 
 class Checkpoints:
-    """`folder/<env steps>/`. A checkpoint is renamed into place only once it is whole."""
+    """`folder/<env steps>/`. A checkpoint is renamed into place only once it is complete."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder.absolute()

@@ -68,7 +68,7 @@ class RunFolder:
     def writable(self) -> "RunFolder":
         """Creates the folder and tries a write. Call it before any work whose results go here."""
         self.created()
-        # Permission bits do not tell of a read-only mount, an access list or a full disk.
+        # Permission bits do not reveal a read-only mount, an access list or a full disk.
         with self._refusing(f"Cannot write to {self.path}"), tempfile.TemporaryFile(dir=self.path) as probe:
             probe.write(b"0")
         return self

@@ -1,8 +1,8 @@
-"""The rows of metrics.jsonl again, as TensorBoard's scalars."""
+"""Writes the rows of metrics.jsonl as TensorBoard scalars."""
 
 import shutil
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ def require_writer() -> Any:
 
 
 class Board:
-    def __init__(self, folder: Path, rows: Sequence[dict[str, Any]]) -> None:
+    def __init__(self, folder: Path, rows: Sequence[Mapping[str, Any]]) -> None:
         """Starts afresh from `rows`, so that a resumed run shows no step twice."""
         require_writer()
         # SummaryWriter writes from a thread, where a full disk would print a traceback and stop nothing.
@@ -33,7 +33,7 @@ class Board:
         for row in rows:
             self.add(row)
 
-    def add(self, row: dict[str, Any]) -> None:
+    def add(self, row: Mapping[str, Any]) -> None:
         from tensorboardX.proto.event_pb2 import Event
         from tensorboardX.summary import scalar
 
@@ -48,7 +48,7 @@ class Board:
             self._writer.close()
 
 
-def _scalars(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
+def _scalars(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
     """An interval gives its mean, and a curve over horizons its last point."""
     for key, value in table.items():
         if isinstance(value, dict) and "mean" not in value:

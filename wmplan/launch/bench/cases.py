@@ -1,6 +1,6 @@
 """The work that is timed. Each case is built from a config and called as a run calls it.
 
-Weights and data are random, which changes no product. docs/speed.md gives the reasons for the shapes.
+Weights and data are random, which changes no cost. docs/speed.md gives the reasons for the shapes.
 """
 
 import json
@@ -20,12 +20,14 @@ from wmplan.core import hardware, machine
 from wmplan.core.episode import Batch
 from wmplan.core.protocols import Agent, Params
 from wmplan.core.spec import Actions, Field, Spec
+from wmplan.core.tables import RawTable
 from wmplan.data.moments import Moments
 from wmplan.envs.registry import make_environment
 from wmplan.evaluation.context import Context
 from wmplan.experiment import assembly
 from wmplan.experiment.components import Components, make_replay
 from wmplan.launch.bench import meter, processes
+from wmplan.launch.bench.results import Measurement, Speed
 from wmplan.rollout.controller import AgentInput, Controller
 from wmplan.training.learner import as_params
 from wmplan.training.together import SeedBatch
@@ -79,25 +81,18 @@ def decisions(config: Config, episodes: int) -> Iterator[Work]:
     """From observations on the host to plans on the host."""
     model = assembly.make_model(config, SPEC)
     agent, params = assembly.make_mpc(config, SPEC, model, config.agent.planner), _params(config, SPEC, model)
-    controller, observations = (
-        Controller(agent),
-        np.random.default_rng(0).random((episodes, SPEC.obs_size), "f"),
-    )
-    situations = {i: AgentInput(obs, np.uint32(i), np.int32(1)) for i, obs in enumerate(observations)}
+    controller = Controller(agent)
+    observations = np.random.default_rng(0).random((episodes, SPEC.obs_size), "f")
+    inputs = {i: AgentInput(obs, np.uint32(i), np.int32(1)) for i, obs in enumerate(observations)}
     shape = {"episodes": episodes, "horizon": config.agent.horizon, "rollouts": agent.planner.rollouts}
     with controller.batch(params, episodes) as decide:
-        yield Work(
-            "decision",
-            partial(decide, situations),
-            lambda: episodes,
-            _decision_cost(agent, params, SPEC),
-            shape,
-        )
+        cost = _decision_cost(agent, params, SPEC)
+        yield Work("decision", partial(decide, inputs), lambda: episodes, cost, shape)
 
 
 @contextmanager
 def updates(config: Config, seeds: int) -> Iterator[Work]:
-    """With drawing the batches from replay."""
+    """Includes sampling the batches from replay."""
     learner, train = assembly.make_learner(config, SPEC, assembly.make_model(config, SPEC)), config.train
     rng, key, scales = np.random.default_rng(0), jax.random.key(0), Moments.empty(SPEC.obs_size).scales()
     replay, rows = make_replay(config, SPEC), np.arange(10_000)
@@ -105,7 +100,7 @@ def updates(config: Config, seeds: int) -> Iterator[Work]:
         rng.random((len(rows), *x), "f") for x in ([SPEC.obs_size], [SPEC.actions.size], [])
     )
     replay.add(Batch(obs, action, reward, 0 * reward, np.nan * reward, 1 + 0 * reward, rows % 500 == 0))
-    # A call's own cost is nothing beside a CPU's update, and twenty of them for 8 seeds take minutes.
+    # On a CPU, a call's overhead is negligible, and twenty updates of 8 seeds would take minutes.
     per_call = UPDATES_PER_CALL if hardware.on_accelerator() else max(1, 4 // seeds)
     draw = partial(replay.sample, rng, (per_call, train.batch), train.window)
     states = [learner.init(jax.random.key(seed)) for seed in range(seeds)]
@@ -115,10 +110,9 @@ def updates(config: Config, seeds: int) -> Iterator[Work]:
         states[:] = [state for state, _ in batch([(state, scales, draw(), key) for state in states])]
         return states
 
-    twin = assembly.make_learner(
-        config, SPEC, assembly.make_model(config, SPEC)
-    )  # leaves tracing to be timed
-    cost = meter.multiply_adds(twin.update, states[0], scales, draw(), key) / per_call
+    # Counting traces a second learner, so that the first one's tracing is still timed.
+    counted = assembly.make_learner(config, SPEC, assembly.make_model(config, SPEC))
+    cost = meter.multiply_adds(counted.update, states[0], scales, draw(), key) / per_call
     shape = {"seeds": seeds, "batch": train.batch, "window": train.window}
     yield Work("update", call, lambda: seeds * per_call, cost, shape)
 
@@ -152,11 +146,11 @@ def closed_loop(config: Config, episodes: int) -> Iterator[Work]:
 
 def measure(
     name: str, precision: str, quick: bool, *, overlap: bool = False, ceiling: bool = True
-) -> dict[str, Any]:
+) -> Measurement:
     accelerated = hardware.on_accelerator()
     if precision == "auto":
         precision = "bfloat16" if accelerated else "float32"
-    cases: dict[str, tuple[Callable[..., Any], str, dict[str, Any], int]] = {
+    cases: dict[str, tuple[Callable[..., Any], str, RawTable, int]] = {
         "cem": (decisions, "quickstart", PLANET, 1),
         "cem-batch": (decisions, "quickstart", PLANET, 100),
         "guided": (decisions, "dmc", TD_MPC2, 1),
@@ -170,7 +164,7 @@ def measure(
     with make(assembly.resolve(config), min(size, 2) if quick else size) as work:
         timing = meter.timed(work.call, duration, processes.wait_for_turn if overlap else None)
     per_second = work.units() / timing.seconds
-    return {
+    speed: Speed = {
         "unit": work.unit,
         "shape": work.shape,
         "per_second": per_second,
@@ -181,8 +175,12 @@ def measure(
         "gflops": 2 * work.multiply_adds * per_second / 1e9,
         "compile_seconds": timing.compile_seconds,
         **meter.peak_megabytes(),  # before the ceiling's matrices add to it
+    }
+    return {
+        "speed": speed,
         "ceiling_gflops": meter.ceiling_gflops(precision, duration / 2) if ceiling else None,
-        "machine": {"precision": precision, "environment": machine.describe()},
+        "precision": precision,
+        "environment": machine.describe(),
     }
 
 

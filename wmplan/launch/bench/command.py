@@ -1,11 +1,11 @@
 """Checks the arguments, and gathers the cases' results."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from wmplan.core import progress
 from wmplan.core.errors import unknown
 from wmplan.launch.bench import processes
+from wmplan.launch.bench.results import BenchResult
 
 CASES = ("cem", "cem-batch", "guided", "updates", "updates-seeds", "closed-loop")
 PRECISIONS = ("auto", "float32", "bfloat16")
@@ -18,8 +18,8 @@ def bench(
     quick: bool = False,
     quiet: bool = False,
     overlap: bool = False,
-) -> dict[str, Any]:
-    """With `quick`, at toy sizes, which checks a set-up and compares with nothing.
+) -> BenchResult:
+    """`quick` uses toy sizes, which check a set-up and give no comparable figures.
 
     With `overlap`, all cases compile at once, and are then timed one at a time and more briefly.
     """
@@ -31,14 +31,18 @@ def bench(
     names, run = list(dict.fromkeys(names)), processes.overlapped if overlap else processes.in_sequence
     with progress.bar("Measuring", len(names), quiet) as advance:
         results = run(names, precision, quick, advance)
-    machines = [result.pop("machine") for result in results.values()]
+    first = results[names[0]]
     # The best of all attempts, since other work on the machine can only lower one.
-    ceiling = max(result.pop("ceiling_gflops") or 0 for result in results.values())
+    ceiling = max(result["ceiling_gflops"] or 0 for result in results.values())
     return {
         "format": 1,
         "quick": quick,
         "overlap": overlap,
-        **machines[0],
+        "precision": first["precision"],
+        "environment": first["environment"],
         "ceiling_gflops": ceiling,
-        "cases": {name: r | {"share_of_ceiling": r["gflops"] / ceiling} for name, r in results.items()},
+        "cases": {
+            name: {**r["speed"], "share_of_ceiling": r["speed"]["gflops"] / ceiling}
+            for name, r in results.items()
+        },
     }

@@ -1,4 +1,4 @@
-"""Time, compile time, arithmetic and memory."""
+"""Measures time, compile time, arithmetic and memory."""
 
 import math
 import statistics
@@ -14,6 +14,7 @@ from jax.extend.core import jaxprs_in_params
 from jax.interpreters.partial_eval import dce_jaxpr
 
 from wmplan.core import hardware
+from wmplan.launch.bench.results import PeakMemory
 
 
 class Timing(NamedTuple):
@@ -23,7 +24,7 @@ class Timing(NamedTuple):
 
 
 def timed(call: Callable[[], Any], duration: float, wait: Callable[[], None] | None = None) -> Timing:
-    """Repeats for about `duration` seconds. A first call that lasts longer is used, less its compiling.
+    """Repeats for about `duration` seconds. A first call that lasts longer is used, minus compile time.
 
     `wait` blocks until the machine is idle. The first call comes before it, and is then never used.
     """
@@ -53,7 +54,7 @@ def timed(call: Callable[[], Any], duration: float, wait: Callable[[], None] | N
 
 
 def covered(spans: list[tuple[float, float]]) -> float:
-    """Their union's length: traces nest, and threads overlap."""
+    """The length of the spans' union, since traces nest and threads overlap."""
     total, reached = 0.0, -math.inf
     for start, end in sorted(spans):
         total, reached = total + max(end - max(start, reached), 0), max(reached, end)
@@ -61,7 +62,7 @@ def covered(spans: list[tuple[float, float]]) -> float:
 
 
 def multiply_adds(function: Callable[..., Any], *arguments: Any) -> int:
-    """In the matrix products that a call needs for its result. XLA's own count takes a loop once."""
+    """Counts those in the matrix products that the result needs. XLA's own count ignores loop lengths."""
     jaxpr = jax.make_jaxpr(function)(*arguments).jaxpr
     return _count(dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars))[0])
 
@@ -79,14 +80,14 @@ def _count(jaxpr: Any) -> int:
 
 
 def ceiling_gflops(precision: str, duration: float) -> float:
-    """Of one large matrix product."""
+    """The speed of one large matrix product."""
     size = 8192 if hardware.on_accelerator() else 2048
     matrix, product = jax.random.normal(jax.random.key(0), (size, size), precision), jax.jit(jnp.matmul)
     fastest = min(timed(lambda: product(matrix, matrix), duration / 4).seconds for _ in range(2))
     return 2 * size**3 / fastest / 1e9
 
 
-def peak_megabytes() -> dict[str, float | None]:
+def peak_megabytes() -> PeakMemory:
     device = (jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
     return {"peak_memory_mb": _peak_bytes() / 1e6, "peak_device_memory_mb": device and device / 1e6}
 

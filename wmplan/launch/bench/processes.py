@@ -9,9 +9,9 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from queue import Empty, Queue
-from typing import Any
 
 from wmplan.core.errors import RunError
+from wmplan.launch.bench.results import Measurement
 
 OVERLAP, NO_CEILING = "--overlap", "--no-ceiling"
 _READY = "wmplan bench: compiled"
@@ -19,7 +19,7 @@ _COLD = {"JAX_ENABLE_COMPILATION_CACHE": "false"}
 # The first process to start would otherwise reserve most of the GPU's memory.
 _SHARING = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 
-Results = dict[str, dict[str, Any]]  # by case
+Results = dict[str, Measurement]  # by case
 
 
 def in_sequence(names: list[str], precision: str, quick: bool, advance: Callable[[], None]) -> Results:
@@ -92,7 +92,7 @@ class _Child:
         with suppress(OSError):  # if it has just died, its reader says so
             os.write(self._process.stdin.fileno(), b"\n")
 
-    def result(self) -> dict[str, Any]:
+    def result(self) -> Measurement:
         if self._process.returncode:
             raise self.failure()
         return json.loads(self._last_line)

@@ -17,7 +17,7 @@ from wmplan.config import loading
 from wmplan.config.overrides import Overrides, listed, named, nested, parse_value
 from wmplan.config.schema import Config
 from wmplan.core.errors import InputError
-from wmplan.core.tables import convert, leaves, merge
+from wmplan.core.tables import RawTable, convert, leaves, merge
 from wmplan.experiment import assembly, offline
 from wmplan.launch.sweep.slurm_config import SlurmConfig
 
@@ -33,12 +33,12 @@ class SweepTable(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     tasks: list[str] | str = ""
     agents: list[str] | str = ""
     seeds: list[int] | int | str = ""
-    grid: dict[str, Any] = {}
+    grid: RawTable = {}
 
 
 class Entry(NamedTuple):
     name: str  # of its folder
-    point: dict[str, Any]  # its value on each axis but the seed
+    point: RawTable  # its value for each swept key, without the seed
     config: Config
     inherited: frozenset[str] = frozenset()  # the keys that shipped files set
 
@@ -51,7 +51,7 @@ class Plan(NamedTuple):
 def make_plan(
     experiment: str | Path, seeds: Names, grid: Grid, tasks: Names, agents: Names, overrides: Overrides
 ) -> Plan:
-    """A flag takes the place of the file's axis of the same name."""
+    """A flag replaces the file's axis of the same name."""
     shipped = catalog.files("experiments/sweeps").get(str(experiment))
     base, changes = catalog.read_toml(shipped) if shipped else loading.read_experiment(experiment), {}
     if "sweep" in (given := nested(overrides)):
@@ -80,8 +80,8 @@ def make_plan(
             Entry(_name(point, seed), point, msgspec.structs.replace(config, seed=seed), inherited)
             for seed in numbers or [config.seed]
         ]
-        if (twin := points.setdefault(msgspec.json.encode(config), entries)) is not entries:
-            raise InputError(f"{_shown(twin[0].point)} and {_shown(point)} are the same run. Drop one.")
+        if (existing := points.setdefault(msgspec.json.encode(config), entries)) is not entries:
+            raise InputError(f"{_shown(existing[0].point)} and {_shown(point)} are the same run. Drop one.")
     return Plan(list(points.values()), convert(slurm, SlurmConfig, "slurm"))
 
 
@@ -91,17 +91,17 @@ def _check_size(runs: int) -> None:
         raise InputError(f"This sweep has {count} runs, and the limit is {MAX_RUNS:,}. Split it up.")
 
 
-def _with_names(grid: dict[str, Any], tasks: Names, agents: Names) -> dict[str, Any]:
+def _with_names(grid: RawTable, tasks: Names, agents: Names) -> RawTable:
     axes = {key: names for key, names in (("env.id", listed(tasks)), ("preset", listed(agents))) if names}
     for key in axes.keys() & grid.keys():
         raise InputError(f"{key} is given twice: in the grid, and as tasks or agents.")
     return axes | grid
 
 
-def _grid(grid: Grid) -> dict[str, Any]:
+def _grid(grid: Grid) -> RawTable:
     if isinstance(grid, Mapping):
         return {key: named(values) for key, values in grid.items()}
-    axes: dict[str, Any] = {}
+    axes: RawTable = {}
     for text in [grid] if isinstance(grid, str) else grid:
         key, equals, values = (part.strip() for part in text.partition("="))
         if not equals or key in axes:
@@ -128,10 +128,8 @@ def _seeds(given: Names | int, required: bool) -> list[int]:
     return list(seeds)
 
 
-def _config(
-    base: dict[str, Any], changes: dict[str, Any], point: dict[str, Any]
-) -> tuple[Config, frozenset[str]]:
-    """With the keys that shipped files set in it."""
+def _config(base: RawTable, changes: RawTable, point: RawTable) -> tuple[Config, frozenset[str]]:
+    """Also returns the keys that shipped files set."""
     try:
         # Elsewhere an experiment wins over its preset. Here that would run another agent than the one named.
         agent = loading.read_preset(point["preset"]) if "preset" in point else {}
@@ -140,18 +138,18 @@ def _config(
         inherited = loading.inherited_keys(base, agent, changes, nested(point))
         return assembly.resolve(offline.with_recorded_repeat(config)), inherited
     except InputError as error:
-        raise located(error, point) from None
+        raise error_at(error, point) from None
 
 
-def located(error: InputError, point: dict[str, Any]) -> InputError:
+def error_at(error: InputError, point: RawTable) -> InputError:
     return InputError(f"With {_shown(point)}: {error}") if point else error
 
 
-def _shown(point: dict[str, Any]) -> str:
+def _shown(point: RawTable) -> str:
     return ", ".join(f"{key}={value!r:.60}" for key, value in point.items())
 
 
-def _name(point: dict[str, Any], seed: int) -> str:
+def _name(point: RawTable, seed: int) -> str:
     """Safe on any file system. The digest keeps apart values that read alike here, such as a/b and a-b."""
     if not point:
         return f"seed{seed}"

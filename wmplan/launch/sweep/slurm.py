@@ -1,4 +1,4 @@
-"""Runs orders as Slurm job arrays, through submitit.
+"""Runs assignments as Slurm job arrays, through submitit.
 
 Results are read from the run folders, so none of submitit's pickles is loaded here.
 """
@@ -15,10 +15,11 @@ from typing import Any
 
 import msgspec
 
+from wmplan.config.schema import Config
 from wmplan.core import machine
 from wmplan.core.errors import InputError, RunError
 from wmplan.launch.sweep.slurm_config import SlurmConfig
-from wmplan.launch.sweep.worker import Order, work
+from wmplan.launch.sweep.worker import Assignment, work
 from wmplan.runs.folder import FORMAT, RunFolder, writing
 
 _ARRAY_SIZE = 1000  # Slurm's usual MaxArraySize
@@ -51,10 +52,10 @@ class Requeueable:
     def __init__(self, grace_seconds: int) -> None:
         self._grace_seconds = grace_seconds
 
-    def __call__(self, order: bytes) -> None:
-        # In a thread, since a signal is handled by the main one, which must be able to wait for the run.
+    def __call__(self, assignment: bytes) -> None:
+        # The run gets its own thread, since the main thread handles signals and must wait for a checkpoint.
         self._pause = threading.Event()
-        arguments = msgspec.json.decode(order, type=Order), self._pause
+        arguments = msgspec.json.decode(assignment, type=Assignment), self._pause
         self._saved, self._unfinished = threading.Event(), True
         with machine.on_sigterm(self._pause.set):
             threading.Thread(target=self._work, args=arguments, daemon=True).start()
@@ -72,17 +73,17 @@ class Requeueable:
         self._deadline = getattr(self, "_deadline", time.monotonic() + 0.7 * self._grace_seconds)
         self._saved.wait(max(self._deadline - time.monotonic(), 0))
 
-    def _work(self, order: Order, pause: threading.Event) -> None:
+    def _work(self, assignment: Assignment, pause: threading.Event) -> None:
         try:
-            self._unfinished = work(order, pause)
+            self._unfinished = work(assignment, pause)
         finally:
             self._saved.set()
 
-    def checkpoint(self, order: bytes) -> Any:
+    def checkpoint(self, assignment: bytes) -> Any:
         """If the round does not end in time, the run goes on from the checkpoint before."""
         if hasattr(self, "_saved"):
             self._wait_for_checkpoint()
-        return require_slurm().helpers.DelayedSubmission(Requeueable(self._grace_seconds), order)
+        return require_slurm().helpers.DelayedSubmission(Requeueable(self._grace_seconds), assignment)
 
 
 class Slurm:
@@ -105,50 +106,51 @@ class Slurm:
             "additional_parameters": {"requeue": True},
         }
         self._executor.update_parameters(job_name="wmplan", **{k: v for k, v in asked.items() if v})
-        self._queued: dict[str, Order] = {}  # by job id
+        self._queued: dict[str, Assignment] = {}  # by job id
         self._started: set[str] = set()
         self._next_poll, self._since = 0.0, time.monotonic()
 
-    def submit(self, orders: list[Order]) -> None:
+    def submit(self, assignments: list[Assignment]) -> None:
         """Runs that an earlier call left in the queue are followed, and not submitted again."""
         known, queue = (self._out.read_json(_JOBS) or {"jobs": {}})["jobs"], self._queue()
         if queue is None:
             raise RunError("Slurm does not answer `squeue`. Nothing was submitted.")
         fresh = []
-        for order in orders:
-            runs: dict[str, Any] = {}
-            for path, config in order.runs.items():
+        for assignment in assignments:
+            runs: dict[str, Config] = {}
+            for path, config in assignment.runs.items():
                 if (job := known.get(Path(path).name)) in queue:
-                    self._queued.setdefault(job, Order({}, order.import_path)).runs[path] = config
+                    self._queued.setdefault(job, Assignment({}, assignment.import_path)).runs[path] = config
                 else:
                     runs[path] = config
-            fresh += [Order(runs, order.import_path)] * bool(runs)
+            fresh += [Assignment(runs, assignment.import_path)] * bool(runs)
         for start in range(0, len(fresh), _ARRAY_SIZE):
             part = fresh[start : start + _ARRAY_SIZE]
-            for order, job in zip(part, self._submit_array(part), strict=True):
-                self._queued[job] = order
-                known |= {Path(path).name: job for path in order.runs}
+            for assignment, job in zip(part, self._submit_array(part), strict=True):
+                self._queued[job] = assignment
+                known |= {Path(path).name: job for path in assignment.runs}
             self._out.write_json(_JOBS, {"format": FORMAT, "jobs": known})
 
-    def _submit_array(self, orders: list[Order]) -> list[str]:
+    def _submit_array(self, assignments: list[Assignment]) -> list[str]:
         try:
             with writing(self._logs):
                 jobs = self._executor.map_array(
-                    Requeueable(self._grace_seconds), [msgspec.json.encode(order) for order in orders]
+                    Requeueable(self._grace_seconds),
+                    [msgspec.json.encode(assignment) for assignment in assignments],
                 )
         except require_slurm().core.utils.FailedJobError as error:
             raise InputError(f"Slurm refused the jobs. Check the keys in [slurm]. {error}") from None
         return [job.job_id for job in jobs]
 
-    def active(self) -> list[Order]:
-        return [order for job, order in self._queued.items() if job in self._started]
+    def active(self) -> list[Assignment]:
+        return [assignment for job, assignment in self._queued.items() if job in self._started]
 
-    def poll(self) -> list[tuple[Order, str]]:
-        """The orders whose jobs have left the queue. It asks less often as time passes."""
+    def poll(self) -> list[tuple[Assignment, str]]:
+        """The assignments whose jobs have left the queue. It asks less often as time passes."""
         if (now := time.monotonic()) < self._next_poll:
             return []
         self._next_poll = now + min(1 + (now - self._since) / 60, 30)
-        if (queue := self._queue()) is None:  # a busy controller says nothing about the jobs
+        if (queue := self._queue()) is None:  # the controller is busy, and the jobs may still be running
             return []
         self._started = {job for job, state in queue.items() if state == "RUNNING"}
         return [
@@ -158,7 +160,7 @@ class Slurm:
         ]
 
     def close(self) -> None:
-        """The jobs go on, and the same command takes them up again."""
+        """The jobs go on, and the same command reattaches to them."""
 
     def _queue(self) -> dict[str, str] | None:
         """From squeue, since submitit's own states need an accounting database."""

@@ -20,5 +20,5 @@ class SlurmConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     cpus: Whole = 0
     gpus: Whole = 0
     memory_gb: NonNegative = 0.0
-    grace_seconds: Count = 90  # of warning before the time limit, to end a round and save in
+    grace_seconds: Count = 90  # warning before the time limit, in which to end a round and save
     requeues: Whole = 20  # for running out of time; those for pre-emption are not counted

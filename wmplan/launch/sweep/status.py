@@ -1,6 +1,6 @@
 """How far a run has come, read from its folder alone, so that any process can ask."""
 
-from typing import Any
+from typing import Literal, TypedDict
 
 from wmplan.config.loading import load_config
 from wmplan.config.rules import differences
@@ -9,12 +9,18 @@ from wmplan.core.errors import InputError
 from wmplan.report.stored import read_run
 from wmplan.runs.folder import RunFolder, write_text
 
-STATES = ("done", "running", "waiting", "failed")
+State = Literal["done", "running", "waiting", "failed"]
 _ERROR = "error.txt"
 
 
+class RunStatus(TypedDict):
+    state: State
+    env_steps: int  # so far
+    error: str | None  # None unless it failed
+
+
 def is_done(folder: RunFolder, config: Config) -> bool:
-    """To this config's budget and final scoring, which may have been changed since."""
+    """Whether the run has met this config's budget and final scoring, which may differ from its own."""
     if not (folder.path / "report.html").exists():
         return False
     try:
@@ -26,7 +32,7 @@ def is_done(folder: RunFolder, config: Config) -> bool:
         if config.data.source:
             return summary["updates"] >= config.data.updates
         return summary["env_steps"] == config.train.env_steps
-    except InputError:  # running it again either mends the folder or says what is wrong with it
+    except InputError:  # running it again either repairs the folder or says what is wrong with it
         return False
 
 
@@ -38,10 +44,12 @@ def clear_error(folder: RunFolder) -> None:
     (folder.path / _ERROR).unlink(missing_ok=True)
 
 
-def look(folder: RunFolder, config: Config) -> dict[str, Any]:
+def read(folder: RunFolder, config: Config) -> RunStatus:
     """A run that was killed along with its sweep is "waiting"."""
     running, error = folder.in_use(), (folder.read_bytes(_ERROR) or b"").decode(errors="replace").strip()
-    state = "running" if running else "done" if is_done(folder, config) else "failed" if error else "waiting"
+    state: State = (
+        "running" if running else "done" if is_done(folder, config) else "failed" if error else "waiting"
+    )
     try:
         rows = folder.read_lines("timings.jsonl")
     except InputError:

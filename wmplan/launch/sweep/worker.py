@@ -21,11 +21,11 @@ from wmplan.runs.folder import RunFolder
 PAUSED = 128 + signal.SIGTERM  # the exit status of a process that saved its runs and stopped
 
 
-class Order(msgspec.Struct, frozen=True):
-    """What one process is to do. It travels as JSON, and never through a command line."""
+class Assignment(msgspec.Struct, frozen=True):
+    """The runs of one process. It is passed as JSON, never on a command line."""
 
     runs: dict[str, Config]  # by folder
-    import_path: list[str]  # the sweep's, so that module:object finds the same things
+    import_path: list[str]  # the parent's sys.path, so that module:object resolves as it does there
 
     @property
     def name(self) -> str:
@@ -35,10 +35,10 @@ class Order(msgspec.Struct, frozen=True):
         return ((RunFolder(path), config) for path, config in self.runs.items())
 
 
-def work(order: Order, pause: threading.Event) -> bool:
-    """Returns whether a run was paused. A failure is left in the run's folder."""
-    sys.path += [entry for entry in order.import_path if entry not in sys.path]
-    runs = [(config, folder) for folder, config in order.folders() if not status.is_done(folder, config)]
+def work(assignment: Assignment, pause: threading.Event) -> bool:
+    """Returns whether a run was paused. A failure is recorded in the run's folder."""
+    sys.path += [entry for entry in assignment.import_path if entry not in sys.path]
+    runs = [(config, folder) for folder, config in assignment.folders() if not status.is_done(folder, config)]
     paused = False
     try:
         for folder, error in run_together(runs, pause) if runs else ():
@@ -66,9 +66,9 @@ def _fail(folder: RunFolder, error: BaseException) -> None:
 
 def main() -> None:
     signal.signal(signal.SIGINT, lambda *_: os._exit(130))  # as safe as a kill, and as quick
-    order, pause = msgspec.json.decode(sys.stdin.buffer.read(), type=Order), threading.Event()
+    assignment, pause = msgspec.json.decode(sys.stdin.buffer.read(), type=Assignment), threading.Event()
     with machine.on_sigterm(pause.set):
-        sys.exit(PAUSED if work(order, pause) else 0)
+        sys.exit(PAUSED if work(assignment, pause) else 0)
 
 
 if __name__ == "__main__":

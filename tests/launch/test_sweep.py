@@ -14,7 +14,7 @@ from wmplan.runs.checkpoints import Checkpoints
 from wmplan.runs.folder import RunFolder
 
 
-def test_a_killed_run_fails_alone_and_the_same_command_takes_it_up(
+def test_a_killed_run_fails_alone_and_the_same_command_resumes_it(
     slider_run, slider_toml, start_cli, tmp_path
 ):
     out = tmp_path / "a sweep"

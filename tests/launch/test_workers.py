@@ -73,8 +73,8 @@ def test_a_local_worker_saves_on_sigterm(
     slider_toml, tmp_path, monkeypatch, capsys, sigterm_in_the_first_round
 ):
     config = assembly.resolve(load_config(slider_toml, ["train.checkpoint_every=5000"]))
-    order = msgspec.json.encode(worker.Order({str(tmp_path): config}, []))
-    monkeypatch.setattr("sys.stdin", SimpleNamespace(buffer=io.BytesIO(order)))
+    assignment = msgspec.json.encode(worker.Assignment({str(tmp_path): config}, []))
+    monkeypatch.setattr("sys.stdin", SimpleNamespace(buffer=io.BytesIO(assignment)))
     interrupt = signal.getsignal(signal.SIGINT)
     with pytest.raises(SystemExit, match="143"):
         worker.main()
@@ -94,7 +94,7 @@ def test_a_local_worker_saves_on_sigterm(
 def test_a_slurm_job_saves_on_sigterm_and_is_requeued_unless_cancelled(shown, expected, monkeypatch):
     events = []
 
-    def work(order, pause):
+    def work(assignment, pause):
         os.kill(os.getpid(), signal.SIGTERM)
         events.append(pause.wait(10) and "saved")
         return True
@@ -104,5 +104,5 @@ def test_a_slurm_job_saves_on_sigterm_and_is_requeued_unless_cancelled(shown, ex
     monkeypatch.setattr(slurm, "require_slurm", lambda: SimpleNamespace(JobEnvironment=lambda: job))
     monkeypatch.setattr("subprocess.run", lambda *_, **__: SimpleNamespace(stdout=shown))
     monkeypatch.setattr("signal.raise_signal", lambda _: events.append("requeued"))
-    slurm.Requeueable(30)(msgspec.json.encode(worker.Order({}, [])))
+    slurm.Requeueable(30)(msgspec.json.encode(worker.Assignment({}, [])))
     assert events == expected

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import pytest
 
 import wmplan
-from wmplan.cli.display import show
+from wmplan.cli import display
 from wmplan.config.loading import load_config
 from wmplan.experiment import assembly
 from wmplan.launch.bench import cases, meter, processes
@@ -48,7 +48,7 @@ def test_the_command(capsys):
     case = result["cases"]["closed-loop"]
     assert case["per_second"] * case["seconds_per_call"] == pytest.approx(2 * 80)
     assert case["share_of_ceiling"] == pytest.approx(case["gflops"] / result["ceiling_gflops"])
-    show("bench", result)
+    display.show(display.bench(result))
     assert "env steps/s" in capsys.readouterr().out
     with pytest.raises(wmplan.InputError, match="Did you mean 'guided'"):
         wmplan.bench("guidd")
