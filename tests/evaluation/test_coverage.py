@@ -5,7 +5,7 @@ import pytest
 
 from wmplan import metrics
 from wmplan.evaluation.comparison import paired
-from wmplan.evaluation.utility import scores as utility
+from wmplan.evaluation.utility.scores import RATES, over_seeds
 
 TRIALS = 1000  # the standard error of a coverage is then 0.007
 
@@ -28,11 +28,10 @@ def test_skewed_returns():
 @pytest.mark.parametrize(("first", "second"), [(0.6, 0.5), (0.9, 0.75)])
 def test_paired_rates(first, second):
     def interval(rng):
-        luck = rng.random(100)
-        other_luck = np.where(
-            rng.random(100) < 0.6, luck, rng.random(100)
-        )  # the same episode is hard for both
-        return metrics.paired_rate_interval(luck < first, other_luck < second)
+        difficulty = rng.random(100)
+        # Most episodes are equally hard for both agents, so their outcomes are correlated.
+        other_difficulty = np.where(rng.random(100) < 0.6, difficulty, rng.random(100))
+        return metrics.paired_rate_interval(difficulty < first, other_difficulty < second)
 
     assert 0.93 <= coverage(interval, first - second) <= 0.98
 
@@ -43,7 +42,7 @@ def test_seeds_that_differ_need_the_seed_as_the_unit():
 
     def by_seed(rng):
         samples = draw(rng)
-        return utility.over_seeds(samples, metrics.wilson(np.concatenate(samples)), (0, 1))
+        return over_seeds(samples, metrics.wilson(np.concatenate(samples)), (0, 1))
 
     assert 0.93 <= coverage(by_seed, 0.6) <= 0.98
     assert coverage(lambda rng: metrics.wilson(np.concatenate(draw(rng))), 0.6) < 0.6
@@ -54,7 +53,7 @@ def test_equal_planners_are_rarely_called_different():
 
     def any_established():
         rows = {
-            name: [[dict.fromkeys(utility.RATES) | {"return": value} for value in rng.normal(size=20)]]
+            name: [[dict.fromkeys(RATES) | {"return": value} for value in rng.normal(size=20)]]
             for name in "abcde"
         }
         return any(entry["established"] for entry in paired.paired(rows))

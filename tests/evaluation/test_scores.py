@@ -14,12 +14,12 @@ from wmplan.envs.gym.vector import GymVectorEnv
 from wmplan.evaluation.comparison import exploitation, paired
 from wmplan.evaluation.fidelity.curves import common_starts, fidelity
 from wmplan.evaluation.forecaster import Forecaster
-from wmplan.evaluation.utility import scores as utility
+from wmplan.evaluation.utility.scores import record, summarise
 from wmplan.planners.cem import Cem
 
 
 def figures(episodes, moments=None):
-    return utility.summarise([utility.record(episodes, (), moments or Moments.empty(1)).rows])
+    return summarise([record(episodes, (), moments or Moments.empty(1)).rows])
 
 
 def with_events(events, length=10):
@@ -62,12 +62,12 @@ def test_a_diverged_episode_is_counted_and_is_no_success():
     bad = replace(good, index=1, rows=good.rows._replace(diverged=np.arange(11) == 10))
     result = figures([good, bad])
     assert (result["episodes"], result["diverged"], result["success"]["mean"]) == (2, 1, 0.5)
-    assert len(utility.record([good, bad], (), Moments.empty(1)).episodes) == 1
+    assert len(record([good, bad], (), Moments.empty(1)).episodes) == 1
 
 
 def test_three_perfect_seeds_are_not_certainty():
-    rows = utility.record(with_events({3: {"success": True}}) * 10, (), Moments.empty(1)).rows
-    assert utility.summarise([rows] * 3)["success"]["low"] == pytest.approx(0.886, abs=1e-3)
+    rows = record(with_events({3: {"success": True}}) * 10, (), Moments.empty(1)).rows
+    assert summarise([rows] * 3)["success"]["low"] == pytest.approx(0.886, abs=1e-3)
 
 
 def curves(episode, horizon=5):
@@ -151,11 +151,11 @@ def audit(model):
 
 
 def test_a_true_model_cannot_be_exploited_and_a_wrong_one_is():
-    class Flattering(Line):
+    class Optimistic(Line):
         def predict(self, params, belief):
             return super().predict(params, belief)._replace(reward=belief[0] + 1)
 
-    honest, wrong = audit(Line(wall=2.5)), audit(Flattering())
+    honest, wrong = audit(Line(wall=2.5)), audit(Optimistic())
     assert (honest["plans"], honest["brier"]) == (40, 0)
     assert honest["optimism"]["mean"] == pytest.approx(0, abs=1e-4)
     assert wrong["optimism"]["mean"] == pytest.approx(3, abs=1e-4)

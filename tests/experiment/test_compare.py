@@ -86,7 +86,7 @@ def test_a_folder_that_cannot_be_written_is_refused_before_anything_plays(slider
     def read_only(**_):
         raise OSError(errno.EROFS, "Read-only file system")
 
-    monkeypatch.setattr("wmplan.experiment.compare.Arena", None)
+    monkeypatch.setattr("wmplan.experiment.compare.EntryScorer", None)
     with pytest.raises(wmplan.InputError, match=r"Not a directory.*--out"):
         wmplan.compare(slider_run, "random", out=slider_run / "config.toml" / "results")
     monkeypatch.setattr("tempfile.TemporaryFile", read_only)

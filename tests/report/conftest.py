@@ -67,6 +67,6 @@ def make_utility():
 
 
 @pytest.fixture
-def survey():
+def overview_of():
     """The overview of run folders, which draws nothing."""
     return lambda runs, files=(): make_overview([read_run(RunFolder(run)) for run in runs], files, True)

@@ -9,10 +9,10 @@ import pytest
 from typer.testing import CliRunner
 
 from wmplan.cli import app
-from wmplan.evaluation.comparison import figures as compare_figures
+from wmplan.evaluation.comparison.figures import sweep
 from wmplan.report import page
 from wmplan.report.aggregate import curves_csv
-from wmplan.report.aggregate import figures as group_figures
+from wmplan.report.aggregate.figures import learning_curves
 from wmplan.runs.folder import RunFolder
 
 ROOT = Path(__file__).parents[2]
@@ -67,19 +67,19 @@ def test_bad_references_exit_2_before_anything_is_written(make_run, tmp_path):
     assert not (run / "report.html").exists()
 
 
-def test_the_figure_draws_the_mean_of_finished_seeds_and_says_what_is_not_comparable(make_run, survey):
+def test_the_figure_draws_the_mean_of_finished_seeds_and_says_what_is_not_comparable(make_run, overview_of):
     curves = {100_000: 300}, {100_000: 500}, {10_000: 0, 20_000: 0}
     settings = {"env.action_repeat": 1}
-    overview = survey(
+    overview = overview_of(
         [make_run(i, final=None if i == 2 else 1, curve=c, settings=settings) for i, c in enumerate(curves)]
     )
-    (ax,) = group_figures.learning_curves(overview.groups, overview.references, "env_steps", "return").axes
+    (ax,) = learning_curves(overview.groups, overview.references, "env_steps", "return").axes
     own = {line.get_linestyle(): line.get_xydata().tolist() for line in ax.lines}
     assert (own["-"], own[":"]) == ([[100_000, 400]], [[10_000, 0], [20_000, 0]])
     assert "not comparable" in ax.get_title() and ax.get_xlim()[1] < 110_000
 
 
-def test_a_pixel_run_shows_likeness_and_its_video(make_run):
+def test_a_pixel_run_shows_image_quality_and_its_video(make_run):
     run = RunFolder(make_run(env="pillars", settings={"env.pixels": True}))
     fidelity = {name: [0.1, 0.2] for name in ("rmse", "persistence_rmse", "crps", "ssim", "persistence_ssim")}
     fidelity |= {
@@ -88,7 +88,13 @@ def test_a_pixel_run_shows_likeness_and_its_video(make_run):
         "mase": [None, None],
         "mase_by_channel": None,
     }
-    fidelity |= {"horizon": [1, 2], "tolerance": 0.25, "tolerance_horizon": 2, "censored": True}
+    fidelity |= {
+        "horizon": [1, 2],
+        "forecasts": [5, 5],
+        "tolerance": 0.25,
+        "tolerance_horizon": 2,
+        "censored": True,
+    }
     run.write_json("summary.json", run.read_json("summary.json") | {"fidelity": fidelity})
     (run.path / "dream.webp").write_bytes(b"RIFF")
     html = page.write_report([run.path]).read_text()
@@ -105,7 +111,7 @@ def test_every_planner_has_its_own_colour_and_the_policy_is_a_level(make_utility
             for name in planners
         ],
     }
-    lines = compare_figures.sweep(result).axes[0].lines
+    lines = sweep(result).axes[0].lines
     assert len({line.get_color() for line in lines}) == 10 and list(lines[-1].get_ydata()) == [70, 70]
 
 
@@ -121,8 +127,8 @@ def test_a_comparison_needs_no_run_beside_it(make_utility, tmp_path):
     assert titles(page.write_report([tmp_path]).read_text()) == ["Planners"]
 
 
-def test_the_readme_figure_is_drawn_from_the_curves_alone(make_run, survey, tmp_path):
-    groups = survey([make_run(0, task) for task in ("dmc:walker-walk", "dmc:reacher-easy")]).groups
+def test_the_readme_figure_is_drawn_from_the_curves_alone(make_run, overview_of, tmp_path):
+    groups = overview_of([make_run(0, task) for task in ("dmc:walker-walk", "dmc:reacher-easy")]).groups
     RunFolder(tmp_path).write_csv("dmc.csv", curves_csv.as_rows(groups))
     runpy.run_path(ROOT / "benchmarks/draw_curves.py")["draw"](tmp_path / "dmc.csv", tmp_path / "curves.png")
     assert 10_000 < (tmp_path / "curves.png").stat().st_size < 100_000

@@ -28,20 +28,20 @@ def quoted(overview):
     return {row["agent"]: row["return"] for row in overview.numbers["references"]}
 
 
-def test_published_means_match_the_task_and_the_observation(make_run, survey):
-    assert quoted(survey([make_run()])) == {"DreamerV3, published": 475.2, "TD-MPC2, published": 961.9}
-    assert quoted(survey([make_run(settings={"env.pixels": True})])) == {"DreamerV3, published": 638.9}
-    assert quoted(survey([make_run(settings={"env.max_steps": 200})])) == {}
+def test_published_means_match_the_task_and_the_observation(make_run, overview_of):
+    assert quoted(overview_of([make_run()])) == {"DreamerV3, published": 475.2, "TD-MPC2, published": 961.9}
+    assert quoted(overview_of([make_run(settings={"env.pixels": True})])) == {"DreamerV3, published": 638.9}
+    assert quoted(overview_of([make_run(settings={"env.max_steps": 200})])) == {}
 
 
-def test_a_table_quotes_no_value_between_published_points(make_run, survey):
+def test_a_table_quotes_no_value_between_published_points(make_run, overview_of):
     run = make_run(curve={50_000: 1}, settings={"train.env_steps": 50_000})
-    assert quoted(survey([run])) == {"DreamerV3, published": 289.2, "TD-MPC2, published": None}
+    assert quoted(overview_of([run])) == {"DreamerV3, published": 289.2, "TD-MPC2, published": None}
 
 
-def test_another_action_repeat_is_not_comparable(make_run, survey):
-    assert survey([make_run()]).numbers["warnings"] == []
-    warnings = survey([make_run(settings={"env.action_repeat": 1})]).numbers["warnings"]
+def test_another_action_repeat_is_not_comparable(make_run, overview_of):
+    assert overview_of([make_run()]).numbers["warnings"] == []
+    warnings = overview_of([make_run(settings={"env.action_repeat": 1})]).numbers["warnings"]
     assert len(warnings) == 2 and all("not comparable" in warning for warning in warnings)
 
 
@@ -92,17 +92,17 @@ def test_a_file_that_cannot_be_used_is_refused_with_the_cause(name, content, mes
         read_reference(saved(tmp_path, name, content))
 
 
-def test_a_file_of_another_task_is_named_and_not_drawn(make_run, survey, tmp_path):
-    overview = survey([make_run()], [saved(tmp_path, "walker-walk-backwards.csv", TABLE)])
+def test_a_file_of_another_task_is_named_and_not_drawn(make_run, overview_of, tmp_path):
+    overview = overview_of([make_run()], [saved(tmp_path, "walker-walk-backwards.csv", TABLE)])
     assert len(overview.references) == 2 and "dmc:walker-walk_backwards" in overview.numbers["warnings"][0]
 
 
-def test_exported_curves_read_back_as_they_were(make_run, survey, tmp_path):
+def test_exported_curves_read_back_as_they_were(make_run, overview_of, tmp_path):
     runs = [
         make_run(seed, final=final, safe=0.25, settings={"name": "=1+1"})
         for seed, final in enumerate([9.5, None])
     ]
-    groups, path = survey(runs).groups, tmp_path / "curves.csv"
+    groups, path = overview_of(runs).groups, tmp_path / "curves.csv"
     RunFolder(tmp_path).write_csv(path.name, curves_csv.as_rows(groups))
     assert ",'=1+1 (guided)," in path.read_text()
     assert [group._replace(source="") for group in read_reference(path)] == groups

@@ -22,7 +22,11 @@ def test_it_scores_as_it_did_and_trains_on(stored, tmp_path):
     summary, again = json.loads((run / "summary.json").read_text()), wmplan.evaluate(run, quiet=True)
     then, now = (result["utility"]["cem"]["return"]["mean"] for result in (summary, again))
     assert now == pytest.approx(then, abs=0.1)
-    assert again["fidelity"]["rmse"] == pytest.approx(summary["fidelity"]["rmse"], rel=0.3)
+    # The stored curve used every start that reached each horizon. One set of starts now serves all
+    # horizons, which can end the curve sooner, so only the horizons that both have are compared.
+    stored_rmse, rmse = summary["fidelity"]["rmse"], again["fidelity"]["rmse"]
+    assert 0 < len(rmse) <= len(stored_rmse)
+    assert rmse == pytest.approx(stored_rmse[: len(rmse)], rel=0.3)
     assert "Learning curve" in write_report([run]).read_text()
 
     longer = wmplan.run(run / "config.toml", run, overrides=["train.env_steps=1050"], quiet=True)

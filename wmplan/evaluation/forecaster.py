@@ -1,4 +1,4 @@
-"""Asks a model what it believed along an episode, and what it expected next."""
+"""Filters a model's beliefs along real episodes, and forecasts from them."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -9,14 +9,14 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
-from wmplan.core.beliefs import imagine_path, predict_path
+from wmplan.core.beliefs import filter_beliefs, imagine_path, predict_path
 from wmplan.core.chunks import in_chunks, padded
 from wmplan.core.episode import Episode
 from wmplan.core.errors import RunError
 from wmplan.core.protocols import Outcome, Params, WorldModel
 
 _CHUNK = 64  # rows or starts in one call, so that episodes of any length share one compilation
-MEMBERS = 8  # sampled forecasts behind the CRPS
+MEMBERS = 8  # sampled forecasts for each start, from which the CRPS is estimated
 
 Start = tuple[Episode, int]  # an episode and a row of it
 
@@ -33,15 +33,15 @@ class Forecaster:
     def __init__(self, model: WorldModel, image: tuple[int, ...] = ()) -> None:
         """With the shape of an `image`, forecasts are uint8 pixels."""
         self._model, self.image = model, image
-        self._filter = jax.jit(self._filter_rows)
+        self._filter = jax.jit(partial(filter_beliefs, model))
         self._forecast = jax.jit(jax.vmap(self._forecast_one, (None, 0, 0, 0)))
         self._decode = jax.jit(jax.vmap(model.decode, (None, 0)))
-        self._expect = jax.jit(jax.vmap(self._expect_one, (None, 0, 0)))
+        self._outcomes = jax.jit(jax.vmap(self._outcomes_one, (None, 0, 0)))
 
     def observations(
         self, params: Params, starts: Sequence[Start], horizon: int
     ) -> tuple[Float[np.ndarray, "n h o"], Float[np.ndarray, "n h o members"]]:
-        """Open-loop forecasts under the actions really taken: along the model's mean, and sampled."""
+        """Open-loop forecasts under the actions really taken: the mean rollout, and sampled ones."""
         actions = np.stack([padded(episode.actions[row + 1 :], horizon) for episode, row in starts])
         arguments = self._beliefs(params, starts), actions, np.arange(len(starts))
         if not self.image:
@@ -49,7 +49,7 @@ class Forecaster:
         return in_chunks(lambda *chunk: _as_pixels(self._forecast(params, *chunk)), *arguments, size=1)
 
     def outcomes(self, params: Params, starts: Sequence[Start], plans: Float[np.ndarray, "n h a"]) -> Outcome:
-        return in_chunks(partial(self._expect, params), self._beliefs(params, starts), plans, size=_CHUNK)
+        return in_chunks(partial(self._outcomes, params), self._beliefs(params, starts), plans, size=_CHUNK)
 
     def reconstruction(self, params: Params, episode: Episode) -> Float[np.ndarray, "rows o"]:
         """Each row as the model decodes it after seeing it."""
@@ -57,7 +57,7 @@ class Forecaster:
         return in_chunks(partial(self._decode, params), beliefs, size=_CHUNK)[: len(episode.actions)]
 
     def _beliefs(self, params: Params, starts: Sequence[Start]) -> Any:
-        """The belief at each start, from the episode's whole past, as the agent held it."""
+        """The belief at each start, filtered over the episode's whole past, as the agent's is."""
         beliefs, current, history = [], None, None
         for episode, row in starts:
             if episode is not current:
@@ -69,18 +69,11 @@ class Forecaster:
         belief, parts = self._model.initial(params), []
         for start in range(0, rows_needed, _CHUNK):
             rows = padded(episode.actions[start:], _CHUNK), padded(episode.rows.obs[start:], _CHUNK)
-            belief, part = self._filter(params, belief, rows)
+            belief, part = self._filter(params, belief, *rows)
             parts.append(part)
         return jax.tree.map(lambda *x: np.concatenate(x), *parts)
 
-    def _filter_rows(self, params: Params, belief: Any, rows: tuple[Array, Array]) -> tuple[Any, Any]:
-        def step(belief: Any, row: tuple[Array, Array]) -> tuple[Any, Any]:
-            belief = self._model.observe(params, belief, *row, None)
-            return belief, belief
-
-        return jax.lax.scan(step, belief, rows)
-
-    def _expect_one(self, params: Params, belief: Any, plan: Array) -> Outcome:
+    def _outcomes_one(self, params: Params, belief: Any, plan: Array) -> Outcome:
         return predict_path(self._model, params, imagine_path(self._model, params, belief, plan, None))
 
     def _forecast_one(self, params: Params, belief: Any, actions: Array, index: Array) -> tuple[Array, Array]:

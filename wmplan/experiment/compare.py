@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from itertools import product
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -19,8 +18,10 @@ from wmplan.core.objects import accepting_objects
 from wmplan.core.options import Rule
 from wmplan.core.protocols import Planner
 from wmplan.core.seeds import Stream
+from wmplan.core.tables import RawTable
 from wmplan.envs.environment import Environment
 from wmplan.evaluation.comparison import paired
+from wmplan.evaluation.comparison.results import Comparison, SweepPoint
 from wmplan.experiment import assembly
 from wmplan.experiment.entries import Entry, EntryScorer
 from wmplan.experiment.stored import StoredRun, open_run
@@ -46,7 +47,7 @@ def compare(
     split: str = "test",
     out: str | Path | None = None,
     quiet: bool = False,
-) -> dict[str, Any]:
+) -> Comparison:
     """Every planner gets the same checkpoint, episode seeds, bounds, objective and budget.
 
     Several runs must be seeds of one experiment. `budgets` and `horizons` add a sweep over their
@@ -61,7 +62,7 @@ def compare(
     config, environment, model = runs[0].config, runs[0].environment(), runs[0].model
     names = listed(planners) or _default_names(config, environment)
 
-    def entry(name: str, changes: dict[str, Any]) -> Entry:
+    def entry(name: str, changes: RawTable) -> Entry:
         changed = with_overrides(config, changes)
         return Entry(name, changed, assembly.make_agent(changed, environment, model, name))
 
@@ -70,15 +71,14 @@ def compare(
     sweep = [entry(*point) for point in _sweep_points(config, names, listed(budgets), listed(horizons))]
     folder = (RunFolder(out) if out else runs[0].folder).writable()
     with closing(environment.make_envs()) as envs:
-        arena = EntryScorer(runs, environment, envs, _SPLITS[split], quiet)
-        results = {entry.name: arena.play(entry, audit=True) for entry in table}
-        points = [
-            entry.setting
-            | (results[entry.name] if entry.config == config else arena.play(entry, audit=False)).figures
-            for entry in sweep
-        ]
+        scorer = EntryScorer(runs, environment, envs, _SPLITS[split], quiet)
+        results = {entry.name: scorer.score(entry, audit=True) for entry in table}
+        points: list[SweepPoint] = []
+        for point in sweep:
+            result = results[point.name] if point.config == config else scorer.score(point, audit=False)
+            points.append({**point.setting, **result.figures})
     rows, own = {name: result.rows for name, result in results.items()}, config.agent.planner
-    comparison = {
+    comparison: Comparison = {
         "format": FORMAT,
         "env": config.env.id,
         "folder": str(folder.path),
@@ -93,7 +93,7 @@ def compare(
             name: assembly.planner_options(config, name) for name in names if name not in assembly.REFERENCES
         },
         "utility": {name: result.figures for name, result in results.items()},
-        "paired": paired.paired(dict(rows)),
+        "paired": paired.paired(rows),
         "shortfall": paired.shortfall(rows[own], rows["oracle"]) if {own, "oracle"} <= rows.keys() else None,
         "exploitation": {
             name: result.exploitation for name, result in results.items() if result.exploitation
@@ -105,7 +105,7 @@ def compare(
     folder.write_csv(
         "compare.csv",
         [
-            {"agent": name, "run_seed": run.config.seed} | row
+            {"agent": name, "run_seed": run.config.seed, **row}
             for name in rows
             for run, run_rows in zip(runs, rows[name], strict=True)
             for row in run_rows
@@ -149,7 +149,7 @@ def _default_names(config: Config, environment: Environment) -> list[str]:
 
 def _sweep_points(
     config: Config, names: list[str], budgets: list[str], horizons: list[str]
-) -> list[tuple[str, dict[str, Any]]]:
+) -> list[tuple[str, RawTable]]:
     if not budgets and not horizons:
         return []
     axes = (
@@ -164,9 +164,9 @@ def _sweep_points(
     ]
 
 
-def _smallest_budgets(points: list[dict[str, Any]]) -> dict[str, int | None]:
-    """Among those that were tried, at any horizon; None where none reached the target."""
-    measured = [point for point in points if point["safe_success"]]
-    good = [point for point in measured if point["safe_success"]["mean"] >= TARGET_SAFE_SUCCESS]
-    names = dict.fromkeys(point["planner"] for point in measured)
+def _smallest_budgets(points: list[SweepPoint]) -> dict[str, int | None]:
+    """For each planner, the smallest budget that reached the target at any horizon, or None."""
+    rates = [(point, rate["mean"]) for point in points if (rate := point["safe_success"])]
+    good = [point for point, rate in rates if rate >= TARGET_SAFE_SUCCESS]
+    names = dict.fromkeys(point["planner"] for point, _ in rates)
     return {name: min((p["budget"] for p in good if p["planner"] == name), default=None) for name in names}

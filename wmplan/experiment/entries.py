@@ -1,8 +1,7 @@
-"""Plays one entry of a comparison on every run, and measures it."""
+"""Scores one entry of a comparison, a planner with its settings, on every run."""
 
 import time
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import msgspec
@@ -14,9 +13,11 @@ from wmplan.core.protocols import Agent, HostEnvs
 from wmplan.core.seeds import Stream
 from wmplan.envs.environment import Environment
 from wmplan.evaluation.comparison import exploitation
+from wmplan.evaluation.comparison.exploitation import Exploitation
+from wmplan.evaluation.comparison.results import PlannerFigures, PlannerSetting
 from wmplan.evaluation.context import Context, make_runner
 from wmplan.evaluation.forecaster import Forecaster
-from wmplan.evaluation.utility import scores as utility
+from wmplan.evaluation.utility.scores import EpisodeRow, summarise
 from wmplan.experiment import assembly
 from wmplan.experiment.stored import StoredRun
 from wmplan.rollout.controller import AgentInput, Controller
@@ -29,7 +30,7 @@ class Entry:
     agent: Agent
 
     @property
-    def setting(self) -> dict[str, Any]:
+    def setting(self) -> PlannerSetting:
         agent = self.config.agent
         return {"planner": self.name, "budget": agent.budget, "horizon": agent.horizon}
 
@@ -40,49 +41,41 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Result:
-    rows: list[list[utility.EpisodeRow]]  # by run
-    figures: dict[str, Any]
-    exploitation: dict[str, Any] | None
+class EntryResult:
+    rows: list[list[EpisodeRow]]  # by run
+    figures: PlannerFigures
+    exploitation: Exploitation | None
 
 
 class EntryScorer:
     def __init__(
         self, runs: list[StoredRun], environment: Environment, envs: HostEnvs, stream: Stream, quiet: bool
     ) -> None:
-        self._runs, self._environment, self._envs, self._stream, self._quiet = (
-            runs,
-            environment,
-            envs,
-            stream,
-            quiet,
-        )
+        self._runs, self._environment, self._envs = runs, environment, envs
+        self._stream, self._quiet = stream, quiet
         self._forecaster = Forecaster(runs[0].model)
 
-    def play(self, entry: Entry, audit: bool) -> Result:
-        """With `audit`, a sample of the chosen plans is also played open loop."""
+    def score(self, entry: Entry, audit: bool) -> EntryResult:
+        """With `audit`, a sample of the chosen plans is also executed open loop."""
         config, repeat = entry.config, entry.config.env.action_repeat
         runner = make_runner(config, self._environment, entry.agent)
         label = "{planner}, budget {budget}, horizon {horizon}".format(**entry.setting)
         rows, audits = [], []
         for run in self._runs:
-            seeded, trained = (
-                msgspec.structs.replace(config, seed=run.config.seed),
-                (run.model, run.params, run.moments),
-            )
             context = Context(
-                seeded,
+                msgspec.structs.replace(config, seed=run.config.seed),
                 self._environment,
                 self._envs,
-                *trained,
+                run.model,
+                run.params,
+                run.moments,
                 self._forecaster,
                 runner,
                 stream=self._stream,
                 quiet=self._quiet,
             )
-            played = context.play(
-                runner, config.eval.episodes, label + f", seed {seeded.seed}" * (len(self._runs) > 1)
-            )
+            suffix = f", seed {run.config.seed}" if len(self._runs) > 1 else ""
+            played = context.play(runner, config.eval.episodes, label + suffix)
             rows.append(played.rows)
             if audit and entry.model_steps and entry.name != "oracle":
                 audits.append(
@@ -90,19 +83,19 @@ class EntryScorer:
                         self._forecaster, run.params, played.episodes, self._envs, repeat
                     )
                 )
-        costs = {"model_steps": entry.model_steps, "latency_ms": self._latency_ms(runner.controller)}
-        figures = utility.summarise(rows) | costs
-        return Result(rows, figures, exploitation.summarise(audits, figures["collision"] is not None))
+        figures: PlannerFigures = {
+            **summarise(rows),
+            "model_steps": entry.model_steps,
+            "latency_ms": self._latency_ms(runner.controller),
+        }
+        return EntryResult(rows, figures, exploitation.summarise(audits, figures["collision"] is not None))
 
     def _latency_ms(self, controller: Controller) -> float:
         """The median time of one decision for one episode, after compiling."""
         params, obs = self._runs[0].params, self._envs.reset(0, 0).obs
         seen = self._envs.state(0) if controller.agent.sees_state else obs
-        carry, agent_input, times = (
-            controller.initial(params),
-            AgentInput(seen, np.uint32(0), np.int32(0)),
-            [],
-        )
+        carry, agent_input = controller.initial(params), AgentInput(seen, np.uint32(0), np.int32(0))
+        times = []
         for _ in range(16):
             started = time.perf_counter()
             jax.block_until_ready(controller.one(params, carry, agent_input))

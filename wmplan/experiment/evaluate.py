@@ -14,6 +14,7 @@ from wmplan.experiment import assembly
 from wmplan.experiment.stored import StoredRun, open_run
 from wmplan.report.axes import PRESENTED, Scores
 from wmplan.report.page import write_report
+from wmplan.report.stored import Evaluated, SavedEvaluation
 from wmplan.runs.folder import FORMAT, RunFolder
 
 AxisName = str | Axis | type[Axis]
@@ -31,8 +32,8 @@ def evaluate(
 ) -> Scores:
     """Returns one key for each axis, and "qualification" if the config has thresholds.
 
-    Results are saved and drawn in `out`. Without it, that is the run's folder if `axes` names one beyond
-    the usual three, and otherwise nothing is written.
+    Results and a report are written to `out`. Without `out`, they go to the run's folder if `axes` names
+    an axis other than utility, fidelity and plausibility, and otherwise nothing is written.
     """
     named = listed(axes)
     stored = open_run(run, overrides, {} if episodes is None else {"eval.episodes": episodes})
@@ -54,15 +55,16 @@ def evaluate(
 def _save(folder: RunFolder, stored: StoredRun, scores: Scores) -> None:
     """Axes that were saved earlier stay, if they are of the same checkpoint and settings."""
     changed = differences(assembly.resolve(load_config(stored.folder.config)), stored.config)
-    of = {
+    of: Evaluated = {
         "env": stored.config.env.id,
         "seed": stored.config.seed,
         "weights": stored.digest,
         "env_steps": stored.env_steps,
         "changed": {key: difference.after for key, difference in changed.items()},
     }
-    before = folder.read_json("evaluation.json") or {}
-    kept = before["axes"] if before.get("of") == of else {}
+    before: SavedEvaluation | None = folder.read_json("evaluation.json")
+    kept = before["axes"] if before and before.get("of") == of else {}
     presented = kept.get(PRESENTED, {}) | scores.get(PRESENTED, {})
     axes = kept | scores | ({PRESENTED: presented} if presented else {})
-    folder.write_json("evaluation.json", {"format": FORMAT, "of": of, "axes": axes})
+    saved: SavedEvaluation = {"format": FORMAT, "of": of, "axes": axes}
+    folder.write_json("evaluation.json", saved)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
@@ -16,7 +16,14 @@ from wmplan.experiment.stored import open_run
 from wmplan.runs.folder import RunFolder, writing
 
 
-def export(run: str | Path, out: str | Path) -> dict[str, Any]:
+class Exported(TypedDict):
+    folder: str
+    dataset_id: str
+    episodes: int
+    steps: int  # agent steps
+
+
+def export(run: str | Path, out: str | Path) -> Exported:
     """Writes the dataset to `out`. One of its steps is one agent step of the run."""
     stored, folder = open_run(run), Path(out)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):

@@ -2,28 +2,27 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
 from wmplan.config.schema import Config
 from wmplan.core import machine, progress
-from wmplan.core.episode import Episode
 from wmplan.core.errors import InputError, RunError
 from wmplan.core.seeds import Stream
 from wmplan.envs.environment import Environment
 from wmplan.evaluation.context import Context
 from wmplan.evaluation.fidelity.axis import Fidelity
-from wmplan.evaluation.fidelity.frames import dream_video
+from wmplan.evaluation.fidelity.frames import rollout_video
 from wmplan.evaluation.fidelity.paths import paths
 from wmplan.evaluation.utility.axis import Utility
 from wmplan.experiment import checks
 from wmplan.experiment.components import Components, make_replay
+from wmplan.experiment.results import MetricsRow, Summary, TimingRow
 from wmplan.experiment.run_warnings import run_warnings
-from wmplan.report.axes import Scores
 from wmplan.report.page import write_report
 from wmplan.runs.checkpoints import Checkpoints
 from wmplan.runs.folder import FORMAT, RunFolder, write_bytes, write_text
@@ -49,42 +48,39 @@ class Job:
         together: int = 1,
     ) -> None:
         """`together` counts the seeds that share the process."""
-        self.config, self.environment, self.folder, self.started, self.quiet = (
-            config,
-            environment,
-            folder,
-            started,
-            quiet,
-        )
-        self.components, self.forecaster, self.together = components, components.forecaster, together
+        self.config, self.environment, self.components, self.folder = config, environment, components, folder
+        self.started, self.quiet, self.together = started, quiet, together
         self.machine: RunMachine = {**machine.describe(), "seeds_together": together}
         self.checkpoints = Checkpoints(folder.checkpoints)
-        # Times have a file of their own, so that metrics.jsonl is the same in every repeat of a run.
-        self.logs: dict[str, list[dict[str, Any]]] = {"metrics.jsonl": [], "timings.jsonl": []}
+        self.metrics: list[MetricsRow] = []
+        self.timings: list[TimingRow] = []
         self.resumed_from = 0
         self.warnings: list[str] = []
         self.board: Board | None = None
         if config.log.tensorboard:
             require_writer()
 
-    def run(
-        self, update: Callable[..., Any] | None = None, pause: threading.Event | None = None
-    ) -> dict[str, Any]:
-        """Returns the summary. Once `pause` is set, the round in progress is the last."""
+    def run(self, update: Callable[..., Any] | None = None, pause: threading.Event | None = None) -> Summary:
+        """Once `pause` is set, the round in progress is the last."""
         config, environment = self.config, self.environment
         checks.check_env_before_offline_training(environment)
         with ExitStack() as stack:
             self.trainer = self._make_trainer(stack, update)
-            eval_envs = stack.enter_context(closing(environment.make_envs())) if environment.has_env else None
+            self.eval_envs = (
+                stack.enter_context(closing(environment.make_envs())) if environment.has_env else None
+            )
             stack.enter_context(self.folder.locked())
-            self.eval_envs = eval_envs
             self._open()
             stack.enter_context(self._cleared_if_it_cannot_start())
             if config.log.tensorboard:
-                board = Board(self.folder.path / "tensorboard", self.logs["metrics.jsonl"])
+                board = Board(self.folder.path / "tensorboard", self.metrics)
                 self.board = stack.enter_context(closing(board))
             self._train(pause or threading.Event())
             return self._finish()
+
+    @property
+    def logs(self) -> dict[str, Sequence[Mapping[str, object]]]:
+        return {"metrics.jsonl": self.metrics, "timings.jsonl": self.timings}
 
     def _make_trainer(self, stack: ExitStack, update: Callable[..., Any] | None) -> Trainer:
         config, spec, components = self.config, self.environment.spec, self.components
@@ -97,15 +93,17 @@ class Job:
         return Trainer(*shared, *drivers, make_replay(config, spec, self.together), update)
 
     def _open(self) -> None:
-        """Takes up the last checkpoint, if any. Writes nothing until it is known to fit."""
+        """Resumes from the last checkpoint, if any. Writes nothing until it is known to match the config."""
         checks.check_same_experiment(self.folder, self.config)
         if checkpoint := self.checkpoints.latest():
             checks.check_same_spaces(checkpoint, self.environment.spec)
             checks.check_same_data(checkpoint, self.environment.data)
             checks.check_budget_not_spent(checkpoint, self.config)
             self.trainer.restore(checkpoint)
-            self.logs, self.resumed_from = checkpoint.record["logs"], self.trainer.counts.env_steps
-            self.started -= self.logs["timings.jsonl"][-1]["wall_seconds"]
+            logs = checkpoint.record["logs"]
+            self.metrics, self.timings = logs["metrics.jsonl"], logs["timings.jsonl"]
+            self.resumed_from = self.trainer.counts.env_steps
+            self.started -= self.timings[-1]["wall_seconds"]
             progress.notice(f"Resuming {self.folder.path} from {self._progress()}.", self.quiet)
         starts, self.warnings = checks.earlier_starts(self.folder)
         starts.append({"from_env_steps": self.resumed_from, **self.machine})
@@ -120,7 +118,7 @@ class Job:
         try:
             yield
         except (InputError, RunError) as error:
-            could_not_start = isinstance(error, InputError) or not self.logs["metrics.jsonl"]
+            could_not_start = isinstance(error, InputError) or not self.metrics
             saved = self.folder.checkpoints.exists() or (self.folder.path / "summary.json").exists()
             if could_not_start and not saved:
                 with suppress(OSError):
@@ -133,9 +131,9 @@ class Job:
         with progress.bar("Training", trainer.budget, self.quiet, trainer.progress) as advance:
             while not trainer.finished:
                 before = trainer.progress
-                row = trainer.round()
+                row: MetricsRow = {**trainer.round()}
                 if trainer.counts.updates and self._due(before, config.eval.every):
-                    row |= self._validate()
+                    self._validate(row)
                 self._log(row)
                 pausing = pause.is_set()
                 if pausing or self._due(before, config.train.checkpoint_every):
@@ -156,11 +154,11 @@ class Job:
     def _due(self, before: int, every: int) -> bool:
         return self.trainer.finished or self.trainer.progress // every > before // every
 
-    def _log(self, row: dict[str, Any]) -> None:
-        timing = {"env_steps": row["env_steps"], "wall_seconds": time.monotonic() - self.started}
-        for name, entry in ("metrics.jsonl", row), ("timings.jsonl", timing):
-            self.logs[name].append(entry)
-            self.folder.write_lines(name, [entry], append=True)
+    def _log(self, row: MetricsRow) -> None:
+        self.metrics.append(row)
+        self.timings.append({"env_steps": row["env_steps"], "wall_seconds": time.monotonic() - self.started})
+        for name, rows in self.logs.items():
+            self.folder.write_lines(name, rows[-1:], append=True)
         if self.board:
             self.board.add(row)
 
@@ -181,21 +179,18 @@ class Job:
             return replace(context, stream=stream, episodes=config.eval.validation_episodes)
         return replace(context, out=self.folder.path, quiet=self.quiet)
 
-    def _validate(self) -> Scores:
+    def _validate(self, row: MetricsRow) -> None:
+        """Adds the validation scores to `row`."""
         context = self._context(Stream.VALIDATION)
-        scores = {axis.name: axis.score(context) for axis in (Utility(), Fidelity())}
-        return {"eval_env_steps": context.env_steps} | scores
+        utility, fidelity = Utility().score(context), Fidelity().score(context)
+        row.update({"eval_env_steps": context.env_steps, "utility": utility, "fidelity": fidelity})
 
-    def _finish(self) -> dict[str, Any]:
-        config, trainer, environment, agent = (
-            self.config,
-            self.trainer,
-            self.environment,
-            self.config.agent.planner,
-        )
+    def _finish(self) -> Summary:
+        config, trainer, environment = self.config, self.trainer, self.environment
+        agent = config.agent.planner
         context = self._context(Stream.TEST)
         scores = self.components.evaluation.score(context)
-        validated = sum(row.get("eval_env_steps", 0) for row in self.logs["metrics.jsonl"])
+        validated = sum(row.get("eval_env_steps", 0) for row in self.metrics)
         info: RunInfo = {
             "format": FORMAT,
             "env": config.env.id,
@@ -216,31 +211,21 @@ class Job:
         }
         if environment.data:
             info["data"] = environment.data.about
-        summary = {**info, **scores}
-        self.folder.write_csv("episodes.csv", [{"agent": agent} | row for row in context.rollouts.rows])
-        self._illustrate(context.held_out)
+        summary = cast(Summary, {**info, **scores})
+        self.folder.write_csv("episodes.csv", [{"agent": agent, **row} for row in context.rollouts.rows])
+        self._illustrate(context)
         self.folder.write_json("summary.json", summary)
         write_report([self.folder.path])
         return summary
 
-    def _illustrate(self, episodes: list[Episode]) -> None:
-        """Writes what the report shows of single episodes."""
-        spec, env, params = self.environment.spec, self.environment.task_env, self.trainer.params
+    def _illustrate(self, context: Context) -> None:
+        """Writes the paths or the video that the report shows of single episodes."""
+        spec, env, channels = self.environment.spec, self.environment.task_env, self.environment.channels
+        forecaster, params, episodes = context.forecaster, context.params, context.held_out
         horizon, panels = self.config.eval.horizon, []
         if not spec.image:
             task = env.task if env else None
-            panels = paths(
-                self.forecaster,
-                params,
-                self.trainer.moments,
-                episodes,
-                horizon,
-                spec,
-                task,
-                self.environment.channels,
-            )
+            panels = paths(forecaster, params, context.moments, episodes, horizon, spec, task, channels)
         elif episodes:
-            write_bytes(
-                self.folder.path / "dream.webp", dream_video(self.forecaster, params, episodes, horizon)
-            )
+            write_bytes(self.folder.path / "dream.webp", rollout_video(forecaster, params, episodes, horizon))
         self.folder.write_json("paths.json", {"format": FORMAT, "panels": panels})

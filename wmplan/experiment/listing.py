@@ -1,4 +1,4 @@
-"""`wmplan list`: what can be named."""
+"""`wmplan list`: the built-in parts and experiments."""
 
 import inspect
 
@@ -7,7 +7,7 @@ from wmplan.envs.registry import BACKENDS
 
 
 def available() -> dict[str, dict[str, str]]:
-    """For each kind of thing, its names and a line on each."""
+    """For each kind of part, the names with a one-line description of each."""
 
     def described(folder: str) -> dict[str, str]:
         return {name: catalog.read_toml(path)["description"] for name, path in catalog.files(folder).items()}

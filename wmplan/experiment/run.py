@@ -6,7 +6,6 @@ import time
 from collections.abc import Container, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
-from typing import Any
 
 from wmplan.config.schema import Config
 from wmplan.core import machine, progress
@@ -14,13 +13,14 @@ from wmplan.experiment import assembly, checks, memory
 from wmplan.experiment.components import Components
 from wmplan.experiment.job import Job, Paused
 from wmplan.experiment.offline import open_environment, with_recorded_repeat
+from wmplan.experiment.results import Summary
 from wmplan.runs.folder import RunFolder
 from wmplan.training.together import SeedBatch, UpdateBarrier
 
 
 def run_experiment(
     config: Config, stem: str, out: str | Path | None, inherited: Container[str], started: float, quiet: bool
-) -> dict[str, Any]:
+) -> Summary:
     """`stem` starts the default folder's name, and `inherited` holds the keys that shipped files set."""
     config = assembly.resolve(with_recorded_repeat(config))
     environment = open_environment(config)
@@ -34,8 +34,8 @@ def run_experiment(
     return _run_until_sigterm(Job(config, environment, components, folder, started, quiet))
 
 
-def _run_until_sigterm(job: Job) -> dict[str, Any]:
-    """A scheduler sends SIGTERM a little before it kills, which leaves time to end the round and save."""
+def _run_until_sigterm(job: Job) -> Summary:
+    """A scheduler sends SIGTERM shortly before SIGKILL, which leaves time to finish the round and save."""
     pause = threading.Event()
 
     def stop() -> None:
@@ -67,16 +67,16 @@ def run_together(
     components = Components(first, environment)
     barrier = UpdateBarrier(SeedBatch(components.learner.update, size), size)
 
-    def one(place: int, config: Config, folder: RunFolder) -> None:
-        with barrier.seat(place) as update:
+    def run_one(index: int, config: Config, folder: RunFolder) -> None:
+        with barrier.join(index) as update:
             job = Job(config, environment, components, folder, started, quiet=True, together=size)
             job.run(update if size > 1 else None, pause)
 
     with ThreadPoolExecutor(size) as pool:
-        folders = {pool.submit(one, place, *entry): entry[1] for place, entry in enumerate(runs)}
+        folders = {pool.submit(run_one, index, *entry): entry[1] for index, entry in enumerate(runs)}
         try:
             for ended in as_completed(folders):
                 yield folders[ended], ended.exception()
         except BaseException:
-            pause.set()  # or an interrupt would wait for whole runs
+            pause.set()  # otherwise an interrupt would wait for every run to finish
             raise

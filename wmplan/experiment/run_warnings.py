@@ -1,25 +1,25 @@
 """The warnings in a run's summary."""
 
 import re
-from typing import Any
 
 from wmplan.config.schema import Config
 from wmplan.envs.config import EnvConfig
 from wmplan.envs.environment import Environment
 from wmplan.envs.gym.vector import InfoKeys
+from wmplan.evaluation.utility.scores import UtilityFigures
 from wmplan.training.trainer import Trainer
 
-# These only choose the key that a warning gives as its example.
+# These patterns only choose which key of `info` a warning suggests.
 _LIKELY_KEYS = {
     "success": r"succe|goal|solved|arriv|reached|complete|^won$",
     "collision": r"crash|colli|^costs?$|^hits?$|^contacts?$|violat",
     "clearance": r"clear|gap|dist",
 }
-_MOST_KEYS_LISTED = 30
+_MAX_KEYS_LISTED = 30
 
 
 def run_warnings(
-    config: Config, trainer: Trainer, utility: dict[str, Any], environment: Environment
+    config: Config, trainer: Trainer, utility: UtilityFigures, environment: Environment
 ) -> list[str]:
     seen = {
         "success": utility["success"] is not None,
@@ -32,11 +32,11 @@ def run_warnings(
             f"The simulation diverged in {trainer.counts.diverged_episodes} training episodes, which were "
             f"not trained on, and in {utility['diverged']} evaluation episodes, which count as failures."
         )
-    return found + _about(config.env, environment)
+    return found + _environment_warnings(config.env, environment)
 
 
 def signal_warnings(config: EnvConfig, measured: dict[str, bool], info_keys: set[str]) -> list[str]:
-    """For each signal that is not measured, lists the keys of `info` that could stand for it."""
+    """For each signal that is not measured, lists the keys of `info` that might report it."""
     named = {signal: getattr(config, f"{signal}_key") for signal in measured}
     sought = {signal: (key,) if key else getattr(InfoKeys(), signal) for signal, key in named.items()}
     unused = sorted(info_keys.difference(*sought.values()))
@@ -54,13 +54,13 @@ def signal_warnings(config: EnvConfig, measured: dict[str, bool], info_keys: set
 
 def _key_hint(signal: str, keys: list[str]) -> str:
     likely = [key for key in keys if re.search(_LIKELY_KEYS[signal], key.lower())]
-    listed = ", ".join(map(repr, [*likely, *(key for key in keys if key not in likely)][:_MOST_KEYS_LISTED]))
-    more = f" and {len(keys) - _MOST_KEYS_LISTED} more" if len(keys) > _MOST_KEYS_LISTED else ""
+    listed = ", ".join(map(repr, [*likely, *(key for key in keys if key not in likely)][:_MAX_KEYS_LISTED]))
+    more = f" and {len(keys) - _MAX_KEYS_LISTED} more" if len(keys) > _MAX_KEYS_LISTED else ""
     example = likely[0] if likely else "KEY"
     return f" It held {listed}{more}. If one of them reports {signal}, use --set env.{signal}_key={example}"
 
 
-def _about(config: EnvConfig, environment: Environment) -> list[str]:
+def _environment_warnings(config: EnvConfig, environment: Environment) -> list[str]:
     found = [*environment.warnings, *(environment.data.warnings if environment.data else [])]
     if environment.notes.truncated_at:
         found.append(

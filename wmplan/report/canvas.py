@@ -15,13 +15,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ft2font import FT2Font
 from matplotlib.text import Text
+from numpy.typing import ArrayLike
 
 from wmplan.metrics.intervals import Interval
 
 BLUE, ORANGE, GREEN, RED, GREY = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#6b7280"
 PALETTE = (
     *(BLUE, ORANGE, GREEN, RED, "#cc79a7", "#56b4e9", GREY, "#000000"),  # safe for colour-blind readers
-    *("#882255", "#999933", "#332288", "#44aa99"),  # so that every built-in planner has its own
+    *("#882255", "#999933", "#332288", "#44aa99"),  # enough for every built-in planner
 )
 RATE_COLOURS = {"success": BLUE, "collision": RED, "safe_success": GREEN}
 STYLE: dict[Any, Any] = {
@@ -31,7 +32,7 @@ STYLE: dict[Any, Any] = {
     "axes.titlesize": 10,
     "legend.frameon": False,
     "legend.fontsize": 9,
-    "text.parse_math": False,  # names from users stay text
+    "text.parse_math": False,  # a user's names must not be parsed as maths
     "axes.formatter.use_mathtext": False,
     "pdf.fonttype": 42,  # publishers refuse the default, Type 3
 }
@@ -63,7 +64,9 @@ def bounds(intervals: Sequence[Interval], scale: float = 1) -> np.ndarray:
     return scale * np.array([[x["mean"], x["low"], x["high"]] for x in intervals], float).reshape(-1, 3).T
 
 
-def with_bars(axes: Axes, x: Any, intervals: Sequence[Interval], scale: float = 1, **style: Any) -> None:
+def with_bars(
+    axes: Axes, x: ArrayLike, intervals: Sequence[Interval], scale: float = 1, **style: Any
+) -> None:
     mean, low, high = bounds(intervals, scale)
     style = {"marker": "o", "markersize": 4, "elinewidth": 0.8, **style}
     axes.errorbar(x, mean, np.abs([mean - low, high - mean]), **style)
@@ -144,14 +147,14 @@ def _saved(figure: Figure, kind: str, **options: Any) -> bytes:
     if fonts.has_cff:
         settings["pdf.fonttype"] = 3  # Type 42 can embed TrueType outlines only
     with warnings.catch_warnings(), matplotlib.rc_context(settings):
-        warnings.filterwarnings("ignore", "Glyph .* missing from")  # the warning above stands for these
+        warnings.filterwarnings("ignore", "Glyph .* missing from")  # the warning above replaces these
         figure.savefig(buffer, format=kind, **options)
     return buffer.getvalue()
 
 
 def as_png(figure: Figure, dpi: int = 120) -> bytes:
     content = _saved(figure, "png", dpi=dpi)
-    figure.set_layout_engine("none")  # laying it out is most of the work, and an export need not redo it
+    figure.set_layout_engine("none")  # layout is slow, so later saves reuse this one
     return content
 
 

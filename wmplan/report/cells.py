@@ -1,7 +1,9 @@
 """A table of plain text, and the ways in which numbers are written in one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
+
+from wmplan.metrics.intervals import Interval
 
 NOT_MEASURED = "not measured"
 
@@ -19,6 +21,7 @@ def percent(value: float) -> str:
 
 
 def points(value: float) -> str:
+    """A difference of two rates, in percentage points."""
     return f"{100 * value:+.1f}"
 
 
@@ -30,13 +33,14 @@ def number(value: float) -> str:
     return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
-def cell(value: Any, write: Callable[[float], str] = number) -> str:
-    """A number, an interval, or None."""
+def cell(value: float | Interval | None, write: Callable[[float], str] = number) -> str:
+    """`write` formats each number."""
     if value is None:
         return NOT_MEASURED
     if not isinstance(value, dict):
         return write(value)
-    bounds = "no interval" if value["low"] is None else f"{write(value['low'])} to {write(value['high'])}"
+    low, high = value["low"], value["high"]
+    bounds = "no interval" if low is None or high is None else f"{write(low)} to {write(high)}"
     return f"{write(value['mean'])} ({bounds})"
 
 
@@ -44,11 +48,12 @@ def title(name: str) -> str:
     return name.replace("_", " ")
 
 
-def applicable(entries: dict[str, Any] | None) -> dict[str, Any]:
+def applicable(entries: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Leaves out each entry that is a `NotApplicable`."""
     return {name: entry for name, entry in (entries or {}).items() if "not_applicable" not in entry}
 
 
-def not_applicable_note(entries: dict[str, Any]) -> str:
+def not_applicable_note(entries: Mapping[str, Any]) -> str:
     names: dict[str, list[str]] = {}
     for name, entry in entries.items():
         if "not_applicable" in entry:

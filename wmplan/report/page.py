@@ -1,4 +1,4 @@
-"""`wmplan report`: one HTML file, with its pictures inside it. Only a leaderboard brings a script."""
+"""`wmplan report`: one HTML file, with its pictures inside it. Only a sortable table adds a script."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,14 +10,19 @@ import matplotlib
 from wmplan import registry
 from wmplan.core.errors import InputError
 from wmplan.report import sections
-from wmplan.report.aggregate import export as exporting
-from wmplan.report.aggregate.overview import make_overview
+from wmplan.report.aggregate.export import check_destination, leftovers, write_export
+from wmplan.report.aggregate.overview import OverviewNumbers, make_overview
 from wmplan.report.canvas import DRAWING, STYLE
 from wmplan.report.stored import Run, read_run, reading
 from wmplan.runs.folder import RunFolder, write_text
 
-_EXTRAS = registry.BUILT_IN["section"]
-MOST_RUNS_DRAWN = 6  # beyond that, the pictures of single runs would make the page slow and large
+_RESULT_FILES = registry.BUILT_IN["section"]
+MAX_RUNS_DRAWN = 6  # beyond that, the pictures of single runs would make the page slow and large
+
+
+class Report(OverviewNumbers):
+    report: str  # the path of the page
+    exported: list[str]  # the paths of the exported files
 
 
 def write_report(runs: Sequence[str | Path], out: str | Path | None = None) -> Path:
@@ -33,16 +38,16 @@ def report(
     published: bool = True,
     export: str | Path | None = None,
     warnings: Sequence[str] = (),
-) -> dict[str, Any]:
+) -> Report:
     """Writes the page and any export, and returns their paths with the numbers across seeds and tasks."""
     if not runs:
         raise InputError("Name at least one run to report on.")
     if export:
-        exporting.check_destination(Path(export), references)
+        check_destination(Path(export), references)
     path = Path(out or Path(runs[0] if len(runs) == 1 else ".", "report.html"))
     folders = [RunFolder(run) for run in runs]
-    # A folder may hold one of the extras and no run.
-    stored = [read_run(f) for f in folders if f.config.exists() or not any(map(f.read_json, _EXTRAS))]
+    # A folder may hold another command's results, such as a comparison, and no run.
+    stored = [read_run(f) for f in folders if f.config.exists() or not any(map(f.read_json, _RESULT_FILES))]
     overview, exported = make_overview(stored, references, published), []
     overview.numbers["warnings"][:0] = warnings
     with DRAWING, matplotlib.rc_context(STYLE):
@@ -59,15 +64,15 @@ def report(
             shown.append(sections.overview_section("Beside the references", overview, drawings))
         if export:
             figures = {name: drawing.figure for name, drawing in drawings.items() if drawing.figure}
-            exported = exporting.write_export(Path(export), overview, figures)
+            exported = write_export(Path(export), overview, figures)
     RunFolder(path.parent).created()
-    write_text(path, render("page.html", sections=shown, brief=len(stored) > MOST_RUNS_DRAWN))
-    leftovers = exporting.leftovers(Path(export), exported) if export else []
+    write_text(path, render("page.html", sections=shown, brief=len(stored) > MAX_RUNS_DRAWN))
+    stale = leftovers(Path(export), exported) if export else []
     return {
         "report": str(path),
         "exported": list(map(str, exported)),
         **overview.numbers,
-        "warnings": overview.numbers["warnings"] + leftovers,
+        "warnings": overview.numbers["warnings"] + stale,
     }
 
 
@@ -78,12 +83,14 @@ def render(template: str, **values: Any) -> str:
 
 def _sections_by_folder(folders: list[RunFolder], stored: list[Run]) -> list[sections.Section]:
     runs, found = {run.folder: run for run in stored}, []
-    for place, folder in {folder.path.resolve(): folder for folder in folders}.items():
+    for path, folder in {folder.path.resolve(): folder for folder in folders}.items():
         with reading(folder):
             if folder in runs:
-                name = place.name if len(folders) == 1 else str(folder.path)
-                found.append(sections.run_section(runs[folder], name, len(stored) <= MOST_RUNS_DRAWN))
+                name = path.name if len(folders) == 1 else str(folder.path)
+                found.append(sections.run_section(runs[folder], name, len(stored) <= MAX_RUNS_DRAWN))
             found += [
-                registry.find("section", name)(saved) for name in _EXTRAS if (saved := folder.read_json(name))
+                registry.find("section", name)(saved)
+                for name in _RESULT_FILES
+                if (saved := folder.read_json(name))
             ]
     return found

@@ -1,13 +1,14 @@
 """Figures of one run. Each returns None when the run did not measure what it shows."""
 
 from itertools import cycle, pairwise
-from typing import Any
+from typing import Literal, TypedDict
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Polygon
 
+from wmplan.metrics.intervals import Interval
 from wmplan.report.canvas import (
     BLUE,
     GREEN,
@@ -21,33 +22,57 @@ from wmplan.report.canvas import (
     panels,
     with_bars,
 )
+from wmplan.report.stored import StoredRow
 
+HEADLINE_HORIZON = 10  # where a single number stands for a curve of rollout error
 _ROLE_COLOURS = {"obstacle": "#9ca3af", "goal": "#a7e3c8", "robot": "#9ecae9"}
-_HEADLINE_HORIZON = 10
+
+Points = list[list[float]]  # [n 2]
+_Clock = Literal["env_steps", "updates"]
+_Outcome = Literal["success", "collision", "return"]
+_RATES: tuple[_Outcome, ...] = ("success", "collision")
 
 
-def _validations(history: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Rows with a validation, with the agent's figures moved to the top level."""
-    return [row | next(iter(row["utility"].values())) for row in history if "utility" in row]
+class Shape(TypedDict):
+    role: str
+    points: Points  # a polyline, thickened by the radius
+    radius: float
 
 
-def _rates(rows: list[dict[str, Any]]) -> list[str]:
-    return [name for name in ("success", "collision") if any(row[name] for row in rows)]
+class PathPanel(TypedDict):
+    """A panel of paths.json. Points are positions in a scene or, without shapes, pairs of step and value."""
+
+    title: str
+    shapes: list[Shape]
+    real: Points
+    imagined: list[Points]  # one open-loop rollout from each of several starts
+    collisions: Points
 
 
-def learning_curve(history: list[dict[str, Any]]) -> Figure | None:
-    rows = _validations(history)
+def _measured(rows: list[StoredRow], name: _Outcome) -> list[tuple[StoredRow, Interval]]:
+    """The validations that measured `name`, each with its interval."""
+    return [(row, interval) for row in rows for own in row["utility"].values() if (interval := own[name])]
+
+
+def _rates(rows: list[StoredRow]) -> list[_Outcome]:
+    return [name for name in _RATES if _measured(rows, name)]
+
+
+def _has_episodes(row: StoredRow) -> bool:
+    return any(own["episodes"] for own in row.get("utility", {}).values())
+
+
+def learning_curve(history: list[StoredRow]) -> Figure | None:
+    rows = [row for row in history if "utility" in row]
     if not rows:
         return None
-    clock = "env_steps" if history[-1]["env_steps"] else "updates"  # an offline run takes no env steps
-    figure, axes = panels(3 if _rates(rows) else 2 if rows[0]["episodes"] else 1)
+    clock: _Clock = "env_steps" if history[-1]["env_steps"] else "updates"  # offline runs take no env steps
+    figure, axes = panels(3 if _rates(rows) else 2 if _has_episodes(rows[0]) else 1)
 
-    def band(ax: Axes, name: str, scale: float, colour: str, label: str) -> None:
-        measured = [row for row in rows if row[name]]
-        steps, (mean, low, high) = (
-            [row[clock] for row in measured],
-            bounds([r[name] for r in measured], scale),
-        )
+    def band(ax: Axes, name: _Outcome, scale: float, colour: str, label: str) -> None:
+        measured = _measured(rows, name)
+        steps = [row[clock] for row, _ in measured]
+        mean, low, high = bounds([interval for _, interval in measured], scale)
         ax.plot(steps, mean, "o-", color=colour, markersize=4, label=label)
         ax.fill_between(steps, low, high, color=colour, alpha=0.15, linewidth=0)
 
@@ -69,8 +94,8 @@ def learning_curve(history: list[dict[str, Any]]) -> Figure | None:
     return figure
 
 
-def _draw_losses(ax: Axes, history: list[dict[str, Any]], clock: str) -> None:
-    """Term by term: a sum would let a falling actor loss, which is negative, hide a rising model loss."""
+def _draw_losses(ax: Axes, history: list[StoredRow], clock: _Clock) -> None:
+    """Draws each term, since in a sum a falling actor loss could hide a rising model loss."""
     terms = sorted({term for row in history for term, value in row["loss"].items() if value})
     for term, colour in zip(terms, cycle(PALETTE)):
         points = [(row[clock], row["loss"][term]) for row in history if term in row["loss"]]
@@ -82,30 +107,32 @@ def _draw_losses(ax: Axes, history: list[dict[str, Any]], clock: str) -> None:
         ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize=8, handlelength=1, labelspacing=0.2)
 
 
-def utility_against_error(history: list[dict[str, Any]]) -> Figure | None:
-    rows = [row for row in _validations(history) if row["fidelity"] and row["episodes"]]
+def utility_against_error(history: list[StoredRow]) -> Figure | None:
+    rows = [row for row in history if _has_episodes(row) and row["fidelity"]]
     if not rows:
         return None
-    horizon = min(_HEADLINE_HORIZON, *(row["fidelity"]["horizon"][-1] for row in rows))
+
+    def rmse(row: StoredRow) -> list[float]:
+        return row["fidelity"]["rmse"] if row["fidelity"] else []
+
+    horizon = min(HEADLINE_HORIZON, *(len(rmse(row)) for row in rows))
     names = _rates(rows) or ["return"]
     figure, axes = panels(len(names))
     for ax, name in zip(axes, names, strict=True):
-        measured, is_rate = [row for row in rows if row[name]], name != "return"
-        errors = [row["fidelity"]["rmse"][horizon - 1] for row in measured]
-        intervals, scale = [row[name] for row in measured], 100 if is_rate else 1
+        measured, is_rate = _measured(rows, name), name != "return"
+        errors = [rmse(row)[horizon - 1] for row, _ in measured]
+        intervals, scale = [interval for _, interval in measured], 100 if is_rate else 1
         with_bars(ax, errors, intervals, scale, color=RATE_COLOURS.get(name, BLUE), linestyle="")
         for i in {0, len(measured) - 1}:
-            place = errors[i], scale * intervals[i]["mean"]
-            ax.annotate(
-                f"{measured[i]['env_steps']:,} steps", place, (4, 4), textcoords="offset points", fontsize=8
-            )
+            text, xy = f"{measured[i][0]['env_steps']:,} steps", (errors[i], scale * intervals[i]["mean"])
+            ax.annotate(text, xy, (4, 4), textcoords="offset points", fontsize=8)
         ax.set(xlabel=f"RMSE at horizon {horizon}", ylabel=name + " (%)" * is_rate)
         if min(errors) > 0:
             log_axis(ax, "x")
     return figure
 
 
-def real_and_imagined(drawn: list[dict[str, Any]]) -> Figure | None:
+def real_and_imagined(drawn: list[PathPanel]) -> Figure | None:
     if not drawn:
         return None
     extent = np.ptp(np.concatenate([shape["points"] for shape in drawn[0]["shapes"]] or [[[0, 0]]]), axis=0)
@@ -117,17 +144,10 @@ def real_and_imagined(drawn: list[dict[str, Any]]) -> Figure | None:
                 ax, np.array(shape["points"]), shape["radius"], _ROLE_COLOURS.get(shape["role"], GREEN)
             )
         ax.plot(*np.array(panel["real"]).T, color=BLUE, linewidth=2.5, label="real")
-        for i, dream in enumerate(panel["imagined"]):
+        for i, path in enumerate(panel["imagined"]):
             label = None if i else "imagined, open loop from each dot"
-            ax.plot(
-                *np.array(dream).T,
-                "--o",
-                color=ORANGE,
-                linewidth=1.4,
-                markersize=4,
-                markevery=[0],
-                label=label,
-            )
+            x, y = np.array(path).T
+            ax.plot(x, y, "--o", color=ORANGE, linewidth=1.4, markersize=4, markevery=[0], label=label)
         ax.plot(
             *np.reshape(panel["collisions"], (-1, 2)).T, "x", color=RED, markeredgewidth=2, label="collision"
         )

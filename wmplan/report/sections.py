@@ -2,16 +2,16 @@
 
 import base64
 from itertools import product
-from typing import Any, NamedTuple, get_args
+from typing import NamedTuple, get_args
 
 from wmplan.report import axes, run_figures
-from wmplan.report.aggregate import figures as group_figures
-from wmplan.report.aggregate import tables as group_tables
+from wmplan.report.aggregate import figures, tables
 from wmplan.report.aggregate.curves import SCORES, Clock
 from wmplan.report.aggregate.overview import Overview
 from wmplan.report.canvas import Drawing, Picture, as_pictures
 from wmplan.report.cells import Table
-from wmplan.report.stored import Run
+from wmplan.report.stored import Run, SavedEvaluation
+from wmplan.runs.summary import RunInfo
 
 _CURVES = "A mean spans only what all finished seeds cover; thin lines are single seeds beyond it."
 _CLOCKS = {
@@ -30,7 +30,7 @@ class Section(NamedTuple):
     folded: bool = False
 
 
-def headline(summary: dict[str, Any]) -> str:
+def headline(summary: RunInfo) -> str:
     trained = f"{summary['env_steps']:,} env steps"
     if data := summary.get("data"):
         trained = f"{data['train']['steps']:,} steps of {data['source']} (split by {data['split']})"
@@ -41,10 +41,10 @@ def headline(summary: dict[str, Any]) -> str:
 
 
 def overview_drawings(overview: Overview) -> dict[str, Drawing]:
-    """By the name that each is exported under."""
+    """Each key is the file name under which the drawing is exported."""
     groups, references, drawings = overview.groups, overview.references, {}
     for score, clock in product(SCORES, get_args(Clock)):
-        if figure := group_figures.learning_curves(groups, references, clock, score):
+        if figure := figures.learning_curves(groups, references, clock, score):
             axis, remark = _CLOCKS[clock]
             title = f"{score.replace('_', ' ').capitalize()} against {axis}"
             drawings[f"{score}-{axis.replace(' ', '_')}"] = Drawing(title, _CURVES + remark, figure)
@@ -52,7 +52,7 @@ def overview_drawings(overview: Overview) -> dict[str, Drawing]:
         drawings[f"across_tasks-{number}"] = Drawing(
             f"IQM and performance profile: {aggregate['title']}",
             "Final test scores. Bars and bands are 95% stratified bootstrap intervals.",
-            group_figures.across_tasks(aggregate, group_figures.styles(groups, references)),
+            figures.across_tasks(aggregate, figures.styles(groups, references)),
         )
     return drawings
 
@@ -60,9 +60,7 @@ def overview_drawings(overview: Overview) -> dict[str, Drawing]:
 def overview_section(title: str, overview: Overview, drawings: dict[str, Drawing]) -> Section:
     lead = "Runs are averaged only if they are seeds of one experiment. A name says which settings differ."
     numbers = overview.numbers
-    return Section(
-        title, lead, numbers["warnings"], group_tables.overview(numbers), as_pictures(drawings.values())
-    )
+    return Section(title, lead, numbers["warnings"], tables.overview(numbers), as_pictures(drawings.values()))
 
 
 def run_section(run: Run, name: str, with_pictures: bool) -> Section:
@@ -75,26 +73,23 @@ def run_section(run: Run, name: str, with_pictures: bool) -> Section:
 
 
 def _video(run: Run) -> list[Picture]:
-    video = run.summary and run.folder.read_bytes("dream.webp")
+    if not run.summary or not (video := run.folder.read_bytes("dream.webp")):
+        return []
     caption = (
         "A column for each episode. From the top: the real frames, the model's, and their difference. "
-        "The dream is open loop under the real actions."
+        "The model's rollout is open loop under the real actions."
     )
-    return (
-        [Picture("Truth, dream and error", caption, base64.b64encode(video).decode(), "webp")]
-        if video
-        else []
-    )
+    return [Picture("Real and imagined frames", caption, base64.b64encode(video).decode(), "webp")]
 
 
 def _run_pictures(run: Run) -> list[Picture]:
-    drawn = (run.summary and run.folder.read_json("paths.json")) or {"panels": []}
+    paths = run.folder.read_json("paths.json") if run.summary else None
     drawings = [
         Drawing(
             "Real and imagined paths",
             "The first held-out episodes. The model is given the true actions and no further observation. "
             "A scene is drawn as it starts.",
-            run_figures.real_and_imagined(drawn["panels"]),
+            run_figures.real_and_imagined(paths["panels"] if paths else []),
         ),
         Drawing(
             "Learning curve",
@@ -110,7 +105,7 @@ def _run_pictures(run: Run) -> list[Picture]:
     return as_pictures(drawings) + axes.pictures(run.summary or {})
 
 
-def evaluation_section(saved: dict[str, Any]) -> Section:
+def evaluation_section(saved: SavedEvaluation) -> Section:
     of, scores = saved["of"], saved["axes"]
     changed = "".join(f", {key}={value}" for key, value in of["changed"].items())
     lead = f"{of['env']}, the model of seed {of['seed']} at {of['env_steps']:,} env steps{changed}."

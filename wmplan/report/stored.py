@@ -3,16 +3,20 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple, NotRequired, TypedDict
 
 from wmplan import catalog
 from wmplan.core.errors import InputError
-from wmplan.core.tables import leaves
+from wmplan.core.tables import RawTable, leaves
+from wmplan.metrics.intervals import Interval
 from wmplan.report.aggregate.curves import SCORES, Point, Seed
+from wmplan.report.axes import Scores
 from wmplan.runs.folder import RunFolder
+from wmplan.runs.summary import RunInfo
+from wmplan.training.trainer import RoundMetrics
 
-# What a run had when its config does not say. Any other absent key is unknown, and equals nothing.
-_WHEN_ABSENT: dict[str, Any] = {
+# The values that older runs had for keys that their config lacks. Any other absent key counts as unknown.
+_WHEN_ABSENT: RawTable = {
     "name": "",
     "env.pixels": False,
     "env.action_repeat": 1,
@@ -23,12 +27,57 @@ _WHEN_ABSENT: dict[str, Any] = {
 _RSSM_WHEN_ABSENT = {"models.rssm.contacts": False, "models.rssm.max_std": 2.0}
 _NEEDED = ("seed", "env.id", "model.kind", "agent.planner", "train.env_steps")
 
+# The axes own the full types of their results. These two hold only the keys that training curves need.
+Outcomes = TypedDict(
+    "Outcomes",
+    {
+        "episodes": int,
+        "success": Interval | None,
+        "collision": Interval | None,
+        "safe_success": Interval | None,
+        "return": Interval | None,
+    },
+)
+
+
+class RmseCurve(TypedDict):
+    rmse: list[float]  # at the horizons 1, 2, ...
+
+
+class StoredRow(RoundMetrics):
+    """A row of metrics.jsonl. Only a round that ended with a validation has the keys below."""
+
+    utility: NotRequired[dict[str, Outcomes]]  # one entry, under the name of the planner
+    fidelity: NotRequired[RmseCurve | None]
+
+
+class StoredSummary(RunInfo):
+    utility: dict[str, Outcomes]
+
+
+class Evaluated(TypedDict):
+    """The model and the settings that an evaluation scored."""
+
+    env: str
+    seed: int
+    weights: str  # their digest
+    env_steps: int
+    changed: RawTable  # the settings that differ from the run's, by dotted key
+
+
+class SavedEvaluation(TypedDict):
+    """evaluation.json."""
+
+    format: int
+    of: Evaluated
+    axes: Scores
+
 
 class Run(NamedTuple):
     folder: RunFolder
-    settings: dict[str, Any]  # by dotted key
-    history: list[dict[str, Any]]
-    summary: dict[str, Any] | None  # None while the run is unfinished
+    settings: RawTable  # by dotted key
+    history: list[StoredRow]
+    summary: StoredSummary | None  # None while the run is unfinished
     seed: Seed
 
     @property
@@ -38,7 +87,7 @@ class Run(NamedTuple):
 
 @contextmanager
 def reading(folder: RunFolder) -> Iterator[None]:
-    """Names the folder whose files do not hold what they should."""
+    """Turns an error caused by malformed results into an `InputError` that names the folder."""
     try:
         yield
     except InputError:
@@ -59,7 +108,7 @@ def read_run(folder: RunFolder) -> Run:
         raise InputError(f"{folder.config} is damaged: it has no {missing[0]}.")
     with reading(folder):
         summary, history = folder.read_json("summary.json"), folder.read_lines("metrics.jsonl")
-        # A summary stays behind when a finished run's budget is raised.
+        # Raising a finished run's budget leaves its old summary in place, so check that it is current.
         count, budget = ("updates", "data.updates") if offline else ("env_steps", "train.env_steps")
         if summary and not (
             history
@@ -68,15 +117,18 @@ def read_run(folder: RunFolder) -> Run:
         ):
             summary = None
         times = {row["env_steps"]: row["wall_seconds"] for row in folder.read_lines("timings.jsonl")}
-        validations = [] if offline else [row for row in history if "utility" in row]  # all at 0 env steps
+        # An offline run has no curve against env steps, since it takes none.
+        validations = [] if offline else [row for row in history if "utility" in row]
         curve = [_point(row, times.get(row["env_steps"])) for row in validations]
         test = _point(summary, summary["wall_seconds"]) if summary else None
         return Run(folder, settings, history, summary, Seed(int(settings["seed"]), curve, test, bool(test)))
 
 
-def _point(row: dict[str, Any], wall_seconds: float | None) -> Point:
+def _point(row: StoredRow | StoredSummary, wall_seconds: float | None) -> Point:
     (utility,) = row["utility"].values()
-    scores = {name: float(utility[name]["mean"]) for name in SCORES if utility[name]}
+    scores: dict[str, float] = {
+        name: float(interval["mean"]) for name in SCORES if (interval := utility[name])
+    }
     if not all(map(math.isfinite, scores.values())):
         raise ValueError(f"a score at {row['env_steps']} env steps is not finite")
     return Point(int(row["env_steps"]), None if wall_seconds is None else float(wall_seconds), scores)

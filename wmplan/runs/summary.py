@@ -1,4 +1,4 @@
-"""summary.json."""
+"""The part of summary.json that describes the run."""
 
 from typing import NotRequired, TypedDict
 
@@ -7,7 +7,7 @@ from wmplan.envs.environment import DataInfo
 
 
 class RunMachine(Machine):
-    seeds_together: int  # that trained in one process
+    seeds_together: int  # the number of seeds that trained in this process
 
 
 class RunInfo(TypedDict):
@@ -17,16 +17,16 @@ class RunInfo(TypedDict):
     env: str
     seed: int
     folder: str
-    model: str
-    agent: str
-    env_steps: int
+    model: str  # model.kind
+    agent: str  # agent.planner
+    env_steps: int  # taken in training
     agent_steps: int
     updates: int
-    diverged_episodes: int
-    resumed_from_env_steps: int
+    diverged_episodes: int  # in training
+    resumed_from_env_steps: int  # 0 if the run was not resumed
     wall_seconds: float
     environment: RunMachine
-    channels: list[str]
-    data: NotRequired[DataInfo]
-    eval_env_steps: int
+    channels: list[str]  # the names of the observation's channels
+    data: NotRequired[DataInfo]  # only for an offline run
+    eval_env_steps: int  # taken in validation and the final test
     warnings: list[str]

@@ -1,1 +1,1 @@
-"""Statistics and figures of planners that met the same episodes."""
+"""Statistics and figures of planners that were run on the same episodes."""

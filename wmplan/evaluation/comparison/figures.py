@@ -1,45 +1,47 @@
 """Figures of a comparison. Each returns None when the comparison did not measure what it shows."""
 
+from collections.abc import Iterable
 from itertools import cycle
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from wmplan.report.canvas import BLUE, GREY, PALETTE, RATE_COLOURS, log_axis, panels, with_bars
+from wmplan.evaluation.comparison.results import Comparison
+from wmplan.evaluation.utility.scores import FIGURES, FigureName, UtilityFigures
+from wmplan.metrics.intervals import Interval
+from wmplan.report.canvas import BLUE, GREY, PALETTE, RATE_COLOURS, bounds, log_axis, panels, with_bars
+
+_TRADE_OFF: tuple[FigureName, ...] = ("collision", "success")
 
 
-def _colours(result: dict[str, Any]) -> dict[str, str]:
+def _colours(result: Comparison) -> dict[str, str]:
     return dict(zip(result["utility"], cycle(PALETTE)))
 
 
-def by_planner(result: dict[str, Any]) -> Figure:
+def _intervals(rows: Iterable[UtilityFigures], name: FigureName) -> list[Interval]:
+    return [interval for row in rows if (interval := row[name])]
+
+
+def by_planner(result: Comparison) -> Figure:
     agents = result["utility"]
-    names = [name for name in (*RATE_COLOURS, "return") if all(figures[name] for figures in agents.values())][
-        :3
-    ]
+    names = [name for name in FIGURES if all(figures[name] for figures in agents.values())][:3]
     figure, axes = panels(len(names))
     for ax, name in zip(axes, names, strict=True):
-        is_rate, intervals = name != "return", [figures[name] for figures in agents.values()]
-        with_bars(
-            ax,
-            range(len(agents)),
-            intervals,
-            100 if is_rate else 1,
-            color=RATE_COLOURS.get(name, BLUE),
-            linestyle="",
-        )
+        is_rate, intervals = name != "return", _intervals(agents.values(), name)
+        colour = RATE_COLOURS.get(name, BLUE)
+        with_bars(ax, range(len(agents)), intervals, 100 if is_rate else 1, color=colour, linestyle="")
         ax.set_xticks(range(len(agents)), list(agents), rotation=40, ha="right")
         ax.set(ylabel=name.replace("_", " ") + " (%)" * is_rate, ylim=(-3, 103) if is_rate else None)
     return figure
 
 
-def sweep(result: dict[str, Any]) -> Figure | None:
+def sweep(result: Comparison) -> Figure | None:
     points = [point for point in result["sweep"] if point["model_steps"]]  # a log axis has no 0
     if not points:
         return None
     safe = all(point["safe_success"] for point in points)
-    name, scale, label = ("safe_success", 100, "safe success (%)") if safe else ("return", 1, "return")
+    name: FigureName = "safe_success" if safe else "return"
+    scale, label = (100, "safe success (%)") if safe else (1, "return")
     horizons = sorted({point["horizon"] for point in points})
     varied = ["model_steps"] + ["horizon"] * (len(horizons) > 1)
     figure, axes = panels(len(varied) + safe, height=3.8)
@@ -52,17 +54,17 @@ def sweep(result: dict[str, Any]) -> Figure | None:
                 text = planner + f", horizon {horizon}" * (len(horizons) > 1)
                 steps = [point["model_steps"] for point in line]
                 with_bars(
-                    axes[0], steps, [p[name] for p in line], scale, color=colour, marker=marker, label=text
+                    axes[0], steps, _intervals(line, name), scale, color=colour, marker=marker, label=text
                 )
                 if safe:
-                    rates = 100 * np.array([[p["collision"]["mean"], p["success"]["mean"]] for p in line])
-                    axes[-1].plot(*rates.T, color=colour, marker=marker, markersize=4, linewidth=0.8)
+                    x, y = (bounds(_intervals(line, rate), 100)[0] for rate in _TRADE_OFF)
+                    axes[-1].plot(x, y, color=colour, marker=marker, markersize=4, linewidth=0.8)
         if own and "horizon" in varied:
             line = [point for point in own if point["budget"] == max(p["budget"] for p in own)]
-            with_bars(axes[1], [p["horizon"] for p in line], [p[name] for p in line], scale, color=colour)
+            with_bars(axes[1], [p["horizon"] for p in line], _intervals(line, name), scale, color=colour)
             axes[1].set(xlabel="horizon, at the largest budget", ylabel=label, xticks=horizons)
-    if (policy := result["utility"].get("policy")) and policy[name]:  # the level that planning must beat
-        level, colour = scale * policy[name]["mean"], _colours(result)["policy"]
+    if (policy := result["utility"].get("policy")) and (baseline := policy[name]):
+        level, colour = scale * baseline["mean"], _colours(result)["policy"]
         axes[0].axhline(level, color=colour, linestyle="--", linewidth=1, label="policy, no planning")
     axes[0].set(xlabel="model steps for a decision", ylabel=label)
     log_axis(axes[0], "x")
@@ -74,7 +76,7 @@ def sweep(result: dict[str, Any]) -> Figure | None:
     return figure
 
 
-def exploitation(result: dict[str, Any]) -> Figure | None:
+def exploitation(result: Comparison) -> Figure | None:
     audits, colours = result["exploitation"], _colours(result)
     if not audits:
         return None
@@ -83,15 +85,9 @@ def exploitation(result: dict[str, Any]) -> Figure | None:
     for name, audit in audits.items():
         points = np.array(audit["points"])
         axes[0].plot(*points.T, ".", color=colours[name], markersize=4, alpha=0.6, label=name)
-        if has_collisions:
-            bins = audit["reliability"]
-            with_bars(
-                axes[1],
-                [b["predicted"] for b in bins],
-                [b["observed"] for b in bins],
-                color=colours[name],
-                alpha=0.8,
-            )
+        if has_collisions and (bins := audit["reliability"]):
+            predicted, observed = [b["predicted"] for b in bins], [b["observed"] for b in bins]
+            with_bars(axes[1], predicted, observed, color=colours[name], alpha=0.8)
             axes[1].set(
                 xlabel="predicted chance of a collision", ylabel="share that collided", xlim=(-0.03, 1.03)
             )

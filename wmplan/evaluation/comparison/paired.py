@@ -1,19 +1,39 @@
-"""Differences between agents that met the same episodes."""
+"""Differences between agents that were run on the same episodes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import combinations
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
 from wmplan import metrics
-from wmplan.evaluation.utility.scores import FIGURES, RATES, EpisodeRow, column, over_seeds
+from wmplan.evaluation.utility.scores import FIGURES, RATES, column, over_seeds
+from wmplan.metrics.intervals import Interval
 
-Runs = Sequence[Sequence[EpisodeRow]]  # an agent's episodes, by training seed
+Runs = Sequence[Sequence[Mapping[str, object]]]  # an agent's episode rows, by training seed
 
 
-def difference(first: Runs, second: Runs, figure: str, confidence: float = 0.95) -> dict[str, Any]:
-    """`first` less `second`: over episodes for one run, and over training seeds for several."""
+class PairedDifference(Interval):
+    """Agent `a` minus agent `b` on one figure."""
+
+    a: str
+    b: str
+    figure: str
+    confidence: float  # of this interval, after the correction
+    established: bool  # the interval excludes zero
+    better: str | None  # `a` or `b`, if the difference is established
+
+
+class Shortfall(TypedDict):
+    """Shares of episodes. The parts of the model and the planner add up to the total."""
+
+    total: Interval  # 1 minus the learned model's safe success
+    model: Interval  # the oracle's safe success minus the learned model's
+    planner: Interval  # 1 minus the oracle's safe success
+
+
+def difference(first: Runs, second: Runs, figure: str, confidence: float = 0.95) -> Interval:
+    """`first` minus `second`: over episodes for one run, and over training seeds for several."""
     a, b = ([np.array(column(rows, figure), float) for rows in runs] for runs in (first, second))
     if figure in RATES:
         pooled = metrics.paired_rate_interval(np.concatenate(a), np.concatenate(b), confidence)
@@ -25,25 +45,33 @@ def difference(first: Runs, second: Runs, figure: str, confidence: float = 0.95)
     return over_seeds(gaps, pooled, (-1, 1) if figure in RATES else None, confidence)
 
 
-def paired(results: dict[str, Runs]) -> list[dict[str, Any]]:
-    """Every pair on every measured figure. The intervals hold all together at 95% (Bonferroni)."""
+def paired(results: Mapping[str, Runs]) -> list[PairedDifference]:
+    """Every pair on every measured figure. The intervals hold simultaneously at 95% (Bonferroni)."""
     everything = [rows for runs in results.values() for rows in runs]
     figures = [figure for figure in FIGURES if all(column(rows, figure) for rows in everything)]
     comparisons = [(a, b, figure) for a, b in combinations(results, 2) for figure in figures]
 
-    def compare(a: str, b: str, figure: str) -> dict[str, Any]:
+    def compare(a: str, b: str, figure: str) -> PairedDifference:
         confidence = 1 - 0.05 / len(comparisons)
         gap = difference(results[a], results[b], figure, confidence)
-        established = gap["low"] is not None and (gap["low"] > 0 or gap["high"] < 0)
+        low, high = gap["low"], gap["high"]
+        established = low is not None and high is not None and (low > 0 or high < 0)
         better = a if (gap["mean"] > 0) != (figure == "collision") else b
-        verdict = {"established": established, "better": better if established else None}
-        return {"a": a, "b": b, "figure": figure, **gap, "confidence": confidence, **verdict}
+        return {
+            "a": a,
+            "b": b,
+            "figure": figure,
+            **gap,
+            "confidence": confidence,
+            "established": established,
+            "better": better if established else None,
+        }
 
     return [compare(*comparison) for comparison in comparisons]
 
 
-def shortfall(learned: Runs, oracle: Runs) -> dict[str, Any]:
-    """Splits the episodes without a safe success: what a perfect model would mend, and what it would not."""
+def shortfall(learned: Runs, oracle: Runs) -> Shortfall:
+    """Splits the failures into those that a perfect model would remove, and those that it would not."""
     perfect = [[{"safe_success": 1} for _ in rows] for rows in oracle]
     return {
         "total": difference(perfect, learned, "safe_success"),

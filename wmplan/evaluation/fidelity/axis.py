@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from wmplan.core.episode import Episode
 from wmplan.core.seeds import Stream
 from wmplan.evaluation.axis import Axis, Context, Drawing, Table
 from wmplan.evaluation.fidelity import report
-from wmplan.evaluation.fidelity.curves import fidelity
+from wmplan.evaluation.fidelity.curves import ErrorCurves, FidelityScores, fidelity
 from wmplan.report.cells import NOT_MEASURED
 
-Curves = dict[str, Any]
 
-
-def error_curves(context: Context, episodes: Sequence[Episode], near_contacts: bool = False) -> Curves | None:
+def error_curves(
+    context: Context, episodes: Sequence[Episode], near_contacts: bool = False
+) -> ErrorCurves | None:
     horizon, tolerance = context.config.eval.horizon, context.environment.spec.tolerance
     return fidelity(
         context.forecaster, context.params, context.moments, episodes, horizon, tolerance, near_contacts
@@ -22,7 +22,7 @@ def error_curves(context: Context, episodes: Sequence[Episode], near_contacts: b
 
 
 @dataclass(frozen=True)
-class Fidelity(Axis[Curves | None]):
+class Fidelity(Axis[FidelityScores | None]):
     """Open-loop rollout error against horizon, beside persistence and a linear model."""
 
     name: ClassVar[str] = "fidelity"
@@ -32,25 +32,28 @@ class Fidelity(Axis[Curves | None]):
         "contacts.tolerance_horizon",
     )
 
-    def score(self, context: Context) -> Curves | None:
+    def score(self, context: Context) -> FidelityScores | None:
         own = error_curves(context, context.held_out)
-        if own is None or context.stream != Stream.TEST:  # validation during training plays no extra episodes
-            return own
+        if own is None:
+            return None
+        if context.stream != Stream.TEST:  # validation during training plays no extra episodes
+            return {**own}
         random = context.random_rollouts.episodes
-        return own | {
+        return {
+            **own,
             "random": error_curves(context, random),
             "contacts": error_curves(context, [*context.held_out, *random], near_contacts=True),
         }
 
-    def tables(self, result: Curves | None) -> list[Table]:
+    def tables(self, result: FidelityScores | None) -> list[Table]:
         return [report.table(result)]
 
-    def figures(self, result: Curves | None) -> list[Drawing]:
+    def figures(self, result: FidelityScores | None) -> list[Drawing]:
         return [
             Drawing(
                 "PSNR and SSIM against horizon",
                 "Open loop on held-out episodes; higher is better. Persistence repeats the last real frame.",
-                report.likeness_against_horizon(result),
+                report.image_quality_against_horizon(result),
             ),
             Drawing(
                 "Error against horizon",
@@ -60,7 +63,7 @@ class Fidelity(Axis[Curves | None]):
             ),
         ]
 
-    def headline(self, result: Curves | None) -> list[str]:
+    def headline(self, result: FidelityScores | None) -> list[str]:
         if not result:
             return [NOT_MEASURED]
         return [

@@ -1,4 +1,4 @@
-"""Real and dreamt frames side by side."""
+"""Real and imagined frames side by side."""
 
 import io
 from collections.abc import Sequence
@@ -10,22 +10,22 @@ from wmplan.core.episode import Episode
 from wmplan.core.protocols import Params
 from wmplan.evaluation.forecaster import Forecaster, padded
 
-_EPISODES = 6  # the first ones, never a choice of good ones
-_CONTEXT = 4  # steps that the model watches first: one frame shows no speed
+_EPISODES = 6  # always the first ones, so that none is cherry-picked
+_CONTEXT = 4  # steps that the model observes first, since one frame shows no velocity
 _TILE, _MARGIN, _FRAME_MS = 128, 48, 200
 
 
-def dream_video(forecaster: Forecaster, params: Params, episodes: Sequence[Episode], horizon: int) -> bytes:
-    """A WebP with a column for each episode: the truth, the dream under the real actions, and the error."""
+def rollout_video(forecaster: Forecaster, params: Params, episodes: Sequence[Episode], horizon: int) -> bytes:
+    """A WebP with a column for each episode: the real frames, the imagined ones, and the error."""
     starts = [(episode, min(_CONTEXT, episode.length - 1)) for episode in episodes[:_EPISODES]]
     remaining = [episode.length - row for episode, row in starts]
-    dreams, _ = forecaster.observations(params, starts, horizon)
+    forecasts, _ = forecaster.observations(params, starts, horizon)
     length, columns = min(horizon, max(remaining)), []
-    for (episode, row), dream, steps in zip(starts, dreams, remaining, strict=True):
+    for (episode, row), forecast, steps in zip(starts, forecasts, remaining, strict=True):
         # An episode that has ended holds its last frame.
-        real, dreamt = padded(episode.rows.obs[row + 1 :], length), padded(dream[:steps], length)
-        error = np.abs(real.astype(int) - dreamt).astype(np.uint8)
-        columns.append(np.stack([real, dreamt, error], 1).reshape(length, 3, *forecaster.image))
+        real, imagined = padded(episode.rows.obs[row + 1 :], length), padded(forecast[:steps], length)
+        error = np.abs(real.astype(int) - imagined).astype(np.uint8)
+        columns.append(np.stack([real, imagined, error], 1).reshape(length, 3, *forecaster.image))
     frames = [_sheet(tiles, step + 1) for step, tiles in enumerate(np.stack(columns, 2))]
     video = io.BytesIO()
     frames[0].save(video, "webp", append_images=frames[1:], save_all=True, duration=_FRAME_MS, lossless=True)
@@ -40,6 +40,6 @@ def _sheet(tiles: np.ndarray, step: int) -> Image.Image:
         tile = Image.fromarray(tiles[row, column]).resize((_TILE, _TILE), Image.Resampling.NEAREST)
         sheet.paste(tile, (_MARGIN + pitch * column, 1 + pitch * row))
     draw = ImageDraw.Draw(sheet)
-    for row, label in enumerate(["truth", f"dream\nstep {step}", "error"]):
+    for row, label in enumerate(["real", f"model\nstep {step}", "error"]):
         draw.text((4, pitch * row + _TILE // 2 - 8), label, "black")
     return sheet

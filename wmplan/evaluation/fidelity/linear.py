@@ -10,8 +10,8 @@ from wmplan.data.moments import Moments
 from wmplan.evaluation.forecaster import Start
 
 _FOLDS = 5
-_MOST_ROWS = 50_000  # in the fit, over all episodes
-_RIDGE = 1e-9  # per row; only keeps constant and duplicated channels solvable
+_MAX_ROWS = 50_000  # in the fit, over all episodes
+_RIDGE = 1e-9  # per row; just enough to solve with constant or duplicated channels
 _LIMIT = 1e3  # standard deviations; keeps the rollouts of an unstable fit finite
 
 
@@ -29,15 +29,15 @@ def linear_forecasts(
     if folds < 2:
         return None
     mean, std = moments.obs.mean, np.where(moments.varies, moments.obs.std, 1)
-    stride = -(-sum(episode.length for episode in episodes) // _MOST_ROWS)
+    stride = -(-sum(episode.length for episode in episodes) // _MAX_ROWS)
 
     def normal_equations(part: Sequence[Episode]) -> Float[np.ndarray, "inputs inputs+o"]:
-        obs, following, taken = (
+        obs, next_obs, applied = (
             np.concatenate(column)[::stride]
             for column in zip(*((e.rows.obs[:-1], e.rows.obs[1:], e.actions[1:]) for e in part), strict=True)
         )
-        x = _inputs((obs - mean) / std, taken)
-        change = (following.astype(np.float64) - obs) / std
+        x = _inputs((obs - mean) / std, applied)
+        change = (next_obs.astype(np.float64) - obs) / std
         return np.hstack([x.T @ x + _RIDGE * len(x) * np.eye(x.shape[1]), x.T @ change])
 
     equations = np.stack([normal_equations(episodes[fold::folds]) for fold in range(folds)])
@@ -50,9 +50,8 @@ def linear_forecasts(
         weights, own = np.linalg.solve(*np.hsplit(others, [len(others)])), owners == fold
         obs = first[own]
         for step in range(actions.shape[1]):
-            obs = forecasts[own, step] = (obs + _inputs(obs, actions[own, step]) @ weights).clip(
-                -_LIMIT, _LIMIT
-            )
+            obs = (obs + _inputs(obs, actions[own, step]) @ weights).clip(-_LIMIT, _LIMIT)
+            forecasts[own, step] = obs
     return forecasts * std + mean
 
 

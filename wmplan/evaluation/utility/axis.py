@@ -1,14 +1,14 @@
 """The axis `utility`."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from wmplan.evaluation.axis import Axis, Context, Table
 from wmplan.evaluation.utility import report
-from wmplan.evaluation.utility.scores import RATES, summarise
-from wmplan.report.cells import cell, percent, title
+from wmplan.evaluation.utility.scores import RATES, UtilityFigures, summarise
+from wmplan.report.cells import cell, percent
 
-ByAgent = dict[str, Any]
+ByAgent = dict[str, UtilityFigures]  # a run has one entry, under the name of its planner
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,14 @@ class Utility(Axis[ByAgent]):
 
     def headline(self, result: ByAgent) -> list[str]:
         (figures,) = result.values()
-        rates = [name for name in ("safe_success", "success", "collision") if figures[name]]
+        rates = {
+            "safe success": figures["safe_success"],
+            "success": figures["success"],
+            "collision": figures["collision"],
+        }
         return [
-            *(f"{title(name)}: {percent(figures[name]['mean'])}" for name in rates),
-            f"return: {cell(figures['return'] and figures['return']['mean'])}",
+            *(f"{name}: {percent(rate['mean'])}" for name, rate in rates.items() if rate),
+            f"return: {cell(figures['return']['mean'] if figures['return'] else None)}",
         ]
 
     def value(self, result: ByAgent, path: list[str]) -> float | None:

@@ -1,38 +1,34 @@
 """The table of utility."""
 
-from typing import Any
+from collections.abc import Mapping
 
-from wmplan.report.cells import (
-    Table,
-    cell,
-    percent,
-)
+from wmplan.evaluation.utility.scores import RATES, UtilityFigures
+from wmplan.report.cells import Table, cell, percent, title
 
 
-def table(agents: dict[str, Any], over: str = "episodes") -> Table:
+def table(
+    agents: Mapping[str, UtilityFigures],
+    over: str = "episodes",
+    extra: Mapping[str, dict[str, str]] | None = None,
+) -> Table:
+    """`over` names the unit of the intervals, and `extra` holds further cells for each agent."""
     first = next(iter(agents.values()))
     if not first["episodes"]:
         return Table("Utility", [], [], "Not measured: the run has no env. --set env.id=... names one.")
     kinds = list(first["collision_by_kind"]) if len(first["collision_by_kind"]) > 1 else []
 
-    def cells(figures: dict[str, Any]) -> dict[str, str]:
-        row = {
-            name.replace("_", " "): cell(figures[name], percent)
-            for name in ("success", "collision", "safe_success")
-        }
+    def cells(agent: str) -> dict[str, str]:
+        figures = agents[agent]
+        row = {title(name): cell(figures[name], percent) for name in RATES}
         row |= {"return": cell(figures["return"]), "steps to success": cell(figures["steps_to_success"])}
         row |= {f"collision: {kind}": cell(figures["collision_by_kind"][kind], percent) for kind in kinds}
-        if "model_steps" in figures:
-            row |= {"model steps": str(figures["model_steps"]), "latency (ms)": cell(figures["latency_ms"])}
-        return row
+        return row | (extra[agent] if extra else {})
 
     note = f"{first['episodes']} held-out episodes; 95% intervals over {over}."
-    if diverged := [
-        f"{name} {figures['diverged']}" for name, figures in agents.items() if figures["diverged"]
-    ]:
+    if diverged := [f"{name} {own['diverged']}" for name, own in agents.items() if own["diverged"]]:
         note += f" Diverged episodes, counted as failures: {', '.join(diverged)}."
+    rows = {agent: cells(agent) for agent in agents}
+    first_row = next(iter(rows.values()))
     if len(agents) == 1:
-        return Table("Utility", ["", *agents], [list(item) for item in cells(first).items()], note)
-    return Table(
-        "Utility", ["", *cells(first)], [[name, *cells(f).values()] for name, f in agents.items()], note
-    )
+        return Table("Utility", ["", *agents], [list(item) for item in first_row.items()], note)
+    return Table("Utility", ["", *first_row], [[agent, *row.values()] for agent, row in rows.items()], note)

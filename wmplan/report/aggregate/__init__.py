@@ -1,1 +1,1 @@
-"""Curves and scores over seeds and tasks, beside published ones."""
+"""Curves and scores over seeds and tasks, beside published results."""

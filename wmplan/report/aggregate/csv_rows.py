@@ -12,14 +12,14 @@ from wmplan.core.errors import InputError
 from wmplan.data.separators import HEAD_LINES, likely_separators
 
 
-class Row(NamedTuple):
-    place: str
+class CsvRow(NamedTuple):
+    location: str  # the file and the line
     cells: dict[str, str]  # by column, in lower case
 
     def error(self, column: str, wanted: str) -> InputError:
-        return InputError(f"{self.place}: {column} is {self.cells[column][:40]!r}; it must be {wanted}.")
+        return InputError(f"{self.location}: {column} is {self.cells[column][:40]!r}; it must be {wanted}.")
 
-    def whole(self, column: str) -> int:
+    def integer(self, column: str) -> int:
         # "100.000" is a hundred thousand in much of the world, so only ".0" may follow.
         if not (match := re.fullmatch(r"([0-9]{1,15})(\.0)?", self.cells[column])):
             raise self.error(column, "a whole number in plain digits, such as 100000")
@@ -40,14 +40,14 @@ class Row(NamedTuple):
         return self.cells[column].lower()
 
     def text(self, column: str) -> str:
-        """Without the apostrophe that keeps a spreadsheet from running it as a formula."""
+        """Strips the apostrophe that keeps a spreadsheet from running it as a formula."""
         if not self.cells[column]:
             raise self.error(column, "a name")
         return re.sub(r"^'(?=[=+\-@\t\r])", "", self.cells[column])
 
 
-def read_rows(path: Path, text: str) -> list[Row]:
-    """At least one row. The first line that is not empty is the header."""
+def read_rows(path: Path, text: str) -> list[CsvRow]:
+    """Returns at least one row. The first line that is not empty is the header."""
     # A wrong choice among tied separators is refused later, since the columns have fixed names.
     delimiter = likely_separators(list(islice(io.StringIO(text.lstrip(), newline=""), HEAD_LINES)))[0]
     reader = csv.reader(
@@ -67,6 +67,6 @@ def read_rows(path: Path, text: str) -> list[Row]:
         if len(cells) != len(header):
             raise InputError(
                 f"{path}, line {number}, has {len(cells)} cells, but the header on line {lines[0][0]} has "
-                f"{len(header)}. The header must come first, and every row must be whole."
+                f"{len(header)}. The header must come first, and every row must be complete."
             )
-    return [Row(f"{path}, line {n}", dict(zip(header, cells, strict=True))) for n, cells in lines[1:]]
+    return [CsvRow(f"{path}, line {n}", dict(zip(header, cells, strict=True))) for n, cells in lines[1:]]

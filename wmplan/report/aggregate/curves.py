@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-SCORES = ("return", "safe_success")
+SCORES: tuple[Literal["return", "safe_success"], ...] = ("return", "safe_success")
 Clock = Literal["env_steps", "wall_seconds"]
 
 
@@ -34,7 +34,7 @@ class Task(NamedTuple):
 
 
 class Group(NamedTuple):
-    """Seeds of one experiment: the only thing that is ever averaged."""
+    """The seeds of one experiment. Scores are averaged only within a group."""
 
     task: Task
     agent: str
@@ -77,5 +77,5 @@ def band(seeds: list[Seed], clock: Clock, score: str) -> Band | None:
 
 
 def measured(points: list[Point], score: str) -> list[float]:
-    """Empty unless every point has the score: a mean of only some seeds could be biased."""
+    """Empty unless every point has the score, since a mean of only some seeds could be biased."""
     return [p.scores[score] for p in points] if all(score in p.scores for p in points) else []

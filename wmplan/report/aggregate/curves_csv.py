@@ -1,10 +1,9 @@
 """The curves file: a row for each validation and final test of each seed. docs/reports.md has its columns."""
 
 from collections import defaultdict
-from typing import Any
 
 from wmplan.core.errors import InputError
-from wmplan.report.aggregate.csv_rows import Row
+from wmplan.report.aggregate.csv_rows import CsvRow
 from wmplan.report.aggregate.curves import SCORES, Group, Point, Seed, Task
 
 FORMAT = 1
@@ -14,7 +13,7 @@ COLUMNS = (
 )
 
 
-def as_rows(groups: list[Group]) -> list[dict[str, Any]]:
+def as_rows(groups: list[Group]) -> list[dict[str, object]]:
     return [
         {
             "format": FORMAT,
@@ -36,11 +35,11 @@ def as_rows(groups: list[Group]) -> list[dict[str, Any]]:
     ]
 
 
-def as_groups(rows: list[Row], source: str) -> list[Group]:
-    found: dict[tuple[Task, str, int], dict[int, list[Row]]] = defaultdict(lambda: defaultdict(list))
+def as_groups(rows: list[CsvRow], source: str) -> list[Group]:
+    found: dict[tuple[Task, str, int], dict[int, list[CsvRow]]] = defaultdict(lambda: defaultdict(list))
     for row in rows:
         task = Task(row.text("task"), row.choice("observation", "state", "pixels") == "pixels")
-        found[task, row.text("agent"), row.whole("action_repeat")][row.whole("seed")].append(row)
+        found[task, row.text("agent"), row.integer("action_repeat")][row.integer("seed")].append(row)
     groups = []
     for key, by_seed in sorted(found.items()):
         group = Group(*key, [_seed(number, by_seed[number]) for number in sorted(by_seed)], source)
@@ -53,18 +52,18 @@ def as_groups(rows: list[Row], source: str) -> list[Group]:
     return groups
 
 
-def check_format(rows: list[Row]) -> None:
+def check_format(rows: list[CsvRow]) -> None:
     for row in rows:
-        if row.whole("format") != FORMAT:
+        if row.integer("format") != FORMAT:
             raise row.error("format", f"{FORMAT} for this wmplan. A newer one may read it")
 
 
-def _seed(number: int, rows: list[Row]) -> Seed:
+def _seed(number: int, rows: list[CsvRow]) -> Seed:
     points: dict[str, dict[int, Point]] = {"validation": {}, "test": {}}
     for row in rows:
-        own, steps = points[row.choice("split", *points)], row.whole("env_steps")
+        own, steps = points[row.choice("split", *points)], row.integer("env_steps")
         if steps in own:
-            raise InputError(f"{row.place}: seed {number} already has a row at {steps} env steps.")
+            raise InputError(f"{row.location}: seed {number} already has a row at {steps} env steps.")
         scores = {"return": row.number("return")}
         if row.cells["safe_success"]:
             scores["safe_success"] = row.number("safe_success", 0, 1)
@@ -73,10 +72,10 @@ def _seed(number: int, rows: list[Row]) -> Seed:
         )
     tests = list(points["test"].values())
     for row in rows:
-        if len(tests) > 1 or row.whole("finished") != len(tests):
+        if len(tests) > 1 or row.integer("finished") != len(tests):
             raise InputError(
-                f"{row.place}: seed {number} has {len(tests)} test rows, but a finished seed has one and an "
-                "unfinished seed none. The file may be cut short."
+                f"{row.location}: seed {number} has {len(tests)} test rows, but a finished seed has one "
+                "and an unfinished seed none. The file may be cut short."
             )
     curve = [point for _, point in sorted(points["validation"].items())]
     return Seed(number, curve, tests[0] if tests else None, bool(tests))

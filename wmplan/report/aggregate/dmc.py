@@ -3,7 +3,7 @@
 import re
 
 MAX_RETURN = 1000
-# `lqr` is absent because its return has no such bound. A name comes before any that it starts with.
+# `lqr` is absent because its return has no such bound. humanoid_CMU must match before humanoid.
 _DOMAINS = (
     "acrobot ball_in_cup cartpole cheetah dog finger fish hopper humanoid_CMU humanoid manipulator "
     "pendulum point_mass quadruped reacher stacker swimmer walker"
@@ -21,6 +21,6 @@ def is_standard(env: str) -> bool:
 
 
 def split_name(name: str) -> tuple[str, str] | None:
-    """What comes before the task, and its env.id: "sac-cup-catch" gives "sac", "dmc:ball_in_cup-catch"."""
+    """The prefix and the env.id in a name: "sac-cup-catch" gives "sac", "dmc:ball_in_cup-catch"."""
     match = re.search(rf"(?:^|_)({'|'.join(_SPELLINGS)})_(.+)$", name.lower().replace("-", "_"))
     return (name[: match.start()], f"dmc:{_SPELLINGS[match[1]]}-{match[2]}") if match else None

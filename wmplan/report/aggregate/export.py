@@ -1,22 +1,21 @@
 """Figures as PNG and PDF, and their numbers as CSV, for papers."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from matplotlib.figure import Figure
 
 from wmplan.core.errors import InputError
+from wmplan.metrics.intervals import Interval
 from wmplan.report.aggregate import curves_csv
 from wmplan.report.aggregate.curves import SCORES
-from wmplan.report.aggregate.overview import Overview
+from wmplan.report.aggregate.overview import Overview, OverviewNumbers
 from wmplan.report.canvas import as_pdf, as_png
 from wmplan.runs.folder import RunFolder, write_bytes
 
 FORMAT = 1  # of the tables whose rows do not carry their own
 DPI = 300
-_BOUNDS = ("mean", "low", "high")
 _OWN_NAMES = re.compile(
     r"(curves|scores|references|iqm|profiles)\.csv|((return|safe_success)-\w+|across_tasks-\d+)\.(png|pdf)"
 )
@@ -30,10 +29,10 @@ def check_destination(folder: Path, references: Sequence[str | Path]) -> None:
 
 def write_export(path: Path, overview: Overview, figures: dict[str, Figure]) -> list[Path]:
     folder, names = RunFolder(path).created(), []
-    tables = {"curves.csv": curves_csv.as_rows(overview.groups)} | _tables(overview.numbers)
+    tables = {"curves.csv": curves_csv.as_rows(overview.groups), **_tables(overview.numbers)}
     for name, rows in tables.items():
         if rows:
-            folder.write_csv(name, [{"format": FORMAT} | row for row in rows])
+            folder.write_csv(name, [{"format": FORMAT, **row} for row in rows])
             names.append(name)
     for stem, figure in figures.items():
         for name, content in (f"{stem}.png", as_png(figure, DPI)), (f"{stem}.pdf", as_pdf(figure)):
@@ -43,25 +42,27 @@ def write_export(path: Path, overview: Overview, figures: dict[str, Figure]) -> 
 
 
 def leftovers(folder: Path, written: list[Path]) -> list[str]:
-    """A figure of other runs, lying among the new ones, could end up in the paper."""
+    """Warns of files from an earlier export, which could be mistaken for results of these runs."""
     old = sorted(p.name for p in folder.iterdir() if _OWN_NAMES.fullmatch(p.name) and p not in written)
     return [f"{folder} also holds files that are not of these runs: {', '.join(old)}."] if old else []
 
 
-def _tables(numbers: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:
+def _tables(numbers: OverviewNumbers) -> dict[str, Sequence[Mapping[str, object]]]:
     iqm, profiles = [], []
     for pool in numbers["aggregates"]:
-        about = {key: pool[key] for key in ("scale", "observation", "env_steps")}
+        about = {"scale": pool["scale"], "observation": pool["observation"], "env_steps": pool["env_steps"]}
         for agent, figures in pool["agents"].items():
             own = about | {"tasks": "; ".join(pool["tasks"]), "agent": agent, "runs": figures["runs"]}
-            iqm.append(own | _spread("iqm", figures["iqm"]))
+            iqm.append(own | _columns("iqm", figures["iqm"]))
+            profile = figures["profile"]
             for i, threshold in enumerate(pool["thresholds"]):
-                share = {key: values and values[i] for key, values in figures["profile"].items()}
-                profiles.append(own | {"threshold": threshold} | _spread("share", share))
+                low, high = (values[i] if values else None for values in (profile["low"], profile["high"]))
+                share: Interval = {"mean": profile["mean"][i], "low": low, "high": high}
+                profiles.append(own | {"threshold": threshold} | _columns("share", share))
     scores = []
     for group in numbers["scores"]:
         row = {k: len(v) if isinstance(v, list) else v for k, v in group.items() if k not in SCORES}
-        scores.append(row | {k: v for score in SCORES for k, v in _spread(score, group[score]).items()})
+        scores.append(row | {k: v for score in SCORES for k, v in _columns(score, group[score]).items()})
     return {
         "scores.csv": scores,
         "references.csv": numbers["references"],
@@ -70,5 +71,6 @@ def _tables(numbers: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:
     }
 
 
-def _spread(name: str, interval: dict[str, Any] | None) -> dict[str, Any]:
-    return {name if key == "mean" else f"{name}_{key}": interval and interval[key] for key in _BOUNDS}
+def _columns(name: str, interval: Interval | None) -> dict[str, object]:
+    values = (interval["mean"], interval["low"], interval["high"]) if interval else (None, None, None)
+    return dict(zip((name, f"{name}_low", f"{name}_high"), values, strict=True))

@@ -12,17 +12,18 @@ from matplotlib.ticker import EngFormatter
 
 from wmplan.report.aggregate import dmc
 from wmplan.report.aggregate.curves import Clock, Group, band, line
+from wmplan.report.aggregate.scores import Aggregate
 from wmplan.report.canvas import GREY, PALETTE, bounds, panels
 
 _OWN_COLOURS = [colour for colour in PALETTE if colour not in (GREY, "#000000")]
-_MOST_MARKERS = 15  # a reference with more points than this in view is a plain line
+_MAX_MARKERS = 15  # a reference with more points than this in view is a plain line
 _UNITS = {"env_steps": 1, "wall_seconds": 60, "return": 1, "safe_success": 0.01}  # minutes and per cent
 
-Style = dict[str, Any]
+Style = dict[str, Any]  # keyword arguments of a Matplotlib line
 
 
 def styles(groups: list[Group], references: list[Group]) -> dict[str, Style]:
-    """By agent, so that it looks the same in every panel. References are dashed and without colour."""
+    """One style for each agent, used in every panel. References are dashed and in neutral colours."""
     own = cycle({"color": c, "linestyle": dashes} for dashes, c in product(("-", "-."), _OWN_COLOURS))
     others = cycle(
         {"color": colour, "marker": marker, "markersize": 5, "linestyle": "--", "linewidth": 1.2}
@@ -94,7 +95,7 @@ def _draw_group(ax: Axes, group: Group, clock: Clock, score: str, end: float, st
     mean, x_unit, y_unit = band(group.finished, clock, score), _UNITS[clock], _UNITS[score]
     if mean:
         x, (y, low, high) = mean.x / x_unit, np.array(mean[1:]) / y_unit
-        is_sparse = (mean.x <= end).sum() <= _MOST_MARKERS
+        is_sparse = (mean.x <= end).sum() <= _MAX_MARKERS
         marker = style.get("marker", "o" if x.size == 1 else "") if is_sparse else ""
         look: Style = {"linewidth": 2} | style | {"marker": marker}
         ax.plot(x, y, **look)
@@ -117,7 +118,7 @@ def _draw_group(ax: Axes, group: Group, clock: Clock, score: str, end: float, st
             )
 
 
-def across_tasks(aggregate: dict[str, Any], style: dict[str, Style]) -> Figure:
+def across_tasks(aggregate: Aggregate, style: dict[str, Style]) -> Figure:
     agents, thresholds = aggregate["agents"], aggregate["thresholds"]
     figure, (left, right) = panels(2, height=3)
     for row, (agent, figures) in enumerate(agents.items()):
@@ -127,16 +128,8 @@ def across_tasks(aggregate: dict[str, Any], style: dict[str, Style]) -> Figure:
         left.plot(mean, row, "o", color=colour)
         left.annotate(f"{mean:.2f}", (mean, row), (0, 6), textcoords="offset points", ha="center", fontsize=9)
         right.step(thresholds, profile["mean"], where="post", **style[agent])
-        if profile["low"]:
-            right.fill_between(
-                thresholds,
-                profile["low"],
-                profile["high"],
-                step="post",
-                color=colour,
-                alpha=0.18,
-                linewidth=0,
-            )
+        if (lows := profile["low"]) and (highs := profile["high"]):
+            right.fill_between(thresholds, lows, highs, step="post", color=colour, alpha=0.18, linewidth=0)
     left.set(xlabel=f"IQM of {aggregate['scale']}", xlim=(-0.02, 1.02), ylim=(len(agents) - 0.5, -0.7))
     left.set(title=aggregate["title"], yticks=[])
     left.spines["left"].set_visible(False)
@@ -147,7 +140,7 @@ def across_tasks(aggregate: dict[str, Any], style: dict[str, Style]) -> Figure:
 
 
 def _annotate(figure: Figure, entries: dict[str, Style], notes: list[str]) -> None:
-    """A legend above and notes below, since an exported figure travels without the page."""
+    """Adds a legend above and notes below, since an exported figure is read without the page."""
     letters = int(12 * figure.get_figwidth())  # about as many as fit on a line of the legend
     labels = [textwrap.fill(label, letters - 8) for label in entries]
     columns = min(len(labels), max(1, letters // (max(map(len, labels)) + 4)))

@@ -2,10 +2,11 @@
 
 import json
 from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from wmplan.config.rules import rule_of
 from wmplan.core.options import Rule
+from wmplan.core.tables import RawTable
 from wmplan.report.aggregate.curves import SCORES, Group, Task, measured
 from wmplan.report.stored import Run
 
@@ -14,7 +15,7 @@ _NAMED_FIRST = ("env.action_repeat", "train.env_steps", "model.kind")
 
 class Grouping(NamedTuple):
     groups: list[Group]
-    differences: dict[str, str]  # by agent: its settings that differ from those of its namesakes
+    differences: dict[str, str]  # by agent: the settings that distinguish it from agents with its title
     warnings: list[str]
 
 
@@ -47,13 +48,13 @@ def _task(run: Run) -> Task:
     changes = [
         _setting(key, value)
         for key, value in sorted(run.settings.items())
-        # An empty value keeps the env's own, except for an argument to the env or a bound of 0.0.
+        # An empty value means the env's default, except in env.kwargs or for a bound of 0.0.
         if Rule.TASK in rule_of(key) and (value or "kwargs" in key or isinstance(value, float))
     ]
     return Task(", ".join(filter(None, [run.settings["env.id"], *changes])), bool(run.settings["env.pixels"]))
 
 
-def _agent_settings(run: Run) -> dict[str, Any]:
+def _agent_settings(run: Run) -> RawTable:
     settings = run.settings | ({"train.env_steps": run.env_steps} if run.summary else {})
     return {
         key: value
@@ -64,42 +65,42 @@ def _agent_settings(run: Run) -> dict[str, Any]:
 
 def _name_agents(runs: list[Run]) -> tuple[list[str], dict[str, str]]:
     """A name for each run's agent. On any task, two runs share a name only if they share all settings."""
-    everyone = [_agent_settings(run) for run in runs]
-    families: dict[tuple[str, bool], list[dict[str, Any]]] = defaultdict(list)
-    for own in everyone:
+    settings = [_agent_settings(run) for run in runs]
+    families: dict[tuple[str, bool], list[RawTable]] = defaultdict(list)
+    for own in settings:
         families[_title(own), own["env.pixels"]].append(own)
-    keys = {family: _differing_keys(namesakes) for family, namesakes in families.items()}
+    keys = {family: _differing_keys(variants) for family, variants in families.items()}
     names, differences = [], {}
-    for own in everyone:
-        differing, telling = keys[_title(own), own["env.pixels"]]
-        name = ", ".join([_title(own), *(_setting(key, own.get(key)) for key in telling)])
-        if more := len(differing) - len(telling):
+    for own in settings:
+        differing, distinguishing = keys[_title(own), own["env.pixels"]]
+        name = ", ".join([_title(own), *(_setting(key, own.get(key)) for key in distinguishing)])
+        if more := len(differing) - len(distinguishing):
             name += f" and {more} more"
             differences[name] = ", ".join(_setting(key, own.get(key)) for key in differing)
         names.append(name)
     return names, differences
 
 
-def _title(settings: dict[str, Any]) -> str:
+def _title(settings: RawTable) -> str:
     return f"{settings['name'] or settings['model.kind']} ({settings['agent.planner']})"
 
 
-def _differing_keys(namesakes: list[dict[str, Any]]) -> tuple[list[str], list[str]]:
-    """All of them, and enough of them to tell all the namesakes apart, so that names stay short."""
-    keys = sorted({key for s in namesakes for key in s}, key=lambda key: (key not in _NAMED_FIRST, key))
-    differing = [key for key in keys if any(s.get(key) != namesakes[0].get(key) for s in namesakes)]
+def _differing_keys(variants: list[RawTable]) -> tuple[list[str], list[str]]:
+    """All keys that differ, and a short list of them that is enough to tell the runs apart."""
+    keys = sorted({key for s in variants for key in s}, key=lambda key: (key not in _NAMED_FIRST, key))
+    differing = [key for key in keys if any(s.get(key) != variants[0].get(key) for s in variants)]
 
     def kinds(keys: list[str]) -> int:
-        return len({tuple(_setting(key, s.get(key)) for key in keys) for s in namesakes})
+        return len({tuple(_setting(key, s.get(key)) for key in keys) for s in variants})
 
-    telling: list[str] = []
+    distinguishing: list[str] = []
     for key in differing:
-        if kinds([*telling, key]) > kinds(telling):
-            telling.append(key)
-    return differing, telling
+        if kinds([*distinguishing, key]) > kinds(distinguishing):
+            distinguishing.append(key)
+    return differing, distinguishing
 
 
-def _setting(key: str, value: Any) -> str:
+def _setting(key: str, value: object) -> str:
     return f"{key} unset" if value is None else f"{key}={json.dumps(value, ensure_ascii=False, default=str)}"
 
 

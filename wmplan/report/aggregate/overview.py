@@ -2,20 +2,50 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
-from wmplan.report.aggregate import scores
 from wmplan.report.aggregate.curves import Group
 from wmplan.report.aggregate.groups import group_runs
 from wmplan.report.aggregate.published import published_means
 from wmplan.report.aggregate.references import read_reference
+from wmplan.report.aggregate.scores import (
+    Aggregate,
+    FinalScores,
+    aggregate,
+    final_scores,
+    pool_scores,
+    reference_return,
+)
 from wmplan.report.stored import Run
+
+QuotedReference = TypedDict(
+    "QuotedReference",
+    {
+        "task": str,
+        "observation": str,
+        "agent": str,
+        "action_repeat": int,
+        "env_steps": int,  # at which the runs on this task ended
+        "return": float | None,  # None if the reference has no point at these env steps
+        "source": str,
+        "caveat": str,
+    },
+)
+
+
+class OverviewNumbers(TypedDict):
+    scores: list[FinalScores]
+    references: list[QuotedReference]
+    aggregates: list[Aggregate]
+    left_out: list[str]  # the groups that are in no aggregate, each with the reason
+    differences: dict[str, str]  # by agent: the settings that distinguish it from agents with its title
+    warnings: list[str]
 
 
 class Overview(NamedTuple):
     groups: list[Group]
     references: list[Group]
-    numbers: dict[str, Any]  # what --json prints
+    numbers: OverviewNumbers  # what --json prints
 
 
 def make_overview(runs: list[Run], files: Sequence[str | Path], published: bool) -> Overview:
@@ -35,11 +65,11 @@ def make_overview(runs: list[Run], files: Sequence[str | Path], published: bool)
         for group, other in pairs
         if group.action_repeat != other.action_repeat
     ]
-    pools, left_out = scores.pool_scores(groups) if len({group.task for group in groups}) > 1 else ([], [])
-    numbers = {
-        "scores": [scores.final_scores(group) for group in groups],
+    pools, left_out = pool_scores(groups) if len({group.task for group in groups}) > 1 else ([], [])
+    numbers: OverviewNumbers = {
+        "scores": [final_scores(group) for group in groups],
         "references": _quoted(pairs),
-        "aggregates": [scores.aggregate(pool) for pool in pools],
+        "aggregates": [aggregate(pool) for pool in pools],
         "left_out": left_out,
         "differences": differences,
         "warnings": warnings,
@@ -59,16 +89,16 @@ def _labelled(reference: Group, earlier: list[Group]) -> Group:
     return reference._replace(agent=f"{name} {count + 1}" if count else name)
 
 
-def _quoted(pairs: list[tuple[Group, Group]]) -> list[dict[str, Any]]:
+def _quoted(pairs: list[tuple[Group, Group]]) -> list[QuotedReference]:
     """Each reference at the env steps where a group on its task ended."""
-    rows = [
+    rows: list[QuotedReference] = [
         {
             "task": other.task.env,
             "observation": other.task.observation,
             "agent": other.agent,
             "action_repeat": other.action_repeat,
             "env_steps": group.tests[0].env_steps,
-            "return": scores.reference_return(other, group.tests[0].env_steps),
+            "return": reference_return(other, group.tests[0].env_steps),
             "source": other.source,
             "caveat": other.caveat,
         }

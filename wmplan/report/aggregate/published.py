@@ -12,17 +12,16 @@ def published_means() -> list[Group]:
     """Only the means are kept, so each group has one curve, which stands for all of its seeds."""
     table = catalog.read_toml(PATH)
     check_format(PATH, table.get("format"), FORMAT)
+
+    def curve(env_steps: list[int], means: list[float]) -> list[Point]:
+        return [Point(x, None, {"return": y}) for x, y in zip(env_steps, means, strict=True)]
+
     return [
         Group(
             Task(f"dmc:{task}", source["pixels"]),
             f"{source['agent']}, published",
             source["action_repeat"],
-            [
-                Seed(
-                    0,
-                    [Point(x, None, {"return": y}) for x, y in zip(source["env_steps"], means, strict=True)],
-                )
-            ],
+            [Seed(0, curve(source["env_steps"], means))],
             f"{source['repository']} at {source['commit']}; {source['setup']}",
             source["caveat"],
         )

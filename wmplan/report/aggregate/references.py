@@ -11,7 +11,7 @@ import msgspec
 
 from wmplan.core.errors import InputError
 from wmplan.report.aggregate import curves_csv, dmc
-from wmplan.report.aggregate.csv_rows import Row, read_rows
+from wmplan.report.aggregate.csv_rows import CsvRow, read_rows
 from wmplan.report.aggregate.curves import Group, Point, Seed, Task
 
 MAX_BYTES = 10_000_000  # also after decompression; the largest file of either project has under 4 MB
@@ -49,8 +49,8 @@ def read_reference(path: Path) -> list[Group]:
 def _read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
-            is_packed = file.peek(2).startswith(b"\x1f\x8b")
-            data = (gzip.GzipFile(fileobj=file) if is_packed else file).read(MAX_BYTES + 1)
+            is_gzipped = file.peek(2).startswith(b"\x1f\x8b")
+            data = (gzip.GzipFile(fileobj=file) if is_gzipped else file).read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise InputError(f"{path} is over the limit of {MAX_BYTES:,} bytes, unpacked, for a reference.")
         return data.decode("utf-8-sig")
@@ -82,20 +82,20 @@ def _dreamerv3(path: Path, text: str) -> list[Group]:
         if task is None:
             continue
         number, seeds = int(run.seed), found[task[1], run.method]
-        place = f"{path}, seed {number} of {run.task}"
+        location = f"{path}, seed {number} of {run.task}"
         if number in seeds:
-            raise InputError(f"{place} comes twice, which is no replication.")
+            raise InputError(f"{location} comes twice, which is no replication.")
         if len(run.xs) != len(run.ys):
-            raise InputError(f"{place} has {len(run.xs)} xs but {len(run.ys)} ys.")
-        seeds[number] = _seed(place, number, list(zip(run.xs, run.ys, strict=True)))
+            raise InputError(f"{location} has {len(run.xs)} xs but {len(run.ys)} ys.")
+        seeds[number] = _seed(location, number, list(zip(run.xs, run.ys, strict=True)))
     return [
         Group(Task(env, "vision" in kinds), method, _ACTION_REPEAT, [*seeds.values()], str(path), _CAVEAT)
         for (env, method), seeds in found.items()
     ]
 
 
-def _tdmpc2(path: Path, rows: list[Row]) -> Group:
-    """Its repository has results/<method>/<task>.csv, so a file may be of another method, or of pixels."""
+def _tdmpc2(path: Path, rows: list[CsvRow]) -> Group:
+    """TD-MPC2's repository has results/<method>/<task>.csv, so the path gives the method and the task."""
     name = dmc.split_name(re.sub(r"( \(\d+\))?(\.[a-zA-Z]+)*$", "", path.name, count=1))
     if name is None:
         raise InputError(f"Only its name tells the task of {path}. Name it as in walker-walk.csv.")
@@ -103,18 +103,18 @@ def _tdmpc2(path: Path, rows: list[Row]) -> Group:
     method, pixels = name[0] or folder, "pixels" in name[0].lower() or folder.lower().endswith("-pixels")
     pairs: dict[int, list[tuple[float, float]]] = defaultdict(list)
     for row in rows:
-        pairs[row.whole("seed")].append((row.whole("step"), row.number("reward", 0, dmc.MAX_RETURN)))
+        pairs[row.integer("seed")].append((row.integer("step"), row.number("reward", 0, dmc.MAX_RETURN)))
     seeds = [_seed(f"{path}, seed {number}", number, pairs[number]) for number in sorted(pairs)]
     return Group(Task(name[1], pixels), method, _ACTION_REPEAT, seeds, str(path), _CAVEAT)
 
 
-def _seed(place: str, number: int, pairs: list[tuple[float, float]]) -> Seed:
+def _seed(location: str, number: int, pairs: list[tuple[float, float]]) -> Seed:
     if len({x for x, _ in pairs}) < len(pairs):
-        raise InputError(f"{place} has two scores at one step.")
+        raise InputError(f"{location} has two scores at one step.")
     for x, y in pairs:
         if not (x >= 0 and x % 1 == 0 and 0 <= y <= dmc.MAX_RETURN):
             raise InputError(
-                f"{place} has the return {y:g} at step {x:g}. Steps must be whole, and returns from 0 to "
+                f"{location} has the return {y:g} at step {x:g}. Steps must be whole, and returns from 0 to "
                 f"{dmc.MAX_RETURN}."
             )
     return Seed(number, [Point(int(x), None, {"return": y}) for x, y in sorted(pairs)])

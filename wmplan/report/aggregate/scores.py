@@ -1,15 +1,56 @@
 """Final scores: of each group, and of each agent across tasks."""
 
 from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
 from wmplan import metrics
+from wmplan.metrics.intervals import Interval
 from wmplan.report.aggregate import dmc
-from wmplan.report.aggregate.curves import SCORES, Group, measured
+from wmplan.report.aggregate.curves import Group, measured
 
 THRESHOLDS = np.arange(101) / 100  # of a performance profile
+
+FinalScores = TypedDict(
+    "FinalScores",
+    {
+        "task": str,
+        "observation": str,  # "state" or "pixels"
+        "agent": str,
+        "action_repeat": int,
+        "env_steps": int | None,  # None if no seed has finished
+        "seeds": list[int],  # the finished ones
+        "unfinished_seeds": list[int],
+        "wall_seconds": float | None,  # the mean of the finished seeds
+        "return": Interval | None,  # over seeds; None unless all finished seeds measured it
+        "safe_success": Interval | None,
+    },
+)
+
+
+class ProfileCurve(TypedDict):
+    mean: list[float]  # [thresholds] the share of runs above each
+    low: list[float] | None  # None if a task has one seed
+    high: list[float] | None
+
+
+class AgentAggregate(TypedDict):
+    runs: int
+    iqm: Interval
+    profile: ProfileCurve
+
+
+class Aggregate(TypedDict):
+    """The scores of a `Pool` across its tasks."""
+
+    title: str
+    scale: str
+    observation: str
+    env_steps: int
+    tasks: list[str]
+    thresholds: list[float]
+    agents: dict[str, AgentAggregate]
 
 
 class Pool(NamedTuple):
@@ -26,7 +67,7 @@ class Pool(NamedTuple):
         return f"{len(self.tasks)} tasks from {self.observation} at {self.env_steps:,} env steps"
 
 
-def final_scores(group: Group) -> dict[str, Any]:
+def final_scores(group: Group) -> FinalScores:
     return {
         "task": group.task.env,
         "observation": group.task.observation,
@@ -36,21 +77,24 @@ def final_scores(group: Group) -> dict[str, Any]:
         "seeds": [seed.number for seed in group.finished],
         "unfinished_seeds": [seed.number for seed in group.seeds if not seed.finished],
         "wall_seconds": float(np.mean([t.wall_seconds or 0 for t in group.tests])) if group.tests else None,
-        **{score: _over_seeds(measured(group.tests, score), score != "return") for score in SCORES},
+        "return": _over_seeds(measured(group.tests, "return"), is_rate=False),
+        "safe_success": _over_seeds(measured(group.tests, "safe_success"), is_rate=True),
     }
 
 
-def _over_seeds(values: list[float], is_rate: bool) -> dict[str, Any] | None:
+def _over_seeds(values: list[float], is_rate: bool) -> Interval | None:
     if not values:
         return None
-    if len(set(values)) == 1:  # one seed, or seeds that tie, say nothing of the spread
+    if len(set(values)) == 1:  # one seed, or seeds that tie, say nothing about the spread
         return {"mean": values[0], "low": None, "high": None}
-    interval: dict[str, Any] = metrics.mean_interval(values)
-    return {key: min(max(value, 0.0), 1.0) for key, value in interval.items()} if is_rate else interval
+    interval = metrics.mean_interval(values)
+    if is_rate and interval["low"] is not None and interval["high"] is not None:
+        interval["low"], interval["high"] = max(interval["low"], 0.0), min(interval["high"], 1.0)
+    return interval
 
 
 def reference_return(reference: Group, env_steps: int) -> float | None:
-    """Only where every seed was measured at exactly these env steps: a table quotes, and never guesses."""
+    """None unless every seed was measured at exactly these env steps, since a table must not interpolate."""
     returns = []
     for seed in reference.finished:
         points = [point for point in (seed.test, *seed.curve) if point and point.env_steps == env_steps]
@@ -98,7 +142,7 @@ def _normalised(group: Group) -> tuple[str, list[float]]:
 
 
 def _shared_tasks(agents: dict[str, dict[str, list[float]]]) -> list[tuple[list[str], list[str]]]:
-    """All agents on the tasks that they share. With under two, agents with equal tasks go together."""
+    """Pools all agents if they share two or more tasks, and otherwise the agents with identical tasks."""
     tasks = {agent: set(scores) for agent, scores in sorted(agents.items()) if len(scores) > 1}
     if tasks and len(shared := set.intersection(*tasks.values())) > 1:
         return [(list(tasks), sorted(shared))]
@@ -106,13 +150,14 @@ def _shared_tasks(agents: dict[str, dict[str, list[float]]]) -> list[tuple[list[
     return [([agent for agent in tasks if tasks[agent] == set(own)], list(own)) for own in distinct]
 
 
-def aggregate(pool: Pool) -> dict[str, Any]:
-    def figures(scores: list[list[float]]) -> dict[str, Any]:
+def aggregate(pool: Pool) -> Aggregate:
+    def figures(scores: list[list[float]]) -> AgentAggregate:
         profile = metrics.performance_profile(scores, THRESHOLDS)
+        low, high = (None if x is None else x.tolist() for x in (profile["low"], profile["high"]))
         return {
             "runs": sum(map(len, scores)),
             "iqm": metrics.iqm_interval(scores),
-            "profile": {key: None if shares is None else shares.tolist() for key, shares in profile.items()},
+            "profile": {"mean": profile["mean"].tolist(), "low": low, "high": high},
         }
 
     return {

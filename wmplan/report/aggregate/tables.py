@@ -1,11 +1,11 @@
 """The numbers of an overview as tables."""
 
-from typing import Any
-
+from wmplan.report.aggregate.overview import OverviewNumbers, QuotedReference
+from wmplan.report.aggregate.scores import Aggregate, FinalScores
 from wmplan.report.cells import Table, cell, percent
 
 
-def overview(numbers: dict[str, Any]) -> list[Table]:
+def overview(numbers: OverviewNumbers) -> list[Table]:
     tables = [_final(numbers["scores"])] if numbers["scores"] else []
     if numbers["references"]:
         tables.append(_references(numbers["references"]))
@@ -19,19 +19,19 @@ def overview(numbers: dict[str, Any]) -> list[Table]:
     return tables
 
 
-def _task(row: dict[str, Any]) -> str:
+def _task(row: FinalScores | QuotedReference) -> str:
     return row["task"] + ", pixels" * (row["observation"] == "pixels")
 
 
-def _final(groups: list[dict[str, Any]]) -> Table:
+def _final(groups: list[FinalScores]) -> Table:
     has_rate = any(group["safe_success"] for group in groups)
     header = ["task", "agent", "repeat", "seeds", "env steps", "minutes", "return"]
 
-    def row(group: dict[str, Any]) -> list[str]:
+    def row(group: FinalScores) -> list[str]:
         unfinished = len(group["unfinished_seeds"])
         seeds = str(len(group["seeds"])) + f" (+{unfinished} unfinished)" * (unfinished > 0)
         start = [_task(group), group["agent"], str(group["action_repeat"]), seeds]
-        if not group["seeds"]:
+        if group["wall_seconds"] is None:
             return [*start, "", "", *["unfinished"] * (1 + has_rate)]
         cells = [f"{group['env_steps']:,}", f"{group['wall_seconds'] / 60:.1f}", cell(group["return"])]
         return start + cells + [cell(group["safe_success"], percent)] * has_rate
@@ -43,7 +43,7 @@ def _final(groups: list[dict[str, Any]]) -> Table:
     return Table("Final scores", header + ["safe success"] * has_rate, [row(g) for g in groups], note)
 
 
-def _references(quoted: list[dict[str, Any]]) -> Table:
+def _references(quoted: list[QuotedReference]) -> Table:
     rows = [
         [
             _task(row),
@@ -58,7 +58,7 @@ def _references(quoted: list[dict[str, Any]]) -> Table:
     return Table("References", ["task", "agent", "repeat", "env steps", "return"], rows, "\n".join(sources))
 
 
-def _aggregate(aggregate: dict[str, Any]) -> Table:
+def _aggregate(aggregate: Aggregate) -> Table:
     rows = [
         [agent, str(figures["runs"]), cell(figures["iqm"], "{:.3f}".format)]
         for agent, figures in aggregate["agents"].items()

@@ -1,0 +1,48 @@
+"""What `wmplan.compare` returns, which is also compare.json."""
+
+from typing import TypedDict
+
+from wmplan.core.tables import RawTable
+from wmplan.evaluation.comparison.exploitation import Exploitation
+from wmplan.evaluation.comparison.paired import PairedDifference, Shortfall
+from wmplan.evaluation.utility.scores import UtilityFigures
+
+
+class PlannerFigures(UtilityFigures):
+    model_steps: int  # for one decision
+    latency_ms: float  # the median time of one decision
+
+
+class PlannerSetting(TypedDict):
+    planner: str
+    budget: int
+    horizon: int
+
+
+class SweepPoint(PlannerSetting, PlannerFigures):
+    """A planner's figures at one budget and horizon."""
+
+
+class ComparedRun(TypedDict):
+    seed: int
+    env_steps: int
+
+
+class Comparison(TypedDict):
+    format: int
+    env: str
+    folder: str
+    agent: str  # the planner that the runs were trained with
+    runs: list[ComparedRun]
+    unit: str  # what the intervals are over: "episode" or "training seed"
+    split: str  # "test" or "validation"
+    budget: int  # the most model steps for one decision
+    horizon: int
+    objective: RawTable
+    planners: dict[str, RawTable]  # the options of each
+    utility: dict[str, PlannerFigures]
+    paired: list[PairedDifference]
+    shortfall: Shortfall | None  # None unless both the runs' own planner and the oracle were compared
+    exploitation: dict[str, Exploitation]
+    sweep: list[SweepPoint]
+    smallest_budget: dict[str, int | None]  # that reached the target safe success, if any did
