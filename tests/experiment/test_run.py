@@ -77,7 +77,8 @@ def test_steps_are_counted_as_the_env_counts_them(slider_toml, tmp_path):
     summary = wmplan.run(slider_toml, tmp_path, overrides=changes, quiet=True)
     trained = sum(seed < 2**30 for seed in Counter.seeds_stepped)
     assert (trained, summary["env_steps"], summary["agent_steps"]) == (1000, 1000, 500)
-    assert len(Counter.seeds_stepped) - trained == summary["eval_env_steps"] == (20 + 4 + 4) * 10
+    # The test plays 20 episodes with the agent and 20 with random actions, and each validation plays 4.
+    assert len(Counter.seeds_stepped) - trained == summary["eval_env_steps"] == (20 + 20 + 4 + 4) * 10
     assert summary["utility"]["cem"]["success"] is None and "'sucess'" in summary["warnings"][0]
     agent = wmplan.load(tmp_path)
     actions = [agent.act([t])[0] for t in range(4)]

@@ -13,9 +13,9 @@ def test_the_report_holds_its_pictures_and_loads_nothing(smoke_run):
     assert titles == [
         "Real and imagined paths",
         "Learning curve",
+        "Utility against rollout error",
         "Error against horizon",
         "Surprise over time",
-        "Utility against rollout error",
     ]
     assert not re.search(r"https?://|<script|<link", page)
 
