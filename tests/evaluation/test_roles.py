@@ -35,35 +35,35 @@ class Seeking(Line):
         return Outcome(-abs(belief[0] - 5.5))
 
 
-def field_with(gain):
+def envs_with(gain):
     """A model that takes each action to have `gain` times its effect."""
     envs, model = GymVectorEnv(Walk, 8, max_steps=10), Seeking()
     planner = Mpc(model, Cem(PlanSpace(3, 1, 200)), Objective(), envs.spec.actions)
     moments, params = moments_of(episode_of(range(5))), UNIT._replace(weights=np.float32(gain))
-    field = RoleEnvs(envs, 1, model, params, moments, planner, 0, 100)
-    field.judged_by(SuccessClassifier("the rule", lambda obs: obs[0] > 5, True))
-    return field
+    roles = RoleEnvs(envs, 1, model, params, moments, planner, 0, 100)
+    roles.use_classifier(SuccessClassifier("the rule", lambda obs: obs[0] > 5, True))
+    return roles
 
 
-def test_a_true_model_is_a_true_evaluator_and_a_hopeful_one_is_not():
-    true, hopeful = field_with(1), field_with(2)
-    real = true.demonstrations(4, dreamt=False)
-    policies = {str(x): true.learn(real)._replace(lapses=np.float32(x)) for x in (0, 0.4, 0.6, 1)}
+def test_a_true_model_is_a_true_evaluator_and_an_optimistic_one_is_not():
+    true, optimistic = envs_with(1), envs_with(2)
+    real = true.demonstrations(4, imagined=False)
+    policies = {str(x): true.clone(real)._replace(epsilon=np.float32(x)) for x in (0, 0.4, 0.6, 1)}
     result = evaluator.policy_evaluator(true, policies, 30)
     assert result["pearson"] == pytest.approx(1) and result["optimism"] == 0
     assert result["judge"]["accuracy"]["mean"] == 1 and result["in_the_middle"] >= 1
-    assert evaluator.policy_evaluator(hopeful, policies, 30)["optimism"] > 0.1
+    assert evaluator.policy_evaluator(optimistic, policies, 30)["optimism"] > 0.1
 
     assert action_planner(true, 8)["open_loop"]["success"]["mean"] > 0.8
-    planned = action_planner(hopeful, 8)
+    planned = action_planner(optimistic, 8)
     assert (planned["closed_loop"]["success"]["mean"], planned["open_loop"]["success"]["mean"]) == (1, 0)
 
 
-def test_a_model_that_is_backwards_or_deaf_shows_it():
-    true, backwards, deaf = (field_with(gain) for gain in (1, -1, 0))
-    (point,) = engine.data_engine(backwards, true.demonstrations(4, dreamt=False), [4], 8)["points"]
+def test_a_model_that_is_backwards_or_ignores_actions_shows_it():
+    true, backwards, inert = (envs_with(gain) for gain in (1, -1, 0))
+    (point,) = engine.data_engine(backwards, true.demonstrations(4, imagined=False), [4], 8)["points"]
     assert (point["imagined"]["success"]["mean"], point["real"]["success"]["mean"]) == (0, 1)
-    good, bad = interaction(true), interaction(deaf)
+    good, bad = interaction(true), interaction(inert)
     assert good["action_consistency"]["imagined"] > 0.9 > 0.1 > bad["action_consistency"]["imagined"]
     assert [x["controllability"]["share"]["mean"] for x in (good, bad)] == [1, 0]
     assert bad["stability"]["stable"]["mean"] == 1 > good["stability"]["stable"]["mean"]
@@ -83,12 +83,12 @@ def test_a_state_from_an_observation_has_that_observation(name):
         np.testing.assert_allclose(real, inferred, atol=1e-5)
 
 
-def test_the_axis_on_a_gymnasium_env_learns_its_judge(slider_run):
+def test_the_axis_on_a_gymnasium_env_learns_a_success_classifier(slider_run):
     settings = {"roles": {"trajectories": [2, 6], "updates": 300}}
     result = wmplan.evaluate(slider_run, "roles", overrides=settings, quiet=True)["roles"]
-    judged = result["policy_evaluator"]
-    assert len(judged["policies"]) >= 5 and judged["judge"]["kind"] == "a learned head"
-    assert judged["judge"]["accuracy"]["mean"] > 0.7 and abs(judged["optimism"]) < 0.3
-    for policy in judged["policies"]:  # the env cuts its episodes at a limit that it does not declare
+    evaluated = result["policy_evaluator"]
+    assert len(evaluated["policies"]) >= 5 and evaluated["judge"]["kind"] == "a learned head"
+    assert evaluated["judge"]["accuracy"]["mean"] > 0.7 and abs(evaluated["optimism"]) < 0.3
+    for policy in evaluated["policies"]:  # the env cuts its episodes at a limit that it does not declare
         assert policy["imagined"]["return"]["mean"] == pytest.approx(policy["real"]["return"]["mean"], abs=3)
     assert "As a data engine" in (slider_run / "report.html").read_text()

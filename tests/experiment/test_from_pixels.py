@@ -12,7 +12,7 @@ TINY = {
 }
 
 
-def test_it_learns_from_images_and_shows_its_dreams(slider_toml, tmp_path):
+def test_it_learns_from_images_and_shows_its_imagined_rollouts(slider_toml, tmp_path):
     """Random actions return about -12 here, and a perfect agent about -1."""
     summary = wmplan.run(slider_toml, tmp_path, overrides=TINY, quiet=True)
     assert summary["utility"]["cem"]["return"]["mean"] > -4

@@ -2,14 +2,15 @@
 
 import time
 from pathlib import Path
-from typing import Any
 
 from wmplan.config.loading import inherited_keys, is_sweep, load_config, read_experiment
 from wmplan.config.overrides import Overrides, nested
 from wmplan.core import machine
 from wmplan.core.objects import accepting_objects
+from wmplan.experiment.results import Summary
 from wmplan.experiment.run import run_experiment
 from wmplan.launch.study.command import study
+from wmplan.launch.study.results import StudyResult
 
 
 def run(
@@ -19,7 +20,7 @@ def run(
     overrides: Overrides = (),
     *,
     quiet: bool = False,
-) -> dict[str, Any]:
+) -> Summary | StudyResult:
     """Runs or resumes an experiment in the folder `out`, and returns its summary, or that of a study."""
     started, stem = time.monotonic(), Path(experiment).stem
     machine.configure_jax()

@@ -6,22 +6,24 @@ from typing import Annotated, Any, ClassVar
 from msgspec import Meta
 
 from wmplan.core import progress
-from wmplan.evaluation.axis import Axis, Context, Drawing, Table
-from wmplan.evaluation.roles import engine, evaluator, figures, tables
+from wmplan.evaluation.axis import Axis, Context, Drawing, NotApplicable, Table
+from wmplan.evaluation.roles import report
+from wmplan.evaluation.roles.engine import data_engine
 from wmplan.evaluation.roles.envs import RoleEnvs
+from wmplan.evaluation.roles.evaluator import graded_policies, learn_classifier, policy_evaluator
 from wmplan.evaluation.roles.interaction import interaction
 from wmplan.evaluation.roles.planning import action_planner
+from wmplan.evaluation.roles.results import RoleScores
 from wmplan.rollout.imagined import SuccessClassifier
 
 Sizes = Annotated[tuple[Annotated[int, Meta(ge=1, le=5000)], ...], Meta(min_length=1, max_length=16)]
-ByRole = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Roles(Axis[ByRole]):
+class Roles(Axis[RoleScores | NotApplicable]):
     """The model as a data engine, a policy evaluator and an action planner."""
 
-    trajectories: Sizes = (10, 30, 100)
+    trajectories: Sizes = (10, 30, 100)  # the sizes of the data engine's training sets
     updates: Annotated[int, Meta(ge=1, le=1_000_000)] = 2_000  # of each small network
 
     name: ClassVar[str] = "roles"
@@ -30,7 +32,7 @@ class Roles(Axis[ByRole]):
     )
 
     def role_envs(self, context: Context) -> RoleEnvs:
-        """Success in imagination is decided by the task's own rule, where that applies to an observation."""
+        """The task's own rule decides imagined success, if the state can be recovered from an observation."""
         config, env = context.config, context.environment.task_env
         assert context.envs
         trained = context.model, context.params, context.moments
@@ -38,35 +40,40 @@ class Roles(Axis[ByRole]):
             context.envs, config.env.action_repeat, *trained, context.runner.agent, config.seed, self.updates
         )
         if env and env.task.has_goal and env.is_invertible and not envs.spec.image:
-            task: Any = env.task
-            envs.judged_by(
-                SuccessClassifier("the task's rule", lambda obs: task.reached(task.state(obs)), True)
-            )
+            task: Any = env.task  # `reached` and `state` are optional parts of a task
+            rule = SuccessClassifier("the task's rule", lambda obs: task.reached(task.state(obs)), True)
+            envs.use_classifier(rule)
         return envs
 
-    def score(self, context: Context) -> ByRole:
+    def score(self, context: Context) -> RoleScores | NotApplicable:
         if not context.environment.has_env:
             return {"not_applicable": "it needs an env"}
-        envs, episodes, result = self.role_envs(context), context.episodes, {}
+        envs, episodes = self.role_envs(context), context.episodes
         with progress.bar("Roles", 5, context.quiet) as advance:
-            real = envs.demonstrations(max(self.trajectories), dreamt=False)
-            policies, trials = evaluator.graded_policies(envs, real)
-            if not envs.judge:
-                envs.judged_by(evaluator.learned_judge(envs, trials))
+            real = envs.demonstrations(max(self.trajectories), imagined=False)
+            policies, validation = graded_policies(envs, real)
+            if not envs.classifier:
+                envs.use_classifier(learn_classifier(envs, validation))
             advance()
-            for name, measure in {
-                "data_engine": lambda: engine.data_engine(envs, real, self.trajectories, episodes),
-                "policy_evaluator": lambda: evaluator.policy_evaluator(envs, policies, episodes),
-                "action_planner": lambda: action_planner(envs, episodes),
-                "interaction": lambda: interaction(envs),
-            }.items():
-                result[name] = measure()
-                advance()
-        return result
+            engine = data_engine(envs, real, self.trajectories, episodes)
+            advance()
+            evaluator = policy_evaluator(envs, policies, episodes)
+            advance()
+            planner = action_planner(envs, episodes)
+            advance()
+            response = interaction(envs)
+            advance()
+        return RoleScores(
+            data_engine=engine, policy_evaluator=evaluator, action_planner=planner, interaction=response
+        )
 
-    def tables(self, result: ByRole) -> list[Table]:
-        return tables.roles(result)
+    def tables(self, result: RoleScores | NotApplicable) -> list[Table]:
+        if "not_applicable" in result:
+            return [Table("Roles", [], [], f"Not applicable, since {result['not_applicable']}.")]
+        return report.tables(result)
 
-    def figures(self, result: ByRole) -> list[Drawing]:
+    def figures(self, result: RoleScores | NotApplicable) -> list[Drawing]:
+        if "not_applicable" in result:
+            return []
         caption = "Bars are 95% intervals. On the dashed line the model's estimate is right."
-        return [Drawing("Roles", caption, figures.roles(result))]
+        return [Drawing("Roles", caption, report.engine_and_evaluator(result))]

@@ -1,29 +1,32 @@
-"""Data engine: how good a policy is that was trained on the model's dreams."""
+"""Data engine: the real performance of a policy that was trained on imagined trajectories."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from wmplan.core.episode import Episode
-from wmplan.core.seeds import Stream
-from wmplan.evaluation.roles.envs import RoleEnvs, difference, figures, headline
-from wmplan.evaluation.utility import scores as utility
+from wmplan.evaluation.roles.envs import RoleEnvs, difference, headline, policy_figures
+from wmplan.evaluation.roles.results import DataEngine, DataEnginePoint
+from wmplan.evaluation.utility.scores import EpisodeRow
 
 
-def trained_on(field: RoleEnvs, trajectories: Sequence[Episode], episodes: int) -> list[utility.Row]:
-    """The real test episodes of a clone."""
-    return field.record(field.play(field.learn(trajectories), field.seeds(Stream.TEST, episodes))).rows
+def clone_and_test(envs: RoleEnvs, trajectories: Sequence[Episode], episodes: int) -> list[EpisodeRow]:
+    """Clones a policy from the trajectories, and returns its real test episodes."""
+    return envs.test(envs.clone(trajectories), episodes)
 
 
-def data_engine(
-    field: RoleEnvs, real: Sequence[Episode], sizes: Sequence[int], episodes: int
-) -> dict[str, Any]:
-    dreamt, points = field.demonstrations(max(sizes), dreamt=True), []
+def data_engine(envs: RoleEnvs, real: Sequence[Episode], sizes: Sequence[int], episodes: int) -> DataEngine:
+    imagined, points = envs.demonstrations(max(sizes), imagined=True), list[DataEnginePoint]()
     for size in sorted(set(sizes)):
-        sources = {"imagined": dreamt[:size], "real": real[:size], "both": [*dreamt[:size], *real[:size]]}
-        rows = {name: trained_on(field, trajectories, episodes) for name, trajectories in sources.items()}
-        points.append(
-            {"trajectories": size}
-            | {name: figures(played) for name, played in rows.items()}
-            | {"imagined_less_real": difference(rows["imagined"], rows["real"])}
+        on_imagined, on_real, on_both = (
+            clone_and_test(envs, trajectories, episodes)
+            for trajectories in (imagined[:size], real[:size], [*imagined[:size], *real[:size]])
         )
-    return {"figure": headline(rows["real"]), "points": points}
+        points.append(
+            {
+                "trajectories": size,
+                "imagined": policy_figures(on_imagined),
+                "real": policy_figures(on_real),
+                "both": policy_figures(on_both),
+                "imagined_less_real": difference(on_imagined, on_real),
+            }
+        )
+    return {"figure": headline(on_real), "points": points}

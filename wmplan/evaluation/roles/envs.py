@@ -1,29 +1,30 @@
-"""The real env and the model's dream of it, side by side, for the roles to play in."""
+"""The real env and the imagined one, behind one interface that runs a policy in either."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from wmplan import metrics
-from wmplan.agents.random import Random
+from wmplan.agents.random import HOLD, Random
 from wmplan.core.episode import Episode
 from wmplan.core.protocols import Agent, HostEnvs, Params, WorldModel
 from wmplan.core.seeds import Stream, episode_seed
 from wmplan.data.moments import Moments
-from wmplan.evaluation.roles.learners import Clone, PolicyWeights
-from wmplan.evaluation.utility import scores as utility
+from wmplan.evaluation.roles.learners import ClonedPolicy, PolicyWeights
+from wmplan.evaluation.roles.results import Headline, PolicyFigures
+from wmplan.evaluation.utility.scores import EpisodeRow, Rollouts, column, record, summarise
+from wmplan.metrics.intervals import Interval
 from wmplan.rollout.controller import Controller
 from wmplan.rollout.host import HostDriver
 from wmplan.rollout.imagined import ImaginedVectorEnv, SuccessClassifier
 
-_FIRST_DEMONSTRATION = 500_000  # in the validation stream, past the episodes that choose policies
+_FIRST_DEMONSTRATION = 500_000  # an index in the validation stream, past the episodes that select policies
 
 
 class RoleEnvs:
     def __init__(
         self,
-        envs: HostEnvs,
+        real: HostEnvs,
         repeat: int,
         model: WorldModel,
         params: Params,
@@ -32,68 +33,76 @@ class RoleEnvs:
         seed: int,
         updates: int,
     ) -> None:
-        self.envs, self.spec, self.repeat, self.seed, self.updates = envs, envs.spec, repeat, seed, updates
+        self.real, self.spec, self.repeat, self.seed, self.updates = real, real.spec, repeat, seed, updates
         self.model, self.params, self.moments = model, params, moments
-        self.planner, self.clone = Controller(planner), Clone.of(self.spec, updates)
-        self._cloned = Controller(self.clone, batched=True)
-        self.wanderer = Controller(Random(self.spec.actions, 0.6), batched=True)
+        self.planner, self._policy = Controller(planner), ClonedPolicy.of(self.spec, updates)
+        self._cloned = Controller(self._policy, batched=True)
+        self.random = Controller(Random(self.spec.actions, HOLD), batched=True)
         self._limit = self._time_limit()
-        self.judged_by(None)
+        self.use_classifier(None)
 
     def _time_limit(self) -> int:
-        """In agent steps. An env may cut episodes without declaring it, and longer dreams would earn more."""
-        for agent in self.wanderer, self.planner:
-            played = self.play(agent, self.seeds(Stream.VALIDATION, 4))
-            if cut := [episode.length for episode in played if episode.rows.truncated[-1]]:
-                return max(cut)
+        """In agent steps.
+
+        An env may truncate episodes at a limit that it does not declare. Imagined episodes need the same
+        limit, or they would collect more reward.
+        """
+        for controller in self.random, self.planner:
+            played = self.play(controller, self.seeds(Stream.VALIDATION, 4))
+            if truncated := [episode.length for episode in played if episode.rows.truncated[-1]]:
+                return max(truncated)
         return -(-self.spec.max_steps // self.repeat)
 
-    def judged_by(self, judge: SuccessClassifier | None) -> None:
-        self.judge, self._dream = (
-            judge,
-            ImaginedVectorEnv(self.envs, self.model, self.params, self._limit, judge),
-        )
+    def use_classifier(self, classifier: SuccessClassifier | None) -> None:
+        """Sets what decides success in the imagined env."""
+        self.classifier = classifier
+        self._imagined = ImaginedVectorEnv(self.real, self.model, self.params, self._limit, classifier)
 
     def seeds(self, stream: Stream, count: int, start: int = 0) -> list[int]:
         return [episode_seed(self.seed, stream, start + i) for i in range(count)]
 
     def play(
-        self, who: Controller | PolicyWeights, seeds: Sequence[int], dreamt: bool = False
+        self, policy: Controller | PolicyWeights, seeds: Sequence[int], imagined: bool = False
     ) -> Iterator[Episode]:
-        controller, params = (
-            (self._cloned, Params(who, self.params.scales))
-            if isinstance(who, PolicyWeights)
-            else (who, self.params)
-        )
-        driver = (
-            HostDriver(self._dream, controller) if dreamt else HostDriver(self.envs, controller, self.repeat)
-        )
-        return driver.play(params, seeds)
+        params = self.params
+        if isinstance(policy, PolicyWeights):
+            policy, params = self._cloned, Params(policy, params.scales)
+        envs, repeat = (self._imagined, 1) if imagined else (self.real, self.repeat)
+        return HostDriver(envs, policy, repeat).play(params, seeds)
 
-    def record(self, episodes: Iterator[Episode], keep: int = 0) -> utility.Rollouts:
-        return utility.record(episodes, (), self.moments, keep=keep)
+    def record(self, episodes: Iterator[Episode], keep: int = 0) -> Rollouts:
+        return record(episodes, (), self.moments, keep=keep)
 
-    def demonstrations(self, count: int, dreamt: bool) -> list[Episode]:
-        """The planner's, from the same starts in either world."""
+    def test(self, policy: Controller | PolicyWeights, episodes: int) -> list[EpisodeRow]:
+        """The outcomes of the first test episodes in the real env."""
+        return self.record(self.play(policy, self.seeds(Stream.TEST, episodes))).rows
+
+    def demonstrations(self, count: int, imagined: bool) -> list[Episode]:
+        """The planner's trajectories. Real and imagined ones have the same starts."""
         seeds = self.seeds(Stream.VALIDATION, count, _FIRST_DEMONSTRATION)
-        return sorted(self.play(self.planner, seeds, dreamt), key=lambda episode: episode.index)
+        return sorted(self.play(self.planner, seeds, imagined), key=lambda episode: episode.index)
 
-    def learn(self, episodes: Sequence[Episode]) -> PolicyWeights:
-        return self.clone.learn(self.params.scales, episodes, self.seed)
+    def clone(self, trajectories: Sequence[Episode]) -> PolicyWeights:
+        return self._policy.fit(self.params.scales, trajectories, self.seed)
 
 
-def headline(rows: Sequence[utility.Row]) -> str:
-    """The figure that policies are compared by."""
+def headline(rows: Sequence[EpisodeRow]) -> Headline:
     return "return" if rows[0]["success"] is None else "success"
 
 
-def figures(rows: Sequence[utility.Row]) -> dict[str, Any]:
-    summary = utility.summarise([rows])
-    return {name: summary[name] for name in ("episodes", *utility.FIGURES)}
+def policy_figures(rows: Sequence[EpisodeRow]) -> PolicyFigures:
+    summary = summarise([rows])
+    return {
+        "episodes": summary["episodes"],
+        "success": summary["success"],
+        "collision": summary["collision"],
+        "safe_success": summary["safe_success"],
+        "return": summary["return"],
+    }
 
 
-def difference(first: Sequence[utility.Row], second: Sequence[utility.Row]) -> dict[str, Any]:
-    """In the headline figure, on the same episodes."""
+def difference(first: Sequence[EpisodeRow], second: Sequence[EpisodeRow]) -> Interval:
+    """The paired difference in the headline figure, for two policies on the same starts."""
     name = headline(first)
-    a, b = (np.array(utility.column(rows, name)) for rows in (first, second))
+    a, b = (np.array(column(rows, name)) for rows in (first, second))
     return metrics.mean_interval(a - b) if name == "return" else metrics.paired_rate_interval(a, b)

@@ -1,1 +1,1 @@
-"""Video metrics after WorldArena. Nearly all are substitutes for its own: docs/video.md lists them."""
+"""Video metrics after WorldArena. Nearly all substitute other networks for its own; see docs/video.md."""

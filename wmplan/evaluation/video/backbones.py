@@ -18,13 +18,13 @@ def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
 
 
-def spaced(count: int) -> np.ndarray:
-    """The frames that stand for a whole clip."""
+def spaced_frames(count: int) -> np.ndarray:
+    """The indices of the evenly spaced frames that represent a clip."""
     return np.linspace(0, count - 1, _CLIP_FRAMES).round().astype(int)
 
 
-class Seen(NamedTuple):
-    frames: np.ndarray  # [t size] an embedding of each
+class FrameFeatures(NamedTuple):
+    embeddings: np.ndarray  # [t size]
     maps: list[np.ndarray]  # [t positions size] unit features of a few layers, for the perceptual distance
 
 
@@ -39,7 +39,7 @@ def _takes_any_size(model: Any) -> bool:
     )
 
 
-def _own_size(name: str, config: Any) -> tuple[int, int] | None:
+def _native_size(name: str, config: Any) -> tuple[int, int] | None:
     """The height and width that a model was trained on, from its config or else from its processor."""
     import transformers
 
@@ -59,7 +59,7 @@ def _own_size(name: str, config: Any) -> tuple[int, int] | None:
 
 class Backbone:
     def __init__(self, name: str, size: int, of_clips: bool = False) -> None:
-        """Frames are resized to `size` if the model takes any size, and otherwise to the model's own."""
+        """Frames are resized to `size` if the model takes any size, and otherwise to its native size."""
         require_extra("video", "A backbone", "torch", "transformers")
         import torch
         import transformers
@@ -67,26 +67,28 @@ class Backbone:
         self._torch = torch
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        try:  # safetensors alone, and none of the repository's code: nothing is unpickled or run
+        try:  # only safetensors are loaded, so nothing is unpickled and no remote code runs
             model = transformers.AutoModel.from_pretrained(
                 name, use_safetensors=True, trust_remote_code=False
             )
-            stated = {} if of_clips else transformers.ImageProcessingMixin.get_image_processor_dict(name)[0]
+            processor = (
+                {} if of_clips else transformers.ImageProcessingMixin.get_image_processor_dict(name)[0]
+            )
         except Exception as error:  # the hub and each kind of model fail in their own ways
             raise InputError(f"Cannot load the backbone {name!r}: {str(error).splitlines()[0]}") from None
         self._device = "cuda" if torch.cuda.is_available() else "cpu"
         self._model = getattr(model, "vision_model", model).float().eval().to(self._device)
-        self._mean, self._std = (np.float32(stated.get(key, usual)) for key, usual in _IMAGENET.items())
+        self._mean, self._std = (np.float32(processor.get(key, usual)) for key, usual in _IMAGENET.items())
         accepted = inspect.signature(self._model.forward).parameters
         self._options = {
             key: True for key in ("interpolate_pos_encoding", "skip_predictor") if key in accepted
         }
-        own = None if _takes_any_size(self._model) else _own_size(name, self._model.config)
-        self._size = height, width = own or (size, size)
+        native = None if _takes_any_size(self._model) else _native_size(name, self._model.config)
+        self._size = height, width = native or (size, size)
         shown = f"{height} px" if height == width else f"{height} x {width} px"
         self.name = f"{name} at {shown}"
         try:
-            (self.clip if of_clips else self.look)(np.zeros((2, height, width, 3), np.uint8))
+            (self.clip if of_clips else self.encode)(np.zeros((2, height, width, 3), np.uint8))
         except (RuntimeError, TypeError, ValueError, AttributeError, IndexError) as error:
             kind = "clips" if of_clips else "images"
             raise InputError(f"The backbone {name!r} does not take {kind} of {shown}: {error}") from None
@@ -99,23 +101,29 @@ class Backbone:
                 tensor[None] if as_clip else tensor, output_hidden_states=not as_clip, **self._options
             )
 
-    def look(self, frames: np.ndarray) -> Seen:
-        """At a few frames. A transformer's embedding is its class token, and a convolution's its mean."""
+    def encode(self, frames: np.ndarray) -> FrameFeatures:
+        """Takes one batch. The embedding is a transformer's class token, or a CNN's spatial mean."""
         output = self._run(frames, as_clip=False)
         last, hidden = output.last_hidden_state, output.hidden_states
         layers = [hidden[(len(hidden) - 1) * quarter // 4] for quarter in (1, 2, 3)]
         maps = [x.flatten(2).transpose(1, 2) if x.ndim == 4 else x[:, 1:] for x in layers]
         embeddings = last.mean((2, 3)) if last.ndim == 4 else last[:, 0]
-        return Seen(
+        return FrameFeatures(
             embeddings.cpu().numpy(), [unit(x.cpu().numpy()) / np.float32(len(maps) ** 0.5) for x in maps]
         )
 
     def embeddings(self, frames: np.ndarray) -> np.ndarray:
-        return np.concatenate([self.look(part).frames for part in batches(frames)])
+        return np.concatenate([self.encode(part).embeddings for part in batches(frames)])
 
     def clip(self, frames: np.ndarray) -> np.ndarray:
         """The mean of a video model's tokens."""
-        return self._run(frames[spaced(len(frames))], as_clip=True).last_hidden_state[0].mean(0).cpu().numpy()
+        return (
+            self._run(frames[spaced_frames(len(frames))], as_clip=True)
+            .last_hidden_state[0]
+            .mean(0)
+            .cpu()
+            .numpy()
+        )
 
 
 def batches(frames: np.ndarray) -> list[np.ndarray]:

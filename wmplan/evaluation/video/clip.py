@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,13 +12,13 @@ MIN_FRAMES, MAX_FRAMES, MIN_SIDE = 3, 2000, 16
 
 
 class Clip(NamedTuple):
-    frames: Any  # [t h w 3] uint8
-    depth: Any = None  # [t h w]
-    clearance: Any = None  # [t] distance to the nearest solid thing; negative inside it
+    frames: np.ndarray  # [t h w 3] uint8
+    depth: np.ndarray | None = None  # [t h w]
+    clearance: np.ndarray | None = None  # [t] distance to the nearest obstacle; negative inside it
 
     @property
     def id(self) -> str:
-        """Names it on a rating page without giving its source away."""
+        """Identifies the clip on a rating page without revealing its source."""
         return "clip-" + hashlib.sha256(self.frames.tobytes()).hexdigest()[:12]
 
 
@@ -38,13 +38,12 @@ def resized(images: np.ndarray, height: int, width: int) -> np.ndarray:
 
 def aligned(pair: Pair) -> Pair:
     """Both are cut to the shorter, and the generated clip is resized to the reference."""
-    length, size = (
-        min(len(pair.generated.frames), len(pair.reference.frames)),
-        pair.reference.frames.shape[1:3],
-    )
+    length = min(len(pair.generated.frames), len(pair.reference.frames))
+    size = pair.reference.frames.shape[1:3]
 
     def fitted(clip: Clip) -> Clip:
-        frames, depth = (None if x is None else resized(x[:length], *size) for x in (clip.frames, clip.depth))
-        return Clip(frames, depth, None if clip.clearance is None else clip.clearance[:length])
+        depth = None if clip.depth is None else resized(clip.depth[:length], *size)
+        clearance = None if clip.clearance is None else clip.clearance[:length]
+        return Clip(resized(clip.frames[:length], *size), depth, clearance)
 
     return Pair(pair.name, fitted(pair.generated), fitted(pair.reference), [*map(fitted, pair.alternatives)])

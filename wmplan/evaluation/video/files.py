@@ -1,4 +1,4 @@
-"""Clips in folders."""
+"""Finds, decodes and validates the clips in a folder."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -16,22 +16,22 @@ MAX_CLIPS, MAX_BYTES = 20_000, 10**9  # the bytes of one clip, decoded
 _ANIMATIONS, _STILLS = (".gif", ".webp", ".png", ".apng"), (".png", ".jpg", ".jpeg", ".webp", ".bmp")
 _VIDEOS = (".mp4", ".avi", ".mov", ".mkv", ".webm")
 _SUFFIXES = (".npy", ".npz", *_ANIMATIONS, *_VIDEOS)
-_BESIDE = (".txt", ".json", ".csv", ".md", ".db", ".ini", ".html")
+_IGNORED = (".txt", ".json", ".csv", ".md", ".db", ".ini", ".html")
 
 
 def _visible(folder: Path) -> list[Path]:
-    """With frame2 before frame10."""
+    """The entries that are not hidden, in natural order: frame2 comes before frame10."""
     paths = (path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
     return sorted(paths, key=lambda path: re.sub(r"\d+", lambda number: number[0].zfill(20), path.name))
 
 
 def clips_in(folder: Path) -> dict[str, Path]:
-    """By name without the suffix, so that a.mp4 meets a.npy."""
+    """The key is the name without its suffix, so that a.mp4 matches a.npy."""
     if not folder.is_dir():
-        raise InputError(f"{folder} is no folder of clips.")
+        raise InputError(f"{folder} is not a folder of clips.")
     found: dict[str, Path] = {}
     for path in _visible(folder):
-        if path.is_dir() or path.suffix.lower() not in _BESIDE:
+        if path.is_dir() or path.suffix.lower() not in _IGNORED:
             name = path.name if path.is_dir() else path.stem
             if found.setdefault(name, path) != path:
                 raise InputError(f"{found[name]} and {path} have the same name. Keep one.")
@@ -41,22 +41,28 @@ def clips_in(folder: Path) -> dict[str, Path]:
 
 
 def matched(folders: list[Path]) -> dict[str, list[Path]]:
-    """Each clip's file in every folder. Every file is read once, so that no late one wastes a long wait."""
+    """For each clip's name, its file in every folder."""
     listed = [clips_in(folder) for folder in folders]
-    problems = [
+    unmatched = [
         str(path) for own in listed for name, path in own.items() if not all(name in x for x in listed)
     ]
-    refuse("have no match in the other folder", problems)
-    for path in (path for own in listed for path in own.values()):
-        try:
-            read_clip(path)
-        except InputError as error:
-            problems.append(str(error))
-    refuse("cannot be read", problems)
+    _refuse("have no match in the other folder", unmatched)
     return {name: [own[name] for own in listed] for name in listed[0]}
 
 
-def refuse(why: str, problems: list[str]) -> None:
+def check_readable(clips: dict[str, list[Path]]) -> None:
+    """Reads every file before scoring starts, so that a bad one does not fail a long job near its end."""
+    problems = []
+    for in_one_folder in zip(*clips.values(), strict=True):
+        for path in in_one_folder:
+            try:
+                read_clip(path)
+            except InputError as error:
+                problems.append(str(error))
+    _refuse("cannot be read", problems)
+
+
+def _refuse(why: str, problems: list[str]) -> None:
     if problems:
         more = f"\n  and {len(problems) - 20} more" * (len(problems) > 20)
         raise InputError(f"{len(problems)} clip(s) {why}:\n  " + "\n  ".join(problems[:20]) + more)
@@ -98,7 +104,7 @@ def _still(path: Path) -> np.ndarray:
 
 
 def _animation(path: Path) -> Iterator[np.ndarray]:
-    """Writers merge equal frames into one that lasts longer, and here it is repeated again."""
+    """Encoders merge equal frames into one that lasts longer. This restores the repeats."""
     durations: list[float] = []
 
     def stored() -> Iterator[np.ndarray]:
@@ -113,7 +119,7 @@ def _animation(path: Path) -> Iterator[np.ndarray]:
 
 
 def _video(path: Path) -> Iterator[np.ndarray]:
-    with path.open("rb") as file:  # given a name, FFmpeg would follow a playlist in disguise
+    with path.open("rb") as file:  # given a path, FFmpeg would follow a playlist that is named as a video
         capture, count = cv2.VideoCapture(file, cv2.CAP_FFMPEG, []), 0  # type: ignore[call-overload]
         try:
             stated = capture.get(cv2.CAP_PROP_FRAME_COUNT)

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from wmplan.config.loading import from_table
 from wmplan.config.overrides import Overrides, nested
@@ -14,6 +13,7 @@ from wmplan.core.tables import convert, merge
 from wmplan.evaluation.video import files, scores
 from wmplan.evaluation.video.clip import Pair
 from wmplan.evaluation.video.options import VideoConfig
+from wmplan.evaluation.video.results import ClipScores, FolderScores
 from wmplan.report.page import write_report
 from wmplan.runs.folder import FORMAT, RunFolder
 
@@ -28,38 +28,42 @@ def video(
     alternatives: Sequence[str | Path] = (),
     out: str | Path | None = None,
     quiet: bool = False,
-) -> dict[str, Any]:
+) -> FolderScores:
     """Clips are matched by name. `alternatives` hold clips from the same starts under other actions."""
     started, table = time.monotonic(), nested(overrides)
     for key in table.keys() - {"video"}:
         raise InputError(f"Only keys of [video] apply here, such as video.size=224, and not {key!r}.")
-    config = convert(
-        from_table(merge(table, {"video": {"backbone": backbone}} if backbone else {})).axes["video"],
-        VideoConfig,
-    )
+    table = merge(table, {"video": {"backbone": backbone}} if backbone else {})
+    config = convert(from_table(table).axes["video"], VideoConfig)
     folder = RunFolder(out or "runs/video")
     if folder.config.exists():
         raise InputError(f"{folder.path} is the folder of a run. Choose another --out.")
     paths = files.matched([Path(path) for path in (generated, reference, *alternatives)])
-    clips = ((name, [files.read_clip(path) for path in own]) for name, own in paths.items())
+    folder.writable()
+    files.check_readable(paths)
     with folder.locked(results=()), progress.bar("Scoring clips", len(paths), quiet) as advance:
-        result: dict[str, Any] = scores.score(
-            (Pair(name, x[0], x[1], x[2:]) for name, x in clips), config, advance
-        )
-        about: dict[str, Any] = {
+        result: FolderScores = {
             "format": FORMAT,
             "folder": str(folder.path),
             "generated": str(generated),
             "reference": str(reference),
+            **scores.score((_read_pair(*item) for item in paths.items()), config, advance),
+            "wall_seconds": time.monotonic() - started,
         }
-        result = about | result | {"wall_seconds": time.monotonic() - started}
-        names = [name for name in scores.METRICS if any(name in clip["values"] for clip in result["by_clip"])]
-        folder.write_csv(
-            "clips.csv",
-            [
-                {"name": c["name"], "id": c["id"]} | {n: c["values"].get(n) for n in names}
-                for c in result["by_clip"]
-            ],
-        )
+        folder.write_csv("clips.csv", _csv_rows(result["by_clip"]))
         folder.write_json("video.json", result)
-        return result | {"report": str(write_report([folder.path]))}
+        result["report"] = str(write_report([folder.path]))
+    return result
+
+
+def _read_pair(name: str, paths: list[Path]) -> Pair:
+    generated, reference, *alternatives = map(files.read_clip, paths)
+    return Pair(name, generated, reference, alternatives)
+
+
+def _csv_rows(clips: list[ClipScores]) -> list[dict[str, object]]:
+    names = [name for name in scores.METRICS if any(name in clip["values"] for clip in clips)]
+    return [
+        {"name": clip["name"], "id": clip["id"], **{name: clip["values"].get(name) for name in names}}
+        for clip in clips
+    ]

@@ -10,13 +10,13 @@ import numpy as np
 from wmplan import metrics
 from wmplan.core.errors import InputError, RunError
 from wmplan.core.objects import import_object
-from wmplan.evaluation.video.backbones import Backbone, batches, spaced, unit
+from wmplan.evaluation.video.backbones import Backbone, batches, spaced_frames, unit
 from wmplan.evaluation.video.clip import Pair
-from wmplan.evaluation.video.options import VideoConfig
+from wmplan.evaluation.video.options import NO_BACKBONE, VideoConfig
 
 
 def consistency(embeddings: np.ndarray) -> float:
-    """Of each frame with the one before it and with the first."""
+    """The mean cosine similarity of each frame with the one before it and with the first."""
     x = unit(embeddings)
     return float(np.clip([(x[1:] * x[:-1]).sum(1), x[1:] @ x[0]], 0, 1).mean())
 
@@ -29,12 +29,18 @@ def perceptual_distance(first: Sequence[np.ndarray], second: Sequence[np.ndarray
 
 
 def _pooled(embeddings: np.ndarray) -> np.ndarray:
-    """What a clip shows and how it changes: the mean alone would not see motion."""
-    x = embeddings[spaced(len(embeddings))]
+    """The mean embedding and its mean change, since the mean alone is blind to motion."""
+    x = embeddings[spaced_frames(len(embeddings))]
     return np.concatenate([x.mean(0), np.abs(np.diff(x, axis=0)).mean(0)])
 
 
-def _own(name: str) -> Callable[..., Any]:
+def _diversity(clips: Sequence[np.ndarray]) -> float:
+    """The mean cosine distance between the mean embeddings of the clips."""
+    means = [unit(unit(embeddings).mean(0)) for embeddings in clips]
+    return max(float(np.mean([1 - a @ b for a, b in combinations(means, 2)])), 0.0)
+
+
+def _user_function(name: str) -> Callable[..., Any]:
     if not callable(found := import_object(name)):
         raise InputError(f"{name!r} must be a function, or an object that can be called.")
     return found
@@ -42,12 +48,12 @@ def _own(name: str) -> Callable[..., Any]:
 
 class Networks:
     def __init__(self, config: VideoConfig) -> None:
-        self._judges = {metric: _own(name) for metric, name in config.judges.items()}
+        self._judges = {str(metric): _user_function(name) for metric, name in config.judges.items()}
         self._perceptual, self._features = (
-            _own(x) if x else None for x in (config.perceptual, config.features)
+            _user_function(x) if x else None for x in (config.perceptual, config.features)
         )
         load = cache(
-            lambda name, of_clips: None if name in ("", "none") else Backbone(name, config.size, of_clips)
+            lambda name, of_clips: None if name in NO_BACKBONE else Backbone(name, config.size, of_clips)
         )
         self._frames, self._background = load(config.backbone, False), load(config.background_backbone, False)
         self._clips, self._scale = load(config.video_backbone, True), config.jepa_scale
@@ -65,47 +71,38 @@ class Networks:
             self.names["background_consistency"] = self._background.name
 
     def measure(self, pair: Pair) -> tuple[dict[str, float], dict[str, float]]:
-        """Of the generated clip and of the reference, before the gate."""
+        """The metrics of the generated clip and those of the reference, before the motion gate."""
         both = pair.generated.frames, pair.reference.frames
-        own: dict[str, float] = {name: self._verdict(name, pair) for name in self._judges}
-        real: dict[str, float] = {}
-        embeddings, distances = (list[np.ndarray](), list[np.ndarray]()), []
+        own, real = {name: self._verdict(name, pair) for name in self._judges}, dict[str, float]()
+        embeddings, distances = [], []
         for parts in zip(*map(batches, both), strict=True):
-            seen = [self._frames.look(part) for part in parts] if self._frames else []
-            for found, each in zip(embeddings, seen, strict=False):
-                found.append(each.frames)
-            if (
-                maps := [self._perceptual(part) for part in parts]
-                if self._perceptual
-                else [x.maps for x in seen]
-            ):
+            encoded = [self._frames.encode(part) for part in parts] if self._frames else []
+            embeddings.append([x.embeddings for x in encoded])
+            maps = [*map(self._perceptual, parts)] if self._perceptual else [x.maps for x in encoded]
+            if maps:
                 distances += [perceptual_distance(*maps)] * len(parts[0])
         if distances:
             own["perceptual_distance"] = float(np.mean(distances))
         vectors = [self._clips.clip(frames) for frames in both] if self._clips else []
         if self._frames:
-            generated, reference = map(np.concatenate, embeddings)
-            own["subject_consistency"], real["subject_consistency"] = (
-                consistency(generated),
-                consistency(reference),
-            )
+            generated, reference = map(np.concatenate, zip(*embeddings, strict=True))
+            own["subject_consistency"] = consistency(generated)
+            real["subject_consistency"] = consistency(reference)
             vectors = vectors or [_pooled(generated), _pooled(reference)]
             if others := [self._frames.embeddings(clip.frames) for clip in pair.alternatives]:
-                means = [unit(unit(x).mean(0)) for x in (generated, *others)]
-                own["action_following"] = max(
-                    float(np.mean([1 - a @ b for a, b in combinations(means, 2)])), 0.0
-                )
+                own["action_following"] = _diversity([generated, *others])
         if self._background:
-            for figures, frames in zip((own, real), both, strict=True):
-                figures["background_consistency"] = consistency(self._background.embeddings(frames))
+            for values, frames in zip((own, real), both, strict=True):
+                values["background_consistency"] = consistency(self._background.embeddings(frames))
         features = [np.ravel(self._features(frames)) for frames in both] if self._features else vectors
         for name, found in ("jepa_similarity", vectors), ("frechet_distance", features):
-            self._vectors[name] += [found] * bool(found)
+            if found:
+                self._vectors[name].append(found)
         if not all(np.isfinite(x).all() for x in (*own.values(), *features)):
             raise RunError(f"A network gave NaN or infinity for the clip {pair.name}.")
         return own, real
 
-    def _verdict(self, metric: Any, pair: Pair) -> float:
+    def _verdict(self, metric: str, pair: Pair) -> float:
         verdict = self._judges[metric](pair.generated.frames, pair.reference.frames)
         if not (np.ndim(verdict) == 0 and np.asarray(verdict).dtype.kind in "biuf" and 0 <= verdict <= 1):
             raise RunError(
@@ -113,8 +110,8 @@ class Networks:
             )
         return float(verdict)
 
-    def of_the_set(self) -> dict[str, float]:
-        """Over all the pairs that were measured."""
+    def set_metrics(self) -> dict[str, float]:
+        """The metrics that compare all measured clips with all their references, as two distributions."""
         found = {}
         if pairs := self._vectors["jepa_similarity"]:
             x = unit(np.array(pairs)) * len(pairs[0][0]) ** 0.5  # so that the scale suits any backbone

@@ -1,4 +1,4 @@
-"""[video]."""
+"""The settings under [video]."""
 
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
@@ -7,6 +7,7 @@ from msgspec import Meta
 
 from wmplan.core.options import Positive
 
+NO_BACKBONE = ("", "none")
 Judged = Literal[
     "image_quality",
     "aesthetic_quality",
@@ -20,16 +21,17 @@ Judged = Literal[
 @dataclass(frozen=True)
 class VideoConfig:
     # Each is a Hugging Face name or a folder.
-    backbone: str = "facebook/dinov2-small"  # "none" leaves out what needs one
-    background_backbone: str = ""  # empty: the error where the reference stands still
-    video_backbone: str = ""  # of whole clips; empty: the backbone's frames, pooled
+    backbone: str = "facebook/dinov2-small"  # "none" leaves out the metrics that need one
+    background_backbone: str = ""  # if empty, the pixel error is taken where the reference is static
+    video_backbone: str = ""  # embeds whole clips; if empty, the backbone's frame embeddings are pooled
     size: Annotated[int, Meta(ge=32, le=1024)] = 112  # of frames, for backbones that take any size
     jepa_scale: Positive = 0.4
-    colour: Annotated[str, Meta(pattern="^(#[0-9a-fA-F]{6})?$")] = ""  # to track; empty: of what moves most
+    # The colour of the object to track. If empty, it is the colour of what moves most in the reference.
+    colour: Annotated[str, Meta(pattern="^(#[0-9a-fA-F]{6})?$")] = ""
     # These are module:object.
     perceptual: str = ""
     features: str = ""
     judges: dict[Judged, str] = field(default_factory=dict)
-    # Of a run.
+    # These apply only to the clips of a run.
     clips: Annotated[int, Meta(ge=2, le=2000)] = 32
     frames: Annotated[int, Meta(ge=3, le=500)] = 16

@@ -1,11 +1,10 @@
-"""`wmplan rate` and `wmplan agreement`: a blind page for people to rate clips on, and what they said."""
+"""`wmplan rate` and `wmplan agreement`: a blind rating page, and how its ratings agree with the metrics."""
 
 import base64
 import io
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -17,7 +16,8 @@ from wmplan.core.extras import require_extra
 from wmplan.data.logs.options import LogOptions
 from wmplan.data.logs.source import Source, position
 from wmplan.evaluation.video import files
-from wmplan.evaluation.video.clip import resized
+from wmplan.evaluation.video.clip import Clip, resized
+from wmplan.evaluation.video.results import Agreement, RatingCorrelation, RatingPage, VideoScores, measured
 from wmplan.report.page import render
 from wmplan.report.stored import reading
 from wmplan.runs.folder import FORMAT, RunFolder, write_text
@@ -30,34 +30,29 @@ def _listed(paths: Paths) -> list[Path]:
     return [Path(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
 
 
-def rate(folders: Paths, out: str | Path = "rate.html") -> dict[str, Any]:
-    """The page holds no name of a file or folder. It knows a clip by a digest of its pixels."""
+def rate(folders: Paths, out: str | Path = "rate.html") -> RatingPage:
+    """The page holds no name of a file or folder. It identifies each clip by a digest of its pixels."""
     paths = [path for folder in _listed(folders) for path in files.clips_in(folder).values()]
     if not 0 < len(paths) <= MAX_RATED:
         raise InputError(f"A rating page takes 1 to {MAX_RATED} clips, and these are {len(paths):,}.")
-    clips = {}
-    for clip in map(files.read_clip, paths):
-        height, width = clip.frames.shape[1:3]
-        scale = min(_SIDE / max(height, width), 1)
-        first, *rest = map(
-            Image.fromarray, resized(clip.frames, max(round(scale * height), 1), max(round(scale * width), 1))
-        )
-        first.save(
-            data := io.BytesIO(),
-            "webp",
-            append_images=rest,
-            save_all=True,
-            duration=_FRAME_MS,
-            lossless=scale == 1,
-            quality=90,
-        )
-        clips[clip.id] = base64.b64encode(data.getvalue()).decode()
-    RunFolder(Path(out).parent).created()
+    RunFolder(Path(out).parent).writable()
+    clips = {clip.id: _as_base64_webp(clip) for clip in map(files.read_clip, paths)}
     write_text(Path(out), render("rating.html", clips=sorted(clips.items())))
     return {"page": str(out), "clips": len(clips)}
 
 
-def _read(path: Path) -> dict[str, float]:
+def _as_base64_webp(clip: Clip) -> str:
+    height, width = clip.frames.shape[1:3]
+    scale = min(_SIDE / max(height, width), 1)
+    frames = resized(clip.frames, max(round(scale * height), 1), max(round(scale * width), 1))
+    (first, *rest), data = map(Image.fromarray, frames), io.BytesIO()
+    first.save(
+        data, "webp", append_images=rest, save_all=True, duration=_FRAME_MS, lossless=scale == 1, quality=90
+    )
+    return base64.b64encode(data.getvalue()).decode()
+
+
+def _read_ratings(path: Path) -> dict[str, float]:
     require_extra("video", "Reading ratings", "pandas", "pyarrow")
     from wmplan.data.logs import layout, numbers
 
@@ -79,26 +74,30 @@ def _read(path: Path) -> dict[str, float]:
     return found
 
 
-def agreement(results: Paths, ratings: Paths) -> dict[str, Any]:
+def _read_scores(folder: RunFolder) -> VideoScores:
+    saved = folder.read_json("video.json")
+    saved = saved or (folder.read_json("evaluation.json") or {}).get("axes", {}).get("video")
+    if not saved or "by_clip" not in saved:
+        raise InputError(f"{folder.path} holds no video scores. `wmplan video` makes them.")
+    return saved
+
+
+def agreement(results: Paths, ratings: Paths) -> Agreement:
     """Correlates each clip's mean rating with its metrics. `results` are folders that hold video scores."""
     scored: dict[str, dict[str, float]] = {}
     backbones: dict[str, str] = {}
     for folder in map(RunFolder, _listed(results)):
         with reading(folder):
-            saved = folder.read_json("video.json") or (folder.read_json("evaluation.json") or {}).get(
-                "axes", {}
-            ).get("video")
-            if not saved or "by_clip" not in saved:
-                raise InputError(f"{folder.path} holds no video scores. `wmplan video` makes them.")
-            for name, figure in saved["metrics"].items():
-                if figure["value"] and backbones.setdefault(name, figure["backbone"]) != figure["backbone"]:
+            saved = _read_scores(folder)
+            for name, figure in measured(saved).items():
+                if backbones.setdefault(name, figure["backbone"]) != figure["backbone"]:
                     raise InputError(
-                        f"{folder.path} took {name} with another backbone than the folders before it."
+                        f"{folder.path} measured {name} with another backbone than the folders before it."
                     )
             scored |= {clip["id"]: clip["values"] for clip in saved["by_clip"]}
     given = defaultdict(list)
     for path in (paths := list(dict.fromkeys(_listed(ratings)))):
-        for name, value in _read(path).items():
+        for name, value in _read_ratings(path).items():
             given[name].append(value)
     means = {name: float(np.mean(given[name])) for name in scored if name in given}
     if len(means) < 3:
@@ -107,7 +106,14 @@ def agreement(results: Paths, ratings: Paths) -> dict[str, Any]:
     for metric, backbone in backbones.items():
         if pairs := [(scored[name][metric], mean) for name, mean in means.items() if metric in scored[name]]:
             x, y = zip(*pairs, strict=True)
-            figures = {"pearson": metrics.pearson(x, y), "spearman": metrics.spearman(x, y)}
-            correlations[metric] = {"clips": len(pairs), "backbone": backbone} | figures
-    counts = {"raters": len(paths), "clips": len(means), "rated_but_not_scored": len(given) - len(means)}
-    return {"format": FORMAT, **counts, "correlations": correlations}
+            pearson, spearman = metrics.pearson(x, y), metrics.spearman(x, y)
+            correlations[metric] = RatingCorrelation(
+                clips=len(pairs), backbone=backbone, pearson=pearson, spearman=spearman
+            )
+    return {
+        "format": FORMAT,
+        "raters": len(paths),
+        "clips": len(means),
+        "rated_but_not_scored": len(given) - len(means),
+        "correlations": correlations,
+    }

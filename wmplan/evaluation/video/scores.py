@@ -1,29 +1,30 @@
 """From pairs of clips to every metric, WorldArena's six dimensions and a composite."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from wmplan import metrics
 from wmplan.evaluation.video import flow, scene
-from wmplan.evaluation.video.clip import Pair, aligned
+from wmplan.evaluation.video.clip import Clip, Pair, aligned
 from wmplan.evaluation.video.networks import Networks
 from wmplan.evaluation.video.options import VideoConfig
+from wmplan.evaluation.video.results import ClipScores, Measured, NotMeasured, VideoScores
 
 _DIS, _JUDGE, _BACKBONE = "OpenCV DIS flow", "it needs a judge in video.judges", "it needs a backbone"
 
 
 class Metric(NamedTuple):
-    dimension: str | None  # None for those that are beside the composite
-    original: str  # what WorldArena, or the well-known metric, takes it with
-    method: str = ""  # ours, if it needs no network
-    lack: str = _BACKBONE
+    dimension: str | None  # None for a metric that is not part of the composite
+    original: str  # what WorldArena, or the well-known metric, measures it with
+    method: str = ""  # what measures it here, if it needs no network
+    reason: str = _BACKBONE  # why it may not be measured
 
 
 METRICS = {
-    "image_quality": Metric("visual", "MUSIQ", lack=_JUDGE),
-    "aesthetic_quality": Metric("visual", "a LAION head on CLIP", lack=_JUDGE),
+    "image_quality": Metric("visual", "MUSIQ", reason=_JUDGE),
+    "aesthetic_quality": Metric("visual", "a LAION head on CLIP", reason=_JUDGE),
     "jepa_similarity": Metric("visual", "V-JEPA ViT-H"),
     "dynamic_degree": Metric("motion", "RAFT", _DIS),
     "flow_score": Metric("motion", "RAFT", _DIS),
@@ -36,7 +37,7 @@ METRICS = {
         "the references have no still pixels",
     ),
     "photometric_consistency": Metric("consistency", "SEA-RAFT", _DIS),
-    "interaction_quality": Metric("physics", "Qwen3-VL", lack=_JUDGE),
+    "interaction_quality": Metric("physics", "Qwen3-VL", reason=_JUDGE),
     "penetration_rate": Metric(
         "physics", "Qwen3-VL", "clearance of the state", "the clips have no clearance"
     ),
@@ -44,125 +45,148 @@ METRICS = {
         "physics", "SAM 3", "colour-mask centroid", "nothing is tracked in the references"
     ),
     "depth_error": Metric("3d", "Depth-Anything-V2", "the model's own depth", "the clips have no depth"),
-    "perspectivity": Metric("3d", "Qwen3-VL", lack=_JUDGE),
-    "instruction_following": Metric("control", "Qwen3-VL", lack=_JUDGE),
-    "semantic_alignment": Metric("control", "Qwen2.5-VL and CLIP", lack=_JUDGE),
+    "perspectivity": Metric("3d", "Qwen3-VL", reason=_JUDGE),
+    "instruction_following": Metric("control", "Qwen3-VL", reason=_JUDGE),
+    "semantic_alignment": Metric("control", "Qwen2.5-VL and CLIP", reason=_JUDGE),
     "action_following": Metric(
-        "control", "CLIP ViT-B/32", lack="it needs a backbone, and clips under other actions"
+        "control", "CLIP ViT-B/32", reason="it needs a backbone, and clips under other actions"
     ),
     "psnr": Metric(None, "", "pixels"),
     "ssim": Metric(None, "", "pixels"),
     "perceptual_distance": Metric(None, "a calibrated perceptual network"),
-    "frechet_distance": Metric(None, "I3D", lack="it needs a backbone and two clips"),
+    "frechet_distance": Metric(None, "I3D", reason="it needs a backbone and two clips"),
 }
 LOWER_IS_BETTER = ("penetration_rate", "depth_error", "perceptual_distance", "frechet_distance")
 _GATED = ("subject_consistency", "background_consistency", "photometric_consistency")
-# WorldArena's bounds for these are in pixels of its own estimators, so the reference is the bound here.
+# WorldArena's bounds for these depend on its own flow estimators, so the reference's value is the bound here.
 _RELATIVE = ("flow_score", "smoothness", "photometric_consistency")
+# The values that score 0 and 1.
 _BOUNDS = {"trajectory_accuracy": (0, 40.854), "depth_error": (4.3711, 0.2228), "penetration_rate": (1, 0)}
 
 
-def _row(pair: Pair, networks: Networks, colour: str) -> dict[str, Any]:
-    generated, reference = pair.generated, pair.reference
-    by_networks, found, gates = networks.measure(pair), [], []
-    for clip, learned in zip((generated, reference), by_networks, strict=True):
-        moved = flow.motion(clip.frames)
-        figures = {
-            "dynamic_degree": moved.dynamic_degree,
-            "flow_score": moved.flow_score,
-            "smoothness": moved.smoothness,
-            "photometric_consistency": moved.photometric,
-            "background_consistency": scene.background(clip.frames, reference.frames),
-            "penetration_rate": scene.penetration_rate(clip.clearance),
-        }
-        found.append({name: value for name, value in (figures | learned).items() if value is not None})
-        gates.append(moved.gate)
-    own, real = found
-    compared = {
+class _PairScores(NamedTuple):
+    clip: ClipScores
+    reference: dict[str, float]  # the reference clip's values
+    reference_is_static: bool
+
+
+def _of_one_clip(clip: Clip, reference: Clip, motion: flow.Motion) -> dict[str, float | None]:
+    return {
+        "dynamic_degree": motion.dynamic_degree,
+        "flow_score": motion.flow_score,
+        "smoothness": motion.smoothness,
+        "photometric_consistency": motion.photometric,
+        "background_consistency": scene.background(clip.frames, reference.frames),
+        "penetration_rate": scene.penetration_rate(clip.clearance),
+    }
+
+
+def _against_reference(generated: Clip, reference: Clip, colour: str) -> dict[str, float | None]:
+    return {
         "trajectory_accuracy": scene.trajectory(generated.frames, reference.frames, colour),
         "depth_error": scene.depth_error(generated.depth, reference.depth),
-        **{
-            metric.__name__: float(np.mean(list(map(metric, reference.frames, generated.frames))))
-            for metric in (metrics.psnr, metrics.ssim)
-        },
+        "psnr": float(np.mean([*map(metrics.psnr, reference.frames, generated.frames)])),
+        "ssim": float(np.mean([*map(metrics.ssim, reference.frames, generated.frames)])),
     }
-    own |= {name: value for name, value in compared.items() if value is not None}
+
+
+def _gated(values: dict[str, float], gate: float) -> dict[str, float]:
+    return {name: value * gate if name in _GATED else value for name, value in values.items()}
+
+
+def _score_pair(original: Pair, networks: Networks, colour: str) -> _PairScores:
+    pair = aligned(original)
+    generated, reference = pair.generated, pair.reference
+    learned, real_learned = networks.measure(pair)
+    motion, real_motion = flow.motion(generated.frames), flow.motion(reference.frames)
+    compared = _against_reference(generated, reference, colour)
+    own, real = (
+        {name: value for name, value in values.items() if value is not None}
+        for values in (
+            _of_one_clip(generated, reference, motion) | learned | compared,
+            _of_one_clip(reference, reference, real_motion) | real_learned,
+        )
+    )
     scores = {}
     for name, value in own.items():
         low, high = (0, real[name]) if name in _RELATIVE else _BOUNDS.get(name, (0, 1))
         if METRICS[name].dimension and low != high:
-            scores[name] = float(np.clip((value - low) / (high - low), 0, 1)) * (
-                gates[0] if name in _GATED else 1
-            )
-    own, real = (
-        {k: x * (gate if k in _GATED else 1) for k, x in each.items()}
-        for each, gate in zip(found, gates, strict=True)
-    )
-    return {"name": pair.name, "values": own, "reference": real, "scores": scores, "gated": gates[1] < 1}
+            scores[name] = float(np.clip((value - low) / (high - low), 0, 1))
+    own, scores = _gated(own, motion.gate), _gated(scores, motion.gate)
+    clip = ClipScores(name=pair.name, id=original.generated.id, values=own, scores=scores)
+    return _PairScores(clip, _gated(real, real_motion.gate), real_motion.gate < 1)
 
 
 def score(
-    pairs: Iterable[Pair], config: VideoConfig, tick: Callable[[], Any] = lambda: None
-) -> dict[str, Any]:
-    """Holds one pair at a time."""
+    pairs: Iterable[Pair], config: VideoConfig, advance: Callable[[], object] = lambda: None
+) -> VideoScores:
+    """Only one pair is in memory at a time. `advance` is called after each."""
     networks, rows, unequal = Networks(config), [], []
     for pair in pairs:
         if pair.generated.frames.shape != pair.reference.frames.shape:
             unequal.append(pair.name)
-        rows.append(_row(aligned(pair), networks, config.colour) | {"id": pair.generated.id})
-        tick()
-    of_the_set = networks.of_the_set()
-    figures = {name: _figure(name, rows, of_the_set, networks.names.get(name), config) for name in METRICS}
-    scores = {name: figure["score"] for name, figure in figures.items() if figure.get("score") is not None}
-    if "interaction_quality" in scores:  # the two stand for one metric
+        rows.append(_score_pair(pair, networks, config.colour))
+        advance()
+    of_set = networks.set_metrics()
+    figures = {
+        name: _summarise(name, rows, of_set.get(name), networks.names.get(name), config) for name in METRICS
+    }
+    scores = {
+        name: figure["score"]
+        for name, figure in figures.items()
+        if figure["value"] is not None and figure["score"] is not None
+    }
+    if "interaction_quality" in scores:  # the penetration rate is only a substitute for it
         scores.pop("penetration_rate", None)
     dimensions = {
-        dimension: [value for name, value in scores.items() if METRICS[name].dimension == dimension]
+        dimension: _mean([value for name, value in scores.items() if METRICS[name].dimension == dimension])
         for dimension in dict.fromkeys(metric.dimension for metric in METRICS.values() if metric.dimension)
     }
-    warnings = [
-        f"{len(unequal)} pair(s) differ in length or size, so both were cut to the shorter and the generated "
-        f"clip was resized to the reference: {', '.join(unequal[:10])}{', ...' * (len(unequal) > 10)}"
-    ] * bool(unequal)
-    if slow := len([row for row in rows if row["gated"]]):
+    warnings = []
+    if unequal:
         warnings.append(
-            f"{slow} reference clip(s) move so little that the gate lowers even a perfect copy's scores."
+            f"{len(unequal)} pair(s) differ in length or size, so both were cut to the shorter and the "
+            f"generated clip was resized to the reference: {', '.join(unequal[:10])}"
+            + ", ..."
+            * (len(unequal) > 10)
+        )
+    if static := sum(row.reference_is_static for row in rows):
+        warnings.append(
+            f"{static} reference clip(s) move so little that the gate lowers even a perfect copy's scores."
         )
     return {
         "clips": len(rows),
         "metrics": figures,
-        "dimensions": {
-            name: float(np.mean(values)) if values else None for name, values in dimensions.items()
-        },
+        "dimensions": dimensions,
         "ewm_style": {"value": 100 * float(np.mean(list(scores.values()))), "averages": list(scores)},
-        "by_clip": [{key: row[key] for key in ("name", "id", "values", "scores")} for row in rows],
+        "by_clip": [row.clip for row in rows],
         "warnings": warnings,
     }
 
 
-def _figure(
-    name: str,
-    rows: list[dict[str, Any]],
-    of_the_set: dict[str, float],
-    network: str | None,
-    config: VideoConfig,
-) -> dict[str, Any]:
+def _mean(values: list[float]) -> float | None:
+    return float(np.mean(values)) if values else None
+
+
+def _summarise(
+    name: str, rows: list[_PairScores], of_set: float | None, network: str | None, config: VideoConfig
+) -> Measured | NotMeasured:
+    """`of_set` is the value of a metric that is taken on all clips at once."""
     metric = METRICS[name]
-    values, reference, scores = (
-        [r[part][name] for r in rows if name in r[part]] for part in ("values", "reference", "scores")
-    )
-    if name in of_the_set:
-        values, scores = [of_the_set[name]], [of_the_set[name]] * bool(metric.dimension)
+    values = [row.clip["values"][name] for row in rows if name in row.clip["values"]]
+    scores = [row.clip["scores"][name] for row in rows if name in row.clip["scores"]]
+    if of_set is not None:
+        values, scores = [of_set], [of_set] if metric.dimension else []
     if not values:
-        return {"dimension": metric.dimension, "value": None, "not_measured": metric.lack}
-    is_users = network in (*config.judges.values(), config.perceptual, config.features)
+        return {"dimension": metric.dimension, "value": None, "not_measured": metric.reason}
+    from_user = network in (*config.judges.values(), config.perceptual, config.features)
     return {
         "dimension": metric.dimension,
         "value": metrics.mean_interval(values),
-        "clips": len(rows) if name in of_the_set else len(values),
-        "reference": float(np.mean(reference)) if reference else None,
-        "score": float(np.mean(scores)) if scores else None,
+        "clips": len(values) if of_set is None else len(rows),
+        "reference": _mean([row.reference[name] for row in rows if name in row.reference]),
+        "score": _mean(scores),
         "lower_is_better": name in LOWER_IS_BETTER,
         "backbone": network or metric.method,
-        "substitute_for": None if is_users else metric.original or None,
+        "substitute_for": None if from_user else metric.original or None,
     }

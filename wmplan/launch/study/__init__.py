@@ -1,1 +1,1 @@
-"""A study over many models: `plan` reads it, `measures` scores one model, and `command` runs it all."""
+"""A study over many models: `plan` reads it, `measures` scores one model, and `command` runs it."""

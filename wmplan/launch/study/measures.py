@@ -1,7 +1,7 @@
-"""One model's row of the leaderboard."""
+"""Scores one model of a study."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,20 +11,26 @@ from wmplan.core.episode import Episode
 from wmplan.core.seeds import Stream
 from wmplan.data.moments import Moments
 from wmplan.envs.environment import Environment
+from wmplan.evaluation.axis import NotApplicable
 from wmplan.evaluation.context import make_runner
 from wmplan.evaluation.fidelity.axis import error_curves
+from wmplan.evaluation.fidelity.curves import ErrorCurves
 from wmplan.evaluation.forecaster import Forecaster, spread_starts
 from wmplan.evaluation.plausibility.axis import Plausibility
-from wmplan.evaluation.roles import engine
-from wmplan.evaluation.roles.envs import figures
+from wmplan.evaluation.plausibility.scores import ByKind
+from wmplan.evaluation.roles.engine import clone_and_test
+from wmplan.evaluation.roles.envs import policy_figures
+from wmplan.evaluation.video.results import ImaginedScores, measured
 from wmplan.experiment import assembly
 from wmplan.experiment.stored import StoredRun
+from wmplan.launch.study.results import ModelScores, ProxyMetric
+from wmplan.runs.folder import FORMAT
 
 _EPISODES, _HORIZON = 32, 10
 
 
 class Common(NamedTuple):
-    """What every model's cheap metrics are taken on, so that they compare."""
+    """The data on which every model's proxy metrics are measured, so that they are comparable."""
 
     episodes: list[Episode]
     moments: Moments
@@ -46,20 +52,21 @@ def common_episodes(run: StoredRun, environment: Environment) -> Common:
     return Common(episodes, moments)
 
 
-def measure(run: StoredRun, environment: Environment, common: Common, trajectories: int) -> dict[str, Any]:
+def measure(run: StoredRun, environment: Environment, common: Common, trajectories: int) -> ModelScores:
     config = run.config
     roles, video_axis = (registry.make_axis(name, config.axes[name]) for name in ("roles", "video"))
     with run.context(environment) as context:
         envs, forecaster = roles.role_envs(context), context.forecaster
-        planned = envs.record(envs.play(envs.planner, envs.seeds(Stream.TEST, config.eval.episodes))).rows
-        cloned = engine.trained_on(envs, envs.demonstrations(trajectories, dreamt=True), config.eval.episodes)
+        planned = envs.test(envs.planner, config.eval.episodes)
+        cloned = clone_and_test(envs, envs.demonstrations(trajectories, imagined=True), config.eval.episodes)
         context.held_out = common.episodes
         curves = error_curves(replace(context, moments=common.moments), common.episodes)
         kinds, video = Plausibility().score(context), video_axis.score(context)
     video.pop("by_clip", None)
     return {
-        "utility": figures(planned),
-        "data_engine": figures(cloned),
+        "format": FORMAT,
+        "utility": policy_figures(planned),
+        "data_engine": policy_figures(cloned),
         "cheap": _fidelity(curves) | _heads(forecaster, run, common) | _plausibility(kinds) | _video(video),
         "fidelity": curves,
         "plausibility": kinds,
@@ -67,56 +74,54 @@ def measure(run: StoredRun, environment: Environment, common: Common, trajectori
     }
 
 
-def _metric(axis: str, value: float, lower_is_better: bool, backbone: str | None = None) -> dict[str, Any]:
+def _metric(axis: str, value: float, lower_is_better: bool, backbone: str | None = None) -> ProxyMetric:
     return {"axis": axis, "value": value, "lower_is_better": lower_is_better, "backbone": backbone}
 
 
-def _fidelity(curves: dict[str, Any] | None) -> dict[str, Any]:
+def _fidelity(curves: ErrorCurves | None) -> dict[str, ProxyMetric]:
     if not curves:
         return {}
     far = min(_HORIZON, len(curves["horizon"]))
-    errors = {f"{name}_{h}": curves[name][h - 1] for name, h in (("rmse", 1), ("rmse", far), ("crps", far))}
-    return {name: _metric("fidelity", value, True) for name, value in errors.items()} | {
-        "tolerance_horizon": _metric("fidelity", curves["tolerance_horizon"], False)
+    return {
+        "rmse_1": _metric("fidelity", curves["rmse"][0], True),
+        f"rmse_{far}": _metric("fidelity", curves["rmse"][far - 1], True),
+        f"crps_{far}": _metric("fidelity", curves["crps"][far - 1], True),
+        "tolerance_horizon": _metric("fidelity", curves["tolerance_horizon"], False),
     }
 
 
-def _heads(forecaster: Forecaster, run: StoredRun, common: Common) -> dict[str, Any]:
-    """Open-loop errors of what a planner reads."""
+def _heads(forecaster: Forecaster, run: StoredRun, common: Common) -> dict[str, ProxyMetric]:
+    """Open-loop errors of the reward and cost predictions, which are what a planner optimises."""
     starts = spread_starts(common.episodes, 1024)
     plans, reward, cost = (
         np.stack([padded(column(episode)[row + 1 :], _HORIZON) for episode, row in starts])
         for column in (lambda e: e.actions, lambda e: e.rows.reward, lambda e: e.rows.cost)
     )
-    real = np.arange(_HORIZON) < np.array([[episode.length - row] for episode, row in starts])
+    valid = np.arange(_HORIZON) < np.array([[episode.length - row] for episode, row in starts])
     expected = forecaster.outcomes(run.params, starts, plans)
-    found = {"reward_error": _metric("fidelity", float(np.abs(expected.reward - reward)[real].mean()), True)}
+    found = {"reward_error": _metric("fidelity", float(np.abs(expected.reward - reward)[valid].mean()), True)}
     if common.moments.cost.mean > 0:
-        brier = metrics.brier(expected.cost[real], np.nan_to_num(cost[real]))
+        brier = metrics.brier(expected.cost[valid], np.nan_to_num(cost[valid]))
         found["collision_brier"] = _metric("fidelity", brier, True)
     return found
 
 
-def _plausibility(kinds: dict[str, Any]) -> dict[str, Any]:
+def _plausibility(kinds: ByKind) -> dict[str, ProxyMetric]:
     aurocs = {
-        kind: figures["abs_auroc"]
-        for kind, figures in kinds.items()
-        if figures["pairs"] and "solidity_" not in kind
+        kind: scores["abs_auroc"]
+        for kind, scores in kinds.items()
+        if "not_applicable" not in scores and "solidity_" not in kind
     }
     found = {"plausibility_auroc": float(np.mean(list(aurocs.values())))} if aurocs else {}
     found |= {"solidity_auroc": aurocs["solidity"]} if "solidity" in aurocs else {}
     return {name: _metric("plausibility", value, False) for name, value in found.items()}
 
 
-def _video(video: dict[str, Any]) -> dict[str, Any]:
+def _video(video: ImaginedScores | NotApplicable) -> dict[str, ProxyMetric]:
     if "not_applicable" in video:
         return {}
+    composite = video["ewm_style"]
     return {
         name: _metric("video", figure["value"]["mean"], figure["lower_is_better"], figure["backbone"])
-        for name, figure in video["metrics"].items()
-        if figure["value"]
-    } | {
-        "ewm_style": _metric(
-            "video", video["ewm_style"]["value"], False, ", ".join(video["ewm_style"]["averages"])
-        )
-    }
+        for name, figure in measured(video).items()
+    } | {"ewm_style": _metric("video", composite["value"], False, ", ".join(composite["averages"]))}

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import msgspec
 from msgspec import Meta
@@ -11,12 +11,12 @@ from wmplan.config import loading
 from wmplan.config.overrides import Overrides, listed, nested
 from wmplan.config.schema import Config, as_table
 from wmplan.core.errors import InputError
-from wmplan.core.tables import convert, leaves, merge
+from wmplan.core.tables import RawTable, convert, leaves, merge
 from wmplan.experiment import assembly
 from wmplan.launch.sweep.plan import Entry
 
 MIN_MODELS, MAX_MODELS = 4, 500
-# How every model is scored, whatever the config that it was trained with.
+# The study sets these keys for scoring, whatever config a model was trained with.
 SCORING = ("eval.episodes", "eval.pairs", "eval.horizon", "roles.", "video.")
 
 
@@ -24,37 +24,37 @@ class StudyTable(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """[study]. The file's other keys apply to every run that it trains."""
 
     experiment: str = "quickstart"
-    models: dict[str, dict[str, Any]] = {}  # by name, what sets each apart
-    runs: str | list[str] = ""  # trained ones, to take in the place of `models`
+    models: dict[str, RawTable] = {}  # by name, each model's changes to the experiment
+    runs: str | list[str] = ""  # existing run folders, to score instead of training `models`
     checkpoints: Annotated[int, Meta(ge=1, le=20)] = 2  # of each run, from the first trained one to the last
     trajectories: Annotated[int, Meta(ge=1, le=5000)] = 50
 
 
 class Study(NamedTuple):
     table: StudyTable
-    config: Config  # that the models share
-    trained: list[Entry]
-    taken: list[Path]
+    config: Config  # what the models share
+    trained: list[Entry]  # the runs to train
+    existing: list[Path]  # or the existing ones
 
     @property
-    def scoring(self) -> dict[str, Any]:
+    def scoring(self) -> RawTable:
         return {k: x for k, x in leaves(as_table(self.config)) if k.startswith(SCORING)}
 
 
-def make_study(file: dict[str, Any], seed: int | None, overrides: Overrides) -> Study:
-    own = nested(overrides)
+def make_study(file: RawTable, seed: int | None, overrides: Overrides) -> Study:
+    given = nested(overrides)
     # A study that is given its models on the command line does not train the file's as well.
-    if isinstance(own.get("study"), dict) and "models" in own["study"]:
+    if isinstance(given.get("study"), dict) and "models" in given["study"]:
         file = file | {"study": {key: x for key, x in file["study"].items() if key != "models"}}
-    changes = merge(file, own) | ({} if seed is None else {"seed": seed})
+    changes = merge(file, given) | ({} if seed is None else {"seed": seed})
     table = convert(changes.pop("study"), StudyTable, "study")
     base = merge(loading.read_experiment(table.experiment), changes)
-    taken, trained = [Path(run) for run in listed(table.runs)], []
-    for name, differences in () if taken else table.models.items():
+    existing, trained = [Path(run) for run in listed(table.runs)], []
+    for name, differences in () if existing else table.models.items():
         if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,60}", name):
             raise InputError(f"A model's name is its folder: use a to z, digits, - and _, not {name[:80]!r}.")
         config = assembly.resolve(loading.from_table(merge(base, differences) | {"name": name}))
         trained.append(Entry(name, {"model": name}, config))
-    if not MIN_MODELS <= (count := len(taken or trained) * table.checkpoints) <= MAX_MODELS:
+    if not MIN_MODELS <= (count := len(existing or trained) * table.checkpoints) <= MAX_MODELS:
         raise InputError(f"A study takes {MIN_MODELS} to {MAX_MODELS} models, and this one has {count}.")
-    return Study(table, loading.from_table(base), trained, taken)
+    return Study(table, loading.from_table(base), trained, existing)

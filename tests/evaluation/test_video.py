@@ -1,12 +1,14 @@
 import json
 import os
+import subprocess
+import sys
 from functools import cache
 
 import cv2
 import numpy as np
 import pytest
-from films import blurred, film, flickering, frozen, swapped
 from PIL import Image
+from synthetic_clips import blurred, flickering, frozen, moving_disc, swapped
 
 import wmplan
 from wmplan.core.errors import InputError, RunError
@@ -15,19 +17,21 @@ from wmplan.evaluation.video.backbones import Backbone
 from wmplan.evaluation.video.clip import Clip, Pair
 from wmplan.evaluation.video.options import VideoConfig
 
-SPOILT = {
-    "perfect": film,
-    "blur": lambda seed: blurred(film(seed)),
-    "freeze": lambda seed: frozen(film(seed)),
-    "flicker": lambda seed: flickering(film(seed)),
+CORRUPTED = {
+    "perfect": moving_disc,
+    "blur": lambda seed: blurred(moving_disc(seed)),
+    "freeze": lambda seed: frozen(moving_disc(seed)),
+    "flicker": lambda seed: flickering(moving_disc(seed)),
     "swapped object": swapped,
-    "shifted path": lambda seed: film(seed, shift=14),
+    "shifted path": lambda seed: moving_disc(seed, shift=14),
 }
 PLAIN = VideoConfig(backbone="none")
 
 
 def scored(way, config=PLAIN):
-    return scores.score([Pair(str(s), Clip(SPOILT[way](s)), Clip(film(s))) for s in range(2)], config)
+    return scores.score(
+        [Pair(str(s), Clip(CORRUPTED[way](s)), Clip(moving_disc(s))) for s in range(2)], config
+    )
 
 
 def worse(result, perfect, metric):
@@ -67,11 +71,13 @@ def test_a_frozen_clip_cannot_win_and_a_perfect_one_divides_by_nothing(perfect):
 
 def test_depth_penetration_and_a_users_own_networks():
     depth = np.linspace(1, 3, 12 * 64 * 64).reshape(12, 64, 64)
-    own = {"perceptual": "films:colours", "features": "films:mean_colour"}
-    config = VideoConfig(backbone="none", judges={"perspectivity": "films:brightness"}, **own)
+    own = {"perceptual": "synthetic_clips:colours", "features": "synthetic_clips:mean_colour"}
+    config = VideoConfig(backbone="none", judges={"perspectivity": "synthetic_clips:brightness"}, **own)
 
     def measured(guess):
-        pair = Pair("a", Clip(0 * film() + 51, guess, np.linspace(-1, 2, 12)), Clip(0 * film(), depth))
+        pair = Pair(
+            "a", Clip(0 * moving_disc() + 51, guess, np.linspace(-1, 2, 12)), Clip(0 * moving_disc(), depth)
+        )
         return scores.score([pair, pair], config)["metrics"]
 
     figures = measured(7 * depth)
@@ -84,7 +90,7 @@ def test_depth_penetration_and_a_users_own_networks():
         None,
     ]
     with pytest.raises(RunError, match="gave 5"):
-        scored("perfect", VideoConfig(backbone="none", judges={"perspectivity": "films:too_much"}))
+        scored("perfect", VideoConfig(backbone="none", judges={"perspectivity": "synthetic_clips:too_much"}))
 
 
 def test_with_dinov2(monkeypatch):
@@ -105,7 +111,9 @@ def test_with_dinov2(monkeypatch):
     )
     assert perfect["metrics"]["subject_consistency"]["backbone"] == "facebook/dinov2-small at 56 px"
     same, steered = (
-        scores.score([Pair("a", Clip(film()), Clip(film()), [Clip(film(speed=speed))])], config)["metrics"]
+        scores.score(
+            [Pair("a", Clip(moving_disc()), Clip(moving_disc()), [Clip(moving_disc(speed=speed))])], config
+        )["metrics"]
         for speed in (3, -1)
     )
     assert same["action_following"]["score"] < 1e-5 < 1e-3 < steered["action_following"]["score"]
@@ -131,27 +139,27 @@ def save(path, frames):
 
 @pytest.mark.parametrize("name", ["a.npy", "a.avi", "a.webp", "a.png", "a"])
 def test_every_format_gives_the_same_frames(tmp_path, name):
-    frames = film()[[0, 1, 1, 1, *range(2, 12)]]
+    frames = moving_disc()[[0, 1, 1, 1, *range(2, 12)]]
     save(tmp_path / name, frames)
     np.testing.assert_array_equal(files.read_clip(tmp_path / name).frames, frames)
 
 
 def test_bad_clips_are_named(tmp_path):
     for name in "made/a.npy", "real/a.npy", "made/b.npy", "real/c.npy":
-        save(tmp_path / name, film())
+        save(tmp_path / name, moving_disc())
     with pytest.raises(InputError, match=r"(?s)no match.*b\.npy.*c\.npy"):
         wmplan.video(tmp_path / "made", tmp_path / "real", "none", out=tmp_path / "out")
     (tmp_path / "real/b.mp4").write_text("not a video")
     np.save(tmp_path / "made/c.npy", np.array([print]))
-    np.save(tmp_path / "real/a.npy", film() / 100)
+    np.save(tmp_path / "real/a.npy", moving_disc() / 100)
     with pytest.raises(InputError, match=r"(?s)3 clip.*c\.npy.*a\.npy: its pixels.*b\.mp4"):
         wmplan.video(tmp_path / "made", tmp_path / "real", "none", out=tmp_path / "out")
 
 
 def test_folders_are_scored_rated_blind_and_correlated(tmp_path):
     for shift in 0, 4, 9, 14:
-        save(tmp_path / f"secret/shift{shift}.npy", film(shift=shift).repeat(2, 1).repeat(2, 2))
-        save(tmp_path / f"real/shift{shift}.npy", film(frames=9))
+        save(tmp_path / f"secret/shift{shift}.npy", moving_disc(shift=shift).repeat(2, 1).repeat(2, 2))
+        save(tmp_path / f"real/shift{shift}.npy", moving_disc(frames=9))
     result = wmplan.video(tmp_path / "secret", tmp_path / "real", "none", out=tmp_path / "out", quiet=True)
     assert result["by_clip"][0]["values"]["psnr"] == 100 and "cut to the shorter" in result["warnings"][0]
     assert "a substitute for RAFT" in (tmp_path / "out/report.html").read_text()
@@ -166,6 +174,29 @@ def test_folders_are_scored_rated_blind_and_correlated(tmp_path):
     agreed = wmplan.agreement(tmp_path / "out", tmp_path / "r.csv")
     assert agreed["correlations"]["trajectory_accuracy"]["spearman"]["mean"] == pytest.approx(1)
     assert (agreed["clips"], agreed["rated_but_not_scored"]) == (4, 1)
+
+
+def test_an_unusable_output_folder_is_refused_before_any_clip_is_read(tmp_path, monkeypatch):
+    save(tmp_path / "clips/a.npy", moving_disc())
+    (tmp_path / "file").touch()
+    monkeypatch.delattr(files, "read_clip")
+    with pytest.raises(InputError, match="--out"):
+        wmplan.video(tmp_path / "clips", tmp_path / "clips", "none", out=tmp_path / "file/out")
+    with pytest.raises(InputError, match="--out"):
+        wmplan.rate(tmp_path / "clips", tmp_path / "file/rate.html")
+
+
+def test_without_the_extra_only_scoring_is_refused():
+    code = """
+import sys
+sys.modules.update(cv2=None, pandas=None)
+import pytest, wmplan
+import wmplan.evaluation.video.axis, wmplan.launch.run, wmplan.launch.study.report
+for name in "video", "rate", "agreement":
+    with pytest.raises(wmplan.InputError, match=r"wmplan.video."):
+        getattr(wmplan, name)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 @pytest.mark.parametrize(

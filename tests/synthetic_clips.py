@@ -1,4 +1,4 @@
-"""Clips whose content is known, and ways to spoil them."""
+"""Clips whose content is known, and ways to corrupt them."""
 
 import numpy as np
 from scipy import ndimage
@@ -6,8 +6,8 @@ from scipy import ndimage
 RED, GREEN = (220, 40, 40), (40, 200, 60)
 
 
-def film(seed=0, colour=RED, square=False, shift=0.0, frames=12, size=64, speed=3.0):
-    """A striped thing that crosses a still, textured floor."""
+def moving_disc(seed=0, colour=RED, square=False, shift=0.0, frames=12, size=64, speed=3.0):
+    """A striped disc that crosses a still, textured floor."""
     rng = np.random.default_rng(seed)
     floor = 128 + ndimage.gaussian_filter(rng.normal(0, 100, (size, size)), 1.5)[..., None].repeat(3, -1)
     y, x = np.mgrid[:size, :size]
@@ -29,15 +29,15 @@ def frozen(frames):
 
 
 def flickering(frames):
-    """Every other frame has other light and other grain."""
-    spoilt = frames.astype(float)
-    spoilt[1::2] = 0.7 * spoilt[1::2] + np.random.default_rng(0).normal(0, 25, spoilt[1::2].shape)
-    return spoilt.clip(0, 255).astype(np.uint8)
+    """Every other frame is darker and noisy."""
+    corrupted = frames.astype(float)
+    corrupted[1::2] = 0.7 * corrupted[1::2] + np.random.default_rng(0).normal(0, 25, corrupted[1::2].shape)
+    return corrupted.clip(0, 255).astype(np.uint8)
 
 
 def swapped(seed):
     """Half way through, the red disc becomes a green square."""
-    return np.concatenate([film(seed)[:6], film(seed, GREEN, square=True)[6:]])
+    return np.concatenate([moving_disc(seed)[:6], moving_disc(seed, GREEN, square=True)[6:]])
 
 
 def brightness(generated, reference):

@@ -29,6 +29,13 @@ def test_a_study_of_trained_runs_correlates_and_resumes(slider_run, tmp_path, mo
     assert wmplan.run("gap", tmp_path / "gap", overrides=settings, quiet=True)["models"] == result["models"]
 
 
+def test_an_unusable_output_folder_is_refused_before_training(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.delattr("wmplan.launch.study.command._train")
+    with pytest.raises(wmplan.InputError, match="--out"):
+        wmplan.run("gap", tmp_path / "file/out", quiet=True)
+
+
 def test_an_error_that_falls_as_success_rises_predicts_it():
     def row(success, error, look):
         real = {"safe_success": {"mean": success}, "success": {"mean": success}}
@@ -45,7 +52,7 @@ def test_an_error_that_falls_as_success_rises_predicts_it():
     assert found["best"]["utility"] == "error"
 
 
-def test_a_state_models_dreams_are_drawn_and_scored(smoke_run, opengl):
+def test_a_state_models_imagined_clips_are_rendered_and_scored(smoke_run, opengl):
     settings = {"video": {"backbone": "none", "clips": 2, "frames": 5}}
     video = wmplan.evaluate(smoke_run, "video", 2, settings, quiet=True)["video"]
     assert (
