@@ -7,14 +7,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 if TYPE_CHECKING:
+    from wmplan.evaluation.comparison.results import Comparison
+    from wmplan.evaluation.video.results import Agreement, FolderScores, RatingPage
+    from wmplan.experiment.export import Exported
+    from wmplan.experiment.results import Summary
     from wmplan.launch.bench.results import BenchResult
+    from wmplan.launch.study.results import StudyResult
     from wmplan.launch.sweep.command import SweepResult
     from wmplan.monitoring.results import MonitorResult
     from wmplan.report.axes import Scores
     from wmplan.report.cells import Table
+    from wmplan.report.page import Report
 
 
 class Output(NamedTuple):
@@ -54,18 +60,19 @@ def _report_in(folder: str) -> str:
     return f"Report: {Path(folder, 'report.html')}"
 
 
-def run(result: dict[str, Any]) -> Output:
+def run(result: Summary | StudyResult) -> Output:
     from wmplan.launch.study import report as study
     from wmplan.report import axes, sections
 
     warnings = _warnings(result["warnings"])
     if "correlations" in result:
-        lines = [*warnings, study.headline(result), f"Report: {result['report']}"]
-        return Output(study.tables(result, every_metric=False), lines)
+        findings = cast("StudyResult", result)
+        lines = [*warnings, study.headline(findings), f"Report: {findings['report']}"]
+        return Output(study.tables(findings, every_metric=False), lines)
     return Output(axes.tables(result), [*warnings, sections.headline(result), _report_in(result["folder"])])
 
 
-def compare(result: dict[str, Any]) -> Output:
+def compare(result: Comparison) -> Output:
     from wmplan.evaluation.comparison.report import tables
 
     return Output(tables(result), [_report_in(result["folder"])])
@@ -77,7 +84,7 @@ def evaluate(result: Scores) -> Output:
     return Output(tables(result))
 
 
-def report(result: dict[str, Any]) -> Output:
+def report(result: Report) -> Output:
     from wmplan.report.aggregate.tables import overview
 
     exported = [f"Exported: {path}" for path in result["exported"]]
@@ -142,23 +149,23 @@ def monitor(result: MonitorResult) -> Output:
     )
 
 
-def export(result: dict[str, Any]) -> Output:
+def export(result: Exported) -> Output:
     return Output(
         lines=[f"Wrote {result['episodes']:,} episodes to {result['folder']}, as {result['dataset_id']}."]
     )
 
 
-def video(result: dict[str, Any]) -> Output:
+def video(result: FolderScores) -> Output:
     from wmplan.evaluation.video import tables
 
     return Output(tables.video(result), [f"Report: {result['report']}"])
 
 
-def rate(result: dict[str, Any]) -> Output:
+def rate(result: RatingPage) -> Output:
     return Output(lines=[f"Wrote {result['page']}, with {result['clips']} clips."])
 
 
-def agreement(result: dict[str, Any]) -> Output:
+def agreement(result: Agreement) -> Output:
     from wmplan.evaluation.video import tables
 
     return Output(tables.agreement(result))

@@ -1,6 +1,6 @@
 """Figures of `wmplan monitor`. Each returns None when there is nothing to show."""
 
-from typing import Final
+from typing import Literal
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -9,7 +9,7 @@ from wmplan.monitoring.results import ForecastErrors, MonitorScores, Trace
 from wmplan.monitoring.tables import NAMES, detectors
 from wmplan.report.canvas import BLUE, GREY, ORANGE, PALETTE, RED, panels
 
-_FALSE_ALARM_MEASURES: Final = ("false_alarms_per_hour", "healthy_rows_in_alarm")
+FalseAlarmMeasure = Literal["false_alarms_per_hour", "healthy_rows_in_alarm"]
 
 
 def signals(trace: Trace) -> Figure:
@@ -45,7 +45,8 @@ def lead_against_false_alarms(result: MonitorScores) -> Figure | None:
     if not (lead := result["lead_time"]) or not lead["faults"]:
         return None
     figure, axes = panels(2)
-    for ax, key in zip(axes, _FALSE_ALARM_MEASURES, strict=True):
+    keys: list[FalseAlarmMeasure] = ["false_alarms_per_hour", "healthy_rows_in_alarm"]
+    for ax, key in zip(axes, keys, strict=True):
         for (name, curve), colour in zip(found.items(), PALETTE, strict=False):
             points = np.array([[point[key], point["median_lead"]] for point in curve], float)
             ax.plot(*points.T, ".-", color=colour, label=name)
