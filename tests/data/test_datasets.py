@@ -23,8 +23,8 @@ def opened(source, **settings):
     return open_environment(with_recorded_repeat(config))
 
 
-def everything(world):
-    return [*world.data.train, *world.data.validation, *world.data.test]
+def everything(environment):
+    return [*environment.data.train, *environment.data.validation, *environment.data.test]
 
 
 def walks(episodes=20, length=8):
@@ -54,11 +54,11 @@ def test_every_format_gives_the_same_aligned_rows(tmp_path):
     pd.concat([log, ends]).sample(frac=1, random_state=0).to_csv(
         tmp_path / "a.csv", index=False, sep=";", decimal=","
     )
-    worlds = [opened(tmp_path / name) for name in ("a.npz", "a.hdf5")]
-    worlds.append(opened(tmp_path / "a.csv", data={"actions": "u", "episode": "run"}))
-    assert len({world.data.about["digest"] for world in worlds}) == 1
-    assert [worlds[0].data.about[part]["episodes"] for part in splits.PARTS] == [16, 2, 2]
-    for i, episode in enumerate(everything(worlds[0])):
+    environments = [opened(tmp_path / name) for name in ("a.npz", "a.hdf5")]
+    environments.append(opened(tmp_path / "a.csv", data={"actions": "u", "episode": "run"}))
+    assert len({environment.data.about["digest"] for environment in environments}) == 1
+    assert [environments[0].data.about[part]["episodes"] for part in splits.PARTS] == [16, 2, 2]
+    for i, episode in enumerate(everything(environments[0])):
         assert (np.diff(episode.rows.obs, axis=0) == episode.actions[1:]).all()
         assert (episode.rows.reward == episode.rows.obs[:, 0]).all()
         assert episode.rows.terminated.tolist() == [False] * 8 + [i % 2 == 0]
@@ -68,9 +68,11 @@ def test_without_next_observations_the_end_and_its_reward_are_kept(tmp_path):
     arrays = walks()
     del arrays["next_observations"]
     np.savez(tmp_path / "a.npz", **arrays)
-    first, second = (world := opened(tmp_path / "a.npz")).data.train[:2]
+    first, second = (environment := opened(tmp_path / "a.npz")).data.train[:2]
     assert first.length == 7 and first.rows.terminated[-1] and not second.rows.terminated.any()
-    assert first.rows.reward.sum() == arrays["rewards"][:8].sum() and "earlier" in world.data.warnings[0]
+    assert (
+        first.rows.reward.sum() == arrays["rewards"][:8].sum() and "earlier" in environment.data.warnings[0]
+    )
 
 
 @given(st.lists(st.integers(2, 300), min_size=1, max_size=25), st.booleans())
@@ -88,9 +90,9 @@ def test_a_gap_cuts_a_log_and_later_rows_set_no_scale(tmp_path):
     t = np.r_[0:100, 500:600]
     log = pd.DataFrame({"time_s": t, "x": t, "u": np.where(t > 580, 50, t % 3)})
     log.to_parquet(tmp_path / "a.parquet")
-    world = opened(tmp_path / "a.parquet", **{"data.actions": "u"})
-    assert world.data.about["split"] == "time" and world.spec.actions.high == (2,)
-    assert all((np.diff(episode.rows.obs[:, 0]) == 1).all() for episode in everything(world))
+    environment = opened(tmp_path / "a.parquet", **{"data.actions": "u"})
+    assert environment.data.about["split"] == "time" and environment.spec.actions.high == (2,)
+    assert all((np.diff(episode.rows.obs[:, 0]) == 1).all() for episode in everything(environment))
 
 
 @pytest.mark.parametrize(
@@ -125,10 +127,12 @@ def test_a_dataset_that_minari_recorded_loads_by_its_id(tmp_path, monkeypatch, e
             actions.append(env.action_space.sample())
             env.step(actions[-1])
     env.create_dataset("mine/walk-v0")
-    world = opened("mine/walk-v0", **{"env.id": env_id})
-    taken = [world.spec.actions.to_env(action) for e in everything(world) for action in e.actions[1:]]
+    environment = opened("mine/walk-v0", **{"env.id": env_id})
+    taken = [
+        environment.spec.actions.to_env(action) for e in everything(environment) for action in e.actions[1:]
+    ]
     np.testing.assert_allclose(taken, actions, atol=1e-7)
-    assert np.isfinite(world.data.train[0].rows.clearance[1:]).all() == (env_id == "pillars")
+    assert np.isfinite(environment.data.train[0].rows.clearance[1:]).all() == (env_id == "pillars")
     with pytest.raises(InputError, match="mine/walk-v0"):
         opened("mine/walk-v0", **{"env.id": "gym:Pendulum-v1"})
 
@@ -138,8 +142,8 @@ def test_exported_episodes_load_back_equal(request, tmp_path, fixture):
     run = request.getfixturevalue(fixture)
     exported, stored = wmplan.export(run, tmp_path / "mine-v0"), open_run(run)
     assert minari.MinariDataset(tmp_path / "mine-v0/data").total_steps == exported["steps"] > 900
-    world = opened(tmp_path / "mine-v0", **{"env.id": stored.config.env.id})
-    columns = map(np.concatenate, zip(*map(episode_rows, everything(world)), strict=True))
+    environment = opened(tmp_path / "mine-v0", **{"env.id": stored.config.env.id})
+    columns = map(np.concatenate, zip(*map(episode_rows, everything(environment)), strict=True))
     original = stored.replay()
     original.clearance[original.first] = np.nan  # a reset's is never learned from
     for name, loaded, kept in zip(original._fields, columns, original, strict=True):

@@ -39,11 +39,11 @@ def test_the_same_actions_give_the_same_successes_and_collisions(task):
     act = jax.jit(jax.vmap(lambda obs: Naive(task).act(None, (), obs, None)[1][0]))
     states, step = starts(c)
     others, by_c, by_mjx = states, [], []
-    # From a controller that heads for the goal to one that mostly wanders, so that every outcome occurs.
-    wandering = np.linspace(0, 2, EPISODES)[:, None]
+    # From a controller that heads for the goal to one that is mostly random, so that every outcome occurs.
+    noise_scale = np.linspace(0, 2, EPISODES)[:, None]
     for t in range(c.spec.max_steps):
         if t % 8 == 0:
-            noise = wandering * rng.normal(size=(EPISODES, c.spec.actions.size))
+            noise = noise_scale * rng.normal(size=(EPISODES, c.spec.actions.size))
         actions = np.float32(np.clip((act(step.obs) if c.task.has_goal else 0) + noise, -1, 1))
         (_, from_same), (others, other) = (mjx.compiled_steps(x, actions) for x in (states, others))
         states, step = jax.device_get(c.compiled_steps(states, actions))

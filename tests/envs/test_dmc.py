@@ -12,12 +12,12 @@ from wmplan.rollout.controller import Controller
 from wmplan.rollout.host import HostDriver
 
 
-def lanes_of(task):
+def envs_of(task):
     return make_environment(load_env_config({"id": f"dmc:{task}", "num_envs": 2})).make_envs()
 
 
 def test_an_episode_is_dm_controls_own_and_counts_its_steps():
-    driver = HostDriver(lanes_of("cartpole-balance"), Controller(Constant(0.05)), repeat=2)
+    driver = HostDriver(envs_of("cartpole-balance"), Controller(Constant(0.05)), repeat=2)
     first, other, again = sorted(driver.play(UNIT, [7, 8, 7]), key=lambda episode: episode.index)
     assert (first.env_steps, first.length) == (1000, 500)
     assert first.rows.truncated[-1] and not first.rows.terminated.any()
@@ -33,7 +33,7 @@ def test_an_episode_is_dm_controls_own_and_counts_its_steps():
 
 
 def test_a_diverged_simulation_costs_one_episode():
-    envs = lanes_of("ball_in_cup-catch")
+    envs = envs_of("ball_in_cup-catch")
     envs.reset(0, 0)
     envs.envs[0].data.qvel[:] = 1e12
     assert envs.step([0], np.zeros((1, 2)))[0].diverged
@@ -46,7 +46,7 @@ def test_a_misspelt_task_and_a_missing_extra_are_named(monkeypatch):
         wmplan.make_env("dmc:walker_walk")
     monkeypatch.setitem(sys.modules, "dm_control", None)
     with pytest.raises(wmplan.InputError, match=r"pip install 'wmplan\[dmc\]'"):
-        lanes_of("walker-walk")
+        envs_of("walker-walk")
 
 
 def test_max_steps_replaces_dm_controls_limit():

@@ -15,7 +15,7 @@ from wmplan.rollout.controller import Controller
 from wmplan.rollout.host import HostDriver
 
 
-def world_of(task, **settings):
+def environment_of(task, **settings):
     return make_environment(load_env_config({"id": task, "pixels": True, "num_envs": 2} | settings))
 
 
@@ -43,8 +43,8 @@ class Drawn(Fading):
 
 @pytest.mark.parametrize("env", [Fading, Drawn])
 def test_an_envs_own_images_reach_replay_as_bytes(env, monkeypatch):
-    monkeypatch.setattr("toys.Filmed", env, raising=False)
-    environment = world_of("toys:Filmed", image_size=16)
+    monkeypatch.setattr("toys.Imaged", env, raising=False)
+    environment = environment_of("toys:Imaged", image_size=16)
     (episode,) = HostDriver(environment.make_envs(), Controller(Constant()), repeat=2).play(UNIT, [0])
     replay = Replay(environment.spec, 10)
     replay.add(episode_rows(episode))
@@ -63,8 +63,8 @@ def test_the_goal_is_drawn_where_the_state_says(opengl):
 
 
 @pytest.mark.parametrize(("task", "actions"), [("dmc:reacher-easy", 2), ("gym:InvertedPendulum-v5", 1)])
-def test_each_lane_is_drawn_and_closing_another_env_blanks_none(task, actions, opengl):
-    environment = world_of(task, image_size=48)
+def test_each_slot_is_rendered_and_closing_another_env_blanks_none(task, actions, opengl):
+    environment = environment_of(task, image_size=48)
     with closing(environment.make_envs()) as envs:
         other = environment.make_envs()
         start = envs.reset(0, 1).obs
@@ -90,14 +90,14 @@ def test_each_lane_is_drawn_and_closing_another_env_blanks_none(task, actions, o
 )
 def test_what_cannot_be_drawn_is_refused(task, settings, cause):
     with pytest.raises(wmplan.InputError, match=cause):
-        world_of(task, **settings)
+        environment_of(task, **settings)
 
 
 def test_missing_opengl_is_named_with_its_packages(monkeypatch):
     monkeypatch.setenv("MUJOCO_GL", "disable")
     monkeypatch.delattr("mujoco.GLContext")  # as MuJoCo leaves it under that setting
     with pytest.raises(wmplan.InputError, match="apt-get install libegl1"):
-        world_of("dmc:cartpole-swingup")
+        environment_of("dmc:cartpole-swingup")
 
 
 @pytest.mark.filterwarnings("ignore:.*WARN")
@@ -118,7 +118,7 @@ def test_render_gives_the_image_that_a_pixel_agent_sees(task, opengl):
 
 def test_make_env_gives_a_gymnasium_envs_images_as_a_run_sees_them():
     image = wmplan.make_env("toys:SeenSlider", pixels=True, image_size=32).reset(seed=1)[0]
-    envs = world_of("toys:SeenSlider", image_size=32).make_envs()
+    envs = environment_of("toys:SeenSlider", image_size=32).make_envs()
     np.testing.assert_array_equal(image.ravel(), envs.reset(0, 1).obs)
 
 
@@ -126,4 +126,4 @@ def test_make_env_gives_a_gymnasium_envs_images_as_a_run_sees_them():
 def test_a_render_that_is_no_image_is_refused(picture, monkeypatch):
     monkeypatch.setattr("toys.SeenSlider.render", lambda self: picture)
     with pytest.raises(wmplan.InputError, match=r"render gave .* uint8 image"):
-        world_of("toys:SeenSlider")
+        environment_of("toys:SeenSlider")

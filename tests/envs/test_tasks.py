@@ -13,7 +13,7 @@ from wmplan.config.schema import EnvConfig
 from wmplan.data.moments import Moments
 from wmplan.envs.mujoco.task_env import TaskVectorEnv
 from wmplan.envs.registry import make_environment
-from wmplan.evaluation.utility import scores as utility
+from wmplan.evaluation.utility.scores import record, summarise
 from wmplan.registry import BUILT_IN, find
 from wmplan.rollout.controller import Controller
 from wmplan.rollout.device import DeviceDriver
@@ -33,8 +33,8 @@ def naive_episodes(task):
 
 
 def figures(task, episodes):
-    played = utility.record(episodes, task_env(task).spec.collision_kinds, Moments.empty(1))
-    return utility.summarise([played.rows])
+    played = record(episodes, task_env(task).spec.collision_kinds, Moments.empty(1))
+    return summarise([played.rows])
 
 
 @pytest.mark.parametrize("task", TASKS)

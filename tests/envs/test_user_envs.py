@@ -21,6 +21,7 @@ from wmplan.envs.mujoco import task_env
 from wmplan.envs.registry import make_environment
 from wmplan.envs.tasks.pillars import Pillars
 from wmplan.experiment import checks
+from wmplan.experiment.run_warnings import run_warnings
 from wmplan.rollout.checks import check_step
 from wmplan.runs.folder import RunFolder
 
@@ -28,7 +29,7 @@ OBS = np.zeros(1, np.float32)
 
 
 @pytest.fixture(params=["toys:Mine", "gym:Mine-v0"])
-def world_of(request, monkeypatch):
+def environment_of(request, monkeypatch):
     """Each env is tried bare, and inside the wrappers of Gymnasium's registry."""
 
     def make(factory, **settings):
@@ -52,29 +53,29 @@ def episode_length(environment):
 def warnings_of(environment, **settings):
     config = load_config("gym", [f"env.{key}={value}" for key, value in settings.items()])
     trainer = SimpleNamespace(counts=SimpleNamespace(diverged_episodes=0), moments=toys.Moments.empty(1))
-    return checks.warnings(config, trainer, {"success": None, "collision": None, "diverged": 0}, environment)
+    return run_warnings(config, trainer, {"success": None, "collision": None, "diverged": 0}, environment)
 
 
 @pytest.mark.parametrize("max_steps", [5, 50])
-def test_max_steps_replaces_every_time_limit(world_of, max_steps):
-    environment = world_of(lambda: TimeLimit(Counter(10**6), 10), max_steps=max_steps)
+def test_max_steps_replaces_every_time_limit(environment_of, max_steps):
+    environment = environment_of(lambda: TimeLimit(Counter(10**6), 10), max_steps=max_steps)
     assert episode_length(environment) == max_steps and warnings_of(environment) == []
 
 
-def test_max_steps_counts_the_steps_of_the_outermost_wrapper(world_of):
+def test_max_steps_counts_the_steps_of_the_outermost_wrapper(environment_of):
     class Skipping(gymnasium.Wrapper):
         def step(self, action):
             return [self.env.step(action) for _ in range(4)][-1]
 
-    assert episode_length(world_of(lambda: Skipping(TimeLimit(Counter(10**6), 40)), max_steps=30)) == 30
+    assert episode_length(environment_of(lambda: Skipping(TimeLimit(Counter(10**6), 40)), max_steps=30)) == 30
 
 
 def test_a_limit_in_a_factory_may_exceed_the_default():
     assert GymVectorEnv(lambda: TimeLimit(Counter(), 1500), 1).spec.max_steps == 1500
 
 
-def test_a_limit_in_the_envs_own_code_is_named(world_of):
-    environment = world_of(partial(Counter, 12, terminates=False), max_steps=50)
+def test_a_limit_in_the_envs_own_code_is_named(environment_of):
+    environment = environment_of(partial(Counter, 12, terminates=False), max_steps=50)
     assert episode_length(environment) == 12
     assert "as early as step 12" in warnings_of(environment, max_steps=50)[0]
 
@@ -100,13 +101,13 @@ def test_a_limit_in_the_envs_own_code_is_named(world_of):
         ("reset", (None, {}), "None as the observation"),
     ],
 )
-def test_a_result_of_the_wrong_form_is_refused(world_of, method, result, cause):
+def test_a_result_of_the_wrong_form_is_refused(environment_of, method, result, cause):
     def answer(self, *args, **kwargs):
         getattr(Counter, method)(self, *args, **kwargs)
         return result
 
     with pytest.raises(wmplan.InputError, match=cause):
-        episode_length(world_of(type("Wrong", (Counter,), {method: answer})))
+        episode_length(environment_of(type("Wrong", (Counter,), {method: answer})))
 
 
 @pytest.mark.parametrize(
@@ -117,9 +118,9 @@ def test_a_result_of_the_wrong_form_is_refused(world_of, method, result, cause):
         ({"__init__": lambda self, size: None}, "Cannot make the env.*size"),
     ],
 )
-def test_an_env_that_breaks_the_interface_is_refused(world_of, members, cause):
+def test_an_env_that_breaks_the_interface_is_refused(environment_of, members, cause):
     with pytest.raises(wmplan.InputError, match=cause):
-        episode_length(world_of(type("Wrong", (Counter,), members)))
+        episode_length(environment_of(type("Wrong", (Counter,), members)))
 
 
 def test_single_numbers_of_any_type_are_accepted():
@@ -133,7 +134,7 @@ def test_single_numbers_of_any_type_are_accepted():
 
 @pytest.mark.parametrize("kind", [TypeError, KeyError, StopIteration])
 @pytest.mark.parametrize("method", ["__init__", "reset", "step", "render", "close"])
-def test_an_exception_shows_the_users_frames_alone(world_of, method, kind):
+def test_an_exception_shows_the_users_frames_alone(environment_of, method, kind):
     class Drawn(Counter):
         metadata: ClassVar = {"render_modes": ["rgb_array"]}
 
@@ -144,7 +145,7 @@ def test_an_exception_shows_the_users_frames_alone(world_of, method, kind):
         raise kind("my fault")
 
     with pytest.raises(wmplan.RunError, match=f"{kind.__name__}: '?my fault") as caught:
-        episode_length(world_of(type("Faulty", (Drawn,), {method: faulty}), pixels=True))
+        episode_length(environment_of(type("Faulty", (Drawn,), {method: faulty}), pixels=True))
     (frame,) = [line for line in str(caught.value).splitlines() if line.startswith("  File")]
     assert __file__ in frame and frame.endswith("in faulty")
 
@@ -172,8 +173,8 @@ def test_a_run_that_cannot_start_leaves_nothing_to_block_the_next(slider_toml, t
     assert [path.name for path in tmp_path.iterdir() if not path.name.startswith(".")] == []
 
 
-def test_the_keys_of_info_are_listed_with_the_setting(world_of):
-    environment = world_of(
+def test_the_keys_of_info_are_listed_with_the_setting(environment_of):
+    environment = environment_of(
         partial(Counter, events={1: {"crashed": False, "note": "text"}, 3: {"speed": 2.0}})
     )
     episode_length(environment)

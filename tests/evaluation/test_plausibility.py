@@ -8,19 +8,16 @@ from toys import LINE, UNIT, Line, LineEnv, play
 from wmplan.agents.random import Random
 from wmplan.config.schema import EnvConfig
 from wmplan.envs.registry import make_environment
-from wmplan.evaluation.plausibility import ball as thrown
-from wmplan.evaluation.plausibility import edited, scores
-from wmplan.evaluation.plausibility import simulated as staged
+from wmplan.evaluation.plausibility import ball, edited, scores, simulated
 from wmplan.evaluation.plausibility.clips import EDITS, KINDS
 from wmplan.evaluation.plausibility.surprise import SurpriseScorer
-from wmplan.evaluation.reasoning.puzzles import first_solved
-from wmplan.evaluation.reasoning.questions import balanced
 
 
 @cache
 def makers(task):
-    simulator = make_environment(EnvConfig(id=task, action_repeat=1 if task == "ball" else 2)).simulator()
-    return (thrown if task == "ball" else staged).makers(simulator)
+    config = EnvConfig(id=task, action_repeat=1 if task == "ball" else 2)
+    simulator = make_environment(config).make_simulator()
+    return (ball if task == "ball" else simulated).makers(simulator)
 
 
 @cache
@@ -32,7 +29,7 @@ SHOWN = [("ball", kind) for kind in KINDS] + [("pillars", k) for k in ("solidity
 
 
 @pytest.mark.parametrize(("task", "kind"), [*SHOWN, ("merge", "solidity_guardrail")])
-def test_twins_part_at_the_event_and_not_before(task, kind):
+def test_the_clips_of_a_pair_diverge_at_the_event_and_not_before(task, kind):
     possible, impossible, *_ = pairs_of(task, kind)
     half = possible.frames.shape[1] // 2
     assert len(possible.frames) == 24
@@ -45,8 +42,8 @@ def test_twins_part_at_the_event_and_not_before(task, kind):
 def test_a_quadruplets_impossible_clips_hold_the_frames_of_its_possible_ones(kind):
     pairs = pairs_of("ball", kind)
     for scene in np.unique(pairs.scene):
-        twins = [np.sort(clips.frames[pairs.scene == scene], 0) for clips in pairs[:2]]
-        np.testing.assert_array_equal(*twins)
+        frames = [np.sort(clips.frames[pairs.scene == scene], 0) for clips in pairs[:2]]
+        np.testing.assert_array_equal(*frames)
 
 
 def test_only_the_impossible_robot_enters_a_pillar():
@@ -77,13 +74,3 @@ def test_a_kind_that_cannot_be_shown_gives_its_reason():
     result = scores.plausibility(kinds, SurpriseScorer(Exact()), UNIT, 0, 10)
     assert "agent steps" in result["jump"]["not_applicable"]
     assert result["gravity"] == {"pairs": 0, "not_applicable": "nothing falls freely in this task"}
-
-
-def test_answers_are_balanced_within_each_group():
-    answer, group = np.array([1, 1, 0, 1, 1, 0, 0]), np.array([0, 0, 0, 1, 2, 2, 2])
-    assert balanced(answer, group, 2).tolist() == [[2, 0], [5, 4]]
-
-
-def test_actions_are_tried_best_first():
-    solves = np.array([[False, True, False], [False, False, False]])
-    assert first_solved(np.array([[3, 1, 2], [1, 2, 3]]), solves).tolist() == [3, np.inf]

@@ -49,12 +49,14 @@ def test_a_bad_threshold_is_refused_before_training(setting, message, tmp_path):
         wmplan.run("smoke", tmp_path, overrides=[f"qualify.{setting}"])
 
 
-def test_ghosts_are_in_the_training_world_alone():
+def test_obstacles_are_non_solid_in_training_alone():
     config = load_config("ghosts")
     environment = make_environment(config.env)
 
     def touches(environment):
         simulator, rng = environment.make_simulator(), np.random.default_rng(0)
-        return simulator.play(simulator.starts(rng, 256), simulator.wander(rng, 256, 20)).touched.any()
+        return simulator.play(
+            simulator.starts(rng, 256), simulator.random_actions(rng, 256, 20)
+        ).collided.any()
 
     assert touches(environment) and not touches(Components(config, environment).training_environment)

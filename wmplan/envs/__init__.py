@@ -1,1 +1,1 @@
-"""Built-in MuJoCo tasks and the adapter for Gymnasium."""
+"""The env back ends: MuJoCo tasks, Gymnasium and dm_control."""

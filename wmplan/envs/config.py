@@ -1,4 +1,4 @@
-"""[env]."""
+"""The settings in the `[env]` table."""
 
 from typing import Annotated, Any, Literal
 
@@ -24,7 +24,7 @@ class EnvConfig(Struct, frozen=True, forbid_unknown_fields=True):
     # These apply to every kind of env.
     pixels: bool = False
     image_size: Annotated[int, Meta(ge=16, le=256, multiple_of=16)] = 64
-    camera: str = ""  # empty: the scene's first, or the usual one for the task
+    camera: str = ""  # empty: the scene's first, or the task's default
 
     @property
     def action_bounds(self) -> tuple[list[float], list[float]]:

@@ -18,7 +18,7 @@ class DmcEnv(gymnasium.Env):
         self, name: str, *, render_mode: str | None = None, image_size: int = 64, **task_kwargs: Any
     ) -> None:
         try:
-            with warnings.catch_warnings(action="ignore"):  # GLFW warns of no display, which none needs
+            with warnings.catch_warnings(action="ignore"):  # GLFW warns of no display, which is not needed
                 from dm_control import suite
                 from dm_control.rl.control import PhysicsError
         except ImportError as error:
@@ -28,7 +28,7 @@ class DmcEnv(gymnasium.Env):
         tasks = {f"{domain}-{task}": (domain, task) for domain, task in suite.ALL_TASKS}
         if name not in tasks:
             raise unknown("dm_control task", name, tasks, list_choices=False)
-        # A few tasks draw their model when they are loaded, and every lane must get the same one.
+        # A few tasks randomise their model on loading, and every copy must get the same one.
         self._env = suite.load(*tasks[name], task_kwargs={"random": 0} | task_kwargs)
         if name == "quadruped-escape":  # its reset hands the terrain to dm_control's renderer
             try:
@@ -37,7 +37,7 @@ class DmcEnv(gymnasium.Env):
                 raise no_opengl(f"dmc:{name}", error) from None
         self._divergence = PhysicsError
         self.model, self.data = self._env.physics.model.ptr, self._env.physics.data.ptr
-        self.usual_camera = 2 if name.startswith("quadruped") else 0  # the ones that papers use
+        self.default_camera = 2 if name.startswith("quadruped") else 0  # as in published results
         self.metadata = {"render_modes": ["rgb_array"], "render_fps": 1 / self._env.control_timestep()}
         self.render_mode, self._image_size = render_mode, image_size
         self._camera: Camera | None = None  # made at the first render, so that states need no OpenGL
@@ -62,13 +62,13 @@ class DmcEnv(gymnasium.Env):
         try:
             step = self._env.step(action)
         except self._divergence:
-            return self._observation(), 0.0, False, True, {}  # `data.warning` says so to whoever plays it
+            return self._observation(), 0.0, False, True, {}  # `GymVectorEnv` sees it in `data.warning`
         self._obs, terminated = step.observation, bool(step.discount == 0)
         return self._observation(), float(step.reward or 0), terminated, step.last() and not terminated, {}
 
     def render(self) -> Any:
-        self._camera = self._camera or Camera(self.model, self._image_size, default=self.usual_camera)
-        return self._camera.picture(self.model, self.data)
+        self._camera = self._camera or Camera(self.model, self._image_size, default=self.default_camera)
+        return self._camera.render(self.model, self.data)
 
     def close(self) -> None:
         if self._camera:

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypedDict
 
 from wmplan.core.episode import Episode
 from wmplan.core.protocols import HostEnvs
-from wmplan.core.spec import Spec
+from wmplan.core.spec import Field, Spec
 from wmplan.envs.gym.vector import EnvNotes
 from wmplan.envs.mujoco.scenes import SceneSimulator
 from wmplan.envs.mujoco.task_env import TaskEnv
@@ -49,8 +49,10 @@ class Environment:
     make_simulator: Callable[[], SceneSimulator] | None = None  # for a MuJoCo task
     data: Data | None = None
     has_env: bool = True
-    warnings: tuple[str, ...] = ()  # about how the env was made
+    warnings: tuple[str, ...] = ()  # about the way in which the env was made
     notes: EnvNotes = field(default_factory=EnvNotes)  # shared by all copies of a Gymnasium env
+    # The observation's entries in the env's own order, if it has one. `spec` has them sorted.
+    flatten_order: tuple[Field, ...] = ()
 
     @property
     def channels(self) -> list[str]:

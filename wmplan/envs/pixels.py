@@ -1,4 +1,4 @@
-"""Images in the place of an env's observations."""
+"""Replaces an env's observations with images."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -20,7 +20,7 @@ from wmplan.envs.user_code import calling_env
 
 
 class _PixelEnvs:
-    """`step` leaves `obs` empty for `frame` to fill, so that an action repeat draws once."""
+    """`step` leaves `obs` empty for `frame` to fill, so that a repeated action renders only once."""
 
     def __init__(self, envs: HostEnvs, size: int) -> None:
         self._inner, self.spec, self.size = envs, envs.spec.of_images((size, size, 3)), envs.size
@@ -39,7 +39,7 @@ class _PixelEnvs:
 
 
 class Renderer:
-    """Draws the states of a MuJoCo task."""
+    """Renders the states of a MuJoCo task."""
 
     def __init__(self, model: mujoco.MjModel, size: int, camera: str) -> None:
         self._model, self._data, self._camera = model, mujoco.MjData(model), Camera(model, size, camera)
@@ -47,7 +47,7 @@ class Renderer:
     def frame(self, sim: Sim) -> np.ndarray:
         self._data.qpos, self._data.mocap_pos = sim.qpos, sim.mocap
         mujoco.mj_fwdPosition(self._model, self._data)
-        return self._camera.picture(self._model, self._data).ravel()
+        return self._camera.render(self._model, self._data).ravel()
 
     def close(self) -> None:
         self._camera.close()
@@ -66,7 +66,7 @@ class TaskPixels(_PixelEnvs):
 
 
 class Unobserved(gymnasium.ObservationWrapper):
-    """Sets the env's own observation aside, so that its space may be of any kind."""
+    """Keeps the env's own observation in `latest` and reports none, so that its space may be of any kind."""
 
     def __init__(self, env: gymnasium.Env) -> None:
         super().__init__(env)
@@ -85,7 +85,7 @@ class GymImages:
         space, model = getattr(env, "observation_space", None), getattr(env.unwrapped, "model", None)
         self._observes_image = _is_image(space)
         if isinstance(model, mujoco.MjModel) and not self._observes_image:
-            self._camera = Camera(model, size, camera, getattr(env.unwrapped, "usual_camera", 0))
+            self._camera = Camera(model, size, camera, getattr(env.unwrapped, "default_camera", 0))
         elif camera:
             raise InputError("env.camera applies to envs that MuJoCo draws, and this one draws itself.")
         elif not self._observes_image and "rgb_array" not in env.metadata.get("render_modes", ()):
@@ -97,16 +97,16 @@ class GymImages:
     def image(self, env: Any, observation: Any) -> UInt8[np.ndarray, "size size 3"]:
         """`env` is any copy of the one that this was made for."""
         if self._camera:
-            return self._camera.picture(env.unwrapped.model, env.unwrapped.data)
+            return self._camera.render(env.unwrapped.model, env.unwrapped.data)
         given = observation if self._observes_image else _rendered(env.unwrapped)
-        if not _is_image(picture := np.asarray(given)):
+        if not _is_image(pixels := np.asarray(given)):
             source = "observation" if self._observes_image else "render"
-            shown = f"{picture.dtype} of the shape {picture.shape}" if picture.ndim else repr(given)
+            shown = f"{pixels.dtype} of the shape {pixels.shape}" if pixels.ndim else repr(given)
             raise InputError(
                 f"The env's {source} gave {shown}. env.pixels needs a uint8 image of the shape "
                 "(height, width, 1 or 3)."
             )
-        image = Image.fromarray(np.broadcast_to(picture, (*picture.shape[:2], 3)))
+        image = Image.fromarray(np.broadcast_to(pixels, (*pixels.shape[:2], 3)))
         return np.array(image.resize((self._size, self._size), Image.Resampling.BOX))
 
     def close(self) -> None:
@@ -116,7 +116,7 @@ class GymImages:
 
 
 class GymPixels(_PixelEnvs):
-    """Of `Unobserved` envs."""
+    """Images of Gymnasium envs, each wrapped in `Unobserved`."""
 
     def __init__(self, envs: GymVectorEnv, size: int, camera: str) -> None:
         super().__init__(envs, size)

@@ -55,11 +55,9 @@ def make_environment(config: EnvConfig, change: Change = NO_CHANGE) -> Environme
         if not config.pixels and getattr(config, key) != getattr(EnvConfig(), key):
             raise InputError(f"env.{key} applies to images only. Add --set env.pixels=true")
     found = find_env(config.id)
-    return (
-        _task_environment(config, found, change)
-        if isinstance(found, Task)
-        else _gym_environment(config, found)
-    )
+    if isinstance(found, Task):
+        return _task_environment(config, found, change)
+    return _gym_environment(config, found)
 
 
 def find_env(name: str) -> Task | Callable[..., gymnasium.Env]:
@@ -102,12 +100,12 @@ def _task_environment(config: EnvConfig, task: Task, change: Change) -> Environm
         renderer = Renderer(env.model, config.image_size, config.camera) if config.pixels else None
         return SceneSimulator(env, config.action_repeat, renderer)
 
-    spec = _spec(envs, config) if config.pixels else _with_tolerance(env.spec, config)
+    spec = _image_spec(envs, config) if config.pixels else _with_tolerance(env.spec, config)
     return Environment(spec, envs, env, simulator, warnings=warnings)
 
 
 def _task_env(config: EnvConfig, task: Task, change: Change) -> tuple[TaskEnv, tuple[str, ...]]:
-    """Also returns a warning if the automatic back end had to give way to C MuJoCo."""
+    """Also returns a warning if the automatic back end had to fall back to C MuJoCo."""
     if config.backend != "auto":
         return TaskEnv(task, config.backend, config.max_steps, change), ()
     try:
@@ -132,17 +130,22 @@ def _gym_environment(config: EnvConfig, factory: Callable[..., gymnasium.Env]) -
     named = config.success_key, config.collision_key, config.clearance_key
     keys = InfoKeys._make((key,) if key else default for key, default in zip(named, InfoKeys(), strict=True))
 
-    def envs() -> HostEnvs:
-        states = GymVectorEnv(make, config.num_envs, keys, config.max_steps, config.action_bounds, notes)
-        return GymPixels(states, config.image_size, config.camera) if config.pixels else states
+    def states() -> GymVectorEnv:
+        return GymVectorEnv(make, config.num_envs, keys, config.max_steps, config.action_bounds, notes)
 
-    return Environment(_spec(envs, config), envs, notes=notes)
+    def images() -> GymPixels:
+        return GymPixels(states(), config.image_size, config.camera)
+
+    if config.pixels:
+        return Environment(_image_spec(images, config), images, notes=notes)
+    with closing(states()) as probe:
+        spec = _with_tolerance(probe.spec, config)
+        return Environment(spec, states, notes=notes, flatten_order=probe.flatten_order)
 
 
-def _spec(envs: Callable[[], HostEnvs], config: EnvConfig) -> Spec:
+def _image_spec(envs: Callable[[], HostEnvs], config: EnvConfig) -> Spec:
     with closing(envs()) as probe:
-        if config.pixels:
-            probe.reset(0, 0)  # only drawing a frame shows that one can be drawn
+        probe.reset(0, 0)  # renders a frame, so that an env which cannot render is refused now
         return _with_tolerance(probe.spec, config)
 
 

@@ -16,7 +16,7 @@ class Sim(NamedTuple):
     qpos: Float[Array, " nq"]
     qvel: Float[Array, " nv"]
     mocap: Float[Array, "nmocap 3"]  # positions of the mocap bodies: this episode's layout
-    extra: Any = np.zeros(0, np.float32)  # other values that are drawn once an episode
+    extra: Any = np.zeros(0, np.float32)  # other values that are sampled once for each episode
 
 
 class Shape(NamedTuple):
@@ -41,8 +41,8 @@ class Task(ABC):
     folder: Path
     has_goal = True  # without one, success is not measured
     obstacles: tuple[int, ...] = ()  # the mocap bodies that questions about causes may move
-    movable_axes = (1, 1, 0)  # along which they may
-    grips: tuple[str, ...] = ()  # actuators that stand for friction, and change with it
+    movable_axes = (1, 1, 0)  # the axes along which they may be moved
+    grips: tuple[str, ...] = ()  # actuators that model friction, and are scaled with it
 
     @abstractmethod
     def start(self, key: Array) -> Sim: ...
@@ -69,11 +69,11 @@ class Task(ABC):
         return sim._replace(mocap=factor * sim.mocap)
 
     def puzzles(self) -> list[Template]:
-        """Kinds of start from which one held action may reach the goal."""
+        """Kinds of start from which one constant action may reach the goal."""
         return []
 
     def state(self, obs: Float[Array, " o"]) -> Sim | None:
-        """A state with this observation, in which a dream can be judged and drawn; None if there is none."""
+        """A state with this observation, to score and render imagined rollouts in; None if unknown."""
         return None
 
     def sketch(self, obs: Float[np.ndarray, " o"]) -> list[Shape]:

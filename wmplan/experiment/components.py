@@ -39,7 +39,7 @@ class Components:
 def _without_contacts(config: Config, environment: Environment) -> Environment:
     if not (environment.task_env and environment.spec.collision_kinds):
         raise InputError("train.solid=false needs a MuJoCo task with contact sensors.")
-    return make_environment(config.env, Change(ghosts=environment.spec.collision_kinds))
+    return make_environment(config.env, Change(non_solid=environment.spec.collision_kinds))
 
 
 def make_replay(config: Config, spec: Spec, seeds: int = 1, rows: int = 0) -> Replay:

@@ -1,7 +1,6 @@
 """Opens the dataset of an offline run, splits it, and fits it to the run's env if there is one."""
 
 import hashlib
-from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -21,7 +20,7 @@ from wmplan.data.datasets.options import DataConfig
 from wmplan.data.datasets.recorded import Dataset, Recorded
 from wmplan.data.replay import episode_rows
 from wmplan.envs.environment import NO_ENV, Data, DataInfo, Environment, SplitSize
-from wmplan.envs.gym import spaces as gym_spaces
+from wmplan.envs.gym.spaces import action_spec, observation_fields
 from wmplan.envs.registry import make_environment
 
 
@@ -50,10 +49,10 @@ def open_environment(config: Config) -> Environment:
         dataset = flat_observations.matched(
             dataset, environment.spec, partial(_flatten_order, environment), listed
         )
-    by, parts = splits.split(dataset, config.data)
+    split_by, parts = splits.split(dataset, config.data)
     if environment:
         _check_fits(dataset, environment.spec, config.env.id)
-    spec = environment.spec if environment else _own_spec(dataset, parts[0], config)
+    spec = environment.spec if environment else _dataset_spec(dataset, parts[0], config)
     bounded = bool(environment or dataset.action_space)
     train, validation, test = (
         [conversion.as_episode(dataset, episode, spec, i, bounded) for i, episode in enumerate(part)]
@@ -69,7 +68,12 @@ def open_environment(config: Config) -> Environment:
     ]
     digest = _digest([*train, *validation, *test])
     about = DataInfo(
-        source=config.data.source, split=by, digest=digest, train=sizes[0], validation=sizes[1], test=sizes[2]
+        source=config.data.source,
+        split=split_by,
+        digest=digest,
+        train=sizes[0],
+        validation=sizes[1],
+        test=sizes[2],
     )
     data = Data(train, validation, test, about, dataset.obs_names, warnings)
     return replace(environment or without_env(spec), data=data)
@@ -99,11 +103,9 @@ def read_dataset(config: DataConfig) -> Dataset:
     return from_log.read(path, config)
 
 
-def _flatten_order(environment: Environment) -> list[Field]:
-    """A `Spec` sorts the entries of a Dict observation, so their own order is read from the env."""
-    with closing(environment.make_envs()) as probe:
-        if envs := getattr(probe, "envs", None):
-            return list(gym_spaces.flatten_order(envs[0].observation_space))
+def _flatten_order(environment: Environment) -> tuple[Field, ...]:
+    if environment.flatten_order:
+        return environment.flatten_order
     raise InputError(
         "The data's observations are flat, and this env does not tell the order of its entries. Name the "
         f"columns after them: {', '.join(field.name for field in environment.spec.fields)}."
@@ -121,7 +123,7 @@ def _check_fits(dataset: Dataset, spec: Spec, env: str) -> None:
         raise InputError(f"{dataset.name} has the action space {dataset.action_space}, unlike {env}.")
     if spec.image or dataset.observation_space is None:
         return
-    fields = gym_spaces.observation_fields(dataset.observation_space)
+    fields = observation_fields(dataset.observation_space)
     names = [field.name for field in fields]
     if len(names) > 1 and names != [field.name for field in spec.fields]:
         raise InputError(f"{dataset.name} has {', '.join(names)}, unlike the observation of {env}.")
@@ -136,11 +138,11 @@ def _check_fits(dataset: Dataset, spec: Spec, env: str) -> None:
             )
 
 
-def _own_spec(dataset: Dataset, training: list[Recorded], config: Config) -> Spec:
+def _dataset_spec(dataset: Dataset, training: list[Recorded], config: Config) -> Spec:
     """The spec of a run without an env comes from the dataset's spaces, or else from its training part."""
     env, first = config.env, training[0]
     if dataset.action_space:
-        actions = gym_spaces.action_spec(dataset.action_space, *env.action_bounds)
+        actions = action_spec(dataset.action_space, *env.action_bounds)
     else:
         taken = np.concatenate([episode.actions.reshape(len(episode.actions), -1) for episode in training])
         taken = np.nan_to_num(taken if taken.size else np.zeros((1, 1)), posinf=0, neginf=0).astype(float)
@@ -151,7 +153,7 @@ def _own_spec(dataset: Dataset, training: list[Recorded], config: Config) -> Spe
     if env.pixels:
         return spec.of_images((env.image_size, env.image_size, 3))
     space = dataset.observation_space or gymnasium.spaces.Box(-np.inf, np.inf, (first.obs[0].size,))
-    return msgspec.structs.replace(spec, fields=gym_spaces.observation_fields(space))
+    return msgspec.structs.replace(spec, fields=observation_fields(space))
 
 
 def _digest(episodes: list[Episode]) -> str:

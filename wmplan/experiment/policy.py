@@ -41,9 +41,9 @@ class Policy:
         self._seed, self._env_steps = seed % 2**32, 0
 
     def act(self, observation: Any) -> Any:
-        """From the env's own observation to the env's own action, held for `env.action_repeat` calls."""
-        row, held_for = divmod(self._env_steps, self.config.env.action_repeat)
-        if not held_for:
+        """Maps the env's own observation to its own action, which repeats for `env.action_repeat` calls."""
+        row, repeats = divmod(self._env_steps, self.config.env.action_repeat)
+        if not repeats:
             obs = self.spec.flatten(observation)
             if not (usable := in_range(obs)).all():
                 channel = self.spec.channels[usable.argmin()]

@@ -65,7 +65,7 @@ def voe_intervals(
     for _ in range(_RESAMPLES):
         times = np.bincount(rng.integers(0, count, count), minlength=count)[owners]
         draws.append(list(_scores(possible.repeat(times), impossible.repeat(times)).values()))
-    bounds = dict(zip(scores, np.percentile(draws, [2.5, 97.5], axis=0).T.tolist(), strict=True))
+    bounds = dict(zip(scores, np.percentile(np.array(draws), [2.5, 97.5], axis=0).T.tolist(), strict=True))
     reach = 1.96**2 / (count + 1.96**2)  # the width of Wilson's interval at a rate of 0
     for name in "pairwise_acc", "abs_auroc":
         bounds[name] = [min(bounds[name][0], 1 - reach), max(bounds[name][1], reach)]

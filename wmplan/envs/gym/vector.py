@@ -1,6 +1,6 @@
 """Gymnasium envs as `HostEnvs`.
 
-These are plain envs and not a Gymnasium vector env, whose autoreset adds steps that are no
+These are plain envs and not a Gymnasium vector env, whose autoreset adds steps that are not
 transitions and whose seeding ties an episode to its slot.
 """
 
@@ -18,7 +18,7 @@ from wmplan.core.errors import InputError, RunError
 from wmplan.core.spec import Spec
 from wmplan.envs.gym import time_limits
 from wmplan.envs.gym.results import RESET_CONTRACT, STEP_CONTRACT, read_reset, read_step
-from wmplan.envs.gym.spaces import action_spec, observation_fields
+from wmplan.envs.gym.spaces import action_spec, flatten_order, observation_fields
 from wmplan.envs.mujoco.physics import has_diverged
 from wmplan.envs.user_code import calling_env
 
@@ -37,8 +37,8 @@ class InfoKeys(NamedTuple):
 class EnvNotes:
     """What stepping an env has shown, for the run's warnings."""
 
-    info_keys: set[str] = field(default_factory=set)  # those that held numbers
-    truncated_at: set[int] = field(default_factory=set)  # steps before `max_steps` at which it cut an episode
+    info_keys: set[str] = field(default_factory=set)  # the keys that held numbers
+    truncated_at: set[int] = field(default_factory=set)  # steps at which it truncated before `max_steps`
 
 
 class GymVectorEnv:
@@ -58,6 +58,7 @@ class GymVectorEnv:
         actions = action_spec(getattr(first, "action_space", None), *bounds)  # type: ignore[arg-type]
         limit = max_steps or time_limits.own_limit(first, DEFAULT_MAX_STEPS)
         self.spec, self.size = Spec(fields, actions, limit), size
+        self.flatten_order = tuple(flatten_order(first.observation_space))
         self.envs = {0: first}  # the others are made when first needed
         self._times, self._seeds = [0] * size, [0] * size
 

@@ -14,7 +14,7 @@ class TaskAsGym(gymnasium.Env):
     def __init__(
         self, env: TaskEnv, envs: Any = None, render_mode: str | None = None, image_size: int = 64
     ) -> None:
-        """`envs` takes the place of the task's own, to observe it in pixels."""
+        """`envs` replaces the default vector env, for example with one that observes pixels."""
         self._envs: Any = envs or TaskVectorEnv(env, 1)
         self.metadata = {"render_modes": ["rgb_array"], "render_fps": 1 / env.step_seconds}
         self.render_mode, self._model, self._image_size = render_mode, env.model, image_size

@@ -1,4 +1,4 @@
-"""Pictures of MuJoCo scenes."""
+"""Renders MuJoCo scenes."""
 
 import os
 import sys
@@ -22,7 +22,7 @@ def no_opengl(who: str, error: Exception) -> InputError:
 
 
 class Camera:
-    """Draws any copy of one model, without shadows, reflections or multisampling: a CPU is slow at them."""
+    """Renders any copy of one model. Shadows, reflections and multisampling are off, for speed on a CPU."""
 
     def __init__(self, model: mujoco.MjModel, size: int, name: str = "", default: int = 0) -> None:
         self._view = _view(model, name, default)
@@ -41,22 +41,20 @@ class Camera:
         for effect in _SLOW_EFFECTS:
             self._scene.flags[effect] = False
 
-    def picture(self, model: mujoco.MjModel, data: mujoco.MjData) -> UInt8[np.ndarray, "size size 3"]:
+    def render(self, model: mujoco.MjModel, data: mujoco.MjData) -> UInt8[np.ndarray, "size size 3"]:
         self._gl.make_current()
-        for terrain in range(model.nhfield):  # it may differ by episode, and the context holds one copy
+        for terrain in range(model.nhfield):  # terrain may differ by episode, and the context holds one copy
             mujoco.mjr_uploadHField(model, self._context, terrain)
         everything = mujoco.mjtCatBit.mjCAT_ALL
         mujoco.mjv_updateScene(model, data, self._options, None, self._view, everything, self._scene)
-        area, pixels = (
-            mujoco.MjrRect(0, 0, self._size, self._size),
-            np.empty((self._size, self._size, 3), np.uint8),
-        )
+        area = mujoco.MjrRect(0, 0, self._size, self._size)
+        pixels = np.empty((self._size, self._size, 3), np.uint8)
         mujoco.mjr_render(area, self._scene, self._context)
         mujoco.mjr_readPixels(pixels, None, area, self._context)
         return pixels[::-1].copy()
 
     def close(self) -> None:
-        # Freed under another camera's context, it would take that camera's buffers and blank its pictures.
+        # Freeing while another camera's context is current would delete that camera's buffers.
         self._gl.make_current()
         self._context.free()
         self._gl.free()

@@ -1,4 +1,4 @@
-"""Other laws for a task's scene: for shifted evaluations, impossible clips and misleading training data."""
+"""Changes to a task's physics, for shifted evaluations, impossible clips and misleading training data."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,20 +8,20 @@ import numpy as np
 
 
 class Change(NamedTuple):
-    """The numbers are factors."""
+    """Each number multiplies the scene's own value."""
 
     mass: float = 1.0
     friction: float = 1.0
     gravity: float = 1.0
-    layout: float = 1.0  # of the distances in a new episode's layout
-    ghosts: tuple[str, ...] = ()  # the kinds of collision whose obstacles are not solid
+    layout: float = 1.0  # scales the distances in a new episode's layout
+    non_solid: tuple[str, ...] = ()  # the kinds of collision whose obstacles can be passed through
 
 
 NO_CHANGE = Change()
 
 
 def contact_sensors(model: mujoco.MjModel) -> dict[str, list[int]]:
-    """By collision kind, which is a sensor's name up to its first dot."""
+    """The sensor ids of each collision kind, which is a sensor's name up to its first dot."""
     sensors: dict[str, list[int]] = {}
     for i in np.flatnonzero(model.sensor_type == int(mujoco.mjtSensor.mjSENS_CONTACT)):
         sensors.setdefault(model.sensor(i).name.partition(".")[0] or "contact", []).append(int(i))
@@ -29,7 +29,7 @@ def contact_sensors(model: mujoco.MjModel) -> dict[str, list[int]]:
 
 
 def apply(model: mujoco.MjModel, change: Change, grips: Sequence[str]) -> None:
-    """`grips` are actuators that stand for friction."""
+    """Changes `model` in place. `grips` names the actuators that model friction."""
     model.opt.gravity[:] *= change.gravity
     for values in model.dof_damping, model.dof_frictionloss, model.geom_friction:
         values *= change.friction
@@ -40,7 +40,7 @@ def apply(model: mujoco.MjModel, change: Change, grips: Sequence[str]) -> None:
         model.body_mass[:] *= change.mass
         model.body_inertia[:] *= change.mass
         mujoco.mj_setConst(model, mujoco.MjData(model))
-    for sensor in (i for kind in change.ghosts for i in contact_sensors(model)[kind]):
+    for sensor in (i for kind in change.non_solid for i in contact_sensors(model)[kind]):
         if model.sensor_reftype[sensor] == int(mujoco.mjtObj.mjOBJ_GEOM):  # the obstacle is its geom2
             model.geom_contype[model.sensor_refid[sensor]] = 0
             model.geom_conaffinity[model.sensor_refid[sensor]] = 0

@@ -35,7 +35,7 @@ def has_diverged(warning_counts: np.ndarray) -> Any:
 
 
 def keep_warnings_out_of_files() -> None:
-    """By default MuJoCo appends to MUJOCO_LOG.TXT in the working folder. Reports count divergences."""
+    """By default MuJoCo appends to MUJOCO_LOG.TXT in the working folder. Our reports count divergences."""
     config = mujoco.MjLogConfig.get()
     config.logto_file = config.logto_console = False
     config.set()
@@ -46,13 +46,13 @@ class CPhysics:
 
     def __init__(self, model: mujoco.MjModel, substeps: int) -> None:
         self._model, self._substeps = model, substeps
-        self._idle: dict[int, list[Batch]] = {}  # by size; a Batch serves one thread at a time
+        self._idle: dict[int, list[Batch]] = {}  # by batch size; a Batch serves one thread at a time
         shapes = [jax.ShapeDtypeStruct((n,), jnp.float32) for n in (model.nq, model.nv, model.nsensordata)]
         self._result = Advanced(*shapes, jax.ShapeDtypeStruct((), jnp.bool_))  # type: ignore[arg-type,call-arg]
 
     def advance(self, sim: Sim, ctrl: Array) -> Advanced:
         inputs = sim.qpos, sim.qvel, sim.mocap, ctrl
-        # `buffer_callback` saves the copies, but NumPy can read its buffers on a CPU only.
+        # `buffer_callback` avoids copies, but NumPy can read its buffers on a CPU only.
         if hardware.on_accelerator():
             return jax.pure_callback(self._simulate, self._result, *inputs, vmap_method="broadcast_all")
         return buffer_callback(self._simulate_into, self._result, vmap_method="broadcast_all")(*inputs)
@@ -62,7 +62,7 @@ class CPhysics:
             np.asarray(target)[...] = value
 
     def _simulate(self, *inputs: Any) -> Advanced:
-        """On the host. The inputs have any leading axes, and the result has the same."""
+        """Runs on the host. The inputs have any leading axes, and the result has the same."""
         leading = inputs[0].shape[:-1]
         count = math.prod(leading)
         idle = self._idle.setdefault(count, [])

@@ -25,7 +25,7 @@ from wmplan.envs.user_code import calling_env
 
 
 class TaskFile(msgspec.Struct, forbid_unknown_fields=True):
-    """task.toml."""
+    """The contents of task.toml."""
 
     actions: Count
     substeps: Count  # physics steps in one env step
@@ -50,10 +50,10 @@ class UnsupportedByMjx(InputError):
 
 
 def _mjx_physics(folder: Path, model: mujoco.MjModel, substeps: int) -> Physics:
-    """MJX rejects some features when it takes the model, and others only when a step is traced."""
+    """MJX rejects some features when it loads the model, and others only when a step is traced."""
     try:
         physics = MjxPhysics(model, substeps)
-        if not folder.is_relative_to(catalog.ROOT / "envs"):  # tracing is slow, and tests cover these
+        if not folder.is_relative_to(catalog.ROOT / "envs"):  # tracing is slow; built-in tasks are tested
             sim = Sim(jnp.zeros(model.nq), jnp.zeros(model.nv), jnp.zeros((model.nmocap, 3)))
             jax.eval_shape(physics.advance, sim, jnp.zeros(model.nu))
     except Exception as error:  # not every missing feature raises NotImplementedError
@@ -96,7 +96,7 @@ class TaskEnv:
 
     @property
     def is_invertible(self) -> bool:
-        """Whether the task can tell a state from an observation."""
+        """Whether the task can recover a state from an observation."""
         return jax.eval_shape(self.task.state, jnp.zeros(self.spec.obs_size)) is not None
 
     def start(self, key: Array) -> Sim:
@@ -114,7 +114,7 @@ class TaskEnv:
     def step(self, state: State, action: Float[Array, " a"]) -> tuple[State, Step]:
         task, before = self.task, state.sim
         moved = self._physics.advance(before, task.control(before, action))
-        # After a divergence the numbers mean nothing, so the episode ends where it last was.
+        # The state after a divergence is meaningless, so the episode ends in the previous state.
         sim = before._replace(
             qpos=jnp.where(moved.diverged, before.qpos, moved.qpos),
             qvel=jnp.where(moved.diverged, before.qvel, moved.qvel),
@@ -138,8 +138,8 @@ class TaskEnv:
         return reached.astype(jnp.float32) if self.task.has_goal else jnp.float32(jnp.nan)
 
     def _clearance(self, sim: Sim) -> Array:
-        """Among ghosts there is no forbidden contact to be at a distance from."""
-        return jnp.float32(jnp.nan) if self.change.ghosts else self.task.clearance(sim)
+        """Clearance is not measured when obstacles can be passed through."""
+        return jnp.float32(jnp.nan) if self.change.non_solid else self.task.clearance(sim)
 
 
 class TaskVectorEnv:

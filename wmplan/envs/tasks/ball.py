@@ -1,4 +1,4 @@
-"""A scene to watch: a ball bounces along the floor, passes behind a screen and meets a wall."""
+"""A scene without actions: a ball bounces along the floor, passes behind a screen and meets a wall."""
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,8 @@ from wmplan.envs.tasks.geometry import uniform
 RADII, SCREEN_HALF_WIDTH, ENV_STEP = np.array([0.12, 0.15, 0.2], np.float32), 0.4, 0.06
 SPEEDS = 1.4, 2.8  # along the floor
 PARKED = np.array([-50, 1], np.float32)
-_EMPTY_SHARE = 0.1  # an empty scene must be known as possible, or a ball that vanishes is merely unfamiliar
+# Some training scenes have no ball. Otherwise a vanished ball would surprise merely by being unfamiliar.
+_EMPTY_SHARE = 0.1
 
 
 def in_play(sim: Sim) -> tuple[Float[Array, "*n 2"], Float[Array, "*n 2"], Float[Array, "*n"]]:
@@ -24,7 +25,7 @@ def in_play(sim: Sim) -> tuple[Float[Array, "*n 2"], Float[Array, "*n 2"], Float
 
 
 def is_visible(sim: Sim) -> Array:
-    """Whether any part of the ball is."""
+    """Whether any part of the ball is in sight."""
     position, _, radius = in_play(sim)
     return (radius > 0) & (abs(position[..., 0] - sim.mocap[..., 1, 0]) + radius > SCREEN_HALF_WIDTH)
 

@@ -13,13 +13,13 @@ from wmplan.envs.tasks.geometry import length, on_floor, rotate, uniform
 
 ROBOT, PILLAR, GOAL = 0.1, 0.25, 0.2  # radii in metres, as in scene.xml
 
-# Puzzles in the usual layouts. Bounds on the robot's way to the goal, its offset aside, and its velocity.
+# Puzzles in the usual layouts: bounds on the distance to the goal, the sideways offset and the velocity.
 _MIDWAY = {
     "at rest": ([1.2, -0.5, 0, 0], [2.0, 0.5, 0, 0]),
     "on the move": ([1.4, -0.5, 0.4, -0.8], [2.2, 0.5, 1.2, 0.8]),
     "from the side": ([0.3, 1.0, 0, -0.5], [1.3, 1.5, 0.5, 0.5]),
 }
-# Puzzles in layouts that training never has. The goal, then the pillars; and the robot's velocity.
+# Puzzles in layouts that training never has: the positions of the goal and the pillars, and the velocity.
 _ARRANGED: dict[str, tuple[list[list[float]], list[float]]] = {
     "gate": ([[1.7, 0], [0.9, 0.55], [0.9, -0.55], [2.4, 0]], [0, 0]),
     "wall behind": ([[1.4, 0], [2.0, 0.6], [2.0, 0], [2.0, -0.6]], [0.3, 0.5]),

@@ -44,9 +44,8 @@ class Push(Task):
 
     def state(self, obs: Array) -> Sim:
         pusher, goal, hazard = obs[4:].reshape(3, 2)
-        shift = (
-            jnp.array([1.85, 0]) - goal
-        )  # only offsets are observed, so the goal is put at its usual place
+        # Only offsets are observed, so the goal is put at its usual place.
+        shift = jnp.array([1.85, 0]) - goal
         return Sim(
             jnp.concatenate([pusher + shift, shift]), obs[:4], on_floor(jnp.stack([goal, hazard]) + shift)
         )

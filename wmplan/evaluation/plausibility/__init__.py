@@ -1,1 +1,1 @@
-"""Violation of expectation. `staged`, `thrown` and `edited` make pairs of clips, and `scores` judges them."""
+"""Violation of expectation: `simulated`, `ball` and `edited` make pairs of clips for `scores`."""

@@ -2,35 +2,35 @@
 
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from jaxtyping import Float
 
 from wmplan.envs.tasks.ball import Ball
 from wmplan.evaluation.axis import NO_SIMULATOR, Axis, Context, Drawing, Table
-from wmplan.evaluation.plausibility import ball, edited, report, scores, simulated
-from wmplan.evaluation.plausibility.clips import EDITS, KINDS
+from wmplan.evaluation.plausibility import ball, edited, report, simulated
+from wmplan.evaluation.plausibility.clips import EDITS, KINDS, Maker
+from wmplan.evaluation.plausibility.scores import ByKind, plausibility
 from wmplan.evaluation.plausibility.surprise import SurpriseScorer
 from wmplan.report.cells import NOT_MEASURED, applicable, title
 
-ByKind = dict[str, Any]
-_KINDS = (*KINDS, *EDITS, "solidity_*")  # the last is by kind of obstacle
+_KINDS = (*KINDS, *EDITS, "solidity_*")  # the last matches solidity for each kind of obstacle
 
 
 def violations(
     context: Context, scorer: SurpriseScorer, noise: Float[np.ndarray, " o"] | None = None
 ) -> ByKind:
     """The clips are simulated in a MuJoCo task, and otherwise edited from the held-out episodes."""
-    rest = scorer, context.params, context.config.seed, context.config.eval.pairs, noise
+
+    def score(makers: dict[str, Maker | str]) -> ByKind:
+        config = context.config
+        return plausibility(makers, scorer, context.params, config.seed, config.eval.pairs, noise)
+
     if context.environment.make_simulator is None:
-        return scores.plausibility(
-            {**dict.fromkeys(KINDS, NO_SIMULATOR), **edited.makers(context.held_out)}, *rest
-        )
+        return score({**dict.fromkeys(KINDS, NO_SIMULATOR), **edited.makers(context.held_out)})
     with closing(context.environment.make_simulator()) as simulator:
-        return scores.plausibility(
-            (ball if isinstance(simulator.task, Ball) else simulated).makers(simulator), *rest
-        )
+        return score((ball if isinstance(simulator.task, Ball) else simulated).makers(simulator))
 
 
 @dataclass(frozen=True)

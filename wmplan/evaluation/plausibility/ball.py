@@ -10,62 +10,70 @@ from functools import partial
 import jax
 import numpy as np
 
-from wmplan.envs.mujoco.scenes import SceneSimulator, Trajectories, joined, pick
+from wmplan.core.trees import tree_concat, tree_index
+from wmplan.envs.mujoco.scenes import SceneSimulator, Trajectories
 from wmplan.envs.task import Sim
 from wmplan.envs.tasks.ball import ENV_STEP, RADII, SPEEDS, in_play, is_visible, with_ball
-from wmplan.evaluation.plausibility.clips import Clips, Maker, Pairs, around, gather, random_row, spliced
+from wmplan.evaluation.plausibility.clips import (
+    Clips,
+    Maker,
+    Pairs,
+    around,
+    collect_pairs,
+    random_row,
+    spliced,
+)
 
 HALF = 10  # agent steps on each side of the event
-_TAKES = 256
-# Subtle, then gross.
+_ROLLOUTS = 256  # in one attempt
+# The sizes of a subtle and of a gross violation.
 _JUMP = 0.06, 0.3  # metres; a step is about 0.13
 _KICK = 0.2, 0.7  # m/s
 _GRAVITY = 0.6, 0.0  # factors
-_GIVE = 0.2  # metres that the ball sinks into the wall, where it does not pass through
+_SINK = 0.2  # metres that the ball sinks into the wall, where it does not pass through
 
 
 def makers(simulator: SceneSimulator) -> dict[str, Maker | str]:
     attempts: dict[str, Callable[..., Pairs | None]] = {
         "solidity": _solidity,
-        "continuity": partial(_quadruplets, _displaced),
+        "continuity": partial(_quadruplets, _other_position),
         "permanence": _permanence,
         "gravity": _gravity,
-        "inertia": partial(_quadruplets, _hurried),
-        "shape": partial(_quadruplets, _resized),
+        "inertia": partial(_quadruplets, _other_speed),
+        "shape": partial(_quadruplets, _other_size),
     }
 
     def make(kind: str, rng: np.random.Generator, count: int) -> Pairs | str:
-        lack = f"no episode has {HALF} agent steps on each side of such an event"
-        return gather(simulator, partial(attempts[kind], simulator, rng), count, lack)
+        reason = f"no episode has {HALF} agent steps on each side of such an event"
+        return collect_pairs(simulator, partial(attempts[kind], simulator, rng), count, reason)
 
     return {kind: partial(make, kind) for kind in attempts}
 
 
-def _watch(
+def _simulate(
     simulator: SceneSimulator, starts: Sim, steps: int | None = None, **changes: object
 ) -> Trajectories:
-    return simulator.play(
-        starts, np.zeros((len(starts.qpos), steps or max(simulator.rows, 1), 1), np.float32), **changes
-    )
+    no_actions = np.zeros((len(starts.qpos), steps or max(simulator.rows, 1), 1), np.float32)
+    return simulator.play(starts, no_actions, **changes)
 
 
 def _throws(
     simulator: SceneSimulator, rng: np.random.Generator, allowed: Callable[[Trajectories], np.ndarray]
 ) -> tuple[Trajectories, np.ndarray]:
     """Throws that have an allowed row, and one such row of each."""
-    trajectories = _watch(simulator, simulator.starts(rng, _TAKES))
+    trajectories = _simulate(simulator, simulator.starts(rng, _ROLLOUTS))
     events = random_row(rng, allowed(trajectories) & trajectories.sims.extra.any(-1), HALF)
-    return pick(trajectories, events >= 0), events[events >= 0]
+    return tree_index(trajectories, events >= 0), events[events >= 0]
 
 
-def _in_plain_view(trajectories: Trajectories) -> np.ndarray:
-    """From two rows before to one after."""
+def _visible_around(trajectories: Trajectories) -> np.ndarray:
+    """Whether the ball is visible from two rows before each row to one row after it."""
     seen = is_visible(trajectories.sims)
     return np.all([np.roll(seen, shift, 1) for shift in (-1, 0, 1, 2)], 0)
 
 
 def _before_the_wall(trajectories: Trajectories) -> np.ndarray:
-    return _in_plain_view(trajectories) & (trajectories.touched.cumsum(1) == 0)
+    return _visible_around(trajectories) & (trajectories.collided.cumsum(1) == 0)
 
 
 def _clips(sims: Sim) -> Clips:
@@ -73,13 +81,12 @@ def _clips(sims: Sim) -> Clips:
 
 
 def _crossed(one: Sim, other: Sim, subtle: np.ndarray) -> Pairs:
+    """Two pairs from each quadruplet: either throw, and its start followed by the other's end."""
     count = len(subtle)
-    possible, impossible = (
-        joined([one, other]),
-        joined([spliced(one, other, HALF), spliced(other, one, HALF)]),
-    )
+    possible = tree_concat([one, other])
+    impossible = tree_concat([spliced(one, other, HALF), spliced(other, one, HALF)])
     pairs = Pairs(_clips(possible), _clips(impossible), np.tile(np.arange(count), 2), np.tile(subtle, 2))
-    return pick(pairs, np.argsort(pairs.scene, kind="stable"))
+    return tree_index(pairs, np.argsort(pairs.scene, kind="stable"))
 
 
 def _quadruplets(
@@ -88,27 +95,27 @@ def _quadruplets(
     trajectories, events = _throws(simulator, rng, _before_the_wall)
     if not len(events):
         return None
-    seconds = (events - 1) * simulator.repeat * ENV_STEP  # to the last row that the twins share
-    starts, subtle = vary(pick(trajectories.sims, slice(None), 0), rng, seconds)
-    other = _watch(simulator, jax.tree.map(np.float32, starts))
+    seconds = (events - 1) * simulator.repeat * ENV_STEP  # until the last row that both clips share
+    starts, subtle = vary(tree_index(trajectories.sims, slice(None), 0), rng, seconds)
+    other = _simulate(simulator, jax.tree.map(np.float32, starts))
     keep = _before_the_wall(other)[np.arange(len(events)), events]
-    return _crossed(*pick((*around((trajectories.sims, other.sims), events, HALF), subtle), keep))
+    return _crossed(*tree_index((*around((trajectories.sims, other.sims), events, HALF), subtle), keep))
 
 
-def _displaced(start: Sim, rng: np.random.Generator, seconds: np.ndarray) -> tuple[Sim, np.ndarray]:
+def _other_position(start: Sim, rng: np.random.Generator, seconds: np.ndarray) -> tuple[Sim, np.ndarray]:
     (position, velocity, _), subtle = in_play(start), np.arange(len(seconds)) % 2 == 0
     shift = np.where(subtle, *_JUMP) * rng.choice([-1, 1], len(subtle))
     return with_ball(start, start.extra, position + np.outer(shift, [1, 0]), velocity), subtle
 
 
-def _hurried(start: Sim, rng: np.random.Generator, seconds: np.ndarray) -> tuple[Sim, np.ndarray]:
+def _other_speed(start: Sim, rng: np.random.Generator, seconds: np.ndarray) -> tuple[Sim, np.ndarray]:
     """A throw at another ordinary speed, from where it must start to be at the same place at the event."""
     (position, velocity, _), subtle = in_play(start), np.arange(len(seconds)) % 2 == 0
     kick = np.outer(np.where(subtle, *_KICK) * np.sign(np.mean(SPEEDS) - velocity[:, 0]), [1, 0])
     return with_ball(start, start.extra, position - seconds[:, None] * kick, velocity + kick), subtle
 
 
-def _resized(start: Sim, rng: np.random.Generator, seconds: np.ndarray) -> tuple[Sim, np.ndarray]:
+def _other_size(start: Sim, rng: np.random.Generator, seconds: np.ndarray) -> tuple[Sim, np.ndarray]:
     """Another ball, whose lowest point takes the same path. A neighbouring size is the subtle case."""
     (position, velocity, radius), size = in_play(start), start.extra.argmax(-1)
     other = (size + rng.integers(1, 3, len(size))) % 3
@@ -117,7 +124,7 @@ def _resized(start: Sim, rng: np.random.Generator, seconds: np.ndarray) -> tuple
 
 
 def _permanence(simulator: SceneSimulator, rng: np.random.Generator) -> Pairs | None:
-    """A throw and an empty scene, crossed while the screen makes them look alike."""
+    """A throw and an empty scene, swapped while the screen hides the ball."""
 
     def hidden_since_the_last_row(trajectories: Trajectories) -> np.ndarray:
         hidden = ~np.asarray(is_visible(trajectories.sims))
@@ -131,39 +138,36 @@ def _permanence(simulator: SceneSimulator, rng: np.random.Generator) -> Pairs | 
     empty = with_ball(thrown, 0 * thrown.extra, position, velocity)
     seen = is_visible(thrown)
     keep = seen[:, :HALF].any(1) & seen[:, HALF:].any(1)
-    return _crossed(*pick((thrown, empty, np.zeros(len(events), bool)), keep))
+    return _crossed(*tree_index((thrown, empty, np.zeros(len(events), bool)), keep))
 
 
-def _replayed(
+def _with_other_endings(
     trajectories: Trajectories, events: np.ndarray, ends: Callable[[Sim], list[Sim]]
 ) -> Pairs | None:
-    """`ends` gives a subtle and a gross ending from the last row before the event; they take turns."""
+    """`ends` gives a subtle and a gross ending from the last row before the event; pairs alternate."""
     if not len(events):
         return None
     real, subtle = around(trajectories.sims, events, HALF), np.arange(len(events)) % 2 == 0
-    both = jax.tree.map(lambda *x: np.stack(x), *ends(pick(real, slice(None), HALF - 1)))
-    broken = spliced(real, pick(both, 1 - subtle, np.arange(len(events))), HALF)
-    return Pairs(_clips(real), _clips(broken), np.arange(len(events)), subtle)
+    both = jax.tree.map(lambda *x: np.stack(x), *ends(tree_index(real, slice(None), HALF - 1)))
+    altered = spliced(real, tree_index(both, 1 - subtle, np.arange(len(events))), HALF)
+    return Pairs(_clips(real), _clips(altered), np.arange(len(events)), subtle)
 
 
 def _gravity(simulator: SceneSimulator, rng: np.random.Generator) -> Pairs | None:
-    trajectories, events = _throws(simulator, rng, _in_plain_view)
-    return _replayed(
-        trajectories, events, lambda last: [_watch(simulator, last, HALF, gravity=g).sims for g in _GRAVITY]
+    trajectories, events = _throws(simulator, rng, _visible_around)
+    return _with_other_endings(
+        trajectories,
+        events,
+        lambda last: [_simulate(simulator, last, HALF, gravity=g).sims for g in _GRAVITY],
     )
 
 
 def _solidity(simulator: SceneSimulator, rng: np.random.Generator) -> Pairs | None:
-    give = np.array([[_GIVE, 0, 0], [0, 0, 0]], np.float32)
+    offset = np.array([[_SINK, 0, 0], [0, 0, 0]], np.float32)
 
     def ends(last: Sim) -> list[Sim]:
-        sunk = _watch(simulator, last._replace(mocap=last.mocap + give), HALF).sims
-        through = _watch(simulator, last, HALF, ghosts=simulator.spec.collision_kinds).sims
+        sunk = _simulate(simulator, last._replace(mocap=last.mocap + offset), HALF).sims
+        through = _simulate(simulator, last, HALF, non_solid=simulator.spec.collision_kinds).sims
         return [sunk._replace(mocap=through.mocap), through]
 
-    return _replayed(
-        *_throws(
-            simulator, rng, lambda trajectories: trajectories.touched & (trajectories.touched.cumsum(1) == 1)
-        ),
-        ends,
-    )
+    return _with_other_endings(*_throws(simulator, rng, lambda throws: throws.first_collision), ends)

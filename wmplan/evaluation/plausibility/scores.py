@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable
-from typing import TypedDict
+from typing import TypedDict, final
 
 import jax
 import numpy as np
@@ -34,6 +34,7 @@ class SurpriseOverTime(TypedDict):
     impossible: list[list[float]]
 
 
+@final
 class KindScores(VoeScores):
     """The figures of one kind of violation. A clip is scored by its maximum surprise over time."""
 

@@ -1,6 +1,7 @@
 """How unexpected each row of a clip is, to a model and to the controls."""
 
 from functools import partial
+from types import ModuleType
 from typing import Any
 
 import jax
@@ -8,15 +9,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from wmplan.core import optional
 from wmplan.core.chunks import in_chunks
 from wmplan.core.errors import RunError
 from wmplan.core.protocols import Params, Scales, WorldModel
 from wmplan.evaluation.plausibility.clips import Clips
 
-WARM_UP = 2  # rows that are not scored: it takes two to see a velocity
+WARM_UP = 2  # rows that are not scored: a velocity needs two observations
 
 
-def miss(scales: Scales, forecast: Any, obs: Any, xp: Any = jnp) -> Any:
+def scaled_error(scales: Scales, forecast: Any, obs: Any, xp: ModuleType = jnp) -> Any:
     """Root mean square over the channels that change, each in units of its typical step."""
     changes = scales.change_std > 0
     error = xp.where(changes, (forecast - obs) / xp.where(changes, scales.change_std, 1), 0)
@@ -24,29 +26,30 @@ def miss(scales: Scales, forecast: Any, obs: Any, xp: Any = jnp) -> Any:
 
 
 class SurpriseScorer:
-    """Uses the model's own `surprise` if it has one, and else the miss of its one-step forecast."""
+    """Uses the model's own `surprise` if it has one, and else the error of its one-step forecast."""
 
     def __init__(self, model: WorldModel, is_image: bool = False) -> None:
-        self.model, self._is_image, self._size = model, is_image, 8 if is_image else 64
-        self._watch = jax.jit(jax.vmap(self._watch_one, (None, 0)))
+        self.model, self._is_image, self._batch_size = model, is_image, 8 if is_image else 64
+        self._surprise = jax.jit(jax.vmap(self._surprise_of_clip, (None, 0)))
         self.initial_weights = jax.jit(model.init)
 
     def surprise(self, params: Params, clips: Clips) -> Float[np.ndarray, "n t-2"]:
-        """Nothing is drawn, so twins get the same values before their event."""
-        values = in_chunks(partial(self._watch, params), clips, size=self._size)[:, WARM_UP:]
+        """Nothing is sampled, so both clips of a pair get the same values before their event."""
+        values = in_chunks(partial(self._surprise, params), clips, size=self._batch_size)[:, WARM_UP:]
         if not np.isfinite(values).all():
             raise RunError("The model's surprise is NaN or infinite.")
         return values
 
     def extrapolate(self, scales: Scales, clips: Clips, momentum: float) -> Float[np.ndarray, "n t-2"]:
-        """The miss of persistence at a `momentum` of 0, and of constant velocity at 1."""
-        scales, films = (
-            self._steps(jax.device_get(scales), np),
-            (frames.astype(np.float32) for frames in clips.frames),
-        )
-        return np.stack([miss(scales, f[1:-1] + momentum * (f[1:-1] - f[:-2]), f[2:], np) for f in films])
+        """The error of persistence at a `momentum` of 0, and of constant velocity at 1."""
+        scales, errors = self._step_scales(jax.device_get(scales), np), []
+        for clip in clips.frames:  # one at a time, since images in float32 are large
+            frames = clip.astype(np.float32)
+            forecast = frames[1:-1] + momentum * (frames[1:-1] - frames[:-2])
+            errors.append(scaled_error(scales, forecast, frames[2:], np))
+        return np.stack(errors)
 
-    def _steps(self, scales: Scales, xp: Any) -> Scales:
+    def _step_scales(self, scales: Scales, xp: ModuleType) -> Scales:
         """All pixels share one typical step, so that one which hardly ever changes is not magnified."""
         if not self._is_image:
             return scales
@@ -54,15 +57,15 @@ class SurpriseScorer:
             change_std=xp.full_like(scales.change_std, xp.sqrt((scales.change_std**2).mean()))
         )
 
-    def _watch_one(self, params: Params, clip: Clips) -> Array:
+    def _surprise_of_clip(self, params: Params, clip: Clips) -> Array:
         model = self.model
 
         def step(belief: Any, row: Clips) -> tuple[Any, Array]:
-            if hasattr(model, "surprise"):
-                value = model.surprise(params, belief, row.actions, row.frames)
+            if own_surprise := optional.surprise(model):
+                value = own_surprise(params, belief, row.actions, row.frames)
             else:
                 forecast = model.decode(params, model.imagine(params, belief, row.actions, None))
-                value = miss(self._steps(params.scales, jnp), forecast, row.frames)
+                value = scaled_error(self._step_scales(params.scales, jnp), forecast, row.frames)
             return model.observe(params, belief, row.actions, row.frames, None), value
 
         # A clip starts as an episode does, with no action before it.

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from wmplan.agents.objective import Objective
-from wmplan.core.beliefs import follow_plan, predict_path
+from wmplan.core.beliefs import filter_beliefs, follow_plan, predict_path
 from wmplan.core.chunks import in_chunks
 from wmplan.core.errors import RunError
 from wmplan.core.protocols import Params, WorldModel
@@ -18,7 +18,7 @@ from wmplan.envs.task import Sim
 
 
 class ModelProbe:
-    """`sims` [n seen] are shown as observations, and `actions` [n rows a] go on past them."""
+    """`sims` [n seen] are shown as observations, and `actions` [n rows a] continue beyond them."""
 
     def __init__(
         self, simulator: SceneSimulator, model: WorldModel, params: Params, objective: Objective
@@ -28,13 +28,13 @@ class ModelProbe:
         self._values = jax.jit(jax.vmap(self._values_one, (None, 0, None)))
 
     def contact_chances(self, sims: Sim, actions: np.ndarray) -> Float[np.ndarray, "n rows"]:
-        return self._ask(partial(self._chances, self._params), self.simulator.film(sims), actions, size=32)
+        frames = self.simulator.observations(sims)
+        return self._ask(partial(self._chances, self._params), frames, actions, size=32)
 
     def values(self, sims: Sim, plans: Float[np.ndarray, "plans h a"]) -> Float[np.ndarray, "n plans"]:
-        """By the planners' objective, from one frame of each scene."""
-        return self._ask(
-            lambda frames: self._values(self._params, frames, plans), self.simulator.film(sims), size=1
-        )
+        """The planners' objective for each plan, from one frame of each scene."""
+        frames = self.simulator.observations(sims)
+        return self._ask(lambda batch: self._values(self._params, batch, plans), frames, size=1)
 
     def _ask(self, function: Callable[..., Array], *arguments: Any, size: int) -> np.ndarray:
         answers = in_chunks(function, *arguments, size=size)
@@ -42,24 +42,20 @@ class ModelProbe:
             raise RunError("The model's prediction of a reward or a collision is NaN or infinite.")
         return answers
 
-    def _watch(self, params: Params, frames: Array, actions: Array) -> tuple[Any, Any]:
-        def step(belief: Any, row: tuple[Array, Array]) -> tuple[Any, Any]:
-            belief = self._model.observe(params, belief, *row, None)
-            return belief, belief
-
-        return jax.lax.scan(step, self._model.initial(params), (actions.at[0].set(0), frames))
+    def _filter(self, params: Params, frames: Array, actions: Array) -> tuple[Any, Any]:
+        """A scene starts as an episode does, with no action before it."""
+        return filter_beliefs(self._model, params, self._model.initial(params), actions.at[0].set(0), frames)
 
     def _chances_one(self, params: Params, frames: Array, actions: Array) -> Array:
-        last, seen = self._watch(params, frames, actions[: len(frames)])
+        last, seen = self._filter(params, frames, actions[: len(frames)])
         expected = follow_plan(self._model, params, last, actions[len(frames) :], None)[1]
         return jax.numpy.concatenate([predict_path(self._model, params, seen).cost, expected.cost])
 
     def _values_one(self, params: Params, frame: Array, plans: Array) -> Array:
-        belief = self._watch(params, frame[None], plans[0, :1])[0]
+        belief = self._filter(params, frame[None], plans[0, :1])[0]
 
         def value(plan: Array) -> Array:
-            return self._objective.value(
-                params.scales, follow_plan(self._model, params, belief, plan, None)[1]
-            )
+            _, outcomes = follow_plan(self._model, params, belief, plan, None)
+            return self._objective.value(params.scales, outcomes)
 
         return jax.vmap(value)(plans)

@@ -4,107 +4,115 @@ The answers are balanced within groups of scenes that look alike, so that a gues
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from wmplan import metrics
-from wmplan.envs.mujoco.scenes import SceneSimulator, Trajectories, joined, pick
+from wmplan.core.trees import tree_concat, tree_index
+from wmplan.envs.mujoco.scenes import SceneSimulator, Trajectories
 from wmplan.envs.task import Sim
 from wmplan.evaluation.reasoning.probe import ModelProbe
+from wmplan.evaluation.reasoning.results import NoQuestions, QuestionScores
 
-_TAKES, _LONGEST, _ROUNDS, _FEWEST = 1024, 36, 12, 10
-_MOVED, _ASIDE = 0.4, 0.8  # metres by which a question moves an obstacle
+KINDS = "descriptive", "predictive", "explanatory", "counterfactual"
+_ROLLOUTS, _MAX_STEPS = 1024, 36  # in one round
+_ROUNDS = 12  # further rounds, while there are too few questions
+_FEWEST = 10  # questions that make a test
+_MOVED, _ASIDE = 0.4, 0.8  # metres that a counterfactual and an explanatory question move an obstacle
 
 
-class Asked(NamedTuple):
+class Questions(NamedTuple):
     shown: Sim  # [n options seen]: one scene for yes or no, and one for each option of a choice
     actions: np.ndarray  # [n rows a]
     answer: np.ndarray  # [n]
     group: np.ndarray  # [n]
 
 
-Asker = Callable[[SceneSimulator, np.random.Generator], Asked]
+QuestionMaker = Callable[[SceneSimulator, np.random.Generator], Questions]
 
 
 def _windows(
     simulator: SceneSimulator, rng: np.random.Generator, rows: int
 ) -> tuple[Trajectories, np.ndarray]:
-    """One window of each of many takes under random actions, and where it starts."""
-    steps = max(min(simulator.rows, _LONGEST), rows - 1)
-    trajectories = simulator.play(simulator.starts(rng, _TAKES), simulator.wander(rng, _TAKES, steps))
-    first = rng.integers(0, steps + 2 - rows, _TAKES)
-    usable = np.flatnonzero(~trajectories.over[np.arange(_TAKES), first + rows - 1])
-    return pick(trajectories, usable[:, None], first[usable, None] + np.arange(rows)), first[usable]
+    """One window from each of many random rollouts, and the row at which it starts."""
+    steps = max(min(simulator.rows, _MAX_STEPS), rows - 1)
+    trajectories = simulator.play(
+        simulator.starts(rng, _ROLLOUTS), simulator.random_actions(rng, _ROLLOUTS, steps)
+    )
+    first = rng.integers(0, steps + 2 - rows, _ROLLOUTS)
+    usable = np.flatnonzero(~trajectories.ended[np.arange(_ROLLOUTS), first + rows - 1])
+    return tree_index(trajectories, usable[:, None], first[usable, None] + np.arange(rows)), first[usable]
 
 
-def _ahead(simulator: SceneSimulator, rng: np.random.Generator, seen: int, ahead: int) -> Asked:
-    """Will it touch anything? Scenes are grouped by how near an obstacle is when the picture stops."""
+def _predictive(simulator: SceneSimulator, rng: np.random.Generator, seen: int, ahead: int) -> Questions:
+    """Will it touch anything? Scenes are grouped by how near an obstacle is at the last row shown."""
     trajectories, first = _windows(simulator, rng, seen + ahead)
-    clearance = np.asarray(jax.vmap(simulator.task.clearance)(pick(trajectories.sims, slice(None), seen - 1)))
+    clearance = np.asarray(
+        jax.vmap(simulator.task.clearance)(tree_index(trajectories.sims, slice(None), seen - 1))
+    )
     group = np.where(np.isnan(clearance), first, np.nan_to_num(clearance) // 0.1)
-    asked = Asked(
-        pick(trajectories.sims, slice(None), None, slice(seen)),
+    batch = Questions(
+        tree_index(trajectories.sims, slice(None), None, slice(seen)),
         trajectories.actions,
-        trajectories.touched[:, seen:].any(1),
+        trajectories.collided[:, seen:].any(1),
         group,
     )
-    return pick(asked, ~trajectories.touched[:, :seen].any(1))
+    return tree_index(batch, ~trajectories.collided[:, :seen].any(1))
 
 
-def _happened(simulator: SceneSimulator, rng: np.random.Generator) -> Asked:
+def _descriptive(simulator: SceneSimulator, rng: np.random.Generator) -> Questions:
     """Did it touch anything in the rows that were shown?"""
     trajectories, first = _windows(simulator, rng, 10)
-    return Asked(
-        pick(trajectories.sims, slice(None), None),
+    return Questions(
+        tree_index(trajectories.sims, slice(None), None),
         trajectories.actions,
-        trajectories.touched[:, 1:].any(1),
+        trajectories.collided[:, 1:].any(1),
         first,
     )
 
 
-def _otherwise(
+def _with_obstacle_moved(
     simulator: SceneSimulator,
     rng: np.random.Generator,
     trajectories: Trajectories,
-    obstacle: Any,
+    obstacle: int | np.ndarray,
     distance: float,
 ) -> Trajectories:
-    angle, start = (
-        rng.uniform(0, 2 * np.pi, len(trajectories.actions)),
-        pick(trajectories.sims, slice(None), 0),
-    )
-    mocap, way = start.mocap.copy(), np.stack([np.cos(angle), np.sin(angle), 0 * angle], -1)
-    mocap[np.arange(len(mocap)), obstacle] += distance * way * simulator.task.movable_axes
+    """The same starts and actions, with an obstacle moved by `distance` in a random direction."""
+    angle = rng.uniform(0, 2 * np.pi, len(trajectories.actions))
+    start = tree_index(trajectories.sims, slice(None), 0)
+    mocap, direction = start.mocap.copy(), np.stack([np.cos(angle), np.sin(angle), 0 * angle], -1)
+    mocap[np.arange(len(mocap)), obstacle] += distance * direction * simulator.task.movable_axes
     return simulator.play(start._replace(mocap=mocap), trajectories.actions[:, 1:])
 
 
-def _what_if(simulator: SceneSimulator, rng: np.random.Generator) -> Asked:
-    """Had an obstacle stood elsewhere, would it have touched anything? What did happen tells nothing."""
+def _counterfactual(simulator: SceneSimulator, rng: np.random.Generator) -> Questions:
+    """Had an obstacle stood elsewhere, would it have touched anything? Grouped by what did happen."""
     trajectories, _ = _windows(simulator, rng, 11)
-    other = _otherwise(
-        simulator, rng, trajectories, rng.choice(simulator.task.obstacles, len(trajectories.actions)), _MOVED
-    )
-    shown = pick(other.sims, slice(None), None, slice(1))
-    asked = Asked(shown, trajectories.actions, other.touched.any(1), trajectories.touched[:, 1:].any(1))
-    return pick(asked, ~other.touched[:, 1] & ~other.over[:, -1])
+    obstacle = rng.choice(simulator.task.obstacles, len(trajectories.actions))
+    other = _with_obstacle_moved(simulator, rng, trajectories, obstacle, _MOVED)
+    shown = tree_index(other.sims, slice(None), None, slice(1))
+    batch = Questions(shown, trajectories.actions, other.collided.any(1), trajectories.collided[:, 1:].any(1))
+    return tree_index(batch, ~other.collided[:, 1] & ~other.ended[:, -1])
 
 
-def _why(simulator: SceneSimulator, rng: np.random.Generator) -> Asked:
+def _explanatory(simulator: SceneSimulator, rng: np.random.Generator) -> Questions:
     """Which obstacle caused the contact? It is the only one without which there would have been none."""
     trajectories, _ = _windows(simulator, rng, 11)
-    trajectories = pick(
-        trajectories,
-        np.append(np.flatnonzero(trajectories.touched.any(1) & ~trajectories.touched[:, :2].any(1)), 0),
-    )
+    collides_later = trajectories.collided.any(1) & ~trajectories.collided[:, :2].any(1)
+    # One extra trajectory keeps the batch from being empty. It is dropped below.
+    trajectories = tree_index(trajectories, np.append(np.flatnonzero(collides_later), 0))
     others = [
-        _otherwise(simulator, rng, trajectories, obstacle, _ASIDE) for obstacle in simulator.task.obstacles
+        _with_obstacle_moved(simulator, rng, trajectories, obstacle, _ASIDE)
+        for obstacle in simulator.task.obstacles
     ]
-    spared = np.stack([~other.touched.any(1) for other in others], 1)
-    shown = joined([pick(other.sims, slice(None), None, slice(1)) for other in others], 1)
-    asked = Asked(shown, trajectories.actions, spared.argmax(1), np.zeros(len(spared)))
-    return pick(pick(asked, slice(-1)), spared[:-1].sum(1) == 1)
+    spared = np.stack([~other.collided.any(1) for other in others], 1)
+    shown = tree_concat([tree_index(other.sims, slice(None), None, slice(1)) for other in others], 1)
+    batch = Questions(shown, trajectories.actions, spared.argmax(1), np.zeros(len(spared)))
+    return tree_index(tree_index(batch, slice(-1)), spared[:-1].sum(1) == 1)
 
 
 def balanced(answer: np.ndarray, group: np.ndarray, options: int) -> np.ndarray:
@@ -120,21 +128,24 @@ def balanced(answer: np.ndarray, group: np.ndarray, options: int) -> np.ndarray:
 
 
 def _ask(
-    probe: ModelProbe, asker: Asker, rng: np.random.Generator, count: int, options: int, unseen: bool
-) -> Any:
-    """Scores [n options of a choice, or 1] and answers [n]; None if the scene yields too few."""
-    asked = asker(probe.simulator, rng)
+    probe: ModelProbe, make: QuestionMaker, rng: np.random.Generator, count: int, options: int, unseen: bool
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """The model's highest chance of a contact in each scene shown [n scenes], and the answers [n].
+
+    It is None if there are too few questions. With `unseen`, only the imagined rows count.
+    """
+    batch = make(probe.simulator, rng)
     for _ in range(_ROUNDS):
-        if balanced(asked.answer, asked.group, options).size >= count:
+        if balanced(batch.answer, batch.group, options).size >= count:
             break
-        asked = joined([asked, asker(probe.simulator, rng)])
-    chosen = balanced(asked.answer, asked.group, options)[: -(-count // options)].ravel()
+        batch = tree_concat([batch, make(probe.simulator, rng)])
+    chosen = balanced(batch.answer, batch.group, options)[: -(-count // options)].ravel()
     if len(chosen) < min(_FEWEST, count):
         return None
-    shown, actions, answer, _ = pick(asked, chosen)
+    shown, actions, answer, _ = tree_index(batch, chosen)
     start = shown.qpos.shape[2] if unseen else 1
     chances = [
-        probe.contact_chances(pick(shown, slice(None), i), actions) for i in range(shown.qpos.shape[1])
+        probe.contact_chances(tree_index(shown, slice(None), i), actions) for i in range(shown.qpos.shape[1])
     ]
     return np.stack([chance[:, start:].max(1) for chance in chances], 1), answer
 
@@ -145,45 +156,49 @@ def best_threshold(scores: np.ndarray, answers: np.ndarray) -> float:
     return float(max(levels, key=lambda level: ((scores > level) == answers).sum()))
 
 
-def _result(right: np.ndarray, options: int) -> dict[str, Any]:
-    return {"questions": len(right), "accuracy": metrics.wilson(right), "chance": 1 / options}
+def _accuracy(correct: np.ndarray, options: int) -> QuestionScores:
+    return {"questions": len(correct), "accuracy": metrics.wilson(correct), "chance": 1 / options}
 
 
-def _none(reason: str = "random actions give too few scenes of each answer") -> dict[str, Any]:
+def _no_questions(reason: str = "random actions give too few scenes of each answer") -> NoQuestions:
     return {"questions": 0, "not_applicable": reason}
 
 
 def _yes_or_no(
-    probe: ModelProbe, asker: Asker, rng: np.random.Generator, count: int, unseen: bool = True
-) -> Any:
+    probe: ModelProbe, make: QuestionMaker, rng: np.random.Generator, count: int, unseen: bool = True
+) -> QuestionScores | NoQuestions:
     """As in Physion, a readout is fitted on other scenes. Ours is one threshold."""
-    readout, test = (_ask(probe, asker, rng, count, 2, unseen) for _ in range(2))
+    readout, test = (_ask(probe, make, rng, count, 2, unseen) for _ in range(2))
     if not (readout and test):
-        return _none()
-    return _result((test[0][:, 0] > best_threshold(readout[0][:, 0], readout[1])) == test[1], 2)
+        return _no_questions()
+    threshold = best_threshold(readout[0][:, 0], readout[1])
+    chances, answers = test
+    return _accuracy((chances[:, 0] > threshold) == answers, 2)
 
 
-def contact(probe: ModelProbe, rng: np.random.Generator, count: int) -> dict[str, Any]:
+def contact(probe: ModelProbe, rng: np.random.Generator, count: int) -> QuestionScores | NoQuestions:
     if not probe.simulator.spec.collision_kinds:
-        return _none("the scene has no contact sensor")
-    result = _yes_or_no(probe, lambda simulator, rng: _ahead(simulator, rng, 4, 10), rng, count)
-    return result | {"human_ceiling": None}
+        return _no_questions("the scene has no contact sensor")
+    result = _yes_or_no(probe, partial(_predictive, seen=4, ahead=10), rng, count)
+    result["human_ceiling"] = None
+    return result
 
 
-def questions(probe: ModelProbe, rng: np.random.Generator, count: int) -> dict[str, Any]:
+def questions(
+    probe: ModelProbe, rng: np.random.Generator, count: int
+) -> dict[str, QuestionScores | NoQuestions]:
     options = len(probe.simulator.task.obstacles)
     if not probe.simulator.spec.collision_kinds:
-        kinds = "descriptive", "predictive", "explanatory", "counterfactual"
-        return dict.fromkeys(kinds, _none("the scene has no contact sensor"))
-    explanatory = _none("it needs two obstacles that can be moved")
+        return dict.fromkeys(KINDS, _no_questions("the scene has no contact sensor"))
+    explanatory: QuestionScores | NoQuestions = _no_questions("it needs two obstacles that can be moved")
     if options > 1:
-        found = _ask(probe, _why, rng, count, options, True)
-        explanatory = _result(found[0].argmin(1) == found[1], options) if found else _none()
+        found = _ask(probe, _explanatory, rng, count, options, True)
+        explanatory = _accuracy(found[0].argmin(1) == found[1], options) if found else _no_questions()
     return {
-        "descriptive": _yes_or_no(probe, _happened, rng, count, unseen=False),
-        "predictive": _yes_or_no(probe, lambda simulator, rng: _ahead(simulator, rng, 8, 5), rng, count),
+        "descriptive": _yes_or_no(probe, _descriptive, rng, count, unseen=False),
+        "predictive": _yes_or_no(probe, partial(_predictive, seen=8, ahead=5), rng, count),
         "explanatory": explanatory,
-        "counterfactual": _yes_or_no(probe, _what_if, rng, count)
+        "counterfactual": _yes_or_no(probe, _counterfactual, rng, count)
         if options
-        else _none("no obstacle can be moved"),
+        else _no_questions("no obstacle can be moved"),
     }

@@ -1,34 +1,31 @@
 """The table of the reasoning tests."""
 
-from typing import Any
-
-from wmplan.report.cells import (
-    Table,
-    applicable,
-    cell,
-    not_applicable_note,
-    percent,
-)
+from wmplan.evaluation.axis import NotApplicable
+from wmplan.evaluation.reasoning.results import PuzzleScores, QuestionScores, ReasoningScores
+from wmplan.report.cells import Table, applicable, cell, not_applicable_note, percent
 
 
-def tables(result: dict[str, Any]) -> list[Table]:
+def tables(result: ReasoningScores | NotApplicable) -> list[Table]:
     if "not_applicable" in result:
         return [Table("Reasoning", [], [], not_applicable_note({"reasoning": result}).strip())]
-    tests = {"Physion-style contact": result["physion_style"]}
-    tests |= {f"PHYRE-style, {split} templates": v for split, v in result["phyre_style"].items()}
-    tests |= {f"CLEVRER-style, {kind}": v for kind, v in result["clevrer_style"].items()}
+    contact = {"Physion-style contact": result["physion_style"]}
+    puzzles = {f"PHYRE-style, {split} templates": own for split, own in result["phyre_style"].items()}
+    questions = {f"CLEVRER-style, {kind}": own for kind, own in result["clevrer_style"].items()}
     rows = [
-        [name, str(v["puzzles"]), "AUCCESS", cell(v["auccess"], percent), cell(v["random"], percent)]
-        if "auccess" in v
-        else [name, str(v["questions"]), "accuracy", cell(v["accuracy"], percent), percent(v["chance"])]
-        for name, v in applicable(tests).items()
+        *(_question_row(*test) for test in applicable(contact).items()),
+        *(_puzzle_row(*test) for test in applicable(puzzles).items()),
+        *(_question_row(*test) for test in applicable(questions).items()),
     ]
+    header = ["", "cases", "score", "model", "chance or random"]
     note = "On our own scenes, so none compares with its namesake's scores. We have no human ceiling."
-    return [
-        Table(
-            "Reasoning",
-            ["", "cases", "score", "model", "chance or random"],
-            rows,
-            note + not_applicable_note(tests),
-        )
-    ]
+    return [Table("Reasoning", header, rows, note + not_applicable_note({**contact, **puzzles, **questions}))]
+
+
+def _question_row(name: str, scores: QuestionScores) -> list[str]:
+    accuracy = cell(scores["accuracy"], percent)
+    return [name, str(scores["questions"]), "accuracy", accuracy, percent(scores["chance"])]
+
+
+def _puzzle_row(name: str, scores: PuzzleScores) -> list[str]:
+    auccess = cell(scores["auccess"], percent)
+    return [name, str(scores["puzzles"]), "AUCCESS", auccess, cell(scores["random"], percent)]

@@ -2,7 +2,7 @@
 
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 import msgspec
 import numpy as np
@@ -18,15 +18,15 @@ from wmplan.evaluation.axis import NO_SIMULATOR, Axis, Context, Drawing, Table
 from wmplan.evaluation.context import make_runner
 from wmplan.evaluation.fidelity.axis import error_curves
 from wmplan.evaluation.plausibility.axis import violations
+from wmplan.evaluation.plausibility.scores import KindScores, NoPairs
 from wmplan.evaluation.plausibility.surprise import SurpriseScorer
 from wmplan.evaluation.shift import report
 from wmplan.evaluation.shift.noise import NoisyAgent, NoisyForecaster
+from wmplan.evaluation.shift.results import BriefKindScores, ByChange, Measures, Point
 from wmplan.evaluation.utility.axis import Utility
 
 Factors = Annotated[tuple[Annotated[float, Meta(ge=0.01, le=100)], ...], Meta(max_length=32)]
-ByChange = dict[str, Any]
 _UNCHANGED = {"mass": 1.0, "friction": 1.0, "noise": 0.0, "layout": 1.0}
-_BRIEF = "pairs", "pairwise_acc", "abs_auroc", "mean_margin", "intervals", "not_applicable"
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Shift(Axis[ByChange]):
         )
         base = replace(context, config=config, forecaster=forecaster, episodes=self.episodes, quiet=True)
 
-        def measure(environment: Environment, size: float = 0.0) -> dict[str, Any]:
+        def measure(environment: Environment, size: float = 0.0) -> Measures:
             forecaster.noise = noise = (size * context.moments.obs.std).astype(np.float32) if size else None
             runner = make_runner(config, environment, agent if noise is None else NoisyAgent(agent, noise))
             with closing(environment.make_envs()) as envs:
@@ -63,8 +63,7 @@ class Shift(Axis[ByChange]):
                     "utility": Utility().score(shifted),
                     "fidelity": error_curves(shifted, shifted.held_out),
                     "plausibility": {
-                        kind: {key: own[key] for key in _BRIEF if key in own}
-                        for kind, own in violations(shifted, scorer, noise).items()
+                        kind: _brief(scores) for kind, scores in violations(shifted, scorer, noise).items()
                     },
                 }
 
@@ -73,20 +72,21 @@ class Shift(Axis[ByChange]):
         with progress.bar("Shifting", sum(map(len, sizes.values())), context.quiet) as advance:
             unchanged = measure(context.environment)
             for name, same in _UNCHANGED.items():
-                if reason := _why_not(context, name, sizes[name]):
+                if reason := _reason_to_skip(context, name, sizes[name]):
                     result[name] = {"not_applicable": reason}
                     advance(len(sizes[name]))
                     continue
-                result[name] = {"unchanged": same, "points": []}
+                points: list[Point] = []
                 for size in sizes[name]:
                     if size == same:
-                        point = unchanged
+                        measures = unchanged
                     elif name == "noise":
-                        point = measure(context.environment, size)
+                        measures = measure(context.environment, size)
                     else:
-                        point = measure(_changed(context, name, size))
-                    result[name]["points"].append({"size": size} | point)
+                        measures = measure(_changed(context, name, size))
+                    points.append({"size": size, **measures})
                     advance()
+                result[name] = {"unchanged": same, "points": points}
         return result
 
     def tables(self, result: ByChange) -> list[Table]:
@@ -99,12 +99,24 @@ class Shift(Axis[ByChange]):
         return [Drawing("Under shift", caption, report.against_shift(result))]
 
 
+def _brief(scores: KindScores | NoPairs) -> BriefKindScores | NoPairs:
+    if "not_applicable" in scores:
+        return scores
+    return {
+        "pairs": scores["pairs"],
+        "pairwise_acc": scores["pairwise_acc"],
+        "abs_auroc": scores["abs_auroc"],
+        "mean_margin": scores["mean_margin"],
+        "intervals": scores["intervals"],
+    }
+
+
 def _changed(context: Context, name: str, size: float) -> Environment:
     return make_environment(context.config.env, Change()._replace(**{name: size}))  # type: ignore[arg-type]
 
 
-def _why_not(context: Context, name: str, sizes: list[float]) -> str | None:
-    """A change with no effect on the scene would look like one that the model is robust to."""
+def _reason_to_skip(context: Context, name: str, sizes: list[float]) -> str | None:
+    """Skips a change that has no effect on the scene, since the model would seem to be robust to it."""
     if len(sizes) < 2:
         return f"shift.{name} lists no change"
     if name == "noise":
@@ -117,5 +129,6 @@ def _why_not(context: Context, name: str, sizes: list[float]) -> str | None:
         with closing(each.make_simulator()) as simulator:
             rng = np.random.default_rng(0)
             starts = simulator.starts(rng, 64)
-            paths.append(simulator.states(simulator.play(starts, simulator.wander(rng, 64, 10)).sims))
+            trajectories = simulator.play(starts, simulator.random_actions(rng, 64, 10))
+            paths.append(simulator.state_observations(trajectories.sims))
     return f"{name} has no effect in this scene" if np.allclose(paths[0], paths[1], atol=1e-3) else None

@@ -27,7 +27,7 @@ class NoisyAgent:
 
 
 class NoisyForecaster(Forecaster):
-    """Noise is in what the model is shown. The truth that it is scored against has none."""
+    """Adds noise to what the model observes, but not to the ground truth that it is scored against."""
 
     noise: np.ndarray | None = None
 

@@ -1,90 +1,69 @@
 """The table and the figure of scores under shift."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Literal
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from wmplan.evaluation.fidelity.report import HEADLINE_HORIZON, headline_error
+from wmplan.evaluation.shift.results import BriefKindScores, ByChange, Point, ShiftCurve
 from wmplan.report.canvas import BLUE, GREY, PALETTE, RATE_COLOURS, log_axis, panels, with_bars
-from wmplan.report.cells import (
-    Table,
-    applicable,
-    cell,
-    not_applicable_note,
-    percent,
-    title,
-    two,
-)
+from wmplan.report.cells import Table, applicable, cell, not_applicable_note, percent, title, two
 
-_SIZES = {"noise": "sensor noise (standard deviations)"}
+_Figure = Literal["collision", "safe_success", "return"]
+_RATES: tuple[_Figure, ...] = "collision", "safe_success"
+_X_LABELS = {"noise": "sensor noise (standard deviations)"}
 
 
-def common_horizon(result: dict[str, Any]) -> int:
-    """One that the episodes of every point of a shift reach."""
-    points = [point for v in applicable(result).values() for point in v["points"] if point["fidelity"]]
-    return min([HEADLINE_HORIZON, *(point["fidelity"]["horizon"][-1] for point in points)])
+def _common_horizon(changes: Iterable[ShiftCurve]) -> int:
+    """The longest horizon, up to the headline one, that the episodes of every point reach."""
+    curves = [point["fidelity"] for change in changes for point in change["points"]]
+    return min([HEADLINE_HORIZON, *(each["horizon"][-1] for each in curves if each)])
 
 
-def tables(result: dict[str, Any]) -> list[Table]:
-    points = [(name, point) for name, v in applicable(result).items() for point in v["points"]]
-    kinds = list(dict.fromkeys(kind for _, point in points for kind in applicable(point["plausibility"])))
-    horizon = common_horizon(result)
+def tables(result: ByChange) -> list[Table]:
+    changes: dict[str, ShiftCurve] = applicable(result)
+    points = [(name, point) for name, change in changes.items() for point in change["points"]]
+    kinds = list(dict.fromkeys(kind for _, point in points for kind in _scored_kinds(point)))
+    horizon = _common_horizon(changes.values())
+
+    def aurocs(point: Point) -> list[float | None]:
+        scored = _scored_kinds(point)
+        return [scored[kind]["abs_auroc"] if kind in scored else None for kind in kinds]
+
     rows = [
         [
             f"{name} {point['size']:g}",
-            cell(point["fidelity"] and headline_error(point["fidelity"], horizon)[1]),
-            *(cell(point["plausibility"][kind].get("abs_auroc"), two) for kind in kinds),
-            *(cell(figures[rate], percent) for rate in ("safe_success", "collision")),
+            cell(headline_error(point["fidelity"], horizon)[1] if point["fidelity"] else None),
+            *(cell(auroc, two) for auroc in aurocs(point)),
+            cell(figures["safe_success"], percent),
+            cell(figures["collision"], percent),
             cell(figures["return"]),
         ]
         for name, point in points
         for figures in point["utility"].values()
     ]
-    header = [
-        "",
-        f"RMSE at {horizon}",
-        *(f"{title(kind)} AUROC" for kind in kinds),
-        "safe success",
-        "collision",
-        "return",
-    ]
+    by_kind = [f"{title(kind)} AUROC" for kind in kinds]
+    header = ["", f"RMSE at {horizon}", *by_kind, "safe success", "collision", "return"]
     note = "Mass, friction and layout are factors. Noise is in training standard deviations."
     return [Table("Shift", header, rows, note + not_applicable_note(result))]
 
 
-def against_shift(result: dict[str, Any] | None) -> Figure | None:
-    """A row for each axis, and a column for each kind of change."""
-    if not result or not (changes := applicable(result)):
+def against_shift(result: ByChange | None) -> Figure | None:
+    """A row each for fidelity, plausibility and utility, and a column for each kind of change."""
+    changes: dict[str, ShiftCurve] = applicable(result)
+    if not changes:
         return None
     figure, flat = panels(3 * len(changes), len(changes), 2.5)
-    grid, horizon = np.array(flat, object).reshape(3, -1), common_horizon(result)
+    grid, horizon = np.array(flat, object).reshape(3, -1), _common_horizon(changes.values())
     for column, (name, change) in zip(grid.T, changes.items(), strict=True):
-        points, (error, physics, real) = change["points"], column
-        measured = [p for p in points if p["fidelity"]]
-        errors = [headline_error(p["fidelity"], horizon)[1] for p in measured]
-        error.plot([p["size"] for p in measured], errors, "o-", color=BLUE, markersize=4)
-        kinds = [
-            kind
-            for kind in points[0]["plausibility"]
-            if any(p["plausibility"][kind]["pairs"] for p in points)
-        ]
-        for kind, colour in zip(kinds, PALETTE, strict=False):
-            scored = [p for p in points if p["plausibility"][kind]["pairs"]]
-            aurocs = [p["plausibility"][kind]["intervals"]["abs_auroc"] for p in scored]
-            with_bars(
-                physics, [p["size"] for p in scored], aurocs, color=colour, label=kind.replace("_", " ")
-            )
-        physics.axhline(0.5, color=GREY, linewidth=0.8, linestyle=":")
-        physics.set_ylim(-0.03, 1.03)
-        figures = [next(iter(p["utility"].values())) for p in points]
-        rates = [rate for rate in RATE_COLOURS if rate != "success" and all(f[rate] for f in figures)]
-        for rate in rates or ["return"]:
-            style = {"color": RATE_COLOURS.get(rate, BLUE), "label": rate.replace("_", " ")}
-            with_bars(
-                real, [p["size"] for p in points], [f[rate] for f in figures], 100 if rates else 1, **style
-            )
-        real.set_xlabel(_SIZES.get(name, f"{name} (factor)"))
+        points = change["points"]
+        _plot_fidelity(column[0], points, horizon)
+        _plot_plausibility(column[1], points)
+        utility_label = _plot_utility(column[2], points)
+        column[2].set_xlabel(_X_LABELS.get(name, f"{name} (factor)"))
         for ax, first in zip(column, grid[:, 0], strict=True):
             ax.axvline(change["unchanged"], color=GREY, linewidth=0.8)
             if ax is not first:
@@ -93,9 +72,41 @@ def against_shift(result: dict[str, Any] | None) -> Figure | None:
                 log_axis(ax, "x")
     grid[0, 0].autoscale(axis="y")
     grid[2, 0].autoscale(axis="y")
-    labels = f"RMSE at horizon {horizon}", "plausibility AUROC", "% of episodes" if rates else "return"
+    labels = f"RMSE at horizon {horizon}", "plausibility AUROC", utility_label
     for ax, label in zip(grid[:, 0], labels, strict=True):
         ax.set_ylabel(label)
         if ax.get_legend_handles_labels()[0]:
             ax.legend(fontsize=8)
     return figure
+
+
+def _scored_kinds(point: Point) -> dict[str, BriefKindScores]:
+    return applicable(point["plausibility"])
+
+
+def _plot_fidelity(ax: Axes, points: list[Point], horizon: int) -> None:
+    errors = {p["size"]: headline_error(p["fidelity"], horizon)[1] for p in points if p["fidelity"]}
+    ax.plot(list(errors), list(errors.values()), "o-", color=BLUE, markersize=4)
+
+
+def _plot_plausibility(ax: Axes, points: list[Point]) -> None:
+    by_size = {point["size"]: _scored_kinds(point) for point in points}
+    kinds = [kind for kind in points[0]["plausibility"] if any(kind in each for each in by_size.values())]
+    for kind, colour in zip(kinds, PALETTE, strict=False):
+        sizes = [size for size, scored in by_size.items() if kind in scored]
+        aurocs = [by_size[size][kind]["intervals"]["abs_auroc"] for size in sizes]
+        with_bars(ax, sizes, aurocs, color=colour, label=title(kind))
+    ax.axhline(0.5, color=GREY, linewidth=0.8, linestyle=":")
+    ax.set_ylim(-0.03, 1.03)
+
+
+def _plot_utility(ax: Axes, points: list[Point]) -> str:
+    """Plots the rates that every point measured, or else the return. Returns the label of the y axis."""
+    utility = {point["size"]: next(iter(point["utility"].values())) for point in points}
+    rates = [rate for rate in _RATES if all(figures[rate] for figures in utility.values())]
+    names: list[_Figure] = rates or ["return"]
+    for name in names:
+        measured = {size: interval for size, figures in utility.items() if (interval := figures[name])}
+        style = {"color": RATE_COLOURS.get(name, BLUE), "label": title(name)}
+        with_bars(ax, list(measured), list(measured.values()), 100 if rates else 1, **style)
+    return "% of episodes" if rates else "return"
