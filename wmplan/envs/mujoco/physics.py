@@ -71,7 +71,7 @@ class CPhysics:
         except IndexError:
             batch = Batch(self._model, count, nthread=1)  # the drivers spread episodes over the cores
         if batch.warning.any():
-            batch.reset(simulator=int(mujoco.mjtStage.mjSTAGE_NONE))
+            batch.reset(stage=int(mujoco.mjtStage.mjSTAGE_NONE))
         batch.qacc_warmstart[:] = 0  # so that a `Sim` is the whole state
         for name, value in zip(("qpos", "qvel", "mocap_pos", "ctrl"), inputs, strict=True):
             batch.bind(name)[:] = np.asarray(value).reshape(batch.bind(name).shape)
