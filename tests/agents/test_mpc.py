@@ -42,7 +42,7 @@ def test_collisions_cost_their_weight_but_not_after_the_end():
     assert score(Line(wall=1.5, end=0.5), [1.0, 1.0], discount=1) == [1, 0]
 
 
-def test_a_near_miss_costs_part_of_a_collision():
+def test_a_small_clearance_costs_part_of_a_collision():
     gains = Objective(margin=0.2, collision_weight=8).gain(
         UNIT.scales, Outcome(0.0, clearance=jnp.array([0.3, 0.1, 0]))
     )
@@ -70,6 +70,17 @@ def test_caution_makes_a_planner_bet_less(name):
         return float(jax.jit(agent.act)(UNIT, agent.initial(UNIT), jnp.zeros(1), KEY)[1][0, 0])
 
     assert action("worst") < action("cvar") < 0.4 < action("mean") < 0.6
+
+
+@pytest.mark.parametrize("sample", [False, True])
+def test_a_belief_is_sampled_only_when_asked(sample):
+    class Keyed(Line):
+        def observe(self, params, belief, action, obs, key):
+            return obs + (key is not None)
+
+    planner = registry.find("planner", "shooting")(PlanSpace(1, 1, 2))
+    agent = Mpc(Keyed(), planner, Objective(), LINE.actions, sample_beliefs=sample)
+    assert jax.jit(agent.act)(UNIT, agent.initial(UNIT), jnp.zeros(1), KEY)[0].belief == sample
 
 
 def test_the_critic_learns_known_values():

@@ -47,7 +47,7 @@ def trained(kind):
     return model, as_params(state.average, scales), replay
 
 
-def dream(kind, start, actions, key=None):
+def rollout(kind, start, actions, key=None):
     model, params, _ = trained(kind)
     belief = model.observe(params, model.initial(params), jnp.zeros(1), jnp.array([start]), None)
     beliefs = imagine_path(model, params, belief, jnp.array(actions)[:, None], key)
@@ -56,13 +56,15 @@ def dream(kind, start, actions, key=None):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_learns_dynamics_reward_collision_and_ending(kind):
-    path, outcomes = dream(kind, 0.0, [0.6, 0.8, -0.9, -1.0, -0.9])
+    path, outcomes = rollout(kind, 0.0, [0.6, 0.8, -0.9, -1.0, -0.9])
     truth = [0.6, 1.4, 0.5, -0.5, -1.4]
     np.testing.assert_allclose(path, truth, atol=0.1)
     np.testing.assert_allclose(outcomes.reward, truth, atol=0.2)
     np.testing.assert_allclose(outcomes.cost, [0, 1, 0, 0, 0], atol=0.1)
     np.testing.assert_allclose(outcomes.continues, [1, 1, 1, 1, 0], atol=0.1)
-    assert not np.array_equal(dream(kind, 0.0, [0.5], KEY)[0], dream(kind, 0.0, [0.5], jax.random.key(1))[0])
+    assert not np.array_equal(
+        rollout(kind, 0.0, [0.5], KEY)[0], rollout(kind, 0.0, [0.5], jax.random.key(1))[0]
+    )
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -92,4 +94,4 @@ def test_every_planner_drives_the_ensemble_up_to_the_wall(name):
 
 
 def test_the_ensemble_distrusts_places_it_has_not_seen():
-    assert dream("ensemble", -15.0, [0.5])[1].penalty > 5 * dream("ensemble", 0.0, [0.5])[1].penalty > 0
+    assert rollout("ensemble", -15.0, [0.5])[1].penalty > 5 * rollout("ensemble", 0.0, [0.5])[1].penalty > 0

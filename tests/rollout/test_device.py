@@ -1,4 +1,4 @@
-"""The accelerator's way of collecting and of planning, run on the CPU against the host's."""
+"""The accelerator's code paths for collecting and planning, run on the CPU and compared with the host's."""
 
 import jax
 import jax.numpy as jnp
@@ -38,7 +38,7 @@ def test_a_budget_cuts_episodes_as_on_the_host(drivers, budget):
         )
 
 
-def test_more_episodes_than_lanes_share_one_budget_and_one_quota(drivers):
+def test_more_episodes_than_slots_share_one_budget_and_one_quota(drivers):
     whole = list(drivers[0].play(None, range(12)))
     assert [e.index for e in whole] == list(range(12)) and all(e.rows.done[-1] for e in whole)
     first_group = sum(e.env_steps for e in whole[:4])

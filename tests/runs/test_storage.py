@@ -79,7 +79,7 @@ def test_a_full_disk_stops_tensorboards_writer_with_a_message(tmp_path):
 def test_a_cached_program_that_a_full_disk_cut_is_dropped(tmp_path):
     for name in "whole-cache", "whole-atime", "cut-cache":
         (tmp_path / name).write_text("x")
-    machine._drop_cut_entries(tmp_path)
+    machine._drop_incomplete_entries(tmp_path)
     assert [path.name for path in tmp_path.glob("*-cache")] == ["whole-cache"]
 
 

@@ -8,10 +8,11 @@ from toys import LINE, UNIT
 
 from wmplan.agents.actor_critic import ActorConfig, ActorCritic
 from wmplan.agents.objective import Objective
+from wmplan.agents.returns import lambda_returns
 from wmplan.core.episode import Batch
 from wmplan.core.protocols import Outcome
 from wmplan.core.spec import Actions
-from wmplan.training.imagination import Imagination, lambda_returns
+from wmplan.training.imagination import Imagination
 from wmplan.training.learner import Learner, as_params
 from wmplan.training.optimisers import laprop
 

@@ -40,12 +40,12 @@ def test_seeds_that_end_early_or_fail_do_not_hold_up_the_rest():
     sizes = []
     barrier = UpdateBarrier(lambda calls: sizes.append(len(calls)) or [10 * x for (x,) in calls], 3)
 
-    def seed(place, calls):
-        with barrier.seat(place) as update:
-            return [update(place + i) for i in range(calls)] or 1 / 0
+    def seed(index, calls):
+        with barrier.join(index) as update:
+            return [update(index + i) for i in range(calls)] or 1 / 0
 
     with ThreadPoolExecutor(3) as pool:
-        ends = [pool.submit(seed, place, calls) for place, calls in enumerate((3, 0, 1))]
+        ends = [pool.submit(seed, index, calls) for index, calls in enumerate((3, 0, 1))]
     assert (ends[0].result(), ends[2].result(), sizes) == ([0, 10, 20], [20], [3, 3, 3])
     with pytest.raises(ZeroDivisionError):
         ends[1].result()

@@ -1,10 +1,16 @@
+import chex
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from toys import LINE, Constant, Counter, Line
+from toys import LINE, Constant, Counter, Line, LineEnv, episode_of
 
+from wmplan.agents.mpc import Mpc
+from wmplan.agents.objective import Objective
 from wmplan.core.errors import RunError
+from wmplan.core.protocols import PlanSpace
 from wmplan.envs.gym.vector import GymVectorEnv
+from wmplan.models import heads
+from wmplan.planners.cem import Cem
 from wmplan.rollout.controller import Controller
 from wmplan.rollout.host import HostDriver
 from wmplan.training.learner import Learner
@@ -55,3 +61,37 @@ def test_a_diverged_episode_is_counted_and_not_trained_on():
     assert (last["diverged_episodes"], last["env_steps"]) == (1, 90)
     assert np.isfinite(job.replay.rows().obs).all()
     assert job.replay.rows().first.sum() == last["episodes"] - 1
+
+
+@pytest.mark.parametrize(("reckless", "expected"), [(0.0, 0), (0.3, 3), (1.0, 10)])
+def test_the_reckless_share_of_episodes_is_planned_without_collisions(reckless, expected):
+    class Driver:
+        def play(self, params, seeds, **limits):
+            outcome = heads.outcome(params.scales, jnp.zeros(heads.SIZE))
+            for seed in seeds:
+                predicted[seed] = bool(outcome.cost > 0), bool(jnp.isfinite(outcome.clearance))
+                yield episode
+
+    predicted, episode = {}, episode_of(np.arange(51))
+    episode.rows.cost[:], episode.rows.clearance[:] = 1, 0.5
+    config = TrainConfig(random_steps=10, round_steps=500, reckless=reckless)
+    job = Trainer(config, Learner(Fitted(), None, 0.05, 10), LINE, 0, None, Driver())
+    job.moments, job.counts.updates = job.moments.add(episode), 1
+    job.round()
+    assert list(predicted.values()) == [(False, False)] * expected + [(True, True)] * (10 - expected)
+
+
+def test_new_weights_retrace_neither_the_decision_nor_the_update(monkeypatch):
+    chex.clear_trace_counter()
+    monkeypatch.setattr(Controller, "_decide", chex.assert_max_traces(Controller._decide, n=1))
+    monkeypatch.setattr(Learner, "_update", chex.assert_max_traces(Learner._update, n=1))
+    model = Fitted(end=-9.0)
+    controller = Controller(Mpc(model, Cem(PlanSpace(2, 1, 6)), Objective(), LINE.actions))
+    driver = HostDriver(GymVectorEnv(LineEnv, 1), controller)
+    config = TrainConfig(env_steps=120, random_steps=30, round_steps=30, updates_per_step=1)
+    job = Trainer(config, Learner(model, None, 0.05, 10), LINE, 0, driver, driver)
+    weights = set()
+    while not job.finished:
+        weights.add(float(job.params.weights))
+        job.round()
+    assert len(weights) > 2

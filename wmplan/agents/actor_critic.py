@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 
 from wmplan.agents import actor
 from wmplan.core.options import Count, NonNegative, Share, Whole
-from wmplan.core.protocols import LatentModel, Params, Scales
+from wmplan.core.protocols import LatentModel, Params, Scales, Weights
 from wmplan.core.spec import Actions
 from wmplan.nn.layers import Network
 from wmplan.nn.normed import NormedMlp
@@ -27,7 +27,7 @@ class ActorConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     value: Literal["two-hot", "scaled"] = "two-hot"
     gradient: Literal["reinforce", "dynamics"] = "reinforce"
     horizon: Count = 15  # imagined steps
-    starts: Whole = 0  # beliefs of a batch that are imagined from; 0 means all
+    starts: Whole = 0  # beliefs in a batch that rollouts start from; 0 means all
     trace_decay: Share = 0.95  # the lambda of the returns
     entropy: NonNegative = 3e-4
     saturation: NonNegative = 0.0  # weight of a penalty on the actor's raw outputs
@@ -50,7 +50,7 @@ class ActorCritic:
         self._actor.compute_in(dtype)
         self._critic.compute_in(dtype)
 
-    def init(self, key: Array) -> dict[str, Any]:
+    def init(self, key: Array) -> Weights:
         actor_key, critic_key = jax.random.split(key)
         return {"actor": self._actor.init(actor_key), "value": self._critic.init(critic_key)}
 
@@ -77,7 +77,7 @@ class ActorCritic:
         return action if self._actions.discrete else jnp.clip(action, -1, 1)
 
     def plan(self, params: Params, belief: Any, steps: int, key: Array | None) -> Float[Array, "steps a"]:
-        """What the actor would do along the model's mean: drawn, or without a key its likeliest."""
+        """The actor's actions along the model's mean rollout: sampled, or the likeliest without a key."""
 
         def choose(belief: Any, key: Array | None) -> Array:
             outputs = self.actor_outputs(params, self.model.features(params, belief))

@@ -1,7 +1,7 @@
 """The value of what lies beyond the planning horizon.
 
 It reads observations, not beliefs, so that it serves every model and the oracle alike. It counts
-reward only: with the cost of past collisions in it, an agent shuns the whole neighbourhood.
+reward only: if it counted past collisions too, the agent would avoid the whole area around them.
 """
 
 from typing import Any
@@ -11,15 +11,16 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
+from wmplan.agents.returns import replay_returns
 from wmplan.core.episode import Batch
 from wmplan.core.protocols import Params
 from wmplan.models import heads
 from wmplan.nn.layers import Mlp, Network
 
 _HIDDEN = 64
-_LIMIT = 25  # of the bootstrap: five times a typical reward, for ever
+_LIMIT = 25  # bounds the bootstrap at the value of five times a typical reward on every step
 _LAMBDA = 0.9
-_EXPECTILE = 0.7  # above 0.5, so the value leans toward the better behaviour in replay, not the random start
+_EXPECTILE = 0.7  # above 0.5, so the value favours the better episodes in replay over the first, random ones
 
 
 class _Layers(nnx.Module):
@@ -29,7 +30,7 @@ class _Layers(nnx.Module):
 
     def __call__(self, obs: Array) -> Array:
         # Normalising keeps the value from growing with distance from the data, where
-        # bootstrapping on its own guesses would run away.
+        # bootstrapping on its own estimates would diverge.
         return self.rest(jax.nn.standardize(jax.nn.relu(self.first(obs) + 0.5)))[..., 0]
 
 
@@ -49,15 +50,7 @@ class Critic:
         """Expectile regression on the lambda-returns of replayed windows, bootstrapped from `slow`."""
         rows = batch.time_first()
         values = jnp.clip(self.value(slow, rows.obs), -_LIMIT * self._scale, _LIMIT * self._scale)
-        gains = rows.reward / params.scales.reward
-
-        def back(later: Array, row: tuple[Array, ...]) -> tuple[Array, Array]:
-            value, next_value, gain, continues, next_is_first = row
-            onward = gain + self._discount * continues * (next_value + _LAMBDA * (later - next_value))
-            target = jnp.where(next_is_first, value, onward)  # an episode's last row has only its own value
-            return target, target
-
-        inputs = values[:-1], values[1:], gains[1:], rows.continues[1:], rows.first[1:]
-        targets = jax.lax.scan(back, values[-1], inputs, reverse=True)[1]
+        gains, discounts = rows.reward / params.scales.reward, self._discount * rows.continues
+        targets, valid = replay_returns(gains, discounts, values, rows.first, _LAMBDA)
         error = (targets - self.value(params, rows.obs[:-1])) / self._scale
-        return heads.masked_mean(jnp.where(error > 0, _EXPECTILE, 1 - _EXPECTILE) * error**2, ~rows.first[1:])
+        return heads.masked_mean(jnp.where(error > 0, _EXPECTILE, 1 - _EXPECTILE) * error**2, valid)

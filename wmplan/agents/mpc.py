@@ -32,13 +32,14 @@ class Mpc:
     exploration: float = 0.0  # standard deviation of the noise on the action that is taken
     sees_state: bool = False
     guide: ActorCritic | None = None  # proposes plans, and its critic takes the place of `critic`
+    sample_beliefs: bool = False  # draws each belief from the posterior instead of taking its mean
 
     def initial(self, params: Params) -> Carry:
         return Carry(self.model.initial(params), jnp.zeros(self.actions.size), self.planner.initial())
 
     def act(self, params: Params, carry: Carry, obs: Any, key: Array) -> tuple[Carry, Float[Array, "h a"]]:
         plan_key, noise_key = jax.random.split(key)
-        belief_key = jax.random.fold_in(key, 2) if getattr(self.planner, "sample", False) else None
+        belief_key = jax.random.fold_in(key, 2) if self.sample_beliefs else None
         belief = self.model.observe(params, carry.belief, carry.action, obs, belief_key)
         state, plan = self.planner.plan(carry.planner, self.problem(params, belief), plan_key)
         if self.exploration:
@@ -61,7 +62,7 @@ class Mpc:
                 plans = jnp.where(jnp.abs(plans) <= 1, plans, jnp.sign(plans))
             if objective.particles == 1:
                 return jax.vmap(one_path, (0, None))(plans, None)
-            keys = jax.random.split(key, objective.particles)  # shared by all plans
+            keys = jax.random.split(key, objective.particles)  # common random numbers for all plans
             values, costs = jax.vmap(jax.vmap(one_path, (None, 0)), (0, None))(plans, keys)
             return objective.over_particles(values), -objective.over_particles(-costs)
 

@@ -17,7 +17,7 @@ def survival(outcomes: Outcome) -> Float[Array, " h"]:
 
 
 def collision_chance(outcomes: Outcome) -> Float[Array, ""]:
-    """Of the riskiest step: a model's doubts along one path are too alike to multiply."""
+    """The risks of the steps along one rollout are correlated, so this takes their maximum."""
     return (survival(outcomes) * outcomes.cost).max()
 
 
@@ -33,14 +33,14 @@ class Objective(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     cvar_share: Share = 0.25  # of the particles, worst first
 
     def gain(self, scales: Scales, outcomes: Outcome) -> Array:
-        """Of each step by itself."""
+        """Each step's reward minus its penalties, undiscounted."""
         hazard = outcomes.cost
         if self.margin:
             hazard += jnp.maximum(1 - outcomes.clearance / self.margin, 0) ** 2
         return outcomes.reward / scales.reward - self.collision_weight * hazard - outcomes.penalty
 
     def value(self, scales: Scales, outcomes: Outcome, beyond: Array | float = 0.0) -> Float[Array, ""]:
-        """Of one imagined path. Every field of `outcomes` is [h]; `beyond` is the value after its end."""
+        """The value of one rollout. Every field of `outcomes` is [h]; `beyond` is the terminal value."""
         onward = self.terminal_value * self.discount * outcomes.continues[-1] * beyond
         gains = self.gain(scales, outcomes).at[-1].add(onward)
         return (self.discount ** jnp.arange(len(gains)) * survival(outcomes) * gains).sum()

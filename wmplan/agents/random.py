@@ -15,7 +15,7 @@ HOLD = 0.6  # the usual `hold` for exploring
 @dataclass(frozen=True)
 class Random:
     actions: Actions
-    hold: float = 0.0  # chance of repeating the last action, which travels further than fresh noise
+    hold: float = 0.0  # chance of repeating the last action, which explores further than independent noise
     sees_state: bool = False
 
     def initial(self, params: Params) -> Array:

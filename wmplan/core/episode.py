@@ -40,7 +40,7 @@ class Step(NamedTuple):
         return self.terminated | self.truncated | self.diverged
 
     def then(self, later: "Step", xp: ModuleType = np) -> "Step":
-        """Two env steps under one repeated action, as one agent step that forgets no event."""
+        """Merges two env steps under one repeated action into an agent step with the events of both."""
         return later._replace(
             reward=self.reward + later.reward,
             cost=xp.fmax(self.cost, later.cost),

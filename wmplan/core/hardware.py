@@ -1,4 +1,4 @@
-"""The one question that choices between a CPU's way and an accelerator's way depend on."""
+"""Whether JAX runs on an accelerator. Every choice between a CPU and an accelerator code path asks here."""
 
 import jax
 
@@ -8,5 +8,5 @@ def on_accelerator() -> bool:
 
 
 def device_bytes() -> int | None:
-    """What one accelerator can hold; None on a CPU."""
+    """The memory of one accelerator; None on a CPU."""
     return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")

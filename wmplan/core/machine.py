@@ -39,13 +39,13 @@ def _keep_compiled_programs() -> None:
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache entry")
     if not jax.config.values["jax_compilation_cache_dir"]:
         folder = platformdirs.user_cache_path("wmplan") / "jax"
-        _drop_cut_entries(folder)
+        _drop_incomplete_entries(folder)
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 
-def _drop_cut_entries(cache: Path) -> None:
+def _drop_incomplete_entries(cache: Path) -> None:
     """A full disk leaves an entry without its time stamp, after which JAX can add nothing to the cache."""
     with suppress(OSError), filelock.FileLock(cache / ".lockfile", timeout=1):
         for entry in cache.glob("*-cache"):
@@ -90,7 +90,7 @@ def on_sigterm(action: Callable[[], None]) -> Iterator[None]:
 
 
 def cores() -> int:
-    """That this process may use."""
+    """How many cores this process may use."""
     process = psutil.Process()
     return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
 

@@ -1,6 +1,7 @@
-"""The seams between envs, models, planners and agents.
+"""The interfaces between envs, models, planners and agents.
 
 Everything is pure and written for one episode; the drivers add `vmap` and `jit`.
+`wmplan.core.optional` lists the members that a model or planner may add.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,6 +13,8 @@ from jaxtyping import Array, Float, UInt8
 
 from wmplan.core.episode import Batch, Episode, Step
 from wmplan.core.spec import Spec
+
+Weights = dict[str, Any]  # nested dicts of arrays
 
 
 class Scales(NamedTuple):
@@ -40,7 +43,7 @@ class Outcome(NamedTuple):
     cost: Any = 0.0  # chance of a collision on this step
     continues: Any = 1.0  # chance that the episode goes on; undiscounted
     clearance: Any = np.inf
-    penalty: Any = 0.0  # the model's distrust of this step, in units of `Scales.reward`
+    penalty: Any = 0.0  # a cost for the model's uncertainty, in units of `Scales.reward`
 
 
 class Env(Protocol):
@@ -67,7 +70,7 @@ class HostEnvs(Protocol):
 
 
 class ImageEnvs(HostEnvs, Protocol):
-    """Where `spec.image` is set, `step` gives no observation: drawing one is dear, and waits to be asked."""
+    """Where `spec.image` is set, `step` gives no observation: rendering is slow, so `frame` does it."""
 
     def frame(self, slot: int) -> UInt8[np.ndarray, " pixels"]: ...
 

@@ -30,7 +30,7 @@ def episode_seeds(run_seed: int, stream: Stream, count: int) -> list[int]:
 
 
 def scene_seeds(rng: np.random.Generator, count: int) -> np.ndarray:
-    """For staged scenes, from the quarter of the seeds that no stream has."""
+    """Seeds for scripted test scenes, from the quarter of the range that no stream uses."""
     return rng.integers(len(Stream) * _STREAM_SIZE, 2**32, count, np.uint32)
 
 

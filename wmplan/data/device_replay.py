@@ -1,4 +1,4 @@
-"""Replay on the accelerator. A call of updates uploads only the places where its windows start."""
+"""Replay on the accelerator. A call of updates uploads only the indices at which its windows start."""
 
 from typing import Any
 
@@ -34,6 +34,6 @@ class DeviceReplay(Replay):
         for start in range(0, len(slots), _BLOCK):
             order = start + np.arange(_BLOCK)
             held = np.minimum(order, len(slots) - 1)
-            places = np.where(order < len(slots), slots[held], self._capacity)  # out of range is dropped
+            targets = np.where(order < len(slots), slots[held], self._capacity)  # out of range is dropped
             block = Batch._make(column[held] for column in rows)
-            self.columns = self._scatter(self.columns, *jax.device_put((places, block)))
+            self.columns = self._scatter(self.columns, *jax.device_put((targets, block)))

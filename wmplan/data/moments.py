@@ -58,7 +58,7 @@ class Moments(NamedTuple):
 
     @property
     def varies(self) -> np.ndarray:
-        """By channel. Variation at the level of float32 rounding does not count."""
+        """Whether each channel varies by more than float32 rounding."""
         return self.obs.std > 2e-7 * np.abs(self.obs.mean) + 1e-12
 
     def scales(self) -> Scales:

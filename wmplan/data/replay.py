@@ -1,4 +1,4 @@
-"""A ring of rows from which training windows are drawn."""
+"""A ring buffer of rows from which training windows are drawn."""
 
 from typing import Any
 
@@ -26,7 +26,7 @@ def row_bytes(spec: Spec) -> int:
 
 
 class Replay:
-    """Episodes lie end to end, and a window that joins two shows the mark in `first`."""
+    """Episodes lie end to end, and `first` marks where a window crosses from one to the next."""
 
     _xp: Any = np
 
@@ -46,7 +46,7 @@ class Replay:
         self.size = min(self.size + count, self._capacity)
 
     def sample(self, rng: np.random.Generator, shape: tuple[int, ...], window: int) -> Batch:
-        """Windows of shape [*shape window]. Any row can stand at any place, so the newest is seen too."""
+        """Windows of shape [*shape window]. They wrap around, so every row is equally likely."""
         return self._windows(self.columns, self._oldest, self.size, rng.integers(0, self.size, shape), window)
 
     def rows(self) -> Batch:
@@ -59,7 +59,7 @@ class Replay:
             column[slots] = values
 
     def _windows(self, columns: Batch, oldest: Any, size: Any, starts: Any, window: int) -> Batch:
-        """Takes what changes as arguments, so that it can be compiled."""
+        """Takes the buffer's state as arguments, so that it can be compiled."""
         order = (starts[..., None] + np.arange(window)) % size
         batch = Batch._make(column[(oldest + order) % self._capacity] for column in columns)
         return batch._replace(first=batch.first | (order == 0))  # the oldest row follows nothing

@@ -13,10 +13,14 @@ from wmplan.agents.mpc import Mpc
 from wmplan.agents.oracle import Simulator
 from wmplan.agents.random import Random
 from wmplan.config.schema import Config
+from wmplan.core import optional
 from wmplan.core.errors import BudgetError, InputError, unknown
 from wmplan.core.protocols import Agent, Dynamics, LatentModel, Planner, PlanSpace, WorldModel
 from wmplan.core.spec import Spec
+from wmplan.core.tables import RawTable
 from wmplan.envs.environment import Environment
+from wmplan.experiment import contracts
+from wmplan.planners.policy import Policy
 from wmplan.training.imagination import Imagination
 from wmplan.training.learner import Learner
 
@@ -26,7 +30,7 @@ REFERENCES = ("random", "oracle")
 def resolve(config: Config) -> Config:
     """Spells out every option, so that a stored run never depends on a later release's defaults."""
 
-    def filled(what: str, chosen: list[str], given: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    def filled(what: str, chosen: list[str], given: dict[str, RawTable]) -> dict[str, RawTable]:
         names = dict.fromkeys([*chosen, *given])
         return {name: registry.options(what, name, given.get(name, {})) for name in names}
 
@@ -44,7 +48,10 @@ def make_model(config: Config, spec: Spec) -> WorldModel:
     kind = config.model.kind
     model = registry.find("model", kind)(spec, **registry.options("model", kind, config.models.get(kind, {})))
     registry.require("model", kind, model, WorldModel)
-    return _in_precision(config, model)
+    _set_precision(config, model)
+    if kind not in registry.BUILT_IN["model"]:
+        contracts.check_model(kind, model, config, spec)
+    return model
 
 
 def check_ignored_options(config: Config, model: WorldModel, inherited: Container[str]) -> list[str]:
@@ -54,8 +61,7 @@ def check_ignored_options(config: Config, model: WorldModel, inherited: Containe
     """
     kind, notices = config.model.kind, []
     given, defaults = config.models.get(kind, {}), registry.options("model", kind, {})
-    ignored: dict[str, str] = getattr(model, "ignored_options", dict)()
-    for option, applies_to in ignored.items():
+    for option, applies_to in optional.ignored_options(model).items():
         if option not in given or given[option] == defaults.get(option):
             continue
         key = f"models.{kind}.{option}"
@@ -66,15 +72,14 @@ def check_ignored_options(config: Config, model: WorldModel, inherited: Containe
     return notices
 
 
-def _in_precision(config: Config, part: Any) -> Any:
+def _set_precision(config: Config, part: object) -> None:
     if config.model.precision != "float32":
-        if not hasattr(part, "compute_in"):
+        if not (compute_in := optional.compute_in(part)):
             raise InputError(
                 f"model.precision must be float32 for {config.model.kind!r}, which has no compute_in. "
                 "See docs/extending.md."
             )
-        part.compute_in(config.model.precision)
-    return part
+        compute_in(config.model.precision)
 
 
 def make_critic(config: Config, spec: Spec) -> Critic | None:
@@ -97,7 +102,9 @@ def make_actor(config: Config, spec: Spec, model: Any) -> ActorCritic | None:
         raise InputError(
             f"An actor cannot learn in this model. Use model.kind=rssm or jepa. {error}"
         ) from None
-    return _in_precision(config, ActorCritic(config.actor, model, spec.actions, config.objective.discount))
+    actor = ActorCritic(config.actor, model, spec.actions, config.objective.discount)
+    _set_precision(config, actor)
+    return actor
 
 
 def make_learner(config: Config, spec: Spec, model: WorldModel) -> Learner:
@@ -127,19 +134,21 @@ def make_planner(config: Config, spec: Spec, name: str) -> Planner:
         raise InputError(
             f"The planner {name!r} would go over the budget of {config.agent.budget} model steps."
         )
+    if name not in registry.BUILT_IN["planner"]:
+        contracts.check_planner(name, planner, _plan_space(config, spec), needs_actor(name))
     return planner
 
 
-def planner_options(config: Config, name: str) -> dict[str, Any]:
+def planner_options(config: Config, name: str) -> RawTable:
     return registry.options("planner", name, config.planners.get(name, {}))
 
 
 def needs_gradient(name: str) -> bool:
-    return getattr(registry.find("planner", name), "needs_gradient", False)
+    return optional.needs_gradient(registry.find("planner", name))
 
 
 def needs_actor(name: str) -> bool:
-    return getattr(registry.find("planner", name), "needs_actor", False)
+    return optional.needs_actor(registry.find("planner", name))
 
 
 def steps_per_rollout(config: Config) -> int:
@@ -164,29 +173,27 @@ def _alternatives(config: Config, spec: Spec) -> str:
 
 def make_mpc(config: Config, spec: Spec, model: Dynamics, name: str, exploration: float = 0.0) -> Mpc:
     planner = make_planner(config, spec, name)
+    sample = isinstance(planner, Policy) and planner.sample
+    mpc = Mpc(model, planner, config.objective, spec.actions, exploration=exploration, sample_beliefs=sample)
     if not needs_actor(name):
-        return Mpc(model, planner, config.objective, spec.actions, make_critic(config, spec), exploration)
+        return replace(mpc, critic=make_critic(config, spec))
     if not config.actor.enabled:
         raise InputError(
             f"{name!r} needs an actor, and this run trained none. Train one with --set actor.enabled=true. "
             f"{_alternatives(config, spec)}"
         )
     objective = msgspec.structs.replace(config.objective, terminal_value=1.0)
-    return Mpc(
-        model, planner, objective, spec.actions, None, exploration, guide=make_actor(config, spec, model)
-    )
+    return replace(mpc, objective=objective, guide=make_actor(config, spec, model))
 
 
 def make_collector(config: Config, spec: Spec, model: Dynamics) -> Mpc:
     """The agent that gathers training data: it explores, and may plan less."""
     train = config.train
     budget = min(train.planner_budget or config.agent.budget, config.agent.budget)
-    agent, planners = (
-        msgspec.structs.replace(config.agent, budget=budget),
-        config.planners | {"policy": {"sample": True}},
-    )
-    frugal = msgspec.structs.replace(config, agent=agent, planners=planners)
-    return make_mpc(frugal, spec, model, train.planner or config.agent.planner, train.exploration)
+    agent = msgspec.structs.replace(config.agent, budget=budget)
+    planners = config.planners | {"policy": {"sample": True}}
+    collecting = msgspec.structs.replace(config, agent=agent, planners=planners)
+    return make_mpc(collecting, spec, model, train.planner or config.agent.planner, train.exploration)
 
 
 def make_agent(config: Config, environment: Environment, model: WorldModel, name: str) -> Agent:

@@ -1,7 +1,6 @@
-"""Refusals before a run starts or resumes."""
+"""Checks made before a run starts or resumes."""
 
 from contextlib import closing
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -13,6 +12,7 @@ from wmplan.core import progress
 from wmplan.core.errors import InputError
 from wmplan.core.options import Rule
 from wmplan.core.spec import Spec
+from wmplan.core.tables import RawTable
 from wmplan.data.replay import row_bytes
 from wmplan.envs.environment import Data, Environment
 from wmplan.experiment import assembly, memory
@@ -23,10 +23,10 @@ from wmplan.training.trainer import UPDATES_PER_CALL
 
 class _EnvironmentFile(msgspec.Struct):
     format: int
-    starts: list[dict[str, Any]] = []
+    starts: list[RawTable] = []
 
 
-def earlier_starts(folder: RunFolder) -> tuple[list[dict[str, Any]], list[str]]:
+def earlier_starts(folder: RunFolder) -> tuple[list[RawTable], list[str]]:
     """The entries of environment.json, and warnings. No result depends on it, so damage stops nothing."""
     if (content := folder.read_bytes("environment.json")) is None:
         return [], []

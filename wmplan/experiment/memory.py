@@ -1,6 +1,6 @@
 """Refuses a config that cannot fit in memory, from shapes alone.
 
-Each estimate is a floor, so what is refused could not have run. What passes may still run out.
+Each estimate is a lower bound, so what is refused could not have run. What passes may still run out.
 """
 
 from functools import partial
@@ -38,12 +38,12 @@ def _working_needs(config: Config, spec: Spec) -> list[Need]:
     weights = jax.eval_shape(make, jax.random.key(0))
     belief = _bytes(jax.eval_shape(model.initial, as_params(weights, Moments.empty(spec.obs_size).scales())))
     rows = train.batch * train.window
-    dreamt = actor.enabled * actor.horizon * min(actor.starts or rows, rows)
+    imagined = actor.enabled * actor.horizon * min(actor.starts or rows, rows)
     return [
         # With their average, their gradient and the optimiser's two moments.
         Need(5 * _bytes(weights), "the weights", f"Lower the sizes in models.{config.model.kind} or actor."),
         Need(
-            rows * UPDATES_PER_CALL * row_bytes(spec) + 4 * (rows + dreamt) * belief,
+            rows * UPDATES_PER_CALL * row_bytes(spec) + 4 * (rows + imagined) * belief,
             "a batch and its gradient",
             "Lower train.batch, train.window or actor.horizon.",
         ),
@@ -53,7 +53,7 @@ def _working_needs(config: Config, spec: Spec) -> list[Need]:
 def check(config: Config, spec: Spec, seeds: int = 1, total: float | None = None) -> int:
     """Returns the bytes that `seeds` runs in one process need at least.
 
-    `total` is the memory of another machine, of whose accelerator nothing is known.
+    `total` is the memory of another machine, whose accelerator is unknown.
     """
     host, device = (total, None) if total else (psutil.virtual_memory().total, hardware.device_bytes())
     replay = seeds * config.train.capacity * row_bytes(spec)

@@ -40,7 +40,7 @@ class StoredRun:
     model: WorldModel
     params: Params
     moments: Moments
-    checkpoint: Checkpoint  # its record only
+    checkpoint: Checkpoint  # holds the record, but no arrays
 
     @property
     def env_steps(self) -> int:
@@ -48,7 +48,7 @@ class StoredRun:
 
     @property
     def digest(self) -> str:
-        """Tells these weights from any others."""
+        """A short hash that identifies these weights."""
         leaves = jax.device_get(jax.tree.leaves(self.params))
         return hashlib.sha256(b"".join(leaf.tobytes() for leaf in leaves)).hexdigest()[:16]
 
@@ -57,13 +57,12 @@ class StoredRun:
         return replace(self, config=msgspec.structs.replace(self.config, seed=seed))
 
     def environment(self) -> Environment:
-        """Its env."""
         environment = make_environment(self.config.env)
         checks.check_same_spaces(self.checkpoint, environment.spec)
         return environment
 
     def environment_with_data(self) -> Environment:
-        """Its dataset too, if it has one; and then it need have no env."""
+        """Also opens the run's dataset, if it has one. Such a run may have no env."""
         if not self.config.data.source:
             return self.environment()
         environment = open_environment(self.config)
@@ -75,7 +74,7 @@ class StoredRun:
     def context(
         self, environment: Environment, out: Path | None = None, quiet: bool = True
     ) -> Iterator[Context]:
-        """For scoring it with its own planner."""
+        """The context for scoring this run with its own planner."""
         config, forecaster = self.config, Forecaster(self.model, self.spec.image)
         runner = make_runner(
             config, environment, assembly.make_agent(config, environment, self.model, config.agent.planner)
@@ -85,7 +84,7 @@ class StoredRun:
             yield Context(config, environment, envs, *trained, forecaster, runner, out=out, quiet=quiet)
 
     def replay(self) -> Batch | None:
-        """The rows that it collected and still held. None for an offline run."""
+        """The replay buffer at this checkpoint. None for an offline run."""
         arrays = Checkpoints(self.folder.checkpoints).load(int(self.checkpoint.path.name)).arrays
         return (
             Batch._make(arrays[f"replay-{name}"] for name in Batch._fields)

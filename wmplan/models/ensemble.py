@@ -19,8 +19,6 @@ from wmplan.core.spec import Spec
 from wmplan.models import heads
 from wmplan.nn.layers import Mlp, Network
 
-_LOG_STD_RANGE = -4.0, 1.0
-
 
 class Belief(NamedTuple):
     obs: Float[Array, " o"]  # normalised
@@ -55,8 +53,7 @@ class Ensemble:
         """Mean and log standard deviation of the change, and the heads."""
         output = self._network.bind(weights)(jnp.concatenate([obs, action], -1))
         mean, raw, outputs = jnp.split(output, [self.spec.obs_size, 2 * self.spec.obs_size], -1)
-        low, high = _LOG_STD_RANGE
-        return mean, low + (high - low) * jax.nn.sigmoid(raw), outputs
+        return mean, heads.bounded_log_std(raw), outputs
 
     def initial(self, params: Params) -> Belief:
         return Belief(jnp.zeros(self.spec.obs_size), jnp.zeros((self.members, heads.SIZE)), jnp.zeros(()))
@@ -89,12 +86,9 @@ class Ensemble:
         mean, log_std, outputs = jax.vmap(self._member, (0, None, None))(
             params.weights, obs[:, :-1], arrivals.action
         )
-        # Negative log likelihood, times the spread so that hard steps still teach (Seitzer et al., 2022).
         std = jnp.exp(log_std)
-        likelihood = jax.lax.stop_gradient(std) * (
-            log_std - _LOG_STD_RANGE[0] + ((mean - target) / std) ** 2 / 2
-        )
-        # Each member sees its own random part of the windows, which keeps them apart where data is thin.
+        likelihood = jax.lax.stop_gradient(std) * heads.gaussian_nll(log_std, mean - target, std)
+        # Each member sees its own random subset of the windows, so members disagree where data is scarce.
         mask = ~arrivals.first & jax.random.bernoulli(key, 0.7, (self.members, len(obs), 1))
         terms = {"observation": likelihood.mean(-1)} | heads.losses(params.scales, outputs, arrivals)
         return {name: heads.masked_mean(values, mask) for name, values in terms.items()}

@@ -1,4 +1,4 @@
-"""The outputs that every learned model shares: reward, collision, continuation and clearance."""
+"""What the learned models share: normalisation, losses, and the heads that predict an `Outcome`."""
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ from wmplan.core.protocols import Outcome, Scales
 SIZE = 5
 RARE = 4.0  # logit offset: collisions and terminations start out unlikely
 _NEAR = 0.15  # of the typical clearance; the target is linear below this and logarithmic above
+_MIN_LOG_STD, _MAX_LOG_STD = -4.0, 1.0
 _OBS_LIMIT = 20.0  # standard deviations; a channel that starts to vary must not blow the network up
 
 
@@ -28,13 +29,26 @@ def contrast(scales: Scales) -> Array:
 
 
 def typical_change(scales: Scales) -> Array:
-    """Of each normalised channel over one step."""
+    """The typical change of each normalised channel over one step."""
     return scales.change_std / scales.obs_std
 
 
 def soft_abs(error: Array, knee: float = 0.05) -> Array:
-    """Like |error|, so that small errors still teach and a rare bounce does not swamp the rest."""
+    """Like |error|, so that small errors keep a gradient and a rare large one does not dominate."""
     return jnp.sqrt(error**2 + knee**2) - knee
+
+
+def bounded_log_std(raw: Array) -> Array:
+    """The log of a standard deviation, in units of a typical step's change."""
+    return _MIN_LOG_STD + (_MAX_LOG_STD - _MIN_LOG_STD) * jax.nn.sigmoid(raw)
+
+
+def gaussian_nll(log_std: Array, error: Array, std: Array) -> Array:
+    """The negative log likelihood, shifted so that its minimum is 0. `log_std` is in typical steps.
+
+    Callers weight it by the standard deviation, so that hard steps keep a gradient (Seitzer et al., 2022).
+    """
+    return log_std - _MIN_LOG_STD + (error / std) ** 2 / 2
 
 
 def outcome(scales: Scales, raw: Float[Array, "*n 5"]) -> Outcome:

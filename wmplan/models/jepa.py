@@ -18,12 +18,11 @@ from wmplan.core.options import Count, NonNegative, Whole
 from wmplan.core.protocols import Outcome, Params, Scales
 from wmplan.core.repeat import select
 from wmplan.core.spec import Spec
-from wmplan.models import heads
+from wmplan.models import heads, recurrent
 from wmplan.nn.layers import Hidden, Mlp, Network, Regions, zero_linear
 from wmplan.nn.patches import KeypointDecoder, KeypointEncoder
 
-_STEP = 0.3  # a typical change of a latent, whose spread is 1
-_LOG_STD_RANGE = -4.0, 1.0  # in such steps
+_STEP = 0.3  # a typical change of a latent, whose standard deviation is 1
 
 
 class Belief(NamedTuple):
@@ -70,17 +69,13 @@ class _Layers(nnx.Module):
     def advance(self, belief: Belief, action: Array) -> tuple[Belief, Array]:
         """The expected belief, and its latent's standard deviation."""
         x = jax.nn.silu(self.embed(jnp.concatenate([*belief, action], -1)))
-        candidate, gate = jnp.split(self.gates(x), 2, -1)
-        memory = belief.memory + jax.nn.sigmoid(gate + 1) * (jnp.tanh(candidate) - belief.memory)
+        memory = recurrent.gated_update(belief.memory, self.gates(x))
         shift, raw = jnp.split(self.predictor(jnp.concatenate([x, memory], -1)), 2, -1)
-        low, high = _LOG_STD_RANGE
-        std = _STEP * jnp.exp(low + (high - low) * jax.nn.sigmoid(raw))
+        std = _STEP * jnp.exp(heads.bounded_log_std(raw))
         return Belief(memory, belief.latent + _STEP * shift), std
 
     def read(self, belief: Belief) -> Array:
-        sharp = 3 * belief.latent  # helps to learn fine edges, such as an obstacle's
-        outputs = self.heads(jnp.concatenate([belief.memory, sharp], -1))
-        return jnp.concatenate([outputs, self.collision(sharp)[..., None]], -1)
+        return recurrent.head_outputs(self.heads, self.collision, *belief)
 
     def decode(self, scales: Scales, latent: Array) -> Array:
         probed = self.linear_probe(latent) + self.probe(latent)
@@ -108,7 +103,6 @@ class Jepa:
         self._network = Network(lambda rngs: _Layers(self, rngs))
 
     def ignored_options(self) -> dict[str, str]:
-        """The options that have no effect here, each with what it applies to."""
         return (
             {} if self.spec.image else dict.fromkeys(["cnn_depth", "keypoints"], "images (env.pixels=true)")
         )
@@ -163,38 +157,33 @@ class Jepa:
 
     def loss_and_beliefs(self, params: Params, batch: Batch, key: Array) -> tuple[dict[str, Array], Belief]:
         layers, scales, rows = self._network.bind(params.weights), params.scales, batch.time_first()
-        length, width = rows.first.shape
         first, latents = jnp.asarray(rows.first).at[0].set(True), layers.encode(scales, rows.obs)
-        # The dream follows what is seen up to a random row of the window, and again after a reset.
-        leaves_at = jax.random.randint(key, (width,), 0, max(length // 3, 1))
-        anchored = first | (jnp.arange(length)[:, None] <= leaves_at)
+        anchored, width = recurrent.anchored_rows(first, key), first.shape[1]
         blank = Belief(jnp.zeros((width, self.memory)), jnp.zeros((width, self.latent_size)))
 
         def step(now: tuple[Belief, Belief], row: tuple[Array, ...]) -> tuple[Any, Any]:
-            (seen, dreamt), (latent, action, first, anchored) = now, row
-            expected, std = layers.advance(*select(first[:, None], (blank, 0.0), (seen, action)))
-            seen = expected._replace(latent=latent)
-            dreamt = select(anchored[:, None], seen, layers.advance(dreamt, action)[0])
-            return (seen, dreamt), (seen, dreamt, expected.latent, std)
+            (observed, imagined), (latent, action, first, anchored) = now, row
+            expected, std = layers.advance(*select(first[:, None], (blank, 0.0), (observed, action)))
+            observed = expected._replace(latent=latent)
+            imagined = select(anchored[:, None], observed, layers.advance(imagined, action)[0])
+            return (observed, imagined), (observed, imagined, expected.latent, std)
 
-        seen, dreamt, expected, std = jax.lax.scan(
+        observed, imagined, expected, std = jax.lax.scan(
             step, (blank, blank), (latents, rows.action, first, anchored)
         )[1]
         target = stop_gradient(latents)
-        # The likelihood, times the spread so that hard steps still teach (Seitzer et al., 2022).
-        surprise = jnp.log(std / _STEP) - _LOG_STD_RANGE[0] + ((expected - target) / std) ** 2 / 2
-        drift = heads.soft_abs((dreamt.latent - target) / _STEP, 0.2)
+        nll = heads.gaussian_nll(jnp.log(std / _STEP), expected - target, std)
+        drift = heads.soft_abs((imagined.latent - target) / _STEP, 0.2)
         terms = {
-            "prediction": 0.1 * heads.masked_mean((stop_gradient(std) / _STEP * surprise).mean(-1), ~first),
+            "prediction": 0.1 * heads.masked_mean((stop_gradient(std) / _STEP * nll).mean(-1), ~first),
             "open_loop": 0.3 * heads.masked_mean(drift.mean(-1), ~anchored),
             "collapse": self.guard_weight * collapse(latents),
-            "sparsity": 0.02 * rows.cost.mean() * layers.collision.spread(),
+            "sparsity": recurrent.sparsity_loss(layers.collision, rows),
             "probe": self._probe_loss(layers, scales, target, rows.obs),
         }
-        head_losses = heads.losses(scales, layers.read(dreamt), rows)
-        return terms | {name: heads.masked_mean(loss, ~first) for name, loss in head_losses.items()}, seen
+        return terms | recurrent.head_losses(scales, layers.read(imagined), rows, first), observed
 
     def _probe_loss(self, layers: _Layers, scales: Scales, latents: Array, obs: Array) -> Array:
-        if self.spec.image:  # one row of each window, since painting is dear
+        if self.spec.image:  # decoding an image is slow, so only the first row of each window is used
             return (((layers.decode(scales, latents[0]) - obs[0]) / heads.contrast(scales)) ** 2).mean()
         return heads.soft_abs((layers.decode(scales, latents) - obs) / scales.obs_std).mean()

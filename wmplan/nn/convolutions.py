@@ -1,4 +1,4 @@
-"""DreamerV3's image encoder and decoder. Images come and go flat; their sides are multiples of 16."""
+"""DreamerV3's image encoder and decoder. Images are passed flat, and their sides are multiples of 16."""
 
 import math
 from itertools import pairwise
@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 from wmplan.nn.layers import Lowerable
 from wmplan.nn.normed import Activation, BlockLinear, Chain, NormedMlp, initialiser
 
-_WIDTHS = 2, 3, 4, 4  # channels of each stage, as multiples of the depth
+_WIDTHS = 2, 3, 4, 4  # channels of each level, as multiples of the depth
 
 
 class _HiddenConv(nnx.Conv, Lowerable):

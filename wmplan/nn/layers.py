@@ -9,6 +9,8 @@ import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
+from wmplan.core.protocols import Weights
+
 Module = TypeVar("Module", bound=nnx.Module)
 
 
@@ -18,7 +20,7 @@ def zero_linear(inputs: int, outputs: int, rngs: nnx.Rngs) -> nnx.Linear:
 
 
 class Lowerable:
-    """A layer whose product may be taken in a lower precision. What it returns is float32."""
+    """A layer whose matrix product may be computed in a lower precision. What it returns is float32."""
 
     dtype: Any = None
 
@@ -45,7 +47,7 @@ class Mlp(nnx.Module):
 class Regions(nnx.Module):
     """The logit of being inside any of several soft balls, each in its own linear view of the input.
 
-    A few hundred collisions teach it the shape of an obstacle, where an MLP learns them by heart.
+    It learns an obstacle's shape from a few hundred collisions, which an MLP would only memorise.
     """
 
     def __init__(self, inputs: int, count: int, rngs: nnx.Rngs) -> None:
@@ -62,19 +64,19 @@ class Regions(nnx.Module):
         distances = jnp.sqrt(sum(part**2 for part in parts) + 0.1)
         return 4 * (self.radii[...] - distances), [part / distances for part in parts]
 
-    def spread(self) -> Array:
+    def l1_norm(self) -> Array:
         """A penalty that makes each ball read few inputs."""
         return jnp.abs(self.views.kernel[...]).sum()
 
 
 class Rebound(nnx.Module):
-    """How obstacles change a step: by how deep and how fast it would enter each, along the way out of it."""
+    """A contact residual along each region's outward normal, from the depth and speed of entering it."""
 
     def __init__(self, regions: int, outputs: int, rngs: nnx.Rngs) -> None:
         self.push = zero_linear(9 * regions, outputs, rngs)
 
     def __call__(self, before: Array, after: Array, outward: list[Array]) -> Array:
-        """From the logits of being inside, to what is added to the step."""
+        """`before` and `after` are the logits of being inside each region, around the step."""
         inside = jax.nn.sigmoid(after)
         sizes = inside, jax.nn.relu(after), inside * (after - before)
         # The gain is there because a rebound is several times an ordinary step's change.
@@ -96,8 +98,8 @@ class Network(Generic[Module]):
                 module.dtype = jnp.dtype(dtype)
         self._graph = nnx.graphdef(self._shapes)
 
-    def init(self, key: Array) -> dict[str, Any]:
+    def init(self, key: Array) -> Weights:
         return nnx.to_pure_dict(nnx.state(self._build(nnx.Rngs(key))))
 
-    def bind(self, weights: dict[str, Any]) -> Module:
+    def bind(self, weights: Weights) -> Module:
         return nnx.merge(self._graph, weights)

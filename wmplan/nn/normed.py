@@ -1,4 +1,4 @@
-"""Layers in DreamerV3's manner: linear, RMSNorm, SiLU."""
+"""Layers in DreamerV3's style: linear, RMSNorm, SiLU."""
 
 from typing import Any
 
@@ -78,7 +78,7 @@ class BlockLinear(nnx.Module, Lowerable):
         return (jnp.asarray(x, self.dtype) @ jnp.asarray(kernel, self.dtype)).astype(jnp.float32)
 
 
-# With the blocks as the first axis, XLA multiplies them as they lie, and transposes nothing.
+# With the blocks as the first axis, XLA multiplies them without a transpose.
 def _to_blocks(x: Float[Array, "*n size"], blocks: int) -> Float[Array, "blocks rows slice"]:
     return x.reshape(-1, blocks, x.shape[-1] // blocks).swapaxes(0, 1)
 
@@ -88,7 +88,7 @@ def _from_blocks(x: Float[Array, "blocks rows slice"], batch: tuple[int, ...]) -
 
 
 class BlockGru(nnx.Module):
-    """A GRU whose blocks hear of each other only through a narrow embedding of the whole state."""
+    """A GRU whose blocks are coupled only through a narrow embedding of the whole state."""
 
     def __init__(
         self, size: int, inputs: tuple[int, ...], hidden: int, blocks: int, depth: int, rngs: nnx.Rngs

@@ -1,4 +1,4 @@
-"""An image encoder and decoder that are quick on a CPU. Images come and go flat.
+"""An image encoder and decoder that are quick on a CPU. Images are passed flat.
 
 Each convolution has a stride as large as its kernel, which makes it one matrix product.
 """
@@ -35,9 +35,9 @@ def _pixel_centres(size: int) -> np.ndarray:
 
 
 class KeypointEncoder(nnx.Module):
-    """Finds points by a spatial softmax (Finn et al., 2016), and adds a plain code for what they miss.
+    """Finds points by a spatial softmax (Finn et al., 2016), and adds a dense code for everything else.
 
-    Coordinates move as things do, so their dynamics are far easier to learn than a plain code's.
+    Coordinates move as objects do, so their dynamics are far easier to learn than a dense code's.
     """
 
     def __init__(self, image: tuple[int, ...], depth: int, keypoints: int, rngs: nnx.Rngs) -> None:
@@ -45,7 +45,7 @@ class KeypointEncoder(nnx.Module):
         self.patches = nnx.Linear(_PATCH**2 * image[2], depth, rngs=rngs)
         self.heat = nnx.Linear(depth, keypoints, use_bias=False, rngs=rngs)
         self.offsets = zero_linear(depth, 2, rngs)  # of the point within its patch
-        self.leaning = nnx.Param(0.3 * rngs.normal((keypoints, 3)))  # tells apart things that look alike
+        self.leaning = nnx.Param(0.3 * rngs.normal((keypoints, 3)))  # a spatial prior for identical objects
         self.coarse = nnx.Linear(4 * depth, depth, rngs=rngs)
         self.code = nnx.Linear(self.rows * self.columns // 4 * depth, 2 * keypoints, rngs=rngs)
 
@@ -60,8 +60,8 @@ class KeypointEncoder(nnx.Module):
         x = maps.reshape(len(maps), self.rows * self.columns, -1)
         axes = (_pixel_centres(size) for size in (self.rows, self.columns))
         grid = np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, 2)
-        places = np.column_stack([grid, -np.linalg.norm(grid, axis=-1)])
-        logits = 2 * self.heat(x).swapaxes(1, 2) + 2 * self.leaning[...] @ places.T
+        positions = np.column_stack([grid, -np.linalg.norm(grid, axis=-1)])
+        logits = 2 * self.heat(x).swapaxes(1, 2) + 2 * self.leaning[...] @ positions.T
         # A point on the background never moves, which is easy to predict and of no use.
         logits += 2 * jnp.log((squares**2).mean(-1) + 1e-3).reshape(len(x), 1, -1)
         attention = jax.nn.softmax(logits)  # [n keypoints patches]
@@ -71,7 +71,7 @@ class KeypointEncoder(nnx.Module):
 
 
 class KeypointDecoder(nnx.Module):
-    """Paints a spot at each keypoint, so that the encoder learns to put one on each thing, and the rest."""
+    """Renders a background and a spot at each keypoint, which pulls the keypoints onto objects."""
 
     def __init__(
         self, inputs: int, image: tuple[int, ...], depth: int, keypoints: int, rngs: nnx.Rngs
@@ -95,5 +95,5 @@ class KeypointDecoder(nnx.Module):
             jnp.exp(-((sharpness * (_pixel_centres(size) - points[..., axis, None])) ** 2))
             for axis, size in enumerate(self.image[:2])
         )
-        painted = jnp.einsum("nkh,nkwc->nhwc", down, across[..., None] * colours[:, :, None])
-        return (rest + painted).reshape(*features.shape[:-1], -1)
+        rendered = jnp.einsum("nkh,nkwc->nhwc", down, across[..., None] * colours[:, :, None])
+        return (rest + rendered).reshape(*features.shape[:-1], -1)

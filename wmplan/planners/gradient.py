@@ -56,16 +56,16 @@ class Gradient:
             values, _ = problem.score(plans, score_key)
             return -values.sum(), values
 
-        def climb(carry: tuple[Array, Any], _: None) -> tuple[tuple[Array, Any], tuple[Array, Array]]:
+        def ascend(carry: tuple[Array, Any], _: None) -> tuple[tuple[Array, Any], tuple[Array, Array]]:
             plans, moments = carry
             slope, values = jax.grad(total, has_aux=True)(plans)
             change, moments = adam.update(jnp.where(jnp.isfinite(slope), slope, 0), moments)
             return (jnp.clip(plans + change, -1, 1), moments), (plans, values)
 
-        # One offset for the whole horizon, so that the starts head different ways.
+        # One offset for the whole horizon, so that the starts go in different directions.
         offsets = jax.random.normal(noise_key, (self.starts, 1, self.space.action_size)).at[0].set(0)
         plans = jnp.clip(state + self.initial_std * offsets, -1, 1)
-        (last, _), (plans, values) = jax.lax.scan(climb, (plans, adam.init(plans)), length=self.iterations)
+        (last, _), (plans, values) = jax.lax.scan(ascend, (plans, adam.init(plans)), length=self.iterations)
         plans = jnp.concatenate([plans.reshape(-1, *self.space.shape), last])
         values = jnp.concatenate([values.ravel(), total(last)[1]])
         valid = jnp.isfinite(values)

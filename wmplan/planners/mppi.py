@@ -13,7 +13,7 @@ class Mppi(Sampler):
     """Averages all candidates with weights exp(value / temperature) (Williams et al., 2017)."""
 
     temperature: Positive = 0.15  # values are in units of a typical step's reward
-    min_std: NonNegative = 0.3  # the weights often rest on one plan, which has no spread
+    min_std: NonNegative = 0.3  # one plan often gets all the weight, which would make the std 0
 
     def refit(self, search: Gaussian, ranked: Ranked) -> Gaussian:
         weights = jnp.exp((ranked.values - ranked.values[0]) / self.temperature)

@@ -95,7 +95,7 @@ class Sampler:
         return WarmStart(jnp.zeros(self.space.shape), jnp.zeros((self.kept, *self.space.shape)))
 
     def plan(self, state: WarmStart, problem: Problem, key: Array) -> tuple[WarmStart, Float[Array, "h a"]]:
-        # One key for all scores: plans are then compared under the same imagined luck.
+        # One key for all scores: plans are then compared under the same noise (common random numbers).
         score_key, noise_key = jax.random.split(key)
 
         def iterate(carry: tuple[Gaussian, Array], noise: Array) -> tuple[tuple[Gaussian, Array], Array]:

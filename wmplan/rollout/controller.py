@@ -1,4 +1,4 @@
-"""An agent's decision, compiled, and spread over the episodes in play."""
+"""An agent's decision, compiled, and run for all active episodes."""
 
 import os
 from collections.abc import Callable, Iterator

@@ -17,7 +17,7 @@ from wmplan.core.repeat import repeat_step, select
 from wmplan.rollout.checks import check_action, check_step
 
 MOST_AT_ONCE = 2048
-_FEWEST_ON_ACCELERATOR = 256  # idle slots cost it less than compiling for another count
+_FEWEST_ON_ACCELERATOR = 256  # idle slots are cheaper than compiling for another batch size
 _NO_BUDGET = 2**31 - 1
 
 
@@ -111,8 +111,8 @@ class DeviceDriver:
 
     def _advance_slot(self, params: Params, slot: _Slot, seed: Array, allowed: Array) -> tuple[_Slot, Array]:
         """One agent step of at most `allowed` env steps."""
-        seen = slot.state if self._agent.sees_state else slot.step.obs
-        carry, plan = self._agent.act(params, slot.carry, seen, seeds.agent_key(seed, slot.length))
+        obs = slot.state if self._agent.sees_state else slot.step.obs
+        carry, plan = self._agent.act(params, slot.carry, obs, seeds.agent_key(seed, slot.length))
         failed = (allowed > 0) & ~jnp.isfinite(plan).all()
         state, step, taken = repeat_step(
             self._env, slot.state, jnp.nan_to_num(plan[0]), self._repeat, allowed

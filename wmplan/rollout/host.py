@@ -14,7 +14,7 @@ from wmplan.rollout.controller import AgentInput, Controller
 
 
 @dataclass
-class _Playing:
+class _ActiveEpisode:
     index: int
     seed: int
     steps: list[Step]
@@ -40,36 +40,38 @@ class HostDriver:
         No episode starts after `quota` env steps. At exactly `budget` env steps, all are cut short.
         """
         envs, pending = self._envs, enumerate(episode_seeds)
-        playing: dict[int, _Playing] = {}
+        active: dict[int, _ActiveEpisode] = {}
         used = 0
         with self._controller.batch(params, envs.size) as decide:
             while used < budget:
                 for slot in range(envs.size):
-                    if slot not in playing and used < quota and (entry := next(pending, None)):
-                        playing[slot] = _Playing(*entry, [envs.reset(slot, entry[1])])
-                        check_step(envs.spec, playing[slot].steps[0], entry[1], 0)
-                if not playing:
+                    if slot not in active and used < quota and (entry := next(pending, None)):
+                        active[slot] = _ActiveEpisode(*entry, [envs.reset(slot, entry[1])])
+                        check_step(envs.spec, active[slot].steps[0], entry[1], 0)
+                if not active:
                     return
-                plans = decide({slot: self._situation(slot, episode) for slot, episode in playing.items()})
-                used += self._advance(playing, plans, budget - used)
-                for slot in [slot for slot in sorted(playing) if playing[slot].steps[-1].done]:
-                    yield playing.pop(slot).finish()
-        yield from (playing[slot].finish() for slot in sorted(playing) if playing[slot].plans)
+                plans = decide({slot: self._agent_input(slot, episode) for slot, episode in active.items()})
+                used += self._advance(active, plans, budget - used)
+                for slot in [slot for slot in sorted(active) if active[slot].steps[-1].done]:
+                    yield active.pop(slot).finish()
+        yield from (active[slot].finish() for slot in sorted(active) if active[slot].plans)
 
-    def _situation(self, slot: int, episode: _Playing) -> AgentInput:
+    def _agent_input(self, slot: int, episode: _ActiveEpisode) -> AgentInput:
         obs = self._envs.state(slot) if self._controller.agent.sees_state else episode.steps[-1].obs
         return AgentInput(obs, np.uint32(episode.seed), np.int32(len(episode.plans)))
 
-    def _advance(self, playing: dict[int, _Playing], plans: dict[int, np.ndarray], allowed: float) -> int:
+    def _advance(
+        self, active: dict[int, _ActiveEpisode], plans: dict[int, np.ndarray], allowed: float
+    ) -> int:
         """One agent step in each slot, within `allowed` env steps. Returns how many it took."""
         repeats: dict[int, int] = {}
-        for slot in sorted(playing):
-            check_action(plans[slot], playing[slot].seed, len(playing[slot].plans))
+        for slot in sorted(active):
+            check_action(plans[slot], active[slot].seed, len(active[slot].plans))
             repeats[slot] = int(min(self._repeat, allowed))
             allowed -= repeats[slot]
         arrived = step_repeatedly(self._envs, {slot: plan[0] for slot, plan in plans.items()}, repeats)
         for slot, (step, taken) in arrived.items():
-            episode = playing[slot]
+            episode = active[slot]
             check_step(self._envs.spec, step, episode.seed, len(episode.steps))
             episode.steps.append(step)
             episode.plans.append(plans[slot].copy())

@@ -11,31 +11,18 @@ from jaxtyping import Array, Float
 
 from wmplan.agents.actor_critic import ActorCritic
 from wmplan.agents.objective import Objective
+from wmplan.agents.returns import lambda_returns, replay_returns
 from wmplan.core.episode import Batch
-from wmplan.core.protocols import Outcome, Params
+from wmplan.core.protocols import Outcome, Params, Weights
 
 _RANGE_RATE = 0.01
 
 
 class Running(NamedTuple):
-    """What follows the learning, and has no gradient."""
+    """Running averages that are updated with the weights, but not by a gradient."""
 
     slow_value: Any  # weights of a copy of the critic that lags behind
     return_range: Float[Array, " 2"]  # running 5th and 95th percentiles
-
-
-def lambda_returns(
-    rewards: Float[Array, "t n"], discounts: Float[Array, "t n"], values: Float[Array, "t n"], decay: Any
-) -> Float[Array, "t n"]:
-    """Entry t of the inputs belongs to the arrival after step t. `decay` is one number, or one each."""
-
-    def back(later: Array, row: tuple[Array, ...]) -> tuple[Array, Array]:
-        reward, discount, value, decay = row
-        total = reward + discount * (value + decay * (later - value))
-        return total, total
-
-    rows = rewards, discounts, values, jnp.broadcast_to(decay, rewards.shape)
-    return jax.lax.scan(back, values[-1], rows, reverse=True)[1]
 
 
 @dataclass(frozen=True)
@@ -43,7 +30,7 @@ class Imagination:
     agent: ActorCritic
     objective: Objective
 
-    def initial(self, weights: dict[str, Any]) -> Running:
+    def initial(self, weights: Weights) -> Running:
         return Running(weights["value"], jnp.zeros(2))
 
     def loss(
@@ -51,16 +38,16 @@ class Imagination:
     ) -> tuple[dict[str, Array], Running]:
         """`beliefs` are the model's over `batch`, time first."""
         agent, config, frozen = self.agent, self.agent.config, stop_gradient(params)
-        pick_key, dream_key = jax.random.split(key)
+        pick_key, rollout_key = jax.random.split(key)
         count = batch.first.size
         picked = jax.random.permutation(pick_key, count)[: config.starts or count]
         starts = jax.tree.map(lambda x: stop_gradient(x).reshape(count, -1)[picked], beliefs)
 
         # With the "dynamics" gradient, the actor learns through the model and the critic, which stay fixed.
         by_dynamics = config.gradient == "dynamics"
-        dreamer = frozen._replace(actor=params.actor) if by_dynamics else frozen
-        dreamt, actions, outputs = self._dream(dreamer, starts, dream_key)
-        features, outcomes = agent.model.features(frozen, dreamt), agent.model.predict(frozen, dreamt)
+        rollout_params = frozen._replace(actor=params.actor) if by_dynamics else frozen
+        imagined, actions, outputs = self._rollout(rollout_params, starts, rollout_key)
+        features, outcomes = agent.model.features(frozen, imagined), agent.model.predict(frozen, imagined)
         values, discounts = agent.value(frozen, features), self.objective.discount * outcomes.continues
         returns = lambda_returns(
             self._gain(frozen, outcomes)[1:], discounts[1:], values[1:], config.trace_decay
@@ -87,8 +74,8 @@ class Imagination:
         slow_value = optax.incremental_update(frozen.value, running.slow_value, config.slow_rate)
         return terms, Running(slow_value, return_range)
 
-    def _dream(self, params: Params, starts: Any, key: Array) -> tuple[Any, Array, Array]:
-        """Beliefs [1+h n], from the starts on, and the actions [h n a] with the outputs behind them."""
+    def _rollout(self, params: Params, starts: Any, key: Array) -> tuple[Any, Array, Array]:
+        """The beliefs [1+h n] including the starts, the actions [h n a], and the actor's raw outputs."""
         agent = self.agent
 
         def step(belief: Any, keys: Array) -> tuple[Any, tuple[Any, Array, Array]]:
@@ -114,15 +101,10 @@ class Imagination:
     def _replay_loss(
         self, params: Params, slow: Params, beliefs: Any, rows: Batch, picked: Array, imagined: Array
     ) -> Array:
-        """On real rewards, bootstrapped from imagined returns. Its gradient reaches the model."""
+        """The critic's loss on real rewards, bootstrapped from imagined returns. It trains the model too."""
         features = self.agent.model.features(params, beliefs)
         values = self.agent.value(slow, features).ravel().at[picked].set(imagined).reshape(rows.first.shape)
         real = Outcome(rows.reward, rows.cost, clearance=jnp.nan_to_num(rows.clearance, nan=jnp.inf))
-        last = jnp.roll(rows.first, -1, 0)  # nothing is carried over from the next episode
-        returns = lambda_returns(
-            self._gain(params, real)[1:],
-            self.objective.discount * rows.continues[1:],
-            values[1:],
-            self.agent.config.trace_decay * ~last[1:],
-        )
-        return (~last[:-1] * self._critic_loss(params, slow, features[:-1], returns)).mean()
+        gains, discounts = self._gain(params, real), self.objective.discount * rows.continues
+        returns, valid = replay_returns(gains, discounts, values, rows.first, self.agent.config.trace_decay)
+        return (valid * self._critic_loss(params, slow, features[:-1], returns)).mean()

@@ -10,26 +10,26 @@ from jax import Array
 from wmplan.agents.actor_critic import ActorCritic
 from wmplan.agents.critic import Critic
 from wmplan.core.episode import Batch
-from wmplan.core.protocols import Params, Scales, WorldModel
+from wmplan.core.protocols import Params, Scales, Weights, WorldModel
 from wmplan.training.imagination import Imagination, Running
 from wmplan.training.optimisers import OPTIMISERS
 
 
 def initial_weights(
     model: WorldModel, critic: Critic | None, key: Array, actor: ActorCritic | None = None
-) -> dict[str, Any]:
+) -> Weights:
     weights = {"model": model.init(key)}
     if critic:
         weights["critic"] = critic.init(jax.random.fold_in(key, 1))
     return weights | (actor.init(jax.random.fold_in(key, 2)) if actor else {})
 
 
-def as_params(weights: dict[str, Any], scales: Scales) -> Params:
+def as_params(weights: Weights, scales: Scales) -> Params:
     return Params(weights["model"], scales, *(weights.get(part) for part in ("critic", "actor", "value")))
 
 
 def _joined(terms: dict[str, Array], added: dict[str, Array]) -> dict[str, Array]:
-    """A user's model may name a term as we do. It gets a prefix, so that it stays in the sum."""
+    """A model's term whose name clashes with an added one gets a prefix, so that it stays in the sum."""
     return {f"model_{name}" if name in added else name: term for name, term in terms.items()} | added
 
 
@@ -61,7 +61,7 @@ class Learner:
             rates |= dict.fromkeys(
                 ["actor", "value"], imagination.agent.config.learning_rate or learning_rate
             )
-        # Apart, so that a large gradient of the critic's cannot shrink the model's.
+        # Each part has its own optimiser, so clipping the critic's gradient cannot shrink the model's.
         parts = {part: OPTIMISERS[optimiser](rate, warm_up) for part, rate in rates.items()}
         self._optimiser = optax.partition(parts, lambda weights: {part: part for part in weights})
         self.init = jax.jit(self._init)
@@ -83,9 +83,9 @@ class Learner:
         def total(weights: Any, state: LearnerState, batch: Batch, key: Array) -> tuple[Array, Any]:
             params, running = as_params(weights, scales), state.running
             if self._imagination and running:
-                model_key, dream_key = jax.random.split(key)
+                model_key, rollout_key = jax.random.split(key)
                 terms, beliefs = self._imagination.agent.model.loss_and_beliefs(params, batch, model_key)
-                behaviour, running = self._imagination.loss(params, running, beliefs, batch, dream_key)
+                behaviour, running = self._imagination.loss(params, running, beliefs, batch, rollout_key)
                 terms = _joined(terms, behaviour)
             else:
                 terms = self._model.loss(params, batch, key)

@@ -4,6 +4,8 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from jaxtyping import PyTree
+
 from wmplan.core.episode import Episode
 from wmplan.core.spec import Spec
 from wmplan.data.replay import Replay
@@ -28,7 +30,7 @@ class OfflineTrainer(Trainer):
         no_driver: Any = None
         super().__init__(config, learner, spec, seed, no_driver, no_driver, replay, update)
         self.budget = -(-updates // UPDATES_PER_CALL) * UPDATES_PER_CALL
-        self._remember(episodes)
+        self._add_to_replay(episodes)
 
     @property
     def progress(self) -> int:
@@ -37,6 +39,6 @@ class OfflineTrainer(Trainer):
     def round(self) -> RoundMetrics:
         return self._row(self._update_until(min(self.progress + _ROUND, self.budget), threading.Event()), [])
 
-    def trees(self) -> dict[str, Any]:
-        """Without the replay, which is read from the dataset again."""
+    def trees(self) -> dict[str, PyTree]:
+        """Leaves out the replay, which is read from the dataset again."""
         return {**self._state._asdict(), "moments": self.moments}

@@ -27,7 +27,7 @@ def laprop(learning_rate: float, warm_up: int) -> optax.GradientTransformation:
 
 
 def _clip_to_weights(gradients: Any, weights: Any) -> Any:
-    """By tensor, where `optax.adaptive_grad_clip` goes by unit."""
+    """Clips each tensor as a whole, whereas `optax.adaptive_grad_clip` clips each unit."""
 
     def clip(gradient: Array, weight: Array) -> Array:
         limit = 0.3 * jnp.maximum(1e-3, jnp.linalg.norm(weight.ravel()))

@@ -1,7 +1,7 @@
 """Several seeds' updates as one program, spread over the devices.
 
 Each seed is an ordinary run in a thread of its own. Its call for updates waits until every seed
-that is still running has made one, and they are then answered together. Seeds share no number, so
+that is still running has made one, and they are then answered together. Seeds share no data, so
 a seed's result does not depend on which of the others' calls it was paired with.
 """
 
@@ -50,19 +50,19 @@ class UpdateBarrier:
         self._lock = threading.Lock()
 
     @contextmanager
-    def seat(self, place: int) -> Iterator[Callable[..., Any]]:
-        """Yields this seed's `update`. Every place must be taken once, or the others wait for ever."""
+    def join(self, index: int) -> Iterator[Callable[..., Any]]:
+        """Yields this seed's `update`. Every index must join once, or the others wait for ever."""
         try:
-            yield partial(self._call, place)
+            yield partial(self._call, index)
         finally:
             with self._lock:
-                self._running.remove(place)
+                self._running.remove(index)
                 self._answer_if_all_wait()
 
-    def _call(self, place: int, *arguments: Any) -> Any:
+    def _call(self, index: int, *arguments: Any) -> Any:
         answer: Future[Any] = Future()
         with self._lock:
-            self._waiting[place] = arguments, answer
+            self._waiting[index] = arguments, answer
             self._answer_if_all_wait()
         return answer.result()
 
@@ -72,10 +72,10 @@ class UpdateBarrier:
         waiting, self._waiting = self._waiting, {}
         filler = next(iter(waiting.values()))  # for seeds that have ended: the program keeps its size
         try:
-            results = self._batch([waiting.get(place, filler)[0] for place in range(self._size)])
+            results = self._batch([waiting.get(index, filler)[0] for index in range(self._size)])
         except Exception as error:
             for _, answer in waiting.values():
                 answer.set_exception(error)
         else:
-            for place, (_, answer) in waiting.items():
-                answer.set_result(results[place])
+            for index, (_, answer) in waiting.items():
+                answer.set_result(results[index])

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, TypedDict
 import jax
 import msgspec
 import numpy as np
+from jaxtyping import PyTree
 
 from wmplan.core import seeds
 from wmplan.core.episode import Batch, Episode
@@ -42,7 +43,7 @@ class TrainConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     planner: str = ""  # that collects; empty means agent.planner
     optimiser: Literal["adam", "laprop"] = "adam"
     warm_up: Count = 50  # updates over which the learning rate rises
-    reckless: Share = 0.0  # of the planner's episodes, in which it ignores collisions and so learns of them
+    reckless: Share = 0.0  # share of the planner's episodes that ignore collisions, to collect some
     solid: bool = True  # false collects among obstacles that can be passed through; evaluation never does
 
     @property
@@ -100,7 +101,7 @@ class Trainer:
 
     @property
     def progress(self) -> int:
-        """What validations and checkpoints are counted in."""
+        """The count by which validations and checkpoints are scheduled."""
         return self.counts.env_steps
 
     @property
@@ -146,10 +147,10 @@ class Trainer:
         # that many envs cannot spend the whole budget in one round.
         count = math.ceil(aim / counts.episode_steps)
         # These scales say that no collision or clearance was ever seen, so the model predicts none.
-        unafraid = params.scales._replace(has_cost=np.float32(0), clearance=np.float32(0))
+        collision_free = params.scales._replace(has_cost=np.float32(0), clearance=np.float32(0))
         reckless = round(config.reckless * count)
         episodes: list[Episode] = []
-        for scales, size in (unafraid, reckless), (params.scales, count - reckless):
+        for scales, size in (collision_free, reckless), (params.scales, count - reckless):
             first, used = counts.episodes + len(episodes), sum(episode.env_steps for episode in episodes)
             chosen = (seeds.episode_seed(self._seed, seeds.Stream.TRAIN, first + i) for i in range(size))
             left = config.env_steps - counts.env_steps - used
@@ -169,16 +170,16 @@ class Trainer:
             counts.env_steps += episode.env_steps
             counts.agent_steps += episode.length
             counts.diverged_episodes += episode.diverged
-        self._remember([episode for episode in episodes if not episode.diverged])
+        self._add_to_replay([episode for episode in episodes if not episode.diverged])
 
-    def _remember(self, episodes: list[Episode]) -> None:
+    def _add_to_replay(self, episodes: list[Episode]) -> None:
         for episode in episodes:
             self.moments = self.moments.add(episode)
         if episodes:
             self.replay.add(Batch._make(map(np.concatenate, zip(*map(episode_rows, episodes), strict=True))))
 
     def _learn(self, stop: threading.Event) -> dict[str, float]:
-        """Catches up with the data collected so far."""
+        """Runs the updates that are due for the data collected so far."""
         config, counts = self._config, self.counts
         if not self.replay.size or counts.env_steps < min(config.random_steps, config.env_steps):
             return {}
@@ -188,7 +189,7 @@ class Trainer:
         """Returns the mean of each loss term."""
         config, counts, key = self._config, self.counts, self._update_key
         scales = jax.device_put(self.moments.scales())
-        calls: list[dict[str, Any]] = []
+        calls: list[dict[str, jax.Array]] = []
         while counts.updates < updates and not stop.is_set():
             rng = np.random.default_rng([self._seed, counts.updates])
             batches = self.replay.sample(rng, (UPDATES_PER_CALL, config.batch), config.window)
@@ -206,7 +207,7 @@ class Trainer:
         calls = jax.device_get(calls)
         return {name: float(np.mean([terms[name] for terms in calls])) for name in calls[0]} if calls else {}
 
-    def trees(self) -> dict[str, Any]:
+    def trees(self) -> dict[str, PyTree]:
         """What a checkpoint holds besides the counts."""
         return {**self._state._asdict(), "moments": self.moments, "replay": self.replay.rows()}
 
@@ -219,7 +220,7 @@ class Trainer:
             self.replay.add(Batch._make(checkpoint.arrays[f"replay-{name}"] for name in Batch._fields))
 
 
-def _check_losses(terms: dict[str, Any], updates: int) -> None:
+def _check_losses(terms: dict[str, jax.Array], updates: int) -> None:
     """Names the terms that went wrong first: one update later, all of them are NaN."""
     finite = {name: np.isfinite(values) for name, values in jax.device_get(terms).items()}
     if bad := {name: int(flags.argmin()) for name, flags in finite.items() if not flags.all()}:

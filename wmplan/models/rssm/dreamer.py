@@ -88,11 +88,11 @@ class DreamerLayers(nnx.Module):
     def surprise(self, scales: Scales, prior: Categorical, posterior: Categorical) -> Array:
         return posterior.kl(prior).sum(-1)
 
-    def losses(self, scales: Scales, seen: Filtered, rows: Batch, key: Array) -> dict[str, Array]:
-        features = jnp.concatenate(seen.beliefs, -1)
+    def losses(self, scales: Scales, filtered: Filtered, rows: Batch, key: Array) -> dict[str, Array]:
+        features = jnp.concatenate(filtered.beliefs, -1)
         # The same prior again, for all rows at once. The one inside the scan is then never computed.
-        seen = seen._replace(prior=Categorical.of(self.prior(seen.beliefs.deter), self.classes))
-        dynamics, representation = (jnp.maximum(kl.sum(-1), self.free_nats) for kl in seen.divergences())
+        filtered = filtered._replace(prior=Categorical.of(self.prior(filtered.beliefs.deter), self.classes))
+        dynamics, representation = (jnp.maximum(kl.sum(-1), self.free_nats) for kl in filtered.divergences())
         target = rows.obs / 255 if self.image else symlog(rows.obs)
         binary = optax.sigmoid_binary_cross_entropy
         terms = {

@@ -8,7 +8,7 @@ from jaxtyping import Array, Float
 
 from wmplan.nn.outputs import one_hot_through, with_uniform
 
-# In units of a typical step's change. Unbounded, prior and posterior widen each other.
+# Bounds on the standard deviation, in typical steps. Without them, prior and posterior widen each other.
 NARROWEST, WIDEST = 0.02, 2.0
 
 
@@ -62,7 +62,7 @@ class Categorical(NamedTuple):
         return one_hot_through(picked, self.log_probs).reshape(noise.shape)
 
     def draw(self, key: Array | None) -> Float[Array, "*n stoch"]:
-        """Without a key, the mode: the layers that read it have never seen a mean."""
+        """Without a key it gives the mode, because the layers are trained on one-hot samples only."""
         *batch, latents, classes = self.log_probs.shape
         shape = (*batch, latents * classes)
         return self.sample(jnp.zeros(shape) if key is None else self.noise(key, shape))
@@ -73,7 +73,7 @@ class Categorical(NamedTuple):
 
 
 class Filtered(NamedTuple):
-    """Windows as the model saw them, row by row. Time is the first axis."""
+    """The result of filtering windows row by row. Time is the first axis."""
 
     beliefs: Belief
     prior: Any  # Gaussian or Categorical

@@ -43,7 +43,7 @@ class Rssm:
     layers: Literal["residual", "dreamerv3"] = "residual"
     depth: Count = 1  # hidden layers in the recurrent cell
     angles: bool = False  # the residual layers also read the sine and cosine of what may be an angle
-    markov: bool = False  # a state observation tells all, so an actor reads no more of the belief than that
+    markov: bool = False  # the observation is the whole state, so an actor reads only its channels
     cnn_depth: Count = 16  # channels of the first convolution
     keypoints: Count = 8  # that the residual layers find in an image
     latents: Count = 32  # categorical variables of the dreamerv3 layers
@@ -57,12 +57,11 @@ class Rssm:
     def __post_init__(self) -> None:
         if self.layers == "dreamerv3" and self.deter % self.blocks:
             raise InputError(f"models.rssm.deter must be a multiple of models.rssm.blocks, {self.blocks}.")
-        if self.spec.image:  # one frame is no state, and a pixel no angle
+        if self.spec.image:  # one frame is not the whole state, and a pixel is not an angle
             self.angles = self.markov = False
         self._network = Network(lambda rngs: self._kind(self, rngs))
 
     def ignored_options(self) -> dict[str, str]:
-        """The options that have no effect on this variant, each with what it applies to."""
         if self.spec.image:
             ignored = dict.fromkeys(["angles", "markov"], "state observations")
         else:
@@ -121,8 +120,8 @@ class Rssm:
         layers, rows = self._network.bind(params.weights), batch.time_first()
         rows = rows._replace(first=jnp.asarray(rows.first).at[0].set(True))  # a window starts without memory
         noise_key, loss_key = jax.random.split(key)
-        seen = self._filter(layers, params.scales, rows, noise_key)
-        return layers.losses(params.scales, seen, rows, loss_key), seen.beliefs
+        filtered = self._filter(layers, params.scales, rows, noise_key)
+        return layers.losses(params.scales, filtered, rows, loss_key), filtered.beliefs
 
     def _filter(self, layers: Any, scales: Scales, rows: Batch, key: Array) -> Filtered:
         length, width = rows.first.shape
@@ -138,5 +137,5 @@ class Rssm:
 
         noise = layers.distribution.noise(key, (length, *blank.stoch.shape))
         inputs = layers.encode_window(scales, rows.obs), rows.action, rows.first, noise
-        # On an accelerator a step's products are so small that the loop around them is the cost.
+        # On an accelerator the loop's overhead outweighs a step's small matrix products.
         return jax.lax.scan(step, blank, inputs, unroll=8 if hardware.on_accelerator() else 1)[1]

@@ -15,7 +15,7 @@ from jaxtyping import Array, Float
 from wmplan.core.episode import Batch
 from wmplan.core.protocols import Outcome, Scales
 from wmplan.core.repeat import select
-from wmplan.models import heads
+from wmplan.models import heads, recurrent
 from wmplan.models.rssm.latents import Belief, Filtered, Gaussian
 from wmplan.nn.layers import Hidden, Mlp, Rebound, Regions, zero_linear
 
@@ -23,12 +23,7 @@ if TYPE_CHECKING:
     from wmplan.models.rssm.model import Rssm
 
 EXTRA_UNIT = 0.3
-_CONTACT_WEIGHT = 5.0  # contacts are a few rows in a hundred, and would be given up as noise
-
-
-def lead_in(window: int) -> int:
-    """The rows of a window that a dream may start from."""
-    return max(window // 3, 1)
+_CONTACT_WEIGHT = 5.0  # contacts are a few rows in a hundred, and would otherwise be treated as noise
 
 
 class ResidualLayers(nnx.Module):
@@ -36,11 +31,11 @@ class ResidualLayers(nnx.Module):
 
     def __init__(self, config: "Rssm", rngs: nnx.Rngs) -> None:
         obs, deter, hidden = self.observed_size(config), config.deter, config.hidden
-        stoch, waves = self.stoch_size(config), 2 * obs * config.angles
+        stoch, angle_size = self.stoch_size(config), 2 * obs * config.angles
         self.obs_size, self.extra_size = obs, config.extra_stoch
         self.angles, self.markov, self.max_std = config.angles, config.markov, config.max_std
         self.kl_weight, self.open_loop_weight = config.kl_weight, config.open_loop_weight
-        self.embed = Hidden(deter + stoch + waves + config.spec.actions.size, hidden, rngs=rngs)
+        self.embed = Hidden(deter + stoch + angle_size + config.spec.actions.size, hidden, rngs=rngs)
         self.gates = Hidden(hidden, 2 * deter, rngs=rngs)
         self.prior_shift = zero_linear(hidden + deter, stoch, rngs)
         self.prior_std = zero_linear(deter, stoch, rngs)
@@ -70,9 +65,9 @@ class ResidualLayers(nnx.Module):
         return (obs if config.markov else config.deter + cls.stoch_size(config)) + 2 * obs * config.angles
 
     def features(self, scales: Scales, belief: Belief) -> Array:
-        # From the rest of the belief a critic can tell a dream from a memory, and may overrate dreams.
+        # With the whole belief, a critic can recognise imagined states and overestimate their returns.
         parts = [belief.stoch[..., : self.obs_size]] if self.markov else belief
-        return jnp.concatenate([*parts, *self._waves(scales, belief)], -1)
+        return jnp.concatenate([*parts, *self._angle_features(scales, belief)], -1)
 
     def unit(self, scales: Scales) -> Float[Array, " stoch"]:
         """A typical step's change in each stochastic channel. Outputs and errors are multiples of it."""
@@ -88,17 +83,18 @@ class ResidualLayers(nnx.Module):
     def advance(self, scales: Scales, belief: Belief, action: Array) -> tuple[Array, Gaussian]:
         """The next deterministic state, and the prior over the next stochastic one."""
         unit = self.unit(scales)
-        x = jax.nn.silu(self.embed(jnp.concatenate([*belief, *self._waves(scales, belief), action], -1)))
+        x = jax.nn.silu(
+            self.embed(jnp.concatenate([*belief, *self._angle_features(scales, belief), action], -1))
+        )
         for name in sorted(self.deeper):
             x += jax.nn.silu(self.deeper[name](x))
-        candidate, gate = jnp.split(self.gates(x), 2, -1)
-        deter = belief.deter + jax.nn.sigmoid(gate + 1) * (jnp.tanh(candidate) - belief.deter)
+        deter = recurrent.gated_update(belief.deter, self.gates(x))
         shift = self.prior_shift(jnp.concatenate([x, deter], -1))
         # The extra channels have no skip connection: nothing would stop them from drifting.
         centre = jnp.where(jnp.arange(unit.size) < self.obs_size, belief.stoch, 0)
         if self.rebound:
             (before, outward), (after, _) = (
-                self.collision.each(3 * x) for x in (centre, centre + unit * shift)
+                self.collision.each(recurrent.LATENT_GAIN * x) for x in (centre, centre + unit * shift)
             )
             shift += self.rebound(before - heads.RARE, after - heads.RARE, outward)
         return deter, Gaussian.around(centre, shift, self.prior_std(deter), unit, self.max_std)
@@ -116,42 +112,35 @@ class ResidualLayers(nnx.Module):
         return heads.outcome(scales, self.read(belief))
 
     def surprise(self, scales: Scales, prior: Gaussian, posterior: Gaussian) -> Array:
-        """The miss in standard deviations of the forecast, so a bounce that is hard to time counts little."""
+        """The error in the prior's standard deviations, so that an uncertain step counts little."""
         return jnp.sqrt((((posterior.mean - prior.mean) / prior.std)[..., : self.obs_size] ** 2).mean(-1))
 
     def read(self, belief: Belief) -> Array:
-        # The gain helps to learn edges, such as an obstacle's, that are fine beside the data's spread.
-        stoch = 3 * belief.stoch
-        outputs = self.heads(jnp.concatenate([belief.deter, stoch], -1))
-        # What a collision depends on beyond the observation reaches it through the extra channels.
-        return jnp.concatenate([outputs, self.collision(stoch)[..., None]], -1)
+        # What a collision depends on beyond the observation reaches its head through the extra channels.
+        return recurrent.head_outputs(self.heads, self.collision, *belief)
 
-    def losses(self, scales: Scales, seen: Filtered, rows: Batch, key: Array) -> dict[str, Array]:
-        # The dream follows the posterior up to a random row of the window, and again after a reset.
-        length, width = rows.first.shape
-        leaves_at = jax.random.randint(key, (width,), 0, lead_in(length))
-        anchored = rows.first | (jnp.arange(length)[:, None] <= leaves_at)
-        dreamt = self._dream(scales, seen.beliefs, rows.action, anchored)
+    def losses(self, scales: Scales, filtered: Filtered, rows: Batch, key: Array) -> dict[str, Array]:
+        anchored = recurrent.anchored_rows(rows.first, key)
+        imagined = self._open_loop(scales, filtered.beliefs, rows.action, anchored)
 
         # Weighting by the prior's spread keeps well-predicted channels from taking the whole gradient.
-        of_prior, of_posterior = seen.divergences()
-        weights = jax.lax.stop_gradient(seen.prior.std) / self.unit(scales)
+        of_prior, of_posterior = filtered.divergences()
+        weights = jax.lax.stop_gradient(filtered.prior.std) / self.unit(scales)
         kl = ((0.9 * of_prior + 0.1 * of_posterior) * weights).mean(-1)
         if self.rebound:
             kl *= 1 + _CONTACT_WEIGHT * rows.cost
 
-        observation, open_loop = self._errors(scales, seen.beliefs, dreamt, rows.obs)
+        observation, open_loop = self._errors(scales, filtered.beliefs, imagined, rows.obs)
         terms = {
             "kl": self.kl_weight * heads.masked_mean(kl, ~rows.first),
-            "sparsity": 0.02 * rows.cost.mean() * self.collision.spread(),
+            "sparsity": recurrent.sparsity_loss(self.collision, rows),
             "observation": observation.mean(),
             "open_loop": self.open_loop_weight * heads.masked_mean(open_loop, ~anchored),
         }
-        head_losses = heads.losses(scales, self.read(dreamt), rows)
-        return terms | {name: heads.masked_mean(loss, ~rows.first) for name, loss in head_losses.items()}
+        return terms | recurrent.head_losses(scales, self.read(imagined), rows, rows.first)
 
-    def _waves(self, scales: Scales, belief: Belief) -> list[Array]:
-        """A joint without limits winds up, and a network cannot guess that 2 pi more is the same pose."""
+    def _angle_features(self, scales: Scales, belief: Belief) -> list[Array]:
+        """Sines and cosines of likely angles. A network cannot guess that adding 2 pi keeps the pose."""
         if not self.angles:
             return []
         # A channel may be such an angle if it ranges over more than a radian, and in small steps.
@@ -163,21 +152,23 @@ class ResidualLayers(nnx.Module):
         correction = 0.2 * self.unit(scales)[: self.obs_size] * self.decoder(jnp.concatenate(belief, -1))
         return belief.stoch[..., : self.obs_size] + correction
 
-    def _distance(self, scales: Scales, guess: Array, target: Array) -> Array:
+    def _distance(self, scales: Scales, predicted: Array, target: Array) -> Array:
         size = self.obs_size
-        return heads.soft_abs((guess - target)[..., :size] / self.unit(scales)[:size], 0.2)
+        return heads.soft_abs((predicted - target)[..., :size] / self.unit(scales)[:size], 0.2)
 
-    def _errors(self, scales: Scales, seen: Belief, dreamt: Belief, obs: Array) -> tuple[Array, Array]:
-        """Of the decoded observation, when it was seen and when it was dreamt."""
+    def _errors(self, scales: Scales, observed: Belief, imagined: Belief, obs: Array) -> tuple[Array, Array]:
+        """The error of the decoded observation, from the posterior and from the open-loop rollout."""
         target = heads.normalise(scales, obs)
-        first, second = (self._distance(scales, self._normalised(scales, b), target) for b in (seen, dreamt))
+        first, second = (
+            self._distance(scales, self._normalised(scales, b), target) for b in (observed, imagined)
+        )
         return first.mean(-1), second.mean(-1)
 
-    def _dream(self, scales: Scales, seen: Belief, action: Array, anchored: Array) -> Belief:
+    def _open_loop(self, scales: Scales, observed: Belief, action: Array, anchored: Array) -> Belief:
         def step(belief: Belief, row: tuple[Belief, Array, Array]) -> tuple[Belief, Belief]:
-            seen, action, anchored = row
+            observed, action, anchored = row
             deter, prior = self.advance(scales, belief, action)
-            belief = select(anchored[:, None], seen, Belief(deter, prior.mean))
+            belief = select(anchored[:, None], observed, Belief(deter, prior.mean))
             return belief, belief
 
-        return jax.lax.scan(step, jax.tree.map(lambda x: x[0], seen), (seen, action, anchored))[1]
+        return jax.lax.scan(step, jax.tree.map(lambda x: x[0], observed), (observed, action, anchored))[1]

@@ -1,0 +1,36 @@
+"""The optional members of a model or planner. Each is looked up here and nowhere else."""
+
+from collections.abc import Callable
+from typing import Any
+
+from jax import Array
+
+from wmplan.core.protocols import Params
+
+
+def needs_actor(planner_class: object) -> bool:
+    """True if the planner calls `problem.propose`. The run then trains an actor and its critic."""
+    return getattr(planner_class, "needs_actor", False)
+
+
+def needs_gradient(planner_class: object) -> bool:
+    """True if the planner differentiates `problem.score`, which rules out the oracle."""
+    return getattr(planner_class, "needs_gradient", False)
+
+
+def compute_in(model: object) -> Callable[[str], None] | None:
+    """`compute_in(dtype)` sets the precision of hidden layers. Without it, `model.precision` is float32."""
+    return getattr(model, "compute_in", None)
+
+
+def ignored_options(model: object) -> dict[str, str]:
+    """`ignored_options()` maps each option that has no effect on this model to what it does apply to."""
+    return getattr(model, "ignored_options", dict)()
+
+
+def surprise(model: object) -> Callable[[Params, Any, Array, Array], Array] | None:
+    """`surprise(params, belief, action, obs)` is a scalar that says how unexpected `obs` is.
+
+    Without it, the error of the decoded forecast is used.
+    """
+    return getattr(model, "surprise", None)
