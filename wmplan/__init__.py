@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from wmplan.experiment.evaluate import evaluate
     from wmplan.experiment.export import export
     from wmplan.experiment.policy import load, make_env
-    from wmplan.launch.bench import bench
+    from wmplan.launch.bench.command import bench
     from wmplan.launch.run import run
-    from wmplan.launch.sweep import sweep
+    from wmplan.launch.sweep.command import sweep
     from wmplan.monitoring.api import monitor
 
 __all__ = [
@@ -39,7 +39,7 @@ __all__ = [
 _HOMES = {
     "InputError": "core.errors:InputError",
     "RunError": "core.errors:RunError",
-    "bench": "launch.bench:bench",
+    "bench": "launch.bench.command:bench",
     "compare": "experiment.compare:compare",
     "evaluate": "experiment.evaluate:evaluate",
     "load": "experiment.policy:load",
@@ -51,7 +51,7 @@ _HOMES = {
     "rate": "evaluation.video.ratings:rate",
     "agreement": "evaluation.video.ratings:agreement",
     "run": "launch.run:run",
-    "sweep": "launch.sweep:sweep",
+    "sweep": "launch.sweep.command:sweep",
 }
 
 

@@ -6,8 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from wmplan import metrics
-from wmplan.evaluation.axis import Axis, Context, Table
-from wmplan.report.cells import cell, percent
+from wmplan.evaluation.axis import Axis, Context, Table, cell, percent
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""The seam of evaluation. An axis is one way to judge a model, with its settings and its part of the report.
+"""An axis is one way to evaluate a model, with its own settings and its own part of the report.
 
 A built-in axis is a folder beside this file and a line in wmplan/registry.py.
 """
@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Protocol, TypedDict, TypeVar
 
 from wmplan.evaluation.context import Context
 from wmplan.report.canvas import Drawing
-from wmplan.report.cells import Table
+from wmplan.report.cells import Table, cell, percent
 
-__all__ = ["Axis", "Context", "Drawing", "NotApplicable", "Table"]
+__all__ = ["Axis", "Context", "Drawing", "NotApplicable", "Table", "cell", "percent"]
 
 Result = TypeVar("Result")
 NO_SIMULATOR = "it needs the simulator of a MuJoCo task"

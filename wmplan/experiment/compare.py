@@ -48,7 +48,9 @@ def compare(
     out: str | Path | None = None,
     quiet: bool = False,
 ) -> Comparison:
-    """Every planner gets the same checkpoint, episode seeds, bounds, objective and budget.
+    """Compares planners against one frozen model, or against one for each seed.
+
+    Every planner gets the same checkpoint, episode seeds, bounds, objective and budget.
 
     Several runs must be seeds of one experiment. `budgets` and `horizons` add a sweep over their
     product. Results are written to `out`, by default the first run's folder.

@@ -26,6 +26,7 @@ class AlarmRates(TypedDict):
 
 
 def alarm_counts(faulty: ArrayLike, alarms: ArrayLike) -> AlarmCounts:
+    """True and false positives and negatives, row by row, with no point adjustment."""
     truth, raised = (array != 0 for array in matched(faulty=faulty, alarms=alarms))
     return {
         "tp": int((truth & raised).sum()),
@@ -36,6 +37,8 @@ def alarm_counts(faulty: ArrayLike, alarms: ArrayLike) -> AlarmCounts:
 
 
 def alarm_rates(tp: int, fp: int, fn: int, tn: int) -> AlarmRates:
+    """F1, and the rates of false and missed alarms. A rate with no rows behind it is None."""
+
     def ratio(part: int, whole: int) -> float | None:
         return part / whole if whole else None
 

@@ -18,6 +18,7 @@ class ReliabilityBin(TypedDict):
 
 
 def brier(chances: ArrayLike, happened: ArrayLike) -> float:
+    """The mean squared difference between predicted chances and what happened."""
     chances, happened = matched(chances=chances, happened=happened)
     return float(((chances - happened) ** 2).mean())
 

@@ -29,7 +29,10 @@ def video(
     out: str | Path | None = None,
     quiet: bool = False,
 ) -> FolderScores:
-    """Clips are matched by name. `alternatives` hold clips from the same starts under other actions."""
+    """Scores a folder of any model's clips against a folder of real ones.
+
+    Clips are matched by name. `alternatives` hold clips from the same starts under other actions.
+    """
     started, table = time.monotonic(), nested(overrides)
     for key in table.keys() - {"video"}:
         raise InputError(f"Only keys of [video] apply here, such as video.size=224, and not {key!r}.")

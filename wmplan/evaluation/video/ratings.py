@@ -31,7 +31,10 @@ def _listed(paths: Paths) -> list[Path]:
 
 
 def rate(folders: Paths, out: str | Path = "rate.html") -> RatingPage:
-    """The page holds no name of a file or folder. It identifies each clip by a digest of its pixels."""
+    """Writes a blind, shuffled page on which people rate clips.
+
+    The page holds no name of a file or folder. It identifies each clip by a digest of its pixels.
+    """
     paths = [path for folder in _listed(folders) for path in files.clips_in(folder).values()]
     if not 0 < len(paths) <= MAX_RATED:
         raise InputError(f"A rating page takes 1 to {MAX_RATED} clips, and these are {len(paths):,}.")

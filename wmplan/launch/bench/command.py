@@ -19,7 +19,9 @@ def bench(
     quiet: bool = False,
     overlap: bool = False,
 ) -> BenchResult:
-    """`quick` uses toy sizes, which check a set-up and give no comparable figures.
+    """Measures planning and training speed on this machine.
+
+    `quick` uses toy sizes, which check a set-up and give no comparable figures.
 
     With `overlap`, all cases compile at once, and are then timed one at a time and more briefly.
     """

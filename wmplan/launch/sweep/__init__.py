@@ -1,5 +1,1 @@
 """`wmplan sweep`: `plan` lists the runs, `local` and `slurm` launch them, and `worker` is what they start."""
-
-from wmplan.launch.sweep.command import sweep
-
-__all__ = ["sweep"]

@@ -68,7 +68,10 @@ def sweep(
     status_only: bool = False,
     quiet: bool = False,
 ) -> SweepResult:
-    """Returns each run's state. A run that fails raises nothing: it is counted in `failed`."""
+    """Runs every combination of tasks, agents, grid values and seeds, and reports on them.
+
+    Returns each run's state. A run that fails raises nothing: it is counted in `failed`.
+    """
     if launcher not in LAUNCHERS:
         raise unknown("launcher", launcher, LAUNCHERS)
     if not (1 <= together <= MAX_JOBS and (jobs is None or 1 <= jobs <= MAX_JOBS)):
