@@ -120,9 +120,11 @@ def run(
     return Outcome("ok", seconds, result=json.loads(ended.stdout))
 
 
-def toy_commands(environment: dict[str, str]) -> dict[str, Outcome]:
+def toy_commands(environment: dict[str, str], simulate: bool) -> dict[str, Outcome]:
     """Side by side, since their time goes into compiling on the host."""
     environment = environment | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    if simulate:  # on a CPU, optimising these programs takes longer than running them
+        environment["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "true"
     started: dict[str, Future[Outcome]] = {}
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         for name, check in TOY.items():
@@ -168,7 +170,11 @@ def main() -> int:
     parser.add_argument("--simulate", action="store_true", help="use the CPU in place of a GPU")
     parser.add_argument("--parts", default="toy,quickstart,bench", help="default: %(default)s")
     options, environment, started = parser.parse_args(), dict(os.environ), time.monotonic()
-    parts = {"toy": toy_commands, "quickstart": quickstart, "bench": lambda env: bench(env, options.simulate)}
+    parts = {
+        "toy": lambda env: toy_commands(env, options.simulate),
+        "quickstart": quickstart,
+        "bench": lambda env: bench(env, options.simulate),
+    }
     if unknown := set(options.parts.split(",")) - parts.keys():
         parser.error(f"unknown parts: {', '.join(unknown)}")
     if options.simulate:
