@@ -5,11 +5,13 @@ import numpy as np
 import pytest
 from toys import LINE, UNIT, Line, LineEnv, play
 
+from wmplan import metrics
 from wmplan.agents.random import Random
 from wmplan.config.schema import EnvConfig
 from wmplan.envs.registry import make_environment
 from wmplan.evaluation.plausibility import ball, edited, scores, simulated
 from wmplan.evaluation.plausibility.clips import EDITS, KINDS
+from wmplan.evaluation.plausibility.rules import state_rules
 from wmplan.evaluation.plausibility.surprise import SurpriseScorer
 
 
@@ -44,6 +46,12 @@ def test_a_quadruplets_impossible_clips_hold_the_frames_of_its_possible_ones(kin
     for scene in np.unique(pairs.scene):
         frames = [np.sort(clips.frames[pairs.scene == scene], 0) for clips in pairs[:2]]
         np.testing.assert_array_equal(*frames)
+
+
+@pytest.mark.parametrize(("task", "kind"), [*(("ball", kind) for kind in KINDS), ("pillars", "solidity")])
+def test_a_one_line_rule_on_the_state_detects_the_violation(task, kind):
+    rule = state_rules(make_environment(EnvConfig(id=task)).task_env, 1)[kind]
+    assert metrics.voe_scores(*(rule(clips.frames) for clips in pairs_of(task, kind)[:2]))["abs_auroc"] > 0.9
 
 
 def test_only_the_impossible_robot_enters_a_pillar():

@@ -17,6 +17,7 @@ _COMPARED: dict[str, Callable[[KindScores], VoeScores | None]] = {
     "untrained model": lambda scores: scores["controls"]["untrained"],
     "persistence": lambda scores: scores["controls"]["persistence"],
     "constant velocity": lambda scores: scores["controls"]["constant_velocity"],
+    "one-line rule on the state": lambda scores: scores["controls"].get("state_rule"),
 }
 
 
@@ -51,7 +52,7 @@ def tables(kinds: ByKind | None) -> list[Table]:
         "Plausibility beside the controls",
         ["", *map(title, scored)],
         [[name, *(brief(part(scores)) for scores in scored.values())] for name, part in _COMPARED.items()],
-        "Pair accuracy / AUROC. The last three rows know no physics, and show what the test gives away.",
+        "Pair accuracy / AUROC. The last four rows learned nothing, and show what the test gives away.",
     )
     return [
         Table("Plausibility", header, main, note + not_applicable_note(kinds)),

@@ -1,7 +1,7 @@
 """Scores a model and the controls on pairs of clips, for each kind of violation."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TypedDict, final
 
 import jax
@@ -12,6 +12,7 @@ from wmplan import metrics
 from wmplan.core.protocols import Params
 from wmplan.evaluation.axis import NotApplicable
 from wmplan.evaluation.plausibility.clips import Clips, Maker, Pairs
+from wmplan.evaluation.plausibility.rules import StateRule
 from wmplan.evaluation.plausibility.surprise import WARM_UP, SurpriseScorer
 from wmplan.metrics.intervals import Interval
 from wmplan.metrics.physics import VoeScores
@@ -47,7 +48,7 @@ class KindScores(VoeScores):
     max_surprise: MeanSurprise  # each clip's maximum, averaged over clips
     mean_surprise: MeanSurprise
     over_time: SurpriseOverTime
-    controls: dict[str, VoeScores]  # "untrained", "persistence" and "constant_velocity"
+    controls: dict[str, VoeScores]  # "untrained", "persistence", "constant_velocity" and maybe "state_rule"
 
 
 class NoPairs(NotApplicable):
@@ -64,6 +65,7 @@ def plausibility(
     seed: int,
     count: int,
     noise: Float[np.ndarray, " o"] | None = None,
+    rules: Mapping[str, StateRule] = {},
 ) -> ByKind:
     """Sensor `noise` is a standard deviation for each channel. Both clips of a pair get the same draw."""
     untrained = params._replace(weights=scorer.initial_weights(jax.random.key(seed)))
@@ -87,6 +89,10 @@ def plausibility(
             name: metrics.voe_scores(*(surprise(clips).max(1) for clips in both))
             for name, surprise in baselines.items()
         }
+        if kind in rules:
+            by_rule = [rules[kind](clips.frames) for clips in both]
+            if np.isfinite(by_rule).all():  # a task may give no clearance
+                controls["state_rule"] = metrics.voe_scores(*by_rule)
         possible, impossible = (scorer.surprise(params, clips) for clips in both)
         result[kind] = _kind_scores(pairs, possible, impossible, controls)
     return result
