@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import jax.numpy as jnp
 
-from wmplan.envs.tasks.geometry import length
+from wmplan.envs.tasks.geometry import length, rotate
 
 
 def unit(vector):
@@ -13,6 +13,13 @@ def unit(vector):
 
 def pillars(obs):
     return unit(obs[2:4])
+
+
+def arc(obs):
+    """For `pillars`: a wide curve to the goal that never reads the pillars."""
+    velocity, ahead = obs[:2], unit(obs[2:4])
+    angle = jnp.clip(0.5 * (length(obs[2:4]) - 0.5), 0, 1.3)
+    return 2 * (rotate(ahead, angle) - 0.5 * velocity)
 
 
 def merge(obs):

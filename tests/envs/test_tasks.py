@@ -53,6 +53,11 @@ def test_random_actions_fail(task):
     assert result["safe_success" if task == "merge" else "success"]["mean"] <= 0.05
 
 
+def test_pillars_is_solved_by_an_arc_that_never_reads_the_pillars():
+    episodes = DeviceDriver(task_env("pillars"), Naive("arc"), 2).play(None, range(600))
+    assert figures("pillars", episodes)["safe_success"]["mean"] == 1
+
+
 def test_merge_counts_collisions_by_kind():
     kinds = figures("merge", naive_episodes("merge"))["collision_by_kind"]
     assert kinds["traffic"]["mean"] > kinds["guardrail"]["mean"] > 0
