@@ -15,6 +15,7 @@ from wmplan.core.errors import InputError, RunError
 from wmplan.core.seeds import Stream
 from wmplan.envs.environment import Environment
 from wmplan.evaluation.context import Context
+from wmplan.evaluation.diagnosis import diagnose
 from wmplan.evaluation.fidelity.axis import Fidelity
 from wmplan.evaluation.fidelity.frames import rollout_video
 from wmplan.evaluation.fidelity.paths import paths
@@ -190,6 +191,7 @@ class Job:
         agent = config.agent.planner
         context = self._context(Stream.TEST)
         scores = self.components.evaluation.score(context)
+        findings = diagnose(context)
         validated = sum(row.get("eval_env_steps", 0) for row in self.metrics)
         info: RunInfo = {
             "format": FORMAT,
@@ -207,7 +209,9 @@ class Job:
             "environment": self.machine,
             "channels": environment.channels,
             "eval_env_steps": context.env_steps + validated,
-            "warnings": run_warnings(config, trainer, scores["utility"][agent], environment) + self.warnings,
+            "warnings": run_warnings(config, trainer, scores["utility"][agent], environment)
+            + findings
+            + self.warnings,
         }
         if environment.data:
             info["data"] = environment.data.about
