@@ -111,8 +111,13 @@ def describe(result: dict[str, Any]) -> None:
             print(f"  {kind}: pairs {figures['pairwise_acc']:.3f}, AUROC {figures['abs_auroc']:.3f}")
     if "rmse" in (curves := result.get("fidelity") or {}):
         i = min(10, len(curves["horizon"])) - 1
-        model, persistence = curves["rmse"][i], curves["persistence_rmse"][i]
-        print(f"  RMSE at horizon {i + 1}: {model:.3f}, persistence {persistence:.3f}")
+        for name, own in {
+            "agent": curves,
+            **{key: curves.get(key) for key in ("random", "contacts")},
+        }.items():
+            if own and i < len(own["horizon"]):
+                errors = [own[key] and own[key][i] for key in ("rmse", "linear_rmse", "persistence_rmse")]
+                print(f"  {name}, {own['starts']} starts: RMSE, linear, persistence at {i + 1}: {errors}")
         for name in sorted(curves.keys() & {"psnr", "ssim"}):
             print(f"  {name}: {curves[name][i]:.3f}, persistence {curves[f'persistence_{name}'][i]:.3f}")
 

@@ -12,7 +12,7 @@ from wmplan.core.protocols import PlanSpace
 from wmplan.data.moments import Moments
 from wmplan.envs.gym.vector import GymVectorEnv
 from wmplan.evaluation.comparison import exploitation, paired
-from wmplan.evaluation.fidelity.curves import common_starts, fidelity
+from wmplan.evaluation.fidelity.curves import common_starts, fidelity, whole_steps
 from wmplan.evaluation.forecaster import Forecaster
 from wmplan.evaluation.utility.scores import record, summarise
 from wmplan.planners.cem import Cem
@@ -119,6 +119,12 @@ def test_every_horizon_is_scored_on_the_same_starts():
 def test_one_long_episode_does_not_become_the_whole_population():
     result = score(walks([12] * 30 + [21]), 20)
     assert result["horizon"][-1] == 10 and (result["starts"], result["episodes"]) == (102, 31)
+
+
+@pytest.mark.parametrize(("env_steps", "lengths"), [(6, [3]), (5, [2]), (1, [])])
+def test_a_last_step_that_ends_within_the_repeat_is_not_scored(env_steps, lengths):
+    episodes = play(partial(Counter, env_steps), [0], repeat=2)
+    assert [episode.length for episode in whole_steps(episodes, 2)] == lengths
 
 
 def test_the_linear_model_is_exact_on_linear_dynamics_alone():

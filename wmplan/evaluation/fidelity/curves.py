@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
 from wmplan import metrics
-from wmplan.core.episode import Episode
+from wmplan.core.episode import Episode, Step
 from wmplan.core.errors import RunError
 from wmplan.core.protocols import Params
 from wmplan.data.moments import Moments
@@ -56,6 +57,23 @@ class _Errors(NamedTuple):
     persistence_rmse: float
     mase_by_channel: np.ndarray
     crps: float
+
+
+def whole_steps(episodes: Sequence[Episode], repeat: int) -> list[Episode]:
+    """Drops a last step on which the episode ended partway through the action repeat.
+
+    Less time passes in it than in any other step, and it would be scored at the last horizon alone.
+    """
+
+    def trimmed(episode: Episode) -> Episode:
+        if not (episode.length - 1) * repeat < episode.env_steps < episode.length * repeat:
+            return episode
+        rows = Step._make(column[:-1] for column in episode.rows)
+        return replace(
+            episode, rows=rows, actions=episode.actions[:-1], env_steps=(episode.length - 1) * repeat
+        )
+
+    return [episode for episode in map(trimmed, episodes) if episode.length]
 
 
 def common_starts(

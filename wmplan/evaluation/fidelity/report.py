@@ -123,5 +123,5 @@ def error_against_horizon(fidelity: FidelityScores | None) -> Figure | None:
         axes[0].set_title(
             title + (f": {curves['starts']:,} starts" if "starts" in curves else ""), loc="left"
         )
-    flat[0].legend()
+    figure.legend(*flat[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
     return figure
