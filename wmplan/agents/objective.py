@@ -31,6 +31,7 @@ class Objective(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     particles: Count = 1  # one follows the model's mean; more are drawn from it
     risk: Literal["mean", "cvar", "worst"] = "mean"
     cvar_share: Share = 0.25  # of the particles, worst first
+    reward: str = ""  # module:function, for a model from elsewhere that predicts no reward
 
     def gain(self, scales: Scales, outcomes: Outcome) -> Array:
         """Each step's reward minus its penalties, undiscounted."""
