@@ -14,6 +14,7 @@ from wmplan.core.tables import RawTable, convert
 BUILT_IN = {
     "task": {
         "pillars": "wmplan.envs.tasks.pillars:Pillars",
+        "slalom": "wmplan.envs.tasks.slalom:Slalom",
         "merge": "wmplan.envs.tasks.merge:Merge",
         "reach": "wmplan.envs.tasks.reach:Reach",
         "push": "wmplan.envs.tasks.push:Push",
