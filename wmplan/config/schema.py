@@ -8,7 +8,7 @@ from msgspec import Meta, Struct, field
 from wmplan import registry
 from wmplan.agents.actor_critic import ActorConfig
 from wmplan.agents.objective import Objective
-from wmplan.core.options import Count, Rule
+from wmplan.core.options import Count, NonNegative, Positive, Rule, Whole
 from wmplan.core.seeds import MAX_EPISODES
 from wmplan.core.tables import RawTable
 from wmplan.data.datasets.options import DataConfig
@@ -29,6 +29,11 @@ class Table(Struct, frozen=True, forbid_unknown_fields=True):
 class ModelConfig(Table, frozen=True):
     kind: str = "rssm"
     precision: Annotated[Literal["float32", "bfloat16"], Rule.EVALUATE] = "float32"  # of hidden layers
+    outside: bool = False  # `assess` sets it: `kind` was trained elsewhere. The keys below need it.
+    python: Annotated[str, Rule.SCORING] = ""  # an interpreter to run the model in; empty means this process
+    timeout: Annotated[Positive, Rule.SCORING] = 120.0  # seconds for one answer from that interpreter
+    max_batch: Annotated[Whole, Rule.SCORING] = 0  # plans in one call of `predict`; 0 goes by their size
+    tolerance: Annotated[NonNegative, Rule.SCORING] = 1e-5  # a relative change in outputs that is rounding
 
 
 class AgentConfig(Table, frozen=True):

@@ -1,5 +1,6 @@
 """The optional members of a model or planner. Each is looked up here and nowhere else."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -34,3 +35,14 @@ def surprise(model: object) -> Callable[[Params, Any, Array, Array], Array] | No
     Without it, the error of the decoded forecast is used.
     """
     return getattr(model, "surprise", None)
+
+
+def is_outside(part: object) -> bool:
+    """True for a model that was trained elsewhere, and for an agent that holds one in a field, at any depth.
+
+    Such a model has no `init` and no gradient, and takes a whole plan in `follow_plan` and `imagine_path`.
+    """
+    if getattr(part, "trained_elsewhere", False):
+        return True
+    fields = dataclasses.fields(part) if dataclasses.is_dataclass(part) else ()
+    return any(is_outside(getattr(part, field.name, None)) for field in fields)

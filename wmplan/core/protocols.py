@@ -85,6 +85,14 @@ class Dynamics(Protocol):
     def decode(self, params: Params, belief: Any) -> Float[Array, " o"]: ...
 
 
+class PlanDynamics(Dynamics, Protocol):
+    """Dynamics that take a whole plan [h a] in one call, as a model that was trained elsewhere does."""
+
+    def follow_plan(self, params: Params, belief: Any, plan: Array, key: Array | None) -> Outcome: ...
+    def imagine_path(self, params: Params, belief: Any, plan: Array, key: Array | None) -> Any:
+        """The beliefs after each action, stacked. They serve `decode` and `predict` only."""
+
+
 class WorldModel(Dynamics, Protocol):
     """Dynamics that can be trained."""
 
