@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import asdict, replace
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 
@@ -17,16 +17,14 @@ from wmplan.envs.environment import Environment
 from wmplan.evaluation.context import Context
 from wmplan.evaluation.diagnosis import diagnose
 from wmplan.evaluation.fidelity.axis import Fidelity
-from wmplan.evaluation.fidelity.frames import rollout_video
-from wmplan.evaluation.fidelity.paths import paths
 from wmplan.evaluation.utility.axis import Utility
 from wmplan.experiment import checks
 from wmplan.experiment.components import Components, make_replay
+from wmplan.experiment.finish import finish_run
 from wmplan.experiment.results import MetricsRow, Summary, TimingRow
 from wmplan.experiment.run_warnings import run_warnings
-from wmplan.report.page import write_report
 from wmplan.runs.checkpoints import Checkpoints
-from wmplan.runs.folder import FORMAT, RunFolder, write_bytes, write_text
+from wmplan.runs.folder import FORMAT, RunFolder, write_text
 from wmplan.runs.summary import RunInfo, RunMachine
 from wmplan.runs.tensorboard import Board, require_writer
 from wmplan.training.offline import OfflineTrainer
@@ -215,21 +213,4 @@ class Job:
         }
         if environment.data:
             info["data"] = environment.data.about
-        summary = cast(Summary, {**info, **scores})
-        self.folder.write_csv("episodes.csv", [{"agent": agent, **row} for row in context.rollouts.rows])
-        self._illustrate(context)
-        self.folder.write_json("summary.json", summary)
-        write_report([self.folder.path])
-        return summary
-
-    def _illustrate(self, context: Context) -> None:
-        """Writes the paths or the video that the report shows of single episodes."""
-        spec, env, channels = self.environment.spec, self.environment.task_env, self.environment.channels
-        forecaster, params, episodes = context.forecaster, context.params, context.held_out
-        horizon, panels = self.config.eval.horizon, []
-        if not spec.image:
-            task = env.task if env else None
-            panels = paths(forecaster, params, context.moments, episodes, horizon, spec, task, channels)
-        elif episodes:
-            write_bytes(self.folder.path / "dream.webp", rollout_video(forecaster, params, episodes, horizon))
-        self.folder.write_json("paths.json", {"format": FORMAT, "panels": panels})
+        return finish_run(self.folder, context, info, scores)

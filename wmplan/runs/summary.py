@@ -1,6 +1,6 @@
 """The part of summary.json that describes the run."""
 
-from typing import NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from wmplan.core.machine import Machine
 from wmplan.envs.environment import DataInfo
@@ -8,6 +8,19 @@ from wmplan.envs.environment import DataInfo
 
 class RunMachine(Machine):
     seeds_together: int  # the number of seeds that trained in this process
+
+
+Label = Literal["fit to act on", "better than random", "not fit to act on", "undecided"]
+Blame = Literal["model", "planner", "both"]
+
+
+class Verdict(TypedDict):
+    """docs/verdict.md states the rules."""
+
+    label: Label
+    reasons: list[str]
+    horizon: int | None  # agent steps for which forecasts were found within tolerance; None if not measured
+    blame: Blame | None  # None if nothing fell short, or the evidence does not say
 
 
 class RunInfo(TypedDict):
@@ -30,3 +43,4 @@ class RunInfo(TypedDict):
     data: NotRequired[DataInfo]  # only for an offline run
     eval_env_steps: int  # taken in validation and the final test
     warnings: list[str]
+    verdict: NotRequired[Verdict]  # older runs lack it

@@ -1,0 +1,49 @@
+"""Turns a model's scores into a finished run folder: the verdict, the illustrations and the report."""
+
+from collections.abc import Collection
+from typing import cast
+
+from wmplan.evaluation.context import Context
+from wmplan.evaluation.fidelity.frames import rollout_video
+from wmplan.evaluation.fidelity.paths import paths
+from wmplan.evaluation.verdict.judge import acted, judge
+from wmplan.experiment.results import Summary
+from wmplan.report.axes import Scores
+from wmplan.report.page import write_report
+from wmplan.runs.folder import FORMAT, RunFolder, write_bytes
+from wmplan.runs.summary import RunInfo
+
+
+def finish_run(
+    folder: RunFolder, context: Context, info: RunInfo, scores: Scores, lacks: Collection[str] = ()
+) -> Summary:
+    """`lacks` names the outputs that the model does not give. The context's envs must still be open."""
+    steps_before = context.env_steps
+    verdict = judge(context, scores, lacks)
+    rows = context.rollouts.rows if acted(scores) else []
+    folder.write_csv("episodes.csv", [{"agent": info["agent"], **row} for row in rows])
+    _write_forecasts(folder, context)
+    summary = cast(Summary, {**info, "verdict": verdict, **scores})
+    summary["eval_env_steps"] += context.env_steps - steps_before
+    folder.write_json("summary.json", summary)
+    write_report([folder.path])
+    return summary
+
+
+def _write_forecasts(folder: RunFolder, context: Context) -> None:
+    """The paths or the video that the report shows of the first held-out episodes."""
+    environment, horizon, panels = context.environment, context.config.eval.horizon, []
+    spec, forecaster, params, episodes = (
+        environment.spec,
+        context.forecaster,
+        context.params,
+        context.held_out,
+    )
+    if not spec.image:
+        task = environment.task_env.task if environment.task_env else None
+        panels = paths(
+            forecaster, params, context.moments, episodes, horizon, spec, task, environment.channels
+        )
+    elif episodes:
+        write_bytes(folder.path / "dream.webp", rollout_video(forecaster, params, episodes, horizon))
+    folder.write_json("paths.json", {"format": FORMAT, "panels": panels})
