@@ -1,13 +1,15 @@
-"""The six violations of the `ball` scene.
+"""The violations of the `ball` scene.
 
-Four are quadruplets, as in IntPhys (Riochet et al., 2018): two possible throws, and each one's start
-joined to the other's end. The impossible clips then hold exactly the frames of the possible ones.
+All but solidity and gravity are quadruplets, as in IntPhys (Riochet et al., 2018): two possible throws,
+and each one's start joined to the other's end. The impossible clips then hold exactly the frames of the
+possible ones. Where the join is behind the screen, they hold exactly their finite differences too.
 """
 
 from collections.abc import Callable
 from functools import partial
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from wmplan.core.trees import tree_concat, tree_index
@@ -31,6 +33,8 @@ _JUMP = 0.06, 0.3  # metres; a step is about 0.13
 _KICK = 0.2, 0.7  # m/s
 _GRAVITY = 0.6, 0.0  # factors
 _SINK = 0.2  # metres that the ball sinks into the wall, where it does not pass through
+# Rows by which the other throw is ahead. A longer lead would show in the time under cover alone.
+_LEAD, _BOUNCE_LEAD = 1, (1, 2)
 
 
 def makers(simulator: SceneSimulator) -> dict[str, Maker | str]:
@@ -41,6 +45,8 @@ def makers(simulator: SceneSimulator) -> dict[str, Maker | str]:
         "gravity": _gravity,
         "inertia": partial(_quadruplets, _other_speed),
         "shape": partial(_quadruplets, _other_size),
+        "exit_time": partial(_under_cover, _earlier_throw),
+        "exit_place": partial(_under_cover, _earlier_bounces),
     }
 
     def make(kind: str, rng: np.random.Generator, count: int) -> Pairs | str:
@@ -123,14 +129,50 @@ def _other_size(start: Sim, rng: np.random.Generator, seconds: np.ndarray) -> tu
     return with_ball(start, np.eye(3)[other], raised, velocity), abs(other - size) == 1
 
 
+def _hidden_since_the_last_row(trajectories: Trajectories) -> np.ndarray:
+    hidden = ~np.asarray(is_visible(trajectories.sims))
+    return hidden & np.roll(hidden, 1, 1)
+
+
+def _under_cover(
+    vary: Callable[[Sim], tuple[Sim, np.ndarray]], simulator: SceneSimulator, rng: np.random.Generator
+) -> Pairs | None:
+    """Two throws of one ball, swapped while the screen hides both.
+
+    They share two hidden rows, so any three rows in succession of an impossible clip are those of a throw.
+    """
+    trajectories, events = _throws(
+        simulator, rng, lambda throws: _hidden_since_the_last_row(throws) & (throws.collided.cumsum(1) == 0)
+    )
+    if not len(events):
+        return None
+    starts, subtle = vary(trajectories.sims)
+    both = around((trajectories.sims, _simulate(simulator, starts).sims), events, HALF)
+    seen = np.array([is_visible(sims) for sims in both])  # [2 n t]
+    keep = ~seen[..., HALF - 1 : HALF + 1].any(-1) & seen[..., :2].all(-1) & seen[..., HALF:].any(-1)
+    return _crossed(*tree_index((*both, subtle), keep.all(0)))
+
+
+def _earlier_throw(throws: Sim) -> tuple[Sim, np.ndarray]:
+    """The same throw, made earlier. The ball leaves cover in the right state, too soon or too late."""
+    return tree_index(throws, slice(None), _LEAD), np.zeros(len(throws.qpos), bool)
+
+
+def _earlier_bounces(throws: Sim) -> tuple[Sim, np.ndarray]:
+    """The same motion along the floor, with the bounces ahead. The ball leaves on time, at another height."""
+    index = np.arange(len(throws.qpos))
+    subtle = index % 2 == 0
+    start, ahead = (tree_index(throws, index, row) for row in (0, np.where(subtle, *_BOUNCE_LEAD)))
+    position, velocity = (
+        jnp.where(np.array([True, False]), own, other)
+        for own, other in zip(in_play(start)[:2], in_play(ahead)[:2], strict=True)
+    )
+    return with_ball(start, start.extra, position, velocity), subtle
+
+
 def _permanence(simulator: SceneSimulator, rng: np.random.Generator) -> Pairs | None:
     """A throw and an empty scene, swapped while the screen hides the ball."""
-
-    def hidden_since_the_last_row(trajectories: Trajectories) -> np.ndarray:
-        hidden = ~np.asarray(is_visible(trajectories.sims))
-        return hidden & np.roll(hidden, 1, 1)
-
-    trajectories, events = _throws(simulator, rng, hidden_since_the_last_row)
+    trajectories, events = _throws(simulator, rng, _hidden_since_the_last_row)
     if not len(events):
         return None
     thrown = around(trajectories.sims, events, HALF)

@@ -10,7 +10,8 @@ from jaxtyping import Bool, Int
 from wmplan.core.trees import Tree, tree_concat, tree_index
 from wmplan.envs.mujoco.scenes import SceneSimulator
 
-KINDS = ("solidity", "continuity", "permanence", "gravity", "inertia", "shape")
+UNDER_COVER = ("exit_time", "exit_place")  # no frame or finite difference gives these away
+KINDS = ("solidity", "continuity", "permanence", "gravity", "inertia", "shape", *UNDER_COVER)
 EDITS = ("jump", "freeze", "reversed_time", "swapped_actions")
 _ROUNDS = 60
 

@@ -14,10 +14,11 @@ _COMPARED: dict[str, Callable[[KindScores], VoeScores | None]] = {
     "model, subtle cases": lambda scores: scores["subtle"],
     "model, gross cases": lambda scores: scores["gross"],
     "model, by mean surprise": lambda scores: scores["by_mean_surprise"],
-    "untrained model": lambda scores: scores["controls"]["untrained"],
+    "untrained model": lambda scores: scores["controls"].get("untrained"),
     "persistence": lambda scores: scores["controls"]["persistence"],
     "constant velocity": lambda scores: scores["controls"]["constant_velocity"],
     "one-line rule on the state": lambda scores: scores["controls"].get("state_rule"),
+    "dead reckoning under cover": lambda scores: scores["controls"].get("dead_reckoning"),
 }
 
 
@@ -48,11 +49,12 @@ def tables(kinds: ByKind | None) -> list[Table]:
         "A clip is scored by its maximum surprise. Chance is 0.5 and ties count half; 95% intervals are over "
         "scenes. Surprises are of possible / impossible clips."
     )
+    rows = {name: [part(scores) for scores in scored.values()] for name, part in _COMPARED.items()}
     controls = Table(
         "Plausibility beside the controls",
         ["", *map(title, scored)],
-        [[name, *(brief(part(scores)) for scores in scored.values())] for name, part in _COMPARED.items()],
-        "Pair accuracy / AUROC. The last four rows learned nothing, and show what the test gives away.",
+        [[name, *map(brief, row)] for name, row in rows.items() if any(row)],
+        "Pair accuracy / AUROC. The controls learned nothing, and show what the test gives away.",
     )
     return [
         Table("Plausibility", header, main, note + not_applicable_note(kinds)),
@@ -64,7 +66,7 @@ def surprise_over_time(kinds: ByKind | None) -> Figure | None:
     scored: dict[str, KindScores] = applicable(kinds)
     if not scored:
         return None
-    figure, axes = panels(len(scored), 4 if len(scored) == 4 else 3, 2.6)
+    figure, axes = panels(len(scored), 3 if len(scored) % 4 else 4, 2.6)
     for ax, (kind, scores) in zip(axes, scored.items(), strict=True):
         curves = scores["over_time"]
         ax.axvline(-0.5, color=GREY, linewidth=0.8)

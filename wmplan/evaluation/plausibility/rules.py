@@ -1,24 +1,35 @@
 """One-line rules on the observed state. Where one matches the model, the test needs no learned physics."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from wmplan.envs.mujoco.task_env import TaskEnv
-from wmplan.envs.tasks.ball import ENV_STEP, Ball
+from wmplan.envs.tasks.ball import ENV_STEP, RADII, SCREEN_HALF_WIDTH, SPEEDS, Ball
+from wmplan.evaluation.plausibility.clips import UNDER_COVER
 
 # From clips of state observations to a score for each, which is higher for an impossible one.
 StateRule = Callable[[Float[np.ndarray, "n t o"]], Float[np.ndarray, " n"]]
+RulesByControl = dict[str, list[StateRule]]  # a control is the best of its rules
 
 _VISIBLE, _X, _Z, _VX, _VZ, _RADIUS, _WALL = range(7)  # the channels of `ball`
 
 
-def state_rules(env: TaskEnv, repeat: int) -> dict[str, StateRule]:
-    """By the kind of violation that each detects."""
+def state_rules(env: TaskEnv, repeat: int) -> dict[str, RulesByControl]:
+    """The rules to try on each kind of violation."""
     if isinstance(env.task, Ball):
-        return _ball_rules(repeat * ENV_STEP, float(env.model.opt.gravity[2]))
+        seconds, gravity = repeat * ENV_STEP, float(env.model.opt.gravity[2])
+        written = _ball_rules(seconds, gravity)
+        under_cover: RulesByControl = {
+            "state_rule": [*written.values(), *_cover_rules(seconds)],
+            "dead_reckoning": _dead_reckoning(seconds, gravity),
+        }
+        in_sight = {kind: {"state_rule": [rule]} for kind, rule in written.items()}
+        return in_sight | dict.fromkeys(UNDER_COVER, under_cover)
     if not env.is_invertible:
         return {}
     task = env.task
@@ -30,7 +41,7 @@ def state_rules(env: TaskEnv, repeat: int) -> dict[str, StateRule]:
 
     clearances = jax.jit(jax.vmap(jax.vmap(clearance)))
     kinds = ["solidity", *(f"solidity_{kind}" for kind in env.spec.collision_kinds)]
-    return dict.fromkeys(kinds, lambda clips: -np.asarray(clearances(clips)).min(1))
+    return {kind: {"state_rule": [lambda clips: -np.asarray(clearances(clips)).min(1)]} for kind in kinds}
 
 
 def _ball_rules(seconds: float, gravity: float) -> dict[str, StateRule]:
@@ -64,3 +75,41 @@ def _ball_rules(seconds: float, gravity: float) -> dict[str, StateRule]:
         "inertia": largest(lambda before, after: after[_VX] - before[_VX]),
         "shape": largest(lambda before, after: after[_RADIUS] - before[_RADIUS]),
     }
+
+
+class _Crossing(NamedTuple):
+    entering: Float[np.ndarray, "o n"]  # the last observation of the ball before the event
+    leaving: Float[np.ndarray, "o n"]  # the first one after it
+    rows: Int[np.ndarray, " n"]  # from one to the other
+
+
+def _crossing(clips: Float[np.ndarray, "n t o"]) -> _Crossing:
+    seen, index, half = clips[..., _VISIBLE] > 0.5, np.arange(len(clips)), clips.shape[1] // 2
+    last, first = half - 1 - seen[:, half - 1 :: -1].argmax(1), half + seen[:, half:].argmax(1)
+    return _Crossing(clips[index, last].T, clips[index, first].T, first - last)
+
+
+def _cover_rules(seconds: float) -> list[StateRule]:
+    """An unusual time under cover, and the change of each coordinate from entering cover to leaving it."""
+    usual_rows = 2 * (SCREEN_HALF_WIDTH - RADII.mean()) / (np.mean(SPEEDS) * seconds)
+
+    def change_across(channel: int, clips: np.ndarray) -> np.ndarray:
+        entering, leaving, _ = _crossing(clips)
+        return np.abs(leaving[channel] - entering[channel])
+
+    return [
+        lambda clips: np.abs((clips[..., _VISIBLE] < 0.5).sum(1) - usual_rows),
+        *(partial(change_across, channel) for channel in (_X, _Z, _VX, _VZ)),
+    ]
+
+
+def _dead_reckoning(seconds: float, gravity: float) -> list[StateRule]:
+    """The error of free flight from where the ball was last seen. It has memory, but knows of no bounce."""
+
+    def error(channel: int, clips: np.ndarray) -> np.ndarray:
+        entering, leaving, rows = _crossing(clips)
+        time, (vx, vz) = rows * seconds, entering[[_VX, _VZ]]
+        expected = {_X: vx * time, _Z: vz * time + gravity * time**2 / 2, _VZ: gravity * time}
+        return np.abs(leaving[channel] - entering[channel] - expected[channel])
+
+    return [partial(error, channel) for channel in (_X, _Z, _VZ)]

@@ -1,7 +1,8 @@
 """Scores a model and the controls on pairs of clips, for each kind of violation."""
 
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import TypedDict, final
 
 import jax
@@ -12,7 +13,7 @@ from wmplan import metrics
 from wmplan.core.protocols import Params
 from wmplan.evaluation.axis import NotApplicable
 from wmplan.evaluation.plausibility.clips import Clips, Maker, Pairs
-from wmplan.evaluation.plausibility.rules import StateRule
+from wmplan.evaluation.plausibility.rules import RulesByControl, StateRule
 from wmplan.evaluation.plausibility.surprise import WARM_UP, SurpriseScorer
 from wmplan.metrics.intervals import Interval
 from wmplan.metrics.physics import VoeScores
@@ -48,7 +49,8 @@ class KindScores(VoeScores):
     max_surprise: MeanSurprise  # each clip's maximum, averaged over clips
     mean_surprise: MeanSurprise
     over_time: SurpriseOverTime
-    controls: dict[str, VoeScores]  # "untrained", "persistence", "constant_velocity" and maybe "state_rule"
+    # "persistence" and "constant_velocity"; where they apply, "untrained", "state_rule" and "dead_reckoning"
+    controls: dict[str, VoeScores]
 
 
 class NoPairs(NotApplicable):
@@ -65,15 +67,15 @@ def plausibility(
     seed: int,
     count: int,
     noise: Float[np.ndarray, " o"] | None = None,
-    rules: Mapping[str, StateRule] = {},
+    rules: Mapping[str, RulesByControl] = {},
 ) -> ByKind:
     """Sensor `noise` is a standard deviation for each channel. Both clips of a pair get the same draw."""
-    untrained = params._replace(weights=scorer.initial_weights(jax.random.key(seed)))
-    baselines: dict[str, Callable[[Clips], Curves]] = {
-        "untrained": lambda clips: scorer.surprise(untrained, clips),
-        "persistence": lambda clips: scorer.extrapolate(params.scales, clips, 0),
-        "constant_velocity": lambda clips: scorer.extrapolate(params.scales, clips, 1),
-    }
+    baselines: dict[str, Callable[[Clips], Curves]] = {}
+    if scorer.initial_weights:
+        untrained = params._replace(weights=scorer.initial_weights(jax.random.key(seed)))
+        baselines["untrained"] = partial(scorer.surprise, untrained)
+    for name, momentum in ("persistence", 0), ("constant_velocity", 1):
+        baselines[name] = partial(scorer.extrapolate, params.scales, momentum=momentum)
     result: ByKind = {}
     for kind, make in makers.items():
         rng = np.random.default_rng([seed, zlib.crc32(kind.encode())])
@@ -89,13 +91,23 @@ def plausibility(
             name: metrics.voe_scores(*(surprise(clips).max(1) for clips in both))
             for name, surprise in baselines.items()
         }
-        if kind in rules:
-            by_rule = [rules[kind](clips.frames) for clips in both]
-            if np.isfinite(by_rule).all():  # a task may give no clearance
-                controls["state_rule"] = metrics.voe_scores(*by_rule)
+        for name, candidates in rules.get(kind, {}).items():
+            if best := _best_rule(candidates, *both):
+                controls[name] = best
         possible, impossible = (scorer.surprise(params, clips) for clips in both)
         result[kind] = _kind_scores(pairs, possible, impossible, controls)
     return result
+
+
+def _best_rule(rules: Sequence[StateRule], possible: Clips, impossible: Clips) -> VoeScores | None:
+    """It is chosen on the pairs that it is scored on, which can only flatter the control.
+
+    A rule that is reliably wrong gives the answer away too, so each is also tried with the other sign.
+    """
+    by_rule = [np.array([rule(possible.frames), rule(impossible.frames)], float) for rule in rules]
+    usable = [values for values in by_rule if np.isfinite(values).all()]  # a task may give no clearance
+    scored = [metrics.voe_scores(*(sign * values)) for values in usable for sign in (1, -1)]
+    return max(scored, key=lambda scores: scores["abs_auroc"], default=None)
 
 
 def _kind_scores(

@@ -7,6 +7,7 @@ import numpy as np
 from wmplan.core.trees import tree_index
 from wmplan.envs.mujoco.scenes import SceneSimulator, Trajectories
 from wmplan.evaluation.plausibility.clips import (
+    UNDER_COVER,
     Clips,
     Maker,
     Pairs,
@@ -36,6 +37,7 @@ def makers(simulator: SceneSimulator) -> dict[str, Maker | str]:
         "gravity": "nothing falls freely in this task",
         "inertia": partial(perturbed, simulator, "qvel"),
         "shape": "its bodies have one shape, and no observation of another is possible",
+        **dict.fromkeys(UNDER_COVER, "nothing is hidden in this task"),
     }
 
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from wmplan.core import optional
+from wmplan.core import host_calls, optional
 from wmplan.core.chunks import in_chunks
 from wmplan.core.errors import RunError
 from wmplan.core.protocols import Params, Scales, WorldModel
@@ -30,8 +30,9 @@ class SurpriseScorer:
 
     def __init__(self, model: WorldModel, is_image: bool = False) -> None:
         self.model, self._is_image, self._batch_size = model, is_image, 8 if is_image else 64
-        self._surprise = jax.jit(jax.vmap(self._surprise_of_clip, (None, 0)))
-        self.initial_weights = jax.jit(model.init)
+        self._surprise = host_calls.compiler(model)(jax.vmap(self._surprise_of_clip, (None, 0)))
+        # A model that was trained elsewhere has no untrained form.
+        self.initial_weights = None if optional.is_outside(model) else jax.jit(model.init)
 
     def surprise(self, params: Params, clips: Clips) -> Float[np.ndarray, "n t-2"]:
         """Nothing is sampled, so both clips of a pair get the same values before their event."""
