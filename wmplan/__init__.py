@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from wmplan.core.errors import InputError, RunError
     from wmplan.evaluation.video.folders import video
     from wmplan.evaluation.video.ratings import agreement, rate
+    from wmplan.experiment.assess import assess
     from wmplan.experiment.compare import compare
     from wmplan.experiment.evaluate import evaluate
     from wmplan.experiment.export import export
@@ -21,6 +22,7 @@ __all__ = [
     "InputError",
     "RunError",
     "agreement",
+    "assess",
     "bench",
     "compare",
     "evaluate",
@@ -39,6 +41,7 @@ __all__ = [
 _HOMES = {
     "InputError": "core.errors:InputError",
     "RunError": "core.errors:RunError",
+    "assess": "experiment.assess:assess",
     "bench": "launch.bench.command:bench",
     "compare": "experiment.compare:compare",
     "evaluate": "experiment.evaluate:evaluate",

@@ -33,7 +33,7 @@ class ModelConfig(Table, frozen=True):
     python: Annotated[str, Rule.SCORING] = ""  # an interpreter to run the model in; empty means this process
     timeout: Annotated[Positive, Rule.SCORING] = 120.0  # seconds for one answer from that interpreter
     max_batch: Annotated[Whole, Rule.SCORING] = 0  # plans in one call of `predict`; 0 goes by their size
-    tolerance: Annotated[NonNegative, Rule.SCORING] = 1e-5  # a relative change in outputs that is rounding
+    tolerance: Annotated[NonNegative, Rule.SCORING] = 1e-4  # a relative change in outputs that is rounding
 
 
 class AgentConfig(Table, frozen=True):

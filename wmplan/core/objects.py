@@ -6,7 +6,8 @@ a function, is stored as `object:<name>`, and is known only during the call that
 
 import pkgutil
 import re
-from collections.abc import Iterator
+import weakref
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
@@ -15,6 +16,7 @@ from wmplan.core.errors import InputError
 
 _UNIMPORTABLE = "object:"
 _given: ContextVar[dict[str, Any] | None] = ContextVar("given", default=None)
+_remembered: dict[Hashable, weakref.WeakValueDictionary[str, Any]] = {}
 
 
 @contextmanager
@@ -43,13 +45,33 @@ def name_of(thing: Any) -> str:
     return name
 
 
+def is_local(name: str) -> bool:
+    """Whether no other process could import it."""
+    return name.startswith((_UNIMPORTABLE, "__main__:"))
+
+
+def remember(key: Hashable) -> None:
+    """Lets `recall` find this call's objects, for as long as the user keeps them alive."""
+    kept = _remembered[key] = weakref.WeakValueDictionary()
+    for name, thing in (_given.get() or {}).items():
+        with suppress(TypeError):  # it allows no weak reference
+            kept[name] = thing
+
+
+def recall(key: Hashable) -> None:
+    """Adds the remembered objects to this call's. One that was passed to this call wins."""
+    if (given := _given.get()) is not None:
+        for name, thing in _remembered.get(key, {}).items():
+            given.setdefault(name, thing)
+
+
 def import_object(name: str) -> Any:
     if name in (given := _given.get() or {}):
         return given[name]
     try:
         return pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
-        if name.startswith((_UNIMPORTABLE, "__main__:")):
+        if is_local(name):
             raise InputError(
                 f"This run was made from the Python object {name.partition(':')[2]}, which cannot be "
                 "imported. Pass the object again from Python, under the key that holds "

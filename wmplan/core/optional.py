@@ -37,6 +37,11 @@ def surprise(model: object) -> Callable[[Params, Any, Array, Array], Array] | No
     return getattr(model, "surprise", None)
 
 
+def lacks(model: object) -> frozenset[str]:
+    """Those of "reward", "cost" and "continues" that a model which was trained elsewhere does not give."""
+    return getattr(model, "lacks", frozenset())
+
+
 def is_outside(part: object) -> bool:
     """True for a model that was trained elsewhere, and for an agent that holds one in a field, at any depth.
 

@@ -1,14 +1,16 @@
 """Everything that an axis may use to score a model."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import InitVar, dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Protocol
 
 from wmplan.agents.random import HOLD, Random
 from wmplan.config.schema import Config
-from wmplan.core import progress
+from wmplan.core import optional, progress
 from wmplan.core.episode import Episode
-from wmplan.core.protocols import Agent, HostEnvs, Params, WorldModel
+from wmplan.core.protocols import Agent, Driver, HostEnvs, Params, WorldModel
 from wmplan.core.seeds import Stream, episode_seeds
 from wmplan.data.moments import Moments
 from wmplan.envs.environment import Environment
@@ -21,6 +23,11 @@ def make_runner(config: Config, environment: Environment, agent: Agent | None = 
     """Without an `agent`, it takes random actions."""
     agent = agent or Random(environment.spec.actions, HOLD)
     return Runner(environment, agent, config.env.action_repeat, config.agent.budget)
+
+
+class SavedEpisodes(Protocol):
+    def play(self, driver: Driver, params: Params, episode_seeds: Iterable[int]) -> Iterator[Episode]:
+        """As `driver.play`, but an episode that an earlier attempt played is read back."""
 
 
 @dataclass
@@ -40,16 +47,32 @@ class Context:
     episodes: int = 0  # 0 means eval.episodes
     out: Path | None = None  # the folder for an axis's own files
     quiet: bool = True
+    journal: InitVar[SavedEpisodes | None] = None  # for `rollouts`; a changed copy of the context has none
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, journal: SavedEpisodes | None) -> None:
+        self._journal = journal
         self.episodes = self.episodes or self.config.eval.episodes
         self.env_steps = 0  # taken by `play`
         self._kept = KEPT_IMAGE_EPISODES if self.environment.spec.image else KEPT_EPISODES
 
-    def play(self, runner: Runner, count: int, label: str = "") -> Rollouts:
+    @property
+    def can_plan(self) -> bool:
+        """False for a model that was trained elsewhere and has no reward."""
+        return "reward" not in optional.lacks(self.model)
+
+    def play(
+        self, runner: Runner, count: int, label: str = "", journal: SavedEpisodes | None = None
+    ) -> Rollouts:
         """The stream's first `count` episodes, which start alike for every agent. `label` shows progress."""
         seeds = episode_seeds(self.config.seed, self.stream, count)
-        played = runner.driver(self.envs).play(self.params, seeds) if self.envs else ()
+        played: Iterable[Episode] = ()
+        if self.envs:
+            driver = runner.driver(self.envs)
+            played = (
+                driver.play(self.params, seeds)
+                if journal is None
+                else journal.play(driver, self.params, seeds)
+            )
         with progress.bar(label, count, self.quiet or not label) as advance:
             rollouts = record(
                 played, self.environment.spec.collision_kinds, self.moments, advance, self._kept
@@ -60,7 +83,9 @@ class Context:
     @cached_property
     def rollouts(self) -> Rollouts:
         """The agent's episodes: a row of outcomes for each, and the first 200 whole."""
-        return self.play(self.runner, self.episodes, "Evaluating")
+        if not self.can_plan:
+            return Rollouts([], [])
+        return self.play(self.runner, self.episodes, "Evaluating", self._journal)
 
     @cached_property
     def random_rollouts(self) -> Rollouts:
@@ -70,7 +95,7 @@ class Context:
 
     @cached_property
     def held_out(self) -> list[Episode]:
-        """The episodes to score forecasts on: the dataset's if there is one, and the agent's otherwise."""
+        """The episodes to score forecasts on: the dataset's, or else the agent's, or else random ones."""
         if data := self.environment.data:
             return data.test if self.stream == Stream.TEST else data.validation
-        return self.rollouts.episodes
+        return (self.rollouts if self.can_plan else self.random_rollouts).episodes

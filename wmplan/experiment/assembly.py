@@ -2,7 +2,7 @@
 
 from collections.abc import Container
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
@@ -12,7 +12,7 @@ from wmplan.agents.critic import Critic
 from wmplan.agents.mpc import Mpc
 from wmplan.agents.oracle import Simulator
 from wmplan.agents.random import Random
-from wmplan.config.schema import Config
+from wmplan.config.schema import Config, ModelConfig
 from wmplan.core import optional
 from wmplan.core.errors import BudgetError, InputError, unknown
 from wmplan.core.protocols import Agent, Dynamics, LatentModel, Planner, PlanSpace, WorldModel
@@ -20,11 +20,14 @@ from wmplan.core.spec import Spec
 from wmplan.core.tables import RawTable
 from wmplan.envs.environment import Environment
 from wmplan.experiment import contracts
+from wmplan.models.outside.model import OutsideModel
+from wmplan.models.outside.rewarded import Rewarded
 from wmplan.planners.policy import Policy
 from wmplan.training.imagination import Imagination
 from wmplan.training.learner import Learner
 
 REFERENCES = ("random", "oracle")
+_OF_OUTSIDE = ("python", "timeout", "max_batch", "tolerance")
 
 
 def resolve(config: Config) -> Config:
@@ -38,14 +41,43 @@ def resolve(config: Config) -> Config:
     has_actor = config.actor.enabled or any(map(needs_actor, planners))
     return msgspec.structs.replace(
         config,
-        models=filled("model", [config.model.kind], config.models),
+        models={} if config.model.outside else filled("model", [config.model.kind], config.models),
         planners=filled("planner", planners, config.planners),
         actor=msgspec.structs.replace(config.actor, enabled=has_actor),
     )
 
 
+def check_outside(config: Config) -> None:
+    """Refuses the settings that have no effect on the kind of model that the run has."""
+    model = config.model
+    if model.outside:
+        if config.objective.terminal_value:
+            raise InputError("objective.terminal_value is learned in training, and `assess` trains nothing.")
+        if model.precision != "float32":
+            raise InputError("model.precision has no effect on a model that was trained elsewhere.")
+        return
+    keys = [f"model.{name}" for name in _OF_OUTSIDE if getattr(model, name) != getattr(ModelConfig(), name)]
+    for key in keys + ["objective.reward"] * bool(config.objective.reward):
+        raise InputError(
+            f"{key} applies only to a model that was trained elsewhere, which `wmplan assess` scores. "
+            "A model that wmplan trains runs in this process and learns the env's reward. Leave the key out."
+        )
+
+
 def make_model(config: Config, spec: Spec) -> WorldModel:
+    if config.model.outside:
+        raise InputError(
+            "This experiment scores a model that was trained elsewhere. Start it with: "
+            "wmplan assess MODEL --env ID"
+        )
+    check_outside(config)
     kind = config.model.kind
+    found = registry.find("model", kind)
+    if hasattr(found, "predict") and not (hasattr(found, "imagine") or hasattr(found, "loss")):
+        raise InputError(
+            f"The model {kind!r} lacks imagine and loss, so it cannot be trained. If it was trained "
+            f"elsewhere, score it with: wmplan assess {kind} --env {config.env.id}"
+        )
     model = registry.find("model", kind)(spec, **registry.options("model", kind, config.models.get(kind, {})))
     registry.require("model", kind, model, WorldModel)
     _set_precision(config, model)
@@ -117,6 +149,11 @@ def make_learner(config: Config, spec: Spec, model: WorldModel) -> Learner:
 
 def make_planner(config: Config, spec: Spec, name: str) -> Planner:
     factory, options = registry.find("planner", name), planner_options(config, name)
+    if config.model.outside and (needs_gradient(name) or needs_actor(name)):
+        raise InputError(
+            f"The planner {name!r} needs {'a gradient' if needs_gradient(name) else 'an actor'}, which a "
+            f"model that was trained elsewhere does not have. {_alternatives(config, spec)}"
+        )
     try:
         planner = factory(_plan_space(config, spec), **options)
     except BudgetError as error:
@@ -166,6 +203,8 @@ def _alternatives(config: Config, spec: Spec) -> str:
             registry.find("planner", name)(_plan_space(config, spec), **planner_options(config, name))
         except InputError:
             return False
+        if config.model.outside:
+            return not (needs_gradient(name) or needs_actor(name))
         return config.actor.enabled or not needs_actor(name)
 
     return f"Planners that would work: {', '.join(filter(works, registry.BUILT_IN['planner'])) or 'none'}."
@@ -216,8 +255,23 @@ def make_agent(config: Config, environment: Environment, model: WorldModel, name
                 f"'oracle' runs the run's own planner, {config.agent.planner!r}, and the simulator has no "
                 "gradient. Choose a sampling planner for it, such as --set agent.planner=cem"
             )
-        simulator = Simulator(environment.task_env, config.env.action_repeat)
+        simulator: Dynamics = Simulator(environment.task_env, config.env.action_repeat)
+        if config.objective.reward:
+            if environment.spec.image:
+                raise InputError(
+                    "'oracle' draws no images while it plans, so objective.reward cannot score it."
+                )
+            simulator = Rewarded(simulator, cast(OutsideModel, model).predictor)
         return replace(make_mpc(config, environment.spec, simulator, config.agent.planner), sees_state=True)
     if name not in registry.BUILT_IN["planner"] and ":" not in name:
         raise unknown("planner", name, [*registry.BUILT_IN["planner"], *REFERENCES])
+    require_reward(model)
     return make_mpc(config, environment.spec, model, name)
+
+
+def require_reward(model: Dynamics) -> None:
+    if "reward" in optional.lacks(model):
+        raise InputError(
+            "The model predicts no reward, so no planner can use it. "
+            "Add --set objective.reward=module:function"
+        )

@@ -30,6 +30,7 @@ class Policy:
 
     def __init__(self, run: StoredRun) -> None:
         self.config, self.spec, self.model, self.params = run.config, run.spec, run.model, run.params
+        assembly.require_reward(run.model)
         self._controller = Controller(
             assembly.make_mpc(run.config, run.spec, run.model, run.config.agent.planner)
         )

@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import jax
 import msgspec
@@ -14,7 +15,7 @@ from wmplan.config.loading import load_config, with_overrides
 from wmplan.config.overrides import Overrides
 from wmplan.config.rules import declared, differences
 from wmplan.config.schema import Config
-from wmplan.core import machine
+from wmplan.core import machine, objects
 from wmplan.core.episode import Batch
 from wmplan.core.errors import InputError
 from wmplan.core.options import Rule
@@ -25,7 +26,7 @@ from wmplan.envs.environment import Environment
 from wmplan.envs.registry import make_environment
 from wmplan.evaluation.context import Context, make_runner
 from wmplan.evaluation.forecaster import Forecaster
-from wmplan.experiment import assembly, checks
+from wmplan.experiment import assembly, checks, outside
 from wmplan.experiment.offline import open_environment
 from wmplan.runs.checkpoints import Checkpoint, Checkpoints
 from wmplan.runs.folder import RunFolder
@@ -49,6 +50,8 @@ class StoredRun:
     @property
     def digest(self) -> str:
         """A short hash that identifies these weights."""
+        if self.config.model.outside:
+            return self.checkpoint.record["outside"]["fingerprint"]
         leaves = jax.device_get(jax.tree.leaves(self.params))
         return hashlib.sha256(b"".join(leaf.tobytes() for leaf in leaves)).hexdigest()[:16]
 
@@ -76,9 +79,8 @@ class StoredRun:
     ) -> Iterator[Context]:
         """The context for scoring this run with its own planner."""
         config, forecaster = self.config, Forecaster(self.model, self.spec.image)
-        runner = make_runner(
-            config, environment, assembly.make_agent(config, environment, self.model, config.agent.planner)
-        )
+        agent = assembly.make_mpc(config, environment.spec, self.model, config.agent.planner)
+        runner = make_runner(config, environment, agent)
         with closing(environment.make_envs()) if environment.has_env else nullcontext() as envs:
             trained = self.model, self.params, self.moments
             yield Context(config, environment, envs, *trained, forecaster, runner, out=out, quiet=quiet)
@@ -101,9 +103,12 @@ def open_run(path: str | Path, *overrides: Overrides, step: int | None = None) -
     for changes in overrides:
         config = with_overrides(config, changes)
     for key in differences(trained, config, unless=Rule.EVALUATE):
+        if key == "model.kind" and trained.model.outside:  # its fingerprint shows whether it is the same
+            continue
         allowed = {name for name, rule in declared().items() if Rule.EVALUATE in rule}
         shown = sorted(name for name in allowed if name.rpartition(".")[0] not in allowed)
         raise InputError(f"{key} cannot be changed on a trained run. These can: {', '.join(shown)}")
+    assembly.check_outside(config)
     if config.objective.terminal_value and (
         not trained.objective.terminal_value or config.objective.discount != trained.objective.discount
     ):
@@ -120,13 +125,15 @@ def open_run(path: str | Path, *overrides: Overrides, step: int | None = None) -
         raise InputError(
             f"{path} has no checkpoint yet. Run the command that made it again to go on training."
         )
-    spec = checks.saved_spec(checkpoint)
+    spec, record = checks.saved_spec(checkpoint), Checkpoint(checkpoint.path, checkpoint.record, {})
+    if config.model.outside:
+        objects.recall((folder.path.resolve(), checkpoint.record["outside"]["fingerprint"]))
+        opened, params, moments = outside.open_model(config, folder, checkpoint)
+        return StoredRun(folder, config, spec, cast(WorldModel, opened), params, moments, record)
     model = assembly.make_model(config, spec)
     critic, actor = assembly.make_critic(config, spec), assembly.make_actor(config, spec, model)
     shapes = jax.eval_shape(partial(initial_weights, model, critic, actor=actor), jax.random.key(0))
     weights = checkpoint.tree("average", shapes)
     moments = checkpoint.tree("moments", Moments.empty(spec.obs_size))
     params = jax.device_put(as_params(weights, moments.scales()))
-    return StoredRun(
-        folder, config, spec, model, params, moments, Checkpoint(checkpoint.path, checkpoint.record, {})
-    )
+    return StoredRun(folder, config, spec, model, params, moments, record)

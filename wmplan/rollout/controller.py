@@ -10,7 +10,8 @@ import jax
 import numpy as np
 from jax import Array
 
-from wmplan.core import hardware, seeds
+from wmplan.core import hardware, host_calls, optional, seeds
+from wmplan.core.history import idle_unless
 from wmplan.core.protocols import Agent, Params
 from wmplan.core.repeat import select
 
@@ -30,17 +31,24 @@ class Controller:
     On a CPU, XLA keeps products of this size on one core, so each episode's decision (a batch of
     candidates) goes to a thread instead. That is about twice as fast on two cores, idle slots cost
     nothing, and results are the same to the bit for any number of slots.
+
+    A model that was trained elsewhere always gets one call for all episodes, and from one thread.
     """
 
     def __init__(self, agent: Agent, batched: bool | None = None) -> None:
         self.agent = agent
-        self._batched = hardware.on_accelerator() if batched is None else batched
+        self._is_outside, compiled = optional.is_outside(agent), host_calls.compiler(agent)
+        self._batched = self._is_outside or (hardware.on_accelerator() if batched is None else batched)
         self.initial = jax.jit(agent.initial)
-        self.one = jax.jit(self._decide)
-        self._many = jax.jit(jax.vmap(self._decide, (None, 0, 0)))
+        self.one = compiled(self._decide)
+        self._many = compiled(jax.vmap(self._decide, (None, 0, 0, 0)))
 
-    def _decide(self, params: Params, carry: Any, agent_input: AgentInput) -> tuple[Any, Array]:
+    def _decide(
+        self, params: Params, carry: Any, agent_input: AgentInput, active: Any = None
+    ) -> tuple[Any, Array]:
         carry = select(agent_input.row == 0, self.agent.initial(params), carry)
+        if active is not None:
+            carry = idle_unless(active, carry)
         return self.agent.act(
             params, carry, agent_input.obs, seeds.agent_key(agent_input.seed, agent_input.row)
         )
@@ -62,7 +70,8 @@ class Controller:
             nonlocal carries
             filler = next(iter(inputs.values()))
             stacked = jax.tree.map(lambda *x: np.stack(x), *(inputs.get(i, filler) for i in range(size)))
-            carries, plans = self._many(params, carries, jax.device_put(stacked))
+            active = np.array([slot in inputs for slot in range(size)]) if self._is_outside else None
+            carries, plans = self._many(params, carries, jax.device_put(stacked), active)
             on_host = jax.device_get(plans)
             return {slot: on_host[slot] for slot in inputs}
 

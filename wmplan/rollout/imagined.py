@@ -8,7 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from wmplan.core import optional
 from wmplan.core.episode import Step
+from wmplan.core.host_calls import compiler
 from wmplan.core.protocols import Dynamics, HostEnvs, Params
 
 
@@ -35,7 +37,10 @@ class ImaginedVectorEnv:
         self.spec, self.size = real.spec, real.size
         self._real, self._model, self._classifier = real, model, classifier
         self._params = jax.device_put(params)
-        self._start, self._step = jax.jit(self._first_belief), jax.jit(jax.vmap(self._advance, (None, 0, 0)))
+        self._start, self._step = (
+            jax.jit(self._first_belief),
+            compiler(model)(jax.vmap(self._advance, (None, 0, 0))),
+        )
         belief = self._start(self._params, np.zeros(self.spec.obs_size, self.spec.obs_dtype))
         self._beliefs = jax.tree.map(lambda x: np.repeat(np.asarray(x)[None], self.size, 0), belief)
         self._limit, self._times = limit, np.zeros(self.size, int)
@@ -49,6 +54,8 @@ class ImaginedVectorEnv:
     def _advance(self, params: Params, belief: Any, action: Array) -> tuple[Any, Step]:
         belief = self._model.imagine(params, belief, action, None)
         obs, outcome = self._model.decode(params, belief), self._model.predict(params, belief)
+        if "reward" in optional.lacks(self._model):  # the caller must then report no imagined return
+            outcome = outcome._replace(reward=jnp.zeros(()))
         # A rollout that diverges counts as a failed episode, as a simulation that diverges does.
         diverged = ~((jnp.abs(obs) < 1e15).all() & jnp.isfinite(outcome.reward))
         obs = obs.clip(0, 255).round() if self.spec.image else obs

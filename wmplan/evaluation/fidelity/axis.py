@@ -40,6 +40,8 @@ class Fidelity(Axis[FidelityScores | None]):
         if context.stream != Stream.TEST:  # validation during training plays no extra episodes
             return {**own}
         random = context.random_rollouts.episodes
+        if random is context.held_out:  # the model has no reward to plan with
+            return {**own, "contacts": error_curves(context, random, near_contacts=True)}
         return {
             **own,
             "random": error_curves(context, random),

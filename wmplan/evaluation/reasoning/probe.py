@@ -5,13 +5,16 @@ from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from wmplan.agents.objective import Objective
+from wmplan.core import optional
 from wmplan.core.beliefs import filter_beliefs, follow_plan, predict_path
 from wmplan.core.chunks import in_chunks
 from wmplan.core.errors import RunError
+from wmplan.core.host_calls import compiler
 from wmplan.core.protocols import Params, WorldModel
 from wmplan.envs.mujoco.scenes import SceneSimulator
 from wmplan.envs.task import Sim
@@ -24,8 +27,9 @@ class ModelProbe:
         self, simulator: SceneSimulator, model: WorldModel, params: Params, objective: Objective
     ) -> None:
         self.simulator, self._model, self._params, self._objective = simulator, model, params, objective
-        self._chances = jax.jit(jax.vmap(self._chances_one, (None, 0, 0)))
-        self._values = jax.jit(jax.vmap(self._values_one, (None, 0, None)))
+        self.lacks = optional.lacks(model)
+        self._chances = compiler(model)(jax.vmap(self._chances_one, (None, 0, 0)))
+        self._values = compiler(model)(jax.vmap(self._values_one, (None, 0, None)))
 
     def contact_chances(self, sims: Sim, actions: np.ndarray) -> Float[np.ndarray, "n rows"]:
         frames = self.simulator.observations(sims)
@@ -49,7 +53,19 @@ class ModelProbe:
     def _chances_one(self, params: Params, frames: Array, actions: Array) -> Array:
         last, seen = self._filter(params, frames, actions[: len(frames)])
         expected = follow_plan(self._model, params, last, actions[len(frames) :], None)[1]
-        return jax.numpy.concatenate([predict_path(self._model, params, seen).cost, expected.cost])
+        return jnp.concatenate([self._chances_seen(params, seen, actions[: len(frames)]), expected.cost])
+
+    def _chances_seen(self, params: Params, beliefs: Any, actions: Array) -> Array:
+        """A model from elsewhere only predicts, so it is asked for each row from the one before."""
+        if not optional.is_outside(self._model):
+            return predict_path(self._model, params, beliefs).cost
+        if len(actions) == 1:
+            return jnp.zeros(1)
+
+        def chance(belief: Any, action: Array) -> Array:
+            return follow_plan(self._model, params, belief, action[None], None)[1].cost[0]
+
+        return jnp.pad(jax.vmap(chance)(jax.tree.map(lambda x: x[:-1], beliefs), actions[1:]), (1, 0))
 
     def _values_one(self, params: Params, frame: Array, plans: Array) -> Array:
         belief = self._filter(params, frame[None], plans[0, :1])[0]

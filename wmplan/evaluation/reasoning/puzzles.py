@@ -48,6 +48,8 @@ def _solvable(
 def _score(
     probe: ModelProbe, templates: list[Template], rng: np.random.Generator, count: int
 ) -> PuzzleScores | NoPuzzles:
+    if "reward" in probe.lacks:
+        return {"puzzles": 0, "not_applicable": "the model has no reward to rank actions by"}
     simulator = probe.simulator
     actions = rng.uniform(-1, 1, (_ACTIONS, 1, simulator.spec.actions.size)).astype(np.float32)
     plans = actions.repeat(max(_ENV_STEPS // simulator.repeat, 1), 1)

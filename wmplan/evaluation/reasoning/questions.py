@@ -176,9 +176,15 @@ def _yes_or_no(
     return _accuracy((chances[:, 0] > threshold) == answers, 2)
 
 
-def contact(probe: ModelProbe, rng: np.random.Generator, count: int) -> QuestionScores | NoQuestions:
+def _why_no_contacts(probe: ModelProbe) -> str | None:
     if not probe.simulator.spec.collision_kinds:
-        return _no_questions("the scene has no contact sensor")
+        return "the scene has no contact sensor"
+    return "the model predicts no cost" if "cost" in probe.lacks else None
+
+
+def contact(probe: ModelProbe, rng: np.random.Generator, count: int) -> QuestionScores | NoQuestions:
+    if reason := _why_no_contacts(probe):
+        return _no_questions(reason)
     result = _yes_or_no(probe, partial(_predictive, seen=4, ahead=10), rng, count)
     result["human_ceiling"] = None
     return result
@@ -188,8 +194,8 @@ def questions(
     probe: ModelProbe, rng: np.random.Generator, count: int
 ) -> dict[str, QuestionScores | NoQuestions]:
     options = len(probe.simulator.task.obstacles)
-    if not probe.simulator.spec.collision_kinds:
-        return dict.fromkeys(KINDS, _no_questions("the scene has no contact sensor"))
+    if reason := _why_no_contacts(probe):
+        return dict.fromkeys(KINDS, _no_questions(reason))
     explanatory: QuestionScores | NoQuestions = _no_questions("it needs two obstacles that can be moved")
     if options > 1:
         found = _ask(probe, _explanatory, rng, count, options, True)

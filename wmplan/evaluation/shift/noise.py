@@ -31,9 +31,9 @@ class NoisyForecaster(Forecaster):
 
     noise: np.ndarray | None = None
 
-    def _history(self, params: Params, episode: Episode, rows_needed: int) -> Any:
-        if self.noise is not None:
-            obs, rng = episode.rows.obs, np.random.default_rng(episode.seed)
-            noisy = obs + self.noise * rng.standard_normal(obs.shape, np.float32)
-            episode = replace(episode, rows=episode.rows._replace(obs=noisy))
-        return super()._history(params, episode, rows_needed)
+    def _observed(self, episode: Episode) -> Episode:
+        if self.noise is None:
+            return episode
+        obs, rng = episode.rows.obs, np.random.default_rng(episode.seed)
+        noisy = obs + self.noise * rng.standard_normal(obs.shape, np.float32)
+        return replace(episode, rows=episode.rows._replace(obs=noisy))

@@ -14,7 +14,11 @@ def table(
     """`over` names the unit of the intervals, and `extra` holds further cells for each agent."""
     first = next(iter(agents.values()))
     if not first["episodes"]:
-        return Table("Utility", [], [], "Not measured: the run has no env. --set env.id=... names one.")
+        note = (
+            "Not measured: the run has no env, or its model has no reward. --set env.id=... names an env, "
+            "and --set objective.reward=module:function a reward."
+        )
+        return Table("Utility", [], [], note)
     kinds = list(first["collision_by_kind"]) if len(first["collision_by_kind"]) > 1 else []
 
     def cells(agent: str) -> dict[str, str]:

@@ -1,0 +1,192 @@
+"""An object whose methods are called by name, in this process or in a child with another interpreter."""
+
+import fcntl
+import inspect
+import os
+import selectors
+import signal
+import subprocess
+import sys
+import threading
+import time
+import weakref
+from collections import deque
+from contextlib import suppress
+from typing import IO, Any, Protocol
+
+from wmplan.core.errors import InputError, RunError
+from wmplan.core.pipe import wire
+
+_LAST_LINES = 12  # of the child's output, quoted when it fails
+_POLL_SECONDS, _GRACE_SECONDS = 0.2, 2.0
+_PIPE_BYTES = 2**20
+
+
+class CallFailed(Exception):
+    """The method raised an exception. The peer can still be called."""
+
+    def __init__(self, failure: wire.Failure) -> None:
+        super().__init__(f"{failure.kind}: {failure.message}")
+        self.failure = failure
+
+
+class Peer(Protocol):
+    def call(self, method: str, *arguments: Any) -> Any: ...
+    def close(self) -> None: ...
+
+
+class Local:
+    def __init__(self, served: type) -> None:
+        self._served, self._own_files = served(), (__file__, inspect.getfile(served))
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        try:
+            return getattr(self._served, method)(*arguments)
+        except (Exception, SystemExit) as error:
+            raise CallFailed(wire.describe(error, self._own_files)) from error
+
+    def close(self) -> None:
+        pass
+
+
+class Child:
+    """Makes an instance of `served` in the interpreter `python`. Its file may not import wmplan.
+
+    The messages have pipes of their own, so whatever the child prints only goes on to our stderr.
+    """
+
+    def __init__(self, served: type, python: str, timeout: float, table: str) -> None:
+        """`table` is the one that holds the keys `python` and `timeout`, for messages."""
+        self._timeout, self._table, self._lock = timeout, table, threading.Lock()
+        self._output, self._ended = deque[str](maxlen=_LAST_LINES), ""
+        (their_requests, self._requests), (self._replies, their_replies) = os.pipe(), os.pipe()
+        theirs, ours = (their_requests, their_replies), (self._requests, self._replies)
+        command = [os.path.expanduser(python), "-u", wire.__file__, inspect.getfile(served), served.__name__]
+        try:
+            self._process = subprocess.Popen(
+                [*command, *map(str, theirs)],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                pass_fds=theirs,
+                start_new_session=True,  # so that it can be ended with the processes that it starts
+            )
+        except OSError as error:
+            theirs += ours  # type: ignore[assignment]
+            raise InputError(
+                f"Cannot start {table}.python={python}: {error.strerror}. Name an interpreter, such as "
+                "my-venv/bin/python."
+            ) from None
+        finally:
+            for descriptor in theirs:
+                os.close(descriptor)
+        self._stop = weakref.finalize(self, _stop, self._process, *ours)
+        for descriptor in ours:
+            os.set_blocking(descriptor, False)
+            with suppress(AttributeError, OSError):  # Linux alone can enlarge a pipe
+                fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+        self._relay = threading.Thread(target=_relay, args=(self._process.stdout, self._output), daemon=True)
+        self._relay.start()
+        try:
+            self._exchange([], "starting")
+        except RunError as error:
+            raise InputError(
+                f"{table}.python={python} must be Python 3.8 or later, with NumPy. {error}"
+            ) from None
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        return self._exchange(wire.encode((method, arguments)), f"in `{method}`")
+
+    def close(self) -> None:
+        self._ended = self._ended or f"The {self._table}'s process has been closed."
+        self._stop()
+
+    def _exchange(self, request: list[memoryview], doing: str) -> Any:
+        with self._lock:
+            if self._ended:
+                raise RunError(self._ended)
+            self._deadline = time.monotonic() + self._timeout
+            try:
+                for part in request:
+                    self._write(part)
+                kind, content = wire.decode(self._read)
+            except (EOFError, BrokenPipeError, TimeoutError) as error:
+                self._ended = self._explain(isinstance(error, TimeoutError), doing)
+                raise RunError(self._ended) from None
+            except BaseException:  # the rest of this reply would be read as the next
+                _kill(self._process)
+                self.close()
+                raise
+        if kind == "failure":
+            raise CallFailed(wire.Failure(*content))
+        return content
+
+    def _write(self, data: memoryview) -> None:
+        while data:
+            try:
+                data = data[os.write(self._requests, data) :]
+            except BlockingIOError:
+                self._wait(self._requests, selectors.EVENT_WRITE)
+
+    def _read(self, count: int) -> bytearray:
+        data = bytearray(count)
+        rest = memoryview(data)
+        while rest:
+            try:
+                if not (received := os.readv(self._replies, [rest])):
+                    raise EOFError
+                rest = rest[received:]
+            except BlockingIOError:
+                self._wait(self._replies, selectors.EVENT_READ)
+        return data
+
+    def _wait(self, descriptor: int, event: int) -> None:
+        with selectors.PollSelector() as selector:
+            selector.register(descriptor, event)
+            while not selector.select(_POLL_SECONDS):
+                if self._process.poll() is not None:  # a process that it forked may hold the pipe open
+                    raise EOFError
+                if time.monotonic() > self._deadline:
+                    raise TimeoutError
+
+    def _explain(self, is_hung: bool, doing: str) -> str:
+        if is_hung:
+            _kill(self._process)
+        self._stop()
+        self._relay.join(_GRACE_SECONDS)
+        code, who = self._process.returncode, f"The {self._table}'s process"
+        if is_hung:
+            what = (
+                f"gave no answer for {self._timeout:g} s while {doing}, and was stopped. If it is only slow, "
+                f"raise {self._table}.timeout."
+            )
+        elif code < 0:
+            cause = " It may have run out of memory." * (-code == signal.SIGKILL)
+            what = f"died while {doing}, from signal {-code} ({signal.strsignal(-code)}).{cause}"
+        else:
+            what = f"exited with status {code} while {doing}."
+        output = "".join(f"\n  {line.rstrip()[:300]}" for line in list(self._output))
+        return f"{who} {what}" + (f" Its last output:{output}" if output else "")
+
+
+def _relay(output: IO[bytes], last: deque[str]) -> None:
+    with output:
+        for line in iter(lambda: output.readline(4096), b""):
+            last.append(line.decode(errors="replace"))
+            with suppress(OSError, ValueError):  # the child must never block on a closed stderr
+                sys.stderr.write(last[-1])
+
+
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+
+
+def _stop(process: subprocess.Popen[bytes], *descriptors: int) -> None:
+    """The child exits when its requests end."""
+    for descriptor in descriptors:
+        os.close(descriptor)
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(_GRACE_SECONDS)
+    _kill(process)
+    process.wait()

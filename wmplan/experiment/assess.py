@@ -1,0 +1,248 @@
+"""`wmplan assess`: scores a model that was trained elsewhere, and writes a run folder."""
+
+import re
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import reduce
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+
+from wmplan.config.overrides import Overrides
+from wmplan.config.schema import Config
+from wmplan.core import machine, objects, progress
+from wmplan.core.episode import Episode
+from wmplan.core.errors import InputError, RunError
+from wmplan.core.protocols import HostEnvs, Params, WorldModel
+from wmplan.core.seeds import Stream, episode_seed, episode_seeds
+from wmplan.data.moments import Moments
+from wmplan.envs.environment import Environment
+from wmplan.evaluation.context import Context, make_runner
+from wmplan.evaluation.forecaster import Forecaster, spread_starts
+from wmplan.evaluation.scoring import USUAL, Evaluation
+from wmplan.experiment import assembly, checks, outside
+from wmplan.experiment.assess_config import assessment_config, observation_layout
+from wmplan.experiment.finish import finish_run
+from wmplan.experiment.journal import Journal
+from wmplan.experiment.policy import EnvName
+from wmplan.experiment.results import Summary
+from wmplan.experiment.run_warnings import assessment_warnings
+from wmplan.models.outside.contract import check_contract
+from wmplan.models.outside.fingerprint import make_cases, take_fingerprint
+from wmplan.models.outside.model import OutsideModel
+from wmplan.models.outside.predictor import Predictor
+from wmplan.models.outside.trials import Trials
+from wmplan.models.outside.user_code import ModelError
+from wmplan.models.outside.wiring import wiring_warnings
+from wmplan.report.axes import Scores
+from wmplan.rollout.checks import check_step
+from wmplan.rollout.script import play_scripts
+from wmplan.runs.checkpoints import Checkpoints
+from wmplan.runs.folder import FORMAT, RunFolder, write_text
+from wmplan.runs.summary import RunInfo, RunMachine
+
+_TRIALS, _TRIAL_STEPS = 8, 16
+_REFERENCE_EPISODES, _REFERENCE_STEPS = 32, 512
+_IMAGE_REFERENCE_EPISODES, _IMAGE_REFERENCE_STEPS = 8, 32
+
+
+@objects.accepting_objects()
+def assess(
+    model: Any,
+    env: EnvName,
+    out: str | Path | None = None,
+    seed: int | None = None,
+    overrides: Overrides = (),
+    *,
+    quiet: bool = False,
+) -> Summary:
+    """Scores a model that was trained elsewhere, and returns the summary of the run folder that it writes.
+
+    `model` has a method `predict(obs, actions, plans)`, or makes such an object, or is the `module:object`
+    of either. Nothing is trained. The same call resumes an assessment that stopped.
+    """
+    started = time.monotonic()
+    machine.configure_jax()
+    config, environment = assessment_config(model, env, seed, overrides)
+    evaluation = Evaluation(config, [*USUAL, *config.eval.axes])
+    words = "assess", config.model.kind, config.env.id, f"seed{config.seed}"
+    folder = RunFolder(out or Path("runs") / re.sub(r"[^\w-]+", "-", "-".join(words)))
+    checks.check_same_experiment(folder, config)
+    with outside.users_code(config) as code, closing(code), closing(environment.make_envs()) as envs:
+        trials = Trials(_trial_episodes(config, envs), bool(environment.spec.image))
+        layout = observation_layout(environment)
+        predictor = check_contract(code, environment.spec, layout, trials, config.model.max_batch)
+        return _Assessment(config, environment, envs, predictor, folder, quiet).run(
+            trials, evaluation, started
+        )
+
+
+def _trial_episodes(config: Config, envs: HostEnvs) -> list[Episode]:
+    space, repeat = envs.spec.actions, config.env.action_repeat
+    drawn = np.random.default_rng(config.seed).uniform(-1, 1, (_TRIALS, _TRIAL_STEPS, space.size))
+    actions = np.asarray(space.canonical(drawn.astype(np.float32)))  # type: ignore[arg-type]
+    seeds, episodes = [episode_seed(config.seed, Stream.TRAIN, i // 2) for i in range(_TRIALS)], []
+    for i, steps in enumerate(play_scripts(envs, list(zip(seeds, actions, strict=True)), repeat)):
+        for row, step in enumerate(steps):
+            check_step(envs.spec, step, seeds[i], row)
+        taken = list(actions[i, : len(steps) - 1])
+        episodes.append(Episode.from_steps(i, seeds[i], steps, taken, len(taken) * repeat))
+    return episodes
+
+
+class _Assessment:
+    def __init__(
+        self,
+        config: Config,
+        environment: Environment,
+        envs: HostEnvs,
+        predictor: Predictor,
+        folder: RunFolder,
+        quiet: bool,
+    ) -> None:
+        self.config, self.environment, self.envs, self.predictor = config, environment, envs, predictor
+        self.folder, self.quiet, self.journal = folder, quiet, Journal(folder.path / "journal")
+        self.model = OutsideModel(predictor, config.env.action_repeat)
+        agent = assembly.make_mpc(config, environment.spec, self.model, config.agent.planner)
+        self.runner, self.random = make_runner(config, environment, agent), make_runner(config, environment)
+        self.machine: RunMachine = {**machine.describe(), "seeds_together": 1}
+        self.reference_episodes = _IMAGE_REFERENCE_EPISODES if environment.spec.image else _REFERENCE_EPISODES
+
+    def run(self, trials: Trials, evaluation: Evaluation, started: float) -> Summary:
+        with _as_bad_input():
+            warnings = wiring_warnings(self.predictor, trials, self.config.env.action_repeat)
+        for warning in warnings:  # now, since there may be no point in waiting for the scores
+            progress.notice(f"Warning: {warning}", self.quiet)
+        with self.folder.locked():
+            with _as_bad_input():
+                warnings += self._open()
+                context = self._context(outside.make_params(self.predictor, self.reference))
+            try:
+                scores = evaluation.score(context)
+                self._complete_fingerprint(context.held_out)
+                info = self._info(context, scores, warnings, started)
+                summary = finish_run(self.folder, context, info, scores)
+            except RunError as error:
+                raise RunError(
+                    f"{error}\nThe same command resumes {self.folder.path}, and keeps the "
+                    f"{len(self.journal)} test episodes that have ended."
+                ) from error.__cause__
+            self.journal.clear()
+            return summary
+
+    def _open(self) -> list[str]:
+        """Writes nothing until the folder is known to hold no results of another model. Returns warnings."""
+        config, folder, predictor = self.config, self.folder, self.predictor
+        checks.check_same_experiment(folder, config)
+        if checkpoint := Checkpoints(folder.checkpoints).latest():
+            checks.check_same_spaces(checkpoint, self.environment.spec)
+            interface, self.reference, self.fingerprints = outside.restore(checkpoint)
+            if not outside.is_unchanged(config, predictor, interface, self.fingerprints):
+                raise outside.changed(config, folder)
+            if len(self.journal):
+                progress.notice(f"Resuming {folder.path} from {len(self.journal)} episodes.", self.quiet)
+        elif (folder.path / "summary.json").exists():
+            raise InputError(
+                f"{folder.path} holds results, but no checkpoint to match them to. Choose another --out."
+            )
+        else:
+            self.journal.clear()
+            self.reference, episodes = self._play_reference()
+            cases = make_cases(self.environment.spec, episodes, config.agent.horizon)
+            self.fingerprints = [take_fingerprint(predictor, cases)]
+        starts, warnings = checks.earlier_starts(folder)
+        write_text(folder.config, checks.as_toml(config))
+        starts.append({"from_env_steps": 0, **self.machine})
+        folder.write_json("environment.json", {"format": FORMAT, "starts": starts})
+        if not checkpoint:
+            outside.save(folder, predictor, self.reference, self.fingerprints)
+        objects.remember((folder.path.resolve(), self.fingerprints[0].digest))
+        return warnings
+
+    def _play_reference(self) -> tuple[outside.Reference, list[Episode]]:
+        """The same episodes for every model, so that all have their errors in the same units."""
+        spec = self.environment.spec
+        seeds = episode_seeds(self.config.seed, Stream.TRAIN, self.reference_episodes)
+        played = self.random.driver(self.envs).play(Params({}, Moments.empty(1).scales()), seeds)
+        episodes = sorted((episode for episode in played if not episode.diverged), key=lambda e: e.index)
+        if not episodes:
+            raise RunError("The simulation diverged in every episode of random actions.")
+        starts = spread_starts(episodes, _IMAGE_REFERENCE_STEPS if spec.image else _REFERENCE_STEPS)
+        reference = outside.Reference(
+            reduce(Moments.add, episodes, Moments.empty(spec.obs_size)),
+            np.stack([episode.rows.obs[row] for episode, row in starts]),
+            np.stack([episode.actions[row + 1] for episode, row in starts]),
+            np.stack([episode.rows.obs[row + 1] for episode, row in starts]),
+        )
+        return reference, episodes
+
+    def _context(self, params: Params) -> Context:
+        model = cast(WorldModel, self.model)
+        self.predictor.rollouts = self.predictor.diverged = 0
+        return Context(
+            self.config,
+            self.environment,
+            self.envs,
+            model,
+            params,
+            self.reference.moments,
+            Forecaster(model, self.environment.spec.image),
+            self.runner,
+            self.random,
+            out=self.folder.path,
+            quiet=self.quiet,
+            journal=self.journal,
+        )
+
+    def _complete_fingerprint(self, episodes: Sequence[Episode]) -> None:
+        """Adds the states that the agent reached, since random actions may never get to them."""
+        config, predictor = self.config, self.predictor
+        if not outside.is_unchanged(config, predictor, predictor.interface, self.fingerprints):
+            self.journal.clear()
+            raise InputError(
+                f"The outputs of the model {config.model.kind!r} changed while it was assessed. `predict` "
+                "must keep no state from call to call, and the weights must stay as they are."
+            )
+        if len(self.fingerprints) == 1 and episodes:
+            cases = make_cases(self.environment.spec, episodes, config.agent.horizon)
+            self.fingerprints.append(take_fingerprint(predictor, cases))
+            outside.save(self.folder, predictor, self.reference, self.fingerprints)
+
+    def _info(self, context: Context, scores: Scores, warnings: list[str], started: float) -> RunInfo:
+        config, interface = self.config, self.predictor.interface
+        return {
+            "format": FORMAT,
+            "env": config.env.id,
+            "seed": config.seed,
+            "folder": str(self.folder.path),
+            "model": config.model.kind,
+            "agent": config.agent.planner,
+            "env_steps": 0,
+            "agent_steps": 0,
+            "updates": 0,
+            "diverged_episodes": 0,
+            "resumed_from_env_steps": 0,
+            "wall_seconds": time.monotonic() - started,
+            "environment": self.machine,
+            "channels": self.environment.channels,
+            "eval_env_steps": context.env_steps,
+            "warnings": warnings + assessment_warnings(context, scores, self.predictor),
+            "outside": {
+                "fingerprint": self.fingerprints[0].digest,
+                "predicts": ["obs", *interface.signals],
+                "context": interface.context or None,
+                "stochastic": interface.stochastic,
+                "reference_episodes": self.reference_episodes,
+            },
+        }
+
+
+@contextmanager
+def _as_bad_input() -> Iterator[None]:
+    """A model that fails before the first test episode cannot be used, so the command exits with 2."""
+    try:
+        yield
+    except ModelError as error:
+        raise InputError(str(error)) from error.__cause__

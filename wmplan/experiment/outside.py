@@ -1,0 +1,122 @@
+"""What a run stores of a model that was trained elsewhere, and how that model is opened again."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import jax
+import msgspec
+import numpy as np
+from jaxtyping import Float, Shaped
+
+from wmplan.config.schema import Config
+from wmplan.core.errors import InputError
+from wmplan.core.protocols import Params
+from wmplan.data.moments import Moment, Moments
+from wmplan.experiment import checks
+from wmplan.models.outside.fingerprint import Cases, Fingerprint
+from wmplan.models.outside.interface import Interface
+from wmplan.models.outside.model import OutsideModel
+from wmplan.models.outside.predictor import Predictor
+from wmplan.models.outside.user_code import ModelError, UserCode
+from wmplan.runs.checkpoints import Checkpoint, Checkpoints
+from wmplan.runs.folder import RunFolder, check_format
+
+FORMAT = 1  # of the entry "outside" in a checkpoint's record, and of the arrays beside it
+
+
+class Reference(NamedTuple):
+    """Stands in for the statistics of the training data, which stayed with whoever trained the model."""
+
+    moments: Moments  # of episodes of random actions
+    # Some of their steps, from which the scale of objective.reward follows.
+    obs: Shaped[np.ndarray, "n o"]
+    actions: Float[np.ndarray, "n a"]
+    next_obs: Shaped[np.ndarray, "n o"]
+
+
+@contextmanager
+def users_code(config: Config) -> Iterator[UserCode]:
+    """Stays open after the block, unless that fails. A child process then ends when it is unreferenced."""
+    model = config.model
+    code = UserCode(model.kind, config.objective.reward, model.python, model.timeout)
+    try:
+        yield code
+    except BaseException:
+        code.close()
+        raise
+
+
+def make_params(predictor: Predictor, reference: Reference) -> Params:
+    """It has no weights. The model decides whether collisions are predicted, whatever random actions met."""
+    moments = reference.moments
+    if predictor.code.reward:
+        rewards = predictor.real_rewards(reference.obs, reference.actions, reference.next_obs)
+        moments = moments._replace(reward=Moment.empty().add(rewards))
+    return jax.device_put(Params({}, moments.scales()._replace(has_cost=np.float32(1))))
+
+
+def save(
+    folder: RunFolder, predictor: Predictor, reference: Reference, fingerprints: Sequence[Fingerprint]
+) -> None:
+    """The checkpoint's number counts the fingerprints after the first."""
+    outside = {
+        "format": FORMAT,
+        "interface": msgspec.to_builtins(predictor.interface),
+        "fingerprint": fingerprints[0].digest,
+        "fingerprints": len(fingerprints),
+    }
+    record = {"counts": {"env_steps": 0}, "spec": msgspec.to_builtins(predictor.spec), "outside": outside}
+    trees = {**reference._asdict(), "fingerprint": list(fingerprints)}
+    Checkpoints(folder.checkpoints).save(len(fingerprints) - 1, trees, record, keep=1)
+
+
+def restore(checkpoint: Checkpoint) -> tuple[Interface, Reference, list[Fingerprint]]:
+    outside, arrays = checkpoint.record["outside"], checkpoint.arrays
+    check_format(checkpoint.path, outside["format"], FORMAT)
+    moments = checkpoint.tree("moments", Moments.empty(checks.saved_spec(checkpoint).obs_size))
+    fingerprints = [
+        Fingerprint(
+            Cases._make(arrays[f"fingerprint-{i}-cases-{name}"] for name in Cases._fields),
+            arrays[f"fingerprint-{i}-mean"],
+            arrays[f"fingerprint-{i}-variance"],
+        )
+        for i in range(outside["fingerprints"])
+    ]
+    reference = Reference(moments, arrays["obs"], arrays["actions"], arrays["next_obs"])
+    return msgspec.convert(outside["interface"], Interface), reference, fingerprints
+
+
+def is_unchanged(
+    config: Config, predictor: Predictor, interface: Interface, fingerprints: Sequence[Fingerprint]
+) -> bool:
+    """`interface` is the one that was stored with the fingerprints."""
+    return (
+        predictor.code.context == interface.context
+        and all(fingerprint.matches(predictor, config.model.tolerance) for fingerprint in fingerprints)
+        and predictor.signals == interface.signals
+    )
+
+
+def changed(config: Config, folder: RunFolder) -> InputError:
+    return InputError(
+        f"The model {config.model.kind!r} has changed since it was assessed in {folder.path}: its outputs do "
+        "not match the stored fingerprint. Restore its weights, or assess it with another --out. If only the "
+        f"hardware differs, raise model.tolerance (now {config.model.tolerance:g})."
+    )
+
+
+def open_model(
+    config: Config, folder: RunFolder, checkpoint: Checkpoint
+) -> tuple[OutsideModel, Params, Moments]:
+    """Refuses a model whose outputs have changed."""
+    interface, reference, fingerprints = restore(checkpoint)
+    with users_code(config) as code:
+        predictor = Predictor(code, checks.saved_spec(checkpoint), interface, config.model.max_batch)
+        try:
+            if not is_unchanged(config, predictor, interface, fingerprints):
+                raise changed(config, folder)
+            params = make_params(predictor, reference)
+        except ModelError as error:
+            raise InputError(str(error)) from error.__cause__
+        return OutsideModel(predictor, config.env.action_repeat), params, reference.moments

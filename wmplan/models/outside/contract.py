@@ -1,0 +1,73 @@
+"""The first calls of an outside model. They refuse one that breaks the contract, and find its `Interface`."""
+
+from contextlib import suppress
+
+import numpy as np
+from msgspec.structs import replace
+
+from wmplan.core.chunks import padded
+from wmplan.core.errors import InputError
+from wmplan.core.spec import Spec
+from wmplan.models.outside.interface import Interface
+from wmplan.models.outside.predictor import Past, Predictor
+from wmplan.models.outside.trials import Trials
+from wmplan.models.outside.user_code import ModelError, UserCode
+
+# All differ, so that swapped axes cannot pass for the right shape.
+_EPISODES, _CANDIDATES, _HORIZON = 3, 5, 7
+_ROUNDING = 1e-4  # of a result's spread; a GPU may sum in another order from one call to the next
+
+
+def check_contract(
+    code: UserCode, spec: Spec, layout: Interface, trials: Trials, max_batch: int
+) -> Predictor:
+    """`layout` says how the env shapes an observation.
+
+    A Discrete action is the env's integer, unless the model can only use it one-hot.
+    """
+
+    def tried(one_hot: bool) -> tuple[Predictor, bool]:
+        interface = replace(layout, context=code.context, one_hot=one_hot)
+        return _first_calls(Predictor(code, spec, interface, max_batch), trials)
+
+    predictor, failure = None, None
+    try:
+        predictor, responds = tried(one_hot=False)
+    except ModelError as error:
+        failure, responds = error, False
+    if spec.actions.discrete and not responds:
+        with suppress(ModelError):
+            other, responds = tried(one_hot=True)
+            predictor = other if responds or not predictor else predictor
+    if predictor is None:
+        assert failure
+        raise InputError(str(failure)) from failure.__cause__
+    return predictor
+
+
+def _first_calls(predictor: Predictor, trials: Trials) -> tuple[Predictor, bool]:
+    """Also returns whether the forecasts depend on the actions."""
+    episodes = trials.episodes
+    row = min(1, *(episode.length for episode in episodes))
+    pasts = [Past.of(episode, row) for episode in episodes[: 2 * _EPISODES : 2]]
+    plans = np.stack([padded(episode.actions[1:], _HORIZON) for episode in episodes[:_CANDIDATES]])
+    plans = np.broadcast_to(plans, (len(pasts), *plans.shape))
+    first, again = (predictor.predict(pasts, plans) for _ in range(2))
+    predictor.predict([Past.of(episodes[0], 0)], plans[:1, :1, :1])  # a `squeeze` fails on this one
+    pairs = zip((first.obs, *first.outcome), (again.obs, *again.outcome), strict=True)
+    stochastic = any(differs(a, b) for a, b in pairs)
+    predictor.interface = replace(predictor.interface, signals=predictor.signals, stochastic=stochastic)
+    # Another plan has to change the forecast by more than another call does.
+    by_plan, by_call = (
+        np.abs(x).mean() for x in (first.obs - np.roll(again.obs, 1, 1), first.obs - again.obs)
+    )
+    return predictor, bool(by_plan > 1.3 * by_call)
+
+
+def differs(first: np.ndarray, second: np.ndarray, tolerance: float = _ROUNDING) -> bool:
+    """By more than rounding. Each is [b n h] or [b n h o], and the result of the same call."""
+    first, second = (np.nan_to_num(x.reshape(*x.shape[:3], -1), posinf=0) for x in (first, second))
+    scale = first.std((0, 1, 2), np.float64) + 0.01 * np.abs(first).mean((0, 1, 2), np.float64)
+    return bool(
+        (np.sqrt(np.square(first - second, dtype=np.float64).mean((0, 1, 2))) > tolerance * scale).any()
+    )
