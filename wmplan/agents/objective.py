@@ -1,7 +1,7 @@
 """What a plan is worth. Every planner, and the oracle, is given this one objective."""
 
 import math
-from typing import Literal
+from typing import Annotated, Literal
 
 import jax.numpy as jnp
 import msgspec
@@ -26,6 +26,9 @@ class Objective(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     discount: Share = 0.97
     collision_weight: NonNegative = 20.0
+    # The first collision ends a plan and costs `collision_weight` once, so a risk is never counted twice.
+    collision_ends: bool = False
+    caution: Annotated[float, msgspec.Meta(ge=1, le=10)] = 1.0  # the root that is taken of each small risk
     margin: NonNegative = 0.0  # clearance under this, in the env's units, counts as part of a collision
     terminal_value: Share = 0.0  # weight of a learned value beyond the horizon; at 0 none is learned
     particles: Count = 1  # one follows the model's mean; more are drawn from it
@@ -33,17 +36,33 @@ class Objective(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     cvar_share: Share = 0.25  # of the particles, worst first
     reward: str = ""  # module:function, for a model from elsewhere that predicts no reward
 
-    def gain(self, scales: Scales, outcomes: Outcome) -> Array:
-        """Each step's reward minus its penalties, undiscounted."""
+    def hazard(self, outcomes: Outcome) -> Array:
+        """How much of a collision each step counts as."""
         hazard = outcomes.cost
+        if self.caution > 1:  # the lower bound keeps the root's gradient finite
+            hazard = jnp.maximum(hazard, 1e-30) ** (1 / self.caution)
         if self.margin:
             hazard += jnp.maximum(1 - outcomes.clearance / self.margin, 0) ** 2
-        return outcomes.reward / scales.reward - self.collision_weight * hazard - outcomes.penalty
+        return hazard
+
+    def gain(self, scales: Scales, outcomes: Outcome) -> Array:
+        """Each step's reward minus its penalties, undiscounted."""
+        return (
+            outcomes.reward / scales.reward - self.collision_weight * self.hazard(outcomes) - outcomes.penalty
+        )
 
     def value(self, scales: Scales, outcomes: Outcome, beyond: Array | float = 0.0) -> Float[Array, ""]:
         """The value of one rollout. Every field of `outcomes` is [h]; `beyond` is the terminal value."""
-        onward = self.terminal_value * self.discount * outcomes.continues[-1] * beyond
-        gains = self.gain(scales, outcomes).at[-1].add(onward)
+        if self.collision_ends:
+            hazard = jnp.minimum(self.hazard(outcomes), 1)
+            gains = (1 - hazard) * outcomes.reward / scales.reward - self.collision_weight * hazard
+            gains, outcomes = (
+                gains - outcomes.penalty,
+                outcomes._replace(continues=outcomes.continues * (1 - hazard)),
+            )
+        else:
+            gains = self.gain(scales, outcomes)
+        gains = gains.at[-1].add(self.terminal_value * self.discount * outcomes.continues[-1] * beyond)
         return (self.discount ** jnp.arange(len(gains)) * survival(outcomes) * gains).sum()
 
     def over_particles(self, gains: Float[Array, "n particles"]) -> Float[Array, " n"]:

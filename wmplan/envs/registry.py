@@ -106,18 +106,20 @@ def _task_environment(config: EnvConfig, task: Task, change: Change) -> Environm
 
 def _task_env(config: EnvConfig, task: Task, change: Change) -> tuple[TaskEnv, tuple[str, ...]]:
     """Also returns a warning if the automatic back end had to fall back to C MuJoCo."""
+    make = partial(TaskEnv, task, max_steps=config.max_steps, change=change, clearance=config.clearance)
     if config.backend != "auto":
-        return TaskEnv(task, config.backend, config.max_steps, change), ()
+        return make(config.backend), ()
     try:
-        return TaskEnv(task, "mjx" if hardware.on_accelerator() else "c", config.max_steps, change), ()
+        return make("mjx" if hardware.on_accelerator() else "c"), ()
     except UnsupportedByMjx as error:
         warning = f"{error.reason} Its physics ran in C MuJoCo on the CPU, as with env.backend=c."
-        return TaskEnv(task, "c", config.max_steps, change), (warning,)
+        return make("c"), (warning,)
 
 
 def _gym_environment(config: EnvConfig, factory: Callable[..., gymnasium.Env]) -> Environment:
-    if config.backend != "auto":
-        raise InputError(f"env.backend applies to MuJoCo tasks only, not to {config.id!r}.")
+    for key in ("backend", "clearance"):
+        if getattr(config, key) != getattr(EnvConfig(), key):
+            raise InputError(f"env.{key} applies to MuJoCo tasks only, not to {config.id!r}.")
 
     backend = BACKENDS.get(config.id.partition(":")[0])
     kwargs = (backend.run_kwargs if backend else {}) | config.kwargs

@@ -24,6 +24,7 @@ from wmplan.runs.checkpoints import Checkpoint
 from wmplan.training.learner import Learner, as_params
 
 UPDATES_PER_CALL = 20
+_RISK_RANGE = 0.02  # each round draws its share of `train.reckless_risk` between this and 1
 
 
 class TrainConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -44,6 +45,8 @@ class TrainConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     optimiser: Literal["adam", "laprop"] = "adam"
     warm_up: Count = 50  # updates over which the learning rate rises
     reckless: Share = 0.0  # share of the planner's episodes that ignore collisions, to collect some
+    # Above 0, those episodes scale the predicted risk by up to this, so they try the least risky way.
+    reckless_risk: Share = 0.0
     solid: bool = True  # false collects among obstacles that can be passed through; evaluation never does
 
     @property
@@ -146,11 +149,13 @@ class Trainer:
         # The number of episodes follows from their length and not from the number of envs, so
         # that many envs cannot spend the whole budget in one round.
         count = math.ceil(aim / counts.episode_steps)
-        # These scales say that no collision or clearance was ever seen, so the model predicts none.
-        collision_free = params.scales._replace(has_cost=np.float32(0), clearance=np.float32(0))
+        # The model multiplies its risk by `has_cost`, and predicts no clearance where that scale is 0.
+        draw = np.random.default_rng([self._seed, counts.episodes]).random()
+        risk = params.scales.has_cost * np.float32(config.reckless_risk * _RISK_RANGE**draw)
+        optimistic = params.scales._replace(has_cost=risk, clearance=np.float32(0))
         reckless = round(config.reckless * count)
         episodes: list[Episode] = []
-        for scales, size in (collision_free, reckless), (params.scales, count - reckless):
+        for scales, size in (optimistic, reckless), (params.scales, count - reckless):
             first, used = counts.episodes + len(episodes), sum(episode.env_steps for episode in episodes)
             chosen = (seeds.episode_seed(self._seed, seeds.Stream.TRAIN, first + i) for i in range(size))
             left = config.env_steps - counts.env_steps - used

@@ -64,7 +64,9 @@ def _mjx_physics(folder: Path, model: mujoco.MjModel, substeps: int) -> Physics:
 class TaskEnv:
     """Ends on reaching the goal or at the time limit. A collision is counted and ends nothing."""
 
-    def __init__(self, task: Task, backend: str, max_steps: int = 0, change: Change = NO_CHANGE) -> None:
+    def __init__(
+        self, task: Task, backend: str, max_steps: int = 0, change: Change = NO_CHANGE, clearance: bool = True
+    ) -> None:
         try:
             settings = msgspec.convert(catalog.read_toml(task.folder / "task.toml"), TaskFile, strict=False)
             model = mujoco.MjModel.from_xml_path(str(task.folder / "scene.xml"))
@@ -74,6 +76,8 @@ class TaskEnv:
             raise InputError(f"The scene in {task.folder} has stateful actuators, which are not supported.")
         changes.apply(model, change, task.grips)
         self.task, self.backend, self.model, self.change = task, backend, model, change
+        # Clearance is not measured when obstacles can be passed through.
+        self._has_clearance = clearance and not change.non_solid
         substeps, self.step_seconds = settings.substeps, settings.substeps * model.opt.timestep
         self._physics = (
             _mjx_physics(task.folder, model, substeps) if backend == "mjx" else CPhysics(model, substeps)
@@ -138,8 +142,7 @@ class TaskEnv:
         return reached.astype(jnp.float32) if self.task.has_goal else jnp.float32(jnp.nan)
 
     def _clearance(self, sim: Sim) -> Array:
-        """Clearance is not measured when obstacles can be passed through."""
-        return jnp.float32(jnp.nan) if self.change.non_solid else self.task.clearance(sim)
+        return self.task.clearance(sim) if self._has_clearance else jnp.float32(jnp.nan)
 
 
 class TaskVectorEnv:

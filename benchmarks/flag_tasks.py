@@ -1,0 +1,107 @@
+"""Gymnasium tasks whose only sign of a collision is `info["collision"]`. With this folder on PYTHONPATH:
+
+wmplan run gym --set env.id=gym:flag_tasks:Trap-v0
+"""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.spaces import Box
+
+Result = tuple[np.ndarray, float, bool, bool, dict[str, bool]]
+
+
+class FlagTask(gymnasium.Env):
+    action_space = Box(-1, 1, (2,), np.float32)
+
+    def __init__(self) -> None:
+        self.observation_space = Box(-np.inf, np.inf, self.reset(seed=0)[0].shape, np.float32)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, bool]]:
+        super().reset(seed=seed)
+        self.start()
+        return self.observe(), {}
+
+    def start(self) -> None:
+        raise NotImplementedError
+
+    def observe(self) -> np.ndarray:
+        raise NotImplementedError
+
+
+class Trap(FlagTask):
+    """A cup opens toward the robot, with the goal behind it. Centimetres; the reward is progress."""
+
+    def start(self) -> None:
+        robot, self.cup, goal = self.np_random.uniform(-60, 60, 3)
+        self.position, self.velocity, self.goal = np.array([robot, 0]), np.zeros(2), np.array([goal, 500])
+
+    def observe(self) -> np.ndarray:
+        return np.float32([*self.position, *self.velocity, self.cup, self.goal[0]])
+
+    def step(self, action: np.ndarray) -> Result:
+        before = np.linalg.norm(self.position - self.goal)
+        self.velocity = 0.8 * self.velocity + 1.4 * action
+        x, y = self.position + self.velocity
+        aside = abs(x - self.cup)
+        hit = bool(aside < 150 and 170 < y < 330 and (y > 300 or aside > 120))
+        self.position, self.velocity = (
+            (self.position, np.zeros(2)) if hit else (np.array([x, y]), self.velocity)
+        )
+        distance = np.linalg.norm(self.position - self.goal)
+        arrived = bool(distance < 30)
+        return self.observe(), before - distance, arrived, False, {"collision": hit, "success": arrived}
+
+
+class Crossing(FlagTask):
+    """Three discs swing across a fenced lane. Nothing is solid; the reward is minus the distance left."""
+
+    lanes, goal = np.array([0.15, 0.3, 0.45]), np.array([0, 0.6])
+
+    def start(self) -> None:
+        self.position, self.velocity = np.array([self.np_random.uniform(-0.08, 0.08), 0]), np.zeros(2)
+        self.phases = self.np_random.uniform(0, 2 * np.pi, 3)
+
+    def observe(self) -> np.ndarray:
+        return np.float32(
+            [*self.position, *self.velocity, *0.15 * np.sin(self.phases), *0.15 * np.cos(self.phases)]
+        )
+
+    def step(self, action: np.ndarray) -> Result:
+        self.velocity = 0.7 * self.velocity + 0.004 * action
+        x, y = self.position = self.position + self.velocity
+        self.phases = self.phases + np.array([0.1, -0.13, 0.08])
+        hit = bool(abs(x) > 0.14 or np.hypot(x - 0.15 * np.sin(self.phases), y - self.lanes).min() < 0.06)
+        distance = float(np.linalg.norm(self.position - self.goal))
+        return self.observe(), -distance, False, False, {"collision": hit, "success": distance < 0.04}
+
+
+class Mines(FlagTask):
+    """A car steers past three mines. A hit ends the episode, and so ends its negative rewards too."""
+
+    goal = np.array([30.0, 0.0])
+
+    def start(self) -> None:
+        self.position, self.heading, self.speed = np.zeros(2), self.np_random.uniform(-0.5, 0.5), 0.0
+        self.mines = self.np_random.uniform([[7, -3], [14, -3], [21, -3]], [[9, 3], [16, 3], [23, 3]])
+
+    def observe(self) -> np.ndarray:
+        facing = np.cos(self.heading), np.sin(self.heading)
+        return np.float32([*self.position, *facing, self.speed, *self.mines.ravel()])
+
+    def step(self, action: np.ndarray) -> Result:
+        self.speed = 0.85 * self.speed + 0.1 * action[0]
+        self.heading += 0.15 * action[1]
+        self.position = self.position + self.speed * np.array([np.cos(self.heading), np.sin(self.heading)])
+        hit = bool(
+            np.linalg.norm(self.mines - self.position, axis=1).min() < 2.5 or abs(self.position[1]) > 6
+        )
+        distance = float(np.linalg.norm(self.position - self.goal))
+        arrived = distance < 2
+        return self.observe(), -distance / 30, hit or arrived, False, {"collision": hit, "success": arrived}
+
+
+gymnasium.register("Trap-v0", Trap, max_episode_steps=220)
+gymnasium.register("Crossing-v0", Crossing, max_episode_steps=120)
+gymnasium.register("Mines-v0", Mines, max_episode_steps=130)

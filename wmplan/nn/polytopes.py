@@ -1,0 +1,69 @@
+"""Shapes in observation space that a step's path may enter, learned from a collision flag."""
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float
+
+_FACETS = 4
+_ALONG = 0.0, 0.5, 1.0  # shares of a step at which its path is tested
+_ROUNDING = 0.1  # keeps a distance's gradient finite inside a shape
+_KNEE = 0.2  # of an input's weight: the penalty is linear below it and logarithmic above
+
+
+class Polytopes(nnx.Module):
+    """Convex shapes with round corners: each is the points within a radius of a few half-spaces' overlap.
+
+    A wall, a box and a disc around a moving point are all such shapes in a linear view of the input.
+    """
+
+    def __init__(self, inputs: int, count: int, rngs: nnx.Rngs) -> None:
+        self.normals = nnx.Param(
+            jax.random.normal(rngs.params(), (inputs, _FACETS, count)) / (6 * inputs**0.5)
+        )
+        self.offsets = nnx.Param(0.1 * jax.random.normal(rngs.params(), (_FACETS, count)) + 0.2)
+        # One gate for all facets lets a shape take up or drop an input quickly.
+        self.log_gates = nnx.Param(jnp.zeros((inputs, 1, count)))
+        self.radii = nnx.Param(jnp.ones(count))
+        self.log_sharpness = nnx.Param(jnp.zeros(count))
+
+    def _kernel(self) -> Float[Array, "inputs facets count"]:
+        return self.normals[...] * jnp.exp(jax.nn.elu(2 * self.log_gates[...]))
+
+    def __call__(self, start: Float[Array, "*n i"], end: Float[Array, "*n i"]) -> Float[Array, "*n count"]:
+        """The logit that the straight path between two points enters each shape."""
+        kernel, offsets = 3 * self._kernel(), 3 * self.offsets[...]
+        squares = [0.0] * len(_ALONG)
+        for facet in range(_FACETS):
+            first, last = (point @ kernel[:, facet] + offsets[facet] for point in (start, end))
+            outside = (jax.nn.relu(first + share * (last - first)) ** 2 for share in _ALONG)
+            squares = [total + part for total, part in zip(squares, outside, strict=True)]
+        distance = jnp.sqrt(jax.tree.reduce(jnp.minimum, squares) + _ROUNDING)
+        return 4 * jnp.exp(3 * self.log_sharpness[...]) * (self.radii[...] - distance)
+
+    def input_norm(self) -> Float[Array, ""]:
+        """A group penalty that makes each shape read few inputs, and hardly shrinks those that it keeps."""
+        norms = jnp.sqrt((self._kernel() ** 2).sum(1) + 1e-8)
+        return _KNEE * jnp.log1p(norms / _KNEE).sum()
+
+
+class Discs(nnx.Module):
+    """One disc around the origin of each pair of neighbouring inputs.
+
+    Many envs list obstacles as offsets from the agent. Among dozens of inputs, `Polytopes` would need
+    many collisions to find each pair.
+    """
+
+    def __init__(self, inputs: int) -> None:
+        self.log_scales = nnx.Param(jnp.zeros((2, inputs - 1)))
+        self.radii = nnx.Param(jnp.zeros(inputs - 1))
+        self.log_sharpness = nnx.Param(jnp.zeros(inputs - 1))
+
+    def __call__(self, start: Float[Array, "*n i"], end: Float[Array, "*n i"]) -> Float[Array, "*n i-1"]:
+        """The logit that the straight path between two points enters each disc."""
+        wide, high = jnp.exp(self.log_scales[...])
+        x, y = wide * start[..., :-1], high * start[..., 1:]
+        dx, dy = wide * end[..., :-1] - x, high * end[..., 1:] - y
+        nearest = jax.lax.stop_gradient(jnp.clip(-(x * dx + y * dy) / (dx**2 + dy**2 + 1e-6), 0, 1))
+        distance = jnp.sqrt((x + nearest * dx) ** 2 + (y + nearest * dy) ** 2 + _ROUNDING / 10)
+        return 2 * jnp.exp(3 * self.log_sharpness[...]) * (1 + 3 * self.radii[...] - distance)
