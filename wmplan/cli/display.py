@@ -21,11 +21,13 @@ if TYPE_CHECKING:
     from wmplan.report.axes import Scores
     from wmplan.report.cells import Table
     from wmplan.report.page import Report
+    from wmplan.runs.summary import Verdict
 
 
 class Output(NamedTuple):
     tables: Sequence[Table] = ()
     lines: Sequence[str] = ()  # printed after the tables
+    verdict: Verdict | None = None  # printed before them
 
 
 def show(output: Output) -> None:
@@ -36,6 +38,11 @@ def show(output: Output) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = 160
+    if verdict := output.verdict:
+        console.print(_label(verdict), style="bold")
+        for reason in verdict["reasons"]:
+            console.print(f"- {reason}", soft_wrap=not console.is_terminal)
+        console.print()
     for table in output.tables:
         console.print(table.title, style="bold")
         if table.rows:
@@ -50,6 +57,10 @@ def show(output: Output) -> None:
         console.print(f"{table.note}\n" if table.note else "")
     for line in output.lines:
         console.print(line, soft_wrap=True)
+
+
+def _label(verdict: Verdict) -> str:
+    return f"Verdict: {verdict['label']}"
 
 
 def _warnings(texts: Sequence[str]) -> list[str]:
@@ -69,19 +80,25 @@ def run(result: Summary | StudyResult) -> Output:
         findings = cast("StudyResult", result)
         lines = [*warnings, study.headline(findings), f"Report: {findings['report']}"]
         return Output(study.tables(findings, every_metric=False), lines)
-    return Output(axes.tables(result), [*warnings, sections.headline(result), _report_in(result["folder"])])
+    verdict = result.get("verdict")
+    again = (
+        [f"{_label(verdict)}. The reasons are above the tables."] if verdict else []
+    )  # they scroll it away
+    lines = [*warnings, sections.headline(result), *again, _report_in(result["folder"])]
+    return Output(axes.tables(result), lines, verdict)
 
 
 def compare(result: Comparison) -> Output:
     from wmplan.evaluation.comparison.report import tables
 
-    return Output(tables(result), [_report_in(result["folder"])])
+    lines = [*_warnings(result.get("warnings", [])), _report_in(result["folder"])]
+    return Output(tables(result), lines, result.get("verdict"))
 
 
 def evaluate(result: Scores) -> Output:
     from wmplan.report.axes import tables
 
-    return Output(tables(result))
+    return Output(tables(result), verdict=result.get("verdict"))
 
 
 def report(result: Report) -> Output:

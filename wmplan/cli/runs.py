@@ -26,6 +26,9 @@ def run(
 def compare(
     runs: Runs,
     planners: Annotated[str | None, typer.Option(metavar="A,B", help="Default: all that can work.")] = None,
+    policies: Annotated[
+        str | None, typer.Option(metavar="MODULE:OBJECT,...", help="Also score these policies of your own.")
+    ] = None,
     episodes: Episodes = None,
     budget: Annotated[int | None, typer.Option(help="Model steps for each decision.")] = None,
     budgets: Annotated[str | None, typer.Option(metavar="N,N", help="Also sweep these budgets.")] = None,
@@ -35,8 +38,9 @@ def compare(
     overrides: Set = None,
     as_json: Json = False,
 ) -> None:
-    """Compare planners against one frozen model, or against one for each seed."""
+    """Compare planners on one model, or models on one task, on the same episodes."""
     options: dict[str, Any] = {"budgets": budgets, "horizons": horizons, "split": split, "out": out}
+    options["policies"] = policies
     answer(
         lambda: wmplan.compare(runs, planners, episodes, budget, overrides=overrides or (), **options),
         display.compare,
@@ -51,9 +55,12 @@ def evaluate(
         str | None,
         typer.Option(
             metavar="A,B",
-            help="Default: fidelity,plausibility,utility. Also reasoning, shift, roles, video, "
+            help="Default: fidelity,plausibility,utility. Also reasoning, shift, roles, video, verdict, "
             "or your own as module:object.",
         ),
+    ] = None,
+    policies: Annotated[
+        str | None, typer.Option(metavar="MODULE:OBJECT,...", help="Rank these policies inside the model.")
     ] = None,
     episodes: Episodes = None,
     out: Annotated[Path | None, typer.Option(help="Folder to save and draw the results in.")] = None,
@@ -62,7 +69,9 @@ def evaluate(
 ) -> None:
     """Score a trained run again. It exits with 1 if a threshold in [qualify] is not met."""
     result = answer(
-        lambda: wmplan.evaluate(run, axes, episodes, overrides or (), out=out), display.evaluate, as_json
+        lambda: wmplan.evaluate(run, axes, episodes, overrides or (), policies=policies, out=out),
+        display.evaluate,
+        as_json,
     )
     if failed := [
         check for check in result.get("qualification", {}).get("checks", []) if not check["passed"]
@@ -83,7 +92,9 @@ def report(
         typer.Option(metavar="FILE", help="Also draw a score file of DreamerV3 or TD-MPC2, or a curves.csv."),
     ] = None,
     published: Annotated[bool, typer.Option(help="Draw the published means on dm_control tasks.")] = True,
-    export: Annotated[Path | None, typer.Option(metavar="DIR", help="Also write PNG, PDF and CSV.")] = None,
+    export: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also write PNG, PDF, CSV, LaTeX and Markdown.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Draw run folders as one self-contained HTML file, with curves and scores over seeds and tasks."""

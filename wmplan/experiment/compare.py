@@ -1,9 +1,11 @@
-"""`wmplan compare`: planners against one frozen model."""
+"""`wmplan compare`: planners, models and policies on the same episodes."""
 
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -11,27 +13,36 @@ import numpy as np
 from wmplan import registry
 from wmplan.config.loading import with_overrides
 from wmplan.config.overrides import Overrides, listed
-from wmplan.config.rules import Difference, differences
-from wmplan.config.schema import Config
+from wmplan.core import optional
 from wmplan.core.errors import InputError, unknown
 from wmplan.core.objects import accepting_objects
-from wmplan.core.options import Rule
 from wmplan.core.protocols import Planner
 from wmplan.core.seeds import Stream
-from wmplan.core.tables import RawTable
-from wmplan.envs.environment import Environment
-from wmplan.evaluation.comparison import paired
-from wmplan.evaluation.comparison.results import Comparison, SweepPoint
+from wmplan.evaluation.comparison import exploitation, paired
+from wmplan.evaluation.comparison.errors import SharedError, shared_errors
+from wmplan.evaluation.comparison.results import ComparedModel, Comparison, SweepPoint
+from wmplan.evaluation.comparison.signals import with_signals_of
+from wmplan.evaluation.context import Context
+from wmplan.evaluation.scoring import Evaluation
+from wmplan.evaluation.verdict.judge import VERDICT_AXES, judge
 from wmplan.experiment import assembly
-from wmplan.experiment.entries import Entry, EntryScorer
-from wmplan.experiment.stored import StoredRun, open_run
+from wmplan.experiment.contenders import Contender, open_contenders
+from wmplan.experiment.entries import Entry, EntryResult, EntryScorer, policy_names
 from wmplan.report.page import write_report
+from wmplan.rollout.outside_policy import OutsidePolicy
 from wmplan.runs.folder import FORMAT, RunFolder
+from wmplan.runs.summary import Verdict
 
 PlannerName = str | Callable[..., Planner]
 MAX_SWEEP_POINTS = 500
 TARGET_SAFE_SUCCESS = 0.9  # a sweep reports the smallest budget that reaches it
 _SPLITS = {"test": Stream.TEST, "validation": Stream.VALIDATION}
+
+
+class _Row(NamedTuple):
+    name: str
+    model: Contender
+    entry: Entry
 
 
 @accepting_objects()
@@ -41,6 +52,7 @@ def compare(
     episodes: int | None = None,
     budget: int | None = None,
     *,
+    policies: Any = None,
     budgets: str | Sequence[int] | None = None,
     horizons: str | Sequence[int] | None = None,
     overrides: Overrides = (),
@@ -48,68 +60,55 @@ def compare(
     out: str | Path | None = None,
     quiet: bool = False,
 ) -> Comparison:
-    """Compares planners against one frozen model, or against one for each seed.
+    """Compares planners on one model, or models on one task, with any policies beside them.
 
-    Every planner gets the same checkpoint, episode seeds, bounds, objective and budget.
+    Every row meets the same episodes. On one model, planners also share its bounds, objective and budget.
 
-    Several runs must be seeds of one experiment. `budgets` and `horizons` add a sweep over their
-    product. Results are written to `out`, by default the first run's folder.
+    Runs that are seeds of one experiment count as one model. `policies` is one, a list, or a dict by name.
+    `budgets` and `horizons` add a sweep over their product. Results are written to `out`, by default the
+    first run's folder.
     """
     if split not in _SPLITS:
         raise unknown("split", split, _SPLITS)
     given = {"eval.episodes": episodes, "agent.budget": budget}
     flags = {key: value for key, value in given.items() if value is not None}
-    runs = [open_run(path, overrides, flags) for path in ([run] if isinstance(run, str | Path) else run)]
-    _check_replicates(runs)
-    config, environment, model = runs[0].config, runs[0].environment(), runs[0].model
-    names = listed(planners) or _default_names(config, environment)
-
-    def entry(name: str, changes: RawTable) -> Entry:
-        changed = with_overrides(config, changes)
-        return Entry(name, changed, assembly.make_agent(changed, environment, model, name))
-
+    models, warnings = open_contenders([run] if isinstance(run, str | Path) else run, overrides, flags)
+    first, sources = models[0], policy_names(policies)
+    table = _rows(models, listed(planners), bool(sources))
+    sweep = _sweep_entries(models, table, listed(budgets), listed(horizons))
+    _check_names([*(row.name for row in table), *sources])
     # Every agent is built before any plays, so that a bad one is refused at once.
-    table = [entry(name, {}) for name in names]
-    sweep = [entry(*point) for point in _sweep_points(config, names, listed(budgets), listed(horizons))]
-    folder = (RunFolder(out) if out else runs[0].folder).writable()
-    with closing(environment.make_envs()) as envs:
-        scorer = EntryScorer(runs, environment, envs, _SPLITS[split], quiet)
-        results = {entry.name: scorer.score(entry, audit=True) for entry in table}
+    for model, entry in [(row.model, row.entry) for row in table] + [(first, entry) for entry in sweep]:
+        assembly.make_agent(entry.config, model.environment, model.runs[0].model, entry.name)
+    folder = (RunFolder(out) if out else first.runs[0].folder).writable()
+    with ExitStack() as stack:
+        scorers = {}
+        for model in models:
+            envs = stack.enter_context(closing(model.environment.make_envs()))
+            scorers[model.name] = EntryScorer(model.runs, model.environment, envs, _SPLITS[split], quiet)
+        scorer = scorers[first.name]
+        outside = {name: OutsidePolicy(source, scorer.envs) for name, source in sources.items()}
+        results = {name: scorer.score_policy(policy) for name, policy in outside.items()}
+        results = _with_shared_signals(_score(table, scorers) | results)
         points: list[SweepPoint] = []
         for point in sweep:
-            result = results[point.name] if point.config == config else scorer.score(point, audit=False)
+            is_played = point.config == first.runs[0].config
+            result = results[point.name] if is_played else scorer.score(point, audit=False)
             points.append({**point.setting, **result.figures})
-    rows, own = {name: result.rows for name, result in results.items()}, config.agent.planner
-    comparison: Comparison = {
-        "format": FORMAT,
-        "env": config.env.id,
-        "folder": str(folder.path),
-        "agent": own,
-        "runs": [{"seed": run.config.seed, "env_steps": run.env_steps} for run in runs],
-        "unit": "episode" if len(runs) == 1 else "training seed",
-        "split": split,
-        "budget": config.agent.budget,
-        "horizon": config.agent.horizon,
-        "objective": msgspec.to_builtins(config.objective),
-        "planners": {
-            name: assembly.planner_options(config, name) for name in names if name not in assembly.REFERENCES
-        },
-        "utility": {name: result.figures for name, result in results.items()},
-        "paired": paired.paired(rows),
-        "shortfall": paired.shortfall(rows[own], rows["oracle"]) if {own, "oracle"} <= rows.keys() else None,
-        "exploitation": {
-            name: result.exploitation for name, result in results.items() if result.exploitation
-        },
-        "sweep": points,
-        "smallest_budget": _smallest_budgets(points),
-    }
+        comparison = _summarised(models, table, results, points, folder, split)
+        comparison["policies"] = sources
+        comparison["warnings"] = warnings + [text for own in outside.values() for text in own.warnings()]
+        if len(models) > 1:
+            comparison["models"] = _models(models, table, results, scorers)
+        elif split == "test" and (verdict := _verdict(first, results)):
+            comparison["verdict"] = verdict
     folder.write_json("compare.json", comparison)
     folder.write_csv(
         "compare.csv",
         [
             {"agent": name, "run_seed": run.config.seed, **row}
-            for name in rows
-            for run, run_rows in zip(runs, rows[name], strict=True)
+            for name, result in results.items()
+            for run, run_rows in zip(first.runs, result.rows, strict=True)
             for row in run_rows
         ],
     )
@@ -117,53 +116,177 @@ def compare(
     return comparison
 
 
-def _check_replicates(runs: list[StoredRun]) -> None:
-    if not runs:
-        raise InputError("Name at least one run to compare planners on.")
-    first, seeds = runs[0], [run.config.seed for run in runs]
-    for run in runs[1:]:
-        changed = differences(first.config, run.config, unless=Rule.COMPARE)
-        if (digest := first.checkpoint.record.get("data")) and digest == run.checkpoint.record.get("data"):
-            changed.pop("data.source", None)  # the same data under another path
-        if run.env_steps != first.env_steps:
-            changed["the env steps trained"] = Difference(first.env_steps, run.env_steps)
-        for key, (a, b) in changed.items():
-            raise InputError(
-                f"{first.folder.path} and {run.folder.path} are not seeds of one experiment: they differ in "
-                f"{key} ({a!r} and {b!r}). Compare each on its own."
+def _check_names(names: list[str]) -> None:
+    for name in names:
+        if names.count(name) > 1:
+            raise InputError(f"Two rows of the comparison would be named {name!r}. Rename or leave out one.")
+
+
+def _can_plan(model: Contender) -> bool:
+    return "reward" not in optional.lacks(model.runs[0].model)
+
+
+def _rows(models: list[Contender], names: list[str], has_policies: bool) -> list[_Row]:
+    """Of several models, each has its own planner unless `names` has any, and the references play once."""
+    first = models[0]
+    if len(models) == 1:
+        names = names or _default_names(first, has_policies)
+        return [_Row(name, first, Entry(name, first.runs[0].config)) for name in names]
+    planners, rows = [name for name in names if name not in assembly.REFERENCES], []
+    for model in filter(_can_plan, models):
+        config = model.runs[0].config
+        for planner in planners or [config.agent.planner]:
+            rows.append(
+                _Row(model.name + f", {planner}" * (len(planners) > 1), model, Entry(planner, config))
             )
-    if len(set(seeds)) < len(seeds):
-        raise InputError(f"The runs have the seeds {seeds}. A repeated seed is no replication: leave it out.")
+    references = [name for name in names if name in assembly.REFERENCES] or ["random"] * (not rows)
+    return rows + [_Row(name, first, Entry(name, first.runs[0].config)) for name in references]
 
 
-def _default_names(config: Config, environment: Environment) -> list[str]:
+def _default_names(model: Contender, has_policies: bool) -> list[str]:
     """Every built-in planner and reference row that can work here, and the run's own planner."""
+    config, environment = model.runs[0].config, model.environment
     own = config.agent.planner
-    names = dict.fromkeys([*registry.BUILT_IN["planner"], own, *assembly.REFERENCES])
-    if environment.spec.actions.discrete:
-        del names["gradient"]
-    if not config.actor.enabled:
-        del names["policy"], names["guided"]
-    if environment.task_env is None or assembly.needs_gradient(own) or assembly.needs_actor(own):
-        del names["oracle"]
-    return list(names)
+    if not _can_plan(model):
+        return ["random"]
+    if has_policies:  # they are the question, and every further row widens the intervals
+        return [own, "random"]
+    has_gradient = not (environment.spec.actions.discrete or config.model.outside)
+    names = [
+        name
+        for name in registry.BUILT_IN["planner"]
+        if (has_gradient or not assembly.needs_gradient(name))
+        and (config.actor.enabled or not assembly.needs_actor(name))
+    ]
+    has_oracle = environment.task_env and not (assembly.needs_gradient(own) or assembly.needs_actor(own))
+    return list(dict.fromkeys([*names, own, "random", *["oracle"] * bool(has_oracle)]))
 
 
-def _sweep_points(
-    config: Config, names: list[str], budgets: list[str], horizons: list[str]
-) -> list[tuple[str, RawTable]]:
+def _sweep_entries(
+    models: list[Contender], table: list[_Row], budgets: list[str], horizons: list[str]
+) -> list[Entry]:
     if not budgets and not horizons:
         return []
+    if len(models) > 1:
+        raise InputError("--budgets and --horizons sweep the planners of one model. Compare each on its own.")
+    config = models[0].runs[0].config
     axes = (
-        [name for name in names if name not in ("random", "policy")],
+        [row.name for row in table if row.name not in ("random", "policy")],
         horizons or [str(config.agent.horizon)],
         budgets or [str(config.agent.budget)],
     )
     if (count := np.prod([len(axis) for axis in axes])) > MAX_SWEEP_POINTS:
         raise InputError(f"The sweep has {count} points; the limit is {MAX_SWEEP_POINTS}.")
     return [
-        (name, {"agent.horizon": horizon, "agent.budget": budget}) for name, horizon, budget in product(*axes)
+        Entry(name, with_overrides(config, {"agent.horizon": horizon, "agent.budget": budget}))
+        for name, horizon, budget in product(*axes)
     ]
+
+
+def _lead_row(model: Contender, table: list[_Row]) -> _Row | None:
+    """The row of the model's own planner, or else of its first."""
+    rows = [row for row in table if row.model is model and row.entry.name not in assembly.REFERENCES]
+    return min(rows, key=lambda row: row.entry.name != row.entry.config.agent.planner, default=None)
+
+
+def _score(table: list[_Row], scorers: dict[str, EntryScorer]) -> dict[str, EntryResult]:
+    """Whole episodes take memory, so they are kept only for each model's lead row."""
+    results = {}
+    for row in table:
+        prefix = f"{row.model.name}: " * (len(scorers) > 1)
+        result = scorers[row.model.name].score(row.entry, audit=True, prefix=prefix)
+        results[row.name] = result if row is _lead_row(row.model, table) else replace(result, contexts=[])
+    return results
+
+
+def _with_shared_signals(results: dict[str, EntryResult]) -> dict[str, EntryResult]:
+    everything = [rows for result in results.values() for rows in result.rows]
+    return {
+        name: replace(result, rows=[with_signals_of(rows, everything) for rows in result.rows])
+        for name, result in results.items()
+    }
+
+
+def _summarised(
+    models: list[Contender],
+    table: list[_Row],
+    results: dict[str, EntryResult],
+    points: list[SweepPoint],
+    folder: RunFolder,
+    split: str,
+) -> Comparison:
+    config = models[0].runs[0].config
+    rows, own = {name: result.rows for name, result in results.items()}, config.agent.planner
+    utility = {name: result.figures for name, result in results.items()}
+    has_shortfall = {own, "oracle"} <= rows.keys() and utility["oracle"]["safe_success"]
+    return {
+        "format": FORMAT,
+        "env": config.env.id,
+        "folder": str(folder.path),
+        "agent": own,
+        "runs": [{"seed": run.config.seed, "env_steps": run.env_steps} for run in models[0].runs],
+        "unit": "episode" if len(models[0].runs) == 1 else "training seed",
+        "split": split,
+        "budget": config.agent.budget,
+        "horizon": config.agent.horizon,
+        "objective": msgspec.to_builtins(config.objective),
+        "planners": {
+            row.name: assembly.planner_options(row.entry.config, row.entry.name)
+            for row in table
+            if row.entry.name not in assembly.REFERENCES
+        },
+        "utility": utility,
+        "paired": paired.paired(rows),
+        "shortfall": paired.shortfall(rows[own], rows["oracle"]) if has_shortfall else None,
+        "exploitation": {
+            name: audit
+            for name, result in results.items()
+            if (audit := exploitation.summarise(result.audits, utility[name]["collision"] is not None))
+        },
+        "sweep": points,
+        "smallest_budget": _smallest_budgets(points),
+    }
+
+
+def _models(
+    models: list[Contender],
+    table: list[_Row],
+    results: dict[str, EntryResult],
+    scorers: dict[str, EntryScorer],
+) -> dict[str, ComparedModel]:
+    def contexts(model: Contender) -> list[Context]:
+        lead, idle = _lead_row(model, table), Entry("random", model.runs[0].config)
+        found = results[lead.name].contexts if lead else scorers[model.name].contexts(idle)
+        return found[: len(model.seeds)]
+
+    errors: dict[str, SharedError | None] = {}
+    for environment in {id(model.environment): model.environment for model in models}.values():
+        errors |= shared_errors({own.name: contexts(own) for own in models if own.environment is environment})
+    return {
+        model.name: {
+            "kind": model.runs[0].config.model.kind,
+            "folders": list(dict.fromkeys(str(run.folder.path) for run in model.runs)),
+            "seeds": model.seeds,
+            "env_steps": model.runs[0].env_steps,
+            "rows": {
+                row.name: row.entry.setting
+                for row in table
+                if row.model is model and row.entry.name not in assembly.REFERENCES
+            },
+            "error": errors[model.name],
+        }
+        for model in models
+    }
+
+
+def _verdict(model: Contender, results: dict[str, EntryResult]) -> Verdict | None:
+    """Only if one run's own planner and the oracle were both played."""
+    own, oracle = results.get(model.runs[0].config.agent.planner), results.get("oracle")
+    if len(model.runs) > 1 or not (own and own.contexts and oracle):
+        return None
+    (context,) = own.contexts
+    scores = Evaluation(context.config, VERDICT_AXES, for_thresholds=True).score(context)
+    return judge(context, scores, oracle.rows[0])
 
 
 def _smallest_budgets(points: list[SweepPoint]) -> dict[str, int | None]:

@@ -1,72 +1,92 @@
-"""Scores one entry of a comparison, a planner with its settings, on every run."""
+"""Scores one row of a comparison: a planner on the runs of one model, or a policy from elsewhere."""
 
+import math
 import time
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import jax
 import msgspec
 import numpy as np
 
 from wmplan.agents.mpc import Mpc
+from wmplan.config.overrides import listed, named
 from wmplan.config.schema import Config
-from wmplan.core.protocols import Agent, HostEnvs
-from wmplan.core.seeds import Stream
+from wmplan.core import progress
+from wmplan.core.protocols import HostEnvs
+from wmplan.core.seeds import Stream, episode_seeds
 from wmplan.envs.environment import Environment
 from wmplan.evaluation.comparison import exploitation
-from wmplan.evaluation.comparison.exploitation import Exploitation
+from wmplan.evaluation.comparison.exploitation import Audit
 from wmplan.evaluation.comparison.results import PlannerFigures, PlannerSetting
 from wmplan.evaluation.context import Context, make_runner
 from wmplan.evaluation.forecaster import Forecaster
-from wmplan.evaluation.utility.scores import EpisodeRow, summarise
+from wmplan.evaluation.utility.scores import EpisodeRow, record, summarise
 from wmplan.experiment import assembly
 from wmplan.experiment.stored import StoredRun
 from wmplan.rollout.controller import AgentInput, Controller
+from wmplan.rollout.outside_policy import OutsidePolicy
+
+_TIMED_DECISIONS = 16
 
 
 @dataclass(frozen=True)
 class Entry:
+    """A planner or a reference row, with its settings."""
+
     name: str
     config: Config
-    agent: Agent
 
     @property
     def setting(self) -> PlannerSetting:
         agent = self.config.agent
         return {"planner": self.name, "budget": agent.budget, "horizon": agent.horizon}
 
-    @property
-    def model_steps(self) -> int:
-        plans = self.agent.planner.rollouts if isinstance(self.agent, Mpc) else 0
-        return plans * assembly.steps_per_rollout(self.config)
-
 
 @dataclass(frozen=True)
 class EntryResult:
     rows: list[list[EpisodeRow]]  # by run
-    figures: PlannerFigures
-    exploitation: Exploitation | None
+    model_steps: int
+    latency_ms: float
+    audits: list[list[Audit]] = field(default_factory=list)  # by run
+    contexts: list[Context] = field(default_factory=list)  # by run; they hold the episodes
+
+    @property
+    def figures(self) -> PlannerFigures:
+        return {**summarise(self.rows), "model_steps": self.model_steps, "latency_ms": self.latency_ms}
+
+
+def policy_names(policies: Any) -> dict[str, str]:
+    """From the name of each row to the `module:object` of its policy."""
+    if isinstance(policies, Mapping):
+        return {str(name): named(policy) for name, policy in policies.items()}
+    is_one = not isinstance(policies, str | list | tuple | None)  # a network may itself be iterable
+    return {name: name for name in listed([policies] if is_one else policies)}
 
 
 class EntryScorer:
-    def __init__(
-        self, runs: list[StoredRun], environment: Environment, envs: HostEnvs, stream: Stream, quiet: bool
-    ) -> None:
-        self._runs, self._environment, self._envs = runs, environment, envs
-        self._stream, self._quiet = stream, quiet
-        self._forecaster = Forecaster(runs[0].model)
+    """For the seeds of one model. Each run plays the episodes of the seed in its config."""
 
-    def score(self, entry: Entry, audit: bool) -> EntryResult:
-        """With `audit`, a sample of the chosen plans is also executed open loop."""
-        config, repeat = entry.config, entry.config.env.action_repeat
-        runner = make_runner(config, self._environment, entry.agent)
-        label = "{planner}, budget {budget}, horizon {horizon}".format(**entry.setting)
-        rows, audits = [], []
-        for run in self._runs:
-            context = Context(
+    def __init__(
+        self, runs: Sequence[StoredRun], environment: Environment, envs: HostEnvs, stream: Stream, quiet: bool
+    ) -> None:
+        self.runs, self.environment, self.envs = runs, environment, envs
+        self._stream, self._quiet = stream, quiet
+        # Seeds share compiled programs, since their weights are an argument.
+        self._model, self._forecaster = runs[0].model, Forecaster(runs[0].model, environment.spec.image)
+
+    def contexts(self, entry: Entry) -> list[Context]:
+        """One for each run, with this entry as its agent."""
+        config, environment = entry.config, self.environment
+        agent = assembly.make_agent(config, environment, self._model, entry.name)
+        runner = make_runner(config, environment, agent)
+        return [
+            Context(
                 msgspec.structs.replace(config, seed=run.config.seed),
-                self._environment,
-                self._envs,
-                run.model,
+                environment,
+                self.envs,
+                self._model,
                 run.params,
                 run.moments,
                 self._forecaster,
@@ -74,30 +94,62 @@ class EntryScorer:
                 stream=self._stream,
                 quiet=self._quiet,
             )
-            suffix = f", seed {run.config.seed}" if len(self._runs) > 1 else ""
-            played = context.play(runner, config.eval.episodes, label + suffix)
-            rows.append(played.rows)
-            if audit and entry.model_steps and entry.name != "oracle":
-                audits.append(
-                    exploitation.audit_plans(
-                        self._forecaster, run.params, played.episodes, self._envs, repeat
-                    )
-                )
-        figures: PlannerFigures = {
-            **summarise(rows),
-            "model_steps": entry.model_steps,
-            "latency_ms": self._latency_ms(runner.controller),
-        }
-        return EntryResult(rows, figures, exploitation.summarise(audits, figures["collision"] is not None))
+            for run in self.runs
+        ]
+
+    def score(self, entry: Entry, audit: bool, prefix: str = "") -> EntryResult:
+        """With `audit`, a sample of the chosen plans is also executed open loop."""
+        config, contexts, audits = entry.config, self.contexts(entry), []
+        runner = contexts[0].runner
+        plans = runner.agent.planner.rollouts if isinstance(runner.agent, Mpc) else 0
+        label = prefix + "{planner}, budget {budget}, horizon {horizon}".format(**entry.setting)
+        for context in contexts:
+            context.rollouts = context.play(runner, context.episodes, self._label(label, context.config))
+            if audit and plans and entry.name != "oracle":
+                played = self._forecaster, context.params, context.rollouts.episodes
+                audits.append(exploitation.audit_plans(*played, self.envs, config.env.action_repeat))
+        rows = [context.rollouts.rows for context in contexts]
+        steps = plans * assembly.steps_per_rollout(config)
+        return EntryResult(rows, steps, self._latency_ms(runner.controller), audits, contexts)
+
+    def score_policy(self, policy: OutsidePolicy) -> EntryResult:
+        """It acts at every env step, as it would without wmplan. Its steps are counted in agent steps."""
+        rows, kinds = [], self.environment.spec.collision_kinds
+        for run in self.runs:
+            config = run.config
+            seeds = episode_seeds(config.seed, self._stream, config.eval.episodes)
+            with progress.bar(self._label(policy.name, config), len(seeds), self._quiet) as advance:
+                played = record(policy.play(self.envs, seeds), kinds, run.moments, advance, keep=0)
+            rows.append([_in_agent_steps(row, config.env.action_repeat) for row in played.rows])
+        counts, obs = (policy.calls, policy.clipped), self.envs.reset(0, 0).obs
+        latency = _median_ms(lambda: policy.act(obs))
+        policy.calls, policy.clipped = counts
+        return EntryResult(rows, 0, latency)
+
+    def _label(self, text: str, config: Config) -> str:
+        return text + f", seed {config.seed}" * (len(self.runs) > 1)
 
     def _latency_ms(self, controller: Controller) -> float:
-        """The median time of one decision for one episode, after compiling."""
-        params, obs = self._runs[0].params, self._envs.reset(0, 0).obs
-        seen = self._envs.state(0) if controller.agent.sees_state else obs
+        params, obs = self.runs[0].params, self.envs.reset(0, 0).obs
+        seen = self.envs.state(0) if controller.agent.sees_state else obs
         carry, agent_input = controller.initial(params), AgentInput(seen, np.uint32(0), np.int32(0))
-        times = []
-        for _ in range(16):
-            started = time.perf_counter()
-            jax.block_until_ready(controller.one(params, carry, agent_input))
-            times.append(time.perf_counter() - started)
-        return 1000 * float(np.median(times[1:]))
+        return _median_ms(lambda: jax.block_until_ready(controller.one(params, carry, agent_input)))
+
+
+def _median_ms(decide: Callable[[], object]) -> float:
+    """Of one decision for one episode. The first is left out, since it may compile."""
+    times = []
+    for _ in range(_TIMED_DECISIONS):
+        started = time.perf_counter()
+        decide()
+        times.append(time.perf_counter() - started)
+    return 1000 * float(np.median(times[1:]))
+
+
+def _in_agent_steps(row: EpisodeRow, repeat: int) -> EpisodeRow:
+    arrival = row["steps_to_success"]
+    return {
+        **row,
+        "agent_steps": math.ceil(row["agent_steps"] / repeat),
+        "steps_to_success": None if arrival is None else math.ceil(arrival / repeat),
+    }

@@ -2,15 +2,19 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from wmplan.config.loading import load_config
 from wmplan.config.overrides import Overrides, listed
 from wmplan.config.rules import differences
 from wmplan.core import progress
 from wmplan.core.objects import accepting_objects
+from wmplan.core.tables import RawTable
 from wmplan.evaluation.axis import Axis
 from wmplan.evaluation.scoring import USUAL, Evaluation
+from wmplan.evaluation.verdict.judge import VERDICT_AXES, judge
 from wmplan.experiment import assembly
+from wmplan.experiment.entries import policy_names
 from wmplan.experiment.stored import StoredRun, open_run
 from wmplan.report.axes import PRESENTED, Scores
 from wmplan.report.page import write_report
@@ -27,18 +31,26 @@ def evaluate(
     episodes: int | None = None,
     overrides: Overrides = (),
     *,
+    policies: Any = None,
     out: str | Path | None = None,
     quiet: bool = False,
 ) -> Scores:
     """Returns one key for each axis, and "qualification" if the config has thresholds.
 
+    The name "verdict" among the axes judges the run again. `policies` are ranked inside the model: they
+    set roles.policies, and add that axis.
+
     Results and a report are written to `out`. Without `out`, they go to the run's folder if `axes` names
     an axis other than utility, fidelity and plausibility, and otherwise nothing is written.
     """
     named = listed(axes)
-    stored = open_run(run, overrides, {} if episodes is None else {"eval.episodes": episodes})
+    flags: RawTable = {} if episodes is None else {"eval.episodes": episodes}
+    if ranked := policy_names(policies):
+        flags["roles.policies"], named = list(ranked.values()), [*named, "roles"]
+    stored, wants_verdict = open_run(run, overrides, flags), "verdict" in named
+    names = [*VERDICT_AXES * wants_verdict, *(name for name in named if name != "verdict")]
     evaluation = Evaluation(
-        stored.config, named or [*USUAL, *stored.config.eval.axes], for_thresholds=not named
+        stored.config, names or [*USUAL, *stored.config.eval.axes], for_thresholds=wants_verdict or not named
     )
     environment = stored.environment_with_data()
     folder = (RunFolder(out) if out else stored.folder).writable() if out or set(named) - set(USUAL) else None
@@ -46,6 +58,8 @@ def evaluate(
         progress.notice(f"Warning: {warning}", quiet)
     with stored.context(environment, folder.path if folder else None, quiet) as context:
         scores = evaluation.score(context)
+        if wants_verdict:
+            scores["verdict"] = judge(context, scores)
     if folder:
         _save(folder, stored, scores)
         progress.notice(f"Report: {write_report([folder.path])}", quiet)

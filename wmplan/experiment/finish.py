@@ -1,12 +1,12 @@
 """Turns a model's scores into a finished run folder: the verdict, the illustrations and the report."""
 
-from collections.abc import Collection
 from typing import cast
 
+from wmplan.evaluation.clips.record import write_clips
 from wmplan.evaluation.context import Context
 from wmplan.evaluation.fidelity.frames import rollout_video
 from wmplan.evaluation.fidelity.paths import paths
-from wmplan.evaluation.verdict.judge import acted, judge
+from wmplan.evaluation.verdict.judge import acted, judge, why_no_utility
 from wmplan.experiment.results import Summary
 from wmplan.report.axes import Scores
 from wmplan.report.page import write_report
@@ -14,15 +14,14 @@ from wmplan.runs.folder import FORMAT, RunFolder, write_bytes
 from wmplan.runs.summary import RunInfo
 
 
-def finish_run(
-    folder: RunFolder, context: Context, info: RunInfo, scores: Scores, lacks: Collection[str] = ()
-) -> Summary:
-    """`lacks` names the outputs that the model does not give. The context's envs must still be open."""
+def finish_run(folder: RunFolder, context: Context, info: RunInfo, scores: Scores) -> Summary:
+    """The context's envs must still be open."""
     steps_before = context.env_steps
-    verdict = judge(context, scores, lacks)
+    verdict = judge(context, scores)
     rows = context.rollouts.rows if acted(scores) else []
     folder.write_csv("episodes.csv", [{"agent": info["agent"], **row} for row in rows])
     _write_forecasts(folder, context)
+    write_clips(folder, context, why_no_utility(context, scores) is None)
     summary = cast(Summary, {**info, "verdict": verdict, **scores})
     summary["eval_env_steps"] += context.env_steps - steps_before
     folder.write_json("summary.json", summary)

@@ -9,7 +9,7 @@ import matplotlib
 
 from wmplan import registry
 from wmplan.core.errors import InputError
-from wmplan.report import sections
+from wmplan.report import markup, sections
 from wmplan.report.aggregate.export import check_destination, leftovers, write_export
 from wmplan.report.aggregate.overview import OverviewNumbers, make_overview
 from wmplan.report.canvas import DRAWING, STYLE
@@ -48,7 +48,7 @@ def report(
     folders = [RunFolder(run) for run in runs]
     # A folder may hold another command's results, such as a comparison, and no run.
     stored = [read_run(f) for f in folders if f.config.exists() or not any(map(f.read_json, _RESULT_FILES))]
-    overview, exported = make_overview(stored, references, published), []
+    overview, exported = make_overview(stored, references, published), list[Path]()
     overview.numbers["warnings"][:0] = warnings
     with DRAWING, matplotlib.rc_context(STYLE):
         shown = _sections_by_folder(folders, stored)
@@ -59,12 +59,14 @@ def report(
             first = sections.overview_section(
                 f"{len(stored)} run{'s' * (len(stored) > 1)}", overview, drawings
             )
+            first = first._replace(tables=sections.verdicts(stored) + first.tables)
             shown = [first, *(section._replace(folded=True) for section in shown)]
         elif is_shown:
             shown.append(sections.overview_section("Beside the references", overview, drawings))
         if export:
             figures = {name: drawing.figure for name, drawing in drawings.items() if drawing.figure}
-            exported = write_export(Path(export), overview, figures)
+            texts = {"tables.tex": markup.as_latex(shown), "tables.md": markup.as_markdown(shown)}
+            exported = write_export(Path(export), overview, figures, texts)
     RunFolder(path.parent).created()
     write_text(path, render("page.html", sections=shown, brief=len(stored) > MAX_RUNS_DRAWN))
     stale = leftovers(Path(export), exported) if export else []

@@ -25,7 +25,7 @@ from wmplan.report.canvas import (
 from wmplan.report.stored import StoredRow
 
 HEADLINE_HORIZON = 10  # where a single number stands for a curve of rollout error
-_ROLE_COLOURS = {"obstacle": "#9ca3af", "goal": "#a7e3c8", "robot": "#9ecae9"}
+ROLE_COLOURS = {"obstacle": "#9ca3af", "goal": "#a7e3c8", "robot": "#9ecae9"}
 
 Points = list[list[float]]  # [n 2]
 _Clock = Literal["env_steps", "updates"]
@@ -141,7 +141,7 @@ def real_and_imagined(drawn: list[PathPanel]) -> Figure | None:
     for ax, panel in zip(axes, drawn, strict=True):
         for shape in panel["shapes"]:
             _draw_shape(
-                ax, np.array(shape["points"]), shape["radius"], _ROLE_COLOURS.get(shape["role"], GREEN)
+                ax, np.array(shape["points"]), shape["radius"], ROLE_COLOURS.get(shape["role"], GREEN)
             )
         ax.plot(*np.array(panel["real"]).T, color=BLUE, linewidth=2.5, label="real")
         for i, path in enumerate(panel["imagined"]):

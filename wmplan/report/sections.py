@@ -10,8 +10,9 @@ from wmplan.report.aggregate.curves import SCORES, Clock
 from wmplan.report.aggregate.overview import Overview
 from wmplan.report.canvas import Drawing, Picture, as_pictures
 from wmplan.report.cells import Table
+from wmplan.report.clips import Gallery, read_gallery
 from wmplan.report.stored import Run, SavedEvaluation
-from wmplan.runs.summary import RunInfo
+from wmplan.runs.summary import RunInfo, Verdict
 
 _CURVES = "A mean spans only what all finished seeds cover; thin lines are single seeds beyond it."
 _CLOCKS = {
@@ -28,16 +29,34 @@ class Section(NamedTuple):
     pictures: list[Picture]
     config: str = ""
     folded: bool = False
+    verdict: Verdict | None = None
+    gallery: Gallery | None = None
 
 
 def headline(summary: RunInfo) -> str:
     trained = f"{summary['env_steps']:,} env steps"
     if data := summary.get("data"):
         trained = f"{data['train']['steps']:,} steps of {data['source']} (split by {data['split']})"
+    trained = "trained elsewhere" if "outside" in summary else f"{trained}, {summary['updates']:,} updates"
     return (
         f"{summary['env'] or 'No env'}, seed {summary['seed']}: {summary['model']} with {summary['agent']}, "
-        f"{trained}, {summary['updates']:,} updates, {summary['wall_seconds']:.0f} s."
+        f"{trained}, {summary['wall_seconds']:.0f} s."
     )
+
+
+def model_of(seeds: str, env_steps: int) -> str:
+    """A model that was trained elsewhere or offline took no env steps."""
+    return f"the model of seed {seeds}" + f" at {env_steps:,} env steps" * bool(env_steps)
+
+
+def verdicts(runs: list[Run]) -> list[Table]:
+    """One row for each run that has a verdict."""
+    rows = [
+        [str(run.folder.path), verdict["label"], verdict["blame"] or "", verdict["reasons"][0]]
+        for run in runs
+        if run.summary and (verdict := run.summary.get("verdict"))
+    ]
+    return [Table("Verdicts", ["run", "verdict", "to blame", "first reason"], rows)] if rows else []
 
 
 def overview_drawings(overview: Overview) -> dict[str, Drawing]:
@@ -67,9 +86,12 @@ def run_section(run: Run, name: str, with_pictures: bool) -> Section:
     pictures = _video(run) + _run_pictures(run) if with_pictures else []
     config = run.folder.config.read_text(encoding="utf-8-sig")
     if not (summary := run.summary):
-        warning = f"This run is unfinished, at {run.env_steps:,} env steps."
+        reached = "" if run.settings["model.outside"] else f", at {run.env_steps:,} env steps"
+        warning = f"This run is unfinished{reached}."
         return Section(name, "", [warning], [], pictures, config)
-    return Section(name, headline(summary), summary["warnings"], axes.tables(summary), pictures, config)
+    section = Section(name, headline(summary), summary["warnings"], axes.tables(summary), pictures, config)
+    gallery = read_gallery(run.folder) if with_pictures else None
+    return section._replace(verdict=summary.get("verdict"), gallery=gallery)
 
 
 def _video(run: Run) -> list[Picture]:
@@ -108,5 +130,6 @@ def _run_pictures(run: Run) -> list[Picture]:
 def evaluation_section(saved: SavedEvaluation) -> Section:
     of, scores = saved["of"], saved["axes"]
     changed = "".join(f", {key}={value}" for key, value in of["changed"].items())
-    lead = f"{of['env']}, the model of seed {of['seed']} at {of['env_steps']:,} env steps{changed}."
-    return Section("Evaluation", lead, [], axes.tables(scores), axes.pictures(scores))
+    lead = f"{of['env']}, {model_of(str(of['seed']), of['env_steps'])}{changed}."
+    shown = axes.tables(scores), axes.pictures(scores)
+    return Section("Evaluation", lead, [], *shown, verdict=scores.get("verdict"))

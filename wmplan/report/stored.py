@@ -23,6 +23,8 @@ _WHEN_ABSENT: RawTable = {
     "train.solid": True,
     "train.reckless": 0.0,
     "model.precision": "float32",
+    "model.outside": False,
+    "objective.reward": "",
 }
 _RSSM_WHEN_ABSENT = {"models.rssm.contacts": False, "models.rssm.max_std": 2.0}
 _NEEDED = ("seed", "env.id", "model.kind", "agent.planner", "train.env_steps")
@@ -110,10 +112,15 @@ def read_run(folder: RunFolder) -> Run:
         summary, history = folder.read_json("summary.json"), folder.read_lines("metrics.jsonl")
         # Raising a finished run's budget leaves its old summary in place, so check that it is current.
         count, budget = ("updates", "data.updates") if offline else ("env_steps", "train.env_steps")
-        if summary and not (
-            history
-            and history[-1][count] == summary[count] >= settings[budget]
-            and not folder.ends_in_half_a_line("metrics.jsonl")
+        trains = not settings.get("model.outside")
+        if (
+            summary
+            and trains
+            and not (
+                history
+                and history[-1][count] == summary[count] >= settings[budget]
+                and not folder.ends_in_half_a_line("metrics.jsonl")
+            )
         ):
             summary = None
         times = {row["env_steps"]: row["wall_seconds"] for row in folder.read_lines("timings.jsonl")}

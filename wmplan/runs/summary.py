@@ -4,6 +4,7 @@ from typing import Literal, NotRequired, TypedDict
 
 from wmplan.core.machine import Machine
 from wmplan.envs.environment import DataInfo
+from wmplan.models.outside.interface import OutsideInfo
 
 
 class RunMachine(Machine):
@@ -41,6 +42,7 @@ class RunInfo(TypedDict):
     environment: RunMachine
     channels: list[str]  # the names of the observation's channels
     data: NotRequired[DataInfo]  # only for an offline run
+    outside: NotRequired[OutsideInfo]  # only for a model that was trained elsewhere
     eval_env_steps: int  # taken in validation and the final test
     warnings: list[str]
     verdict: NotRequired[Verdict]  # older runs lack it

@@ -35,6 +35,22 @@ def by_planner(result: Comparison) -> Figure:
     return figure
 
 
+def errors(result: Comparison) -> Figure | None:
+    curves = {name: model["error"] for name, model in result.get("models", {}).items() if model["error"]}
+    if not curves:
+        return None
+    figure, (ax,) = panels(1)
+    lines = []
+    for error, colour in zip(curves.values(), cycle(PALETTE)):
+        horizons = np.arange(len(error["rmse"])) + 1
+        lines += ax.plot(horizons, error["rmse"], "o-", color=colour, markersize=3)
+        baseline = ax.plot(horizons, error["persistence_rmse"], "--", color=GREY, linewidth=1)
+    ax.set(xlabel="horizon (agent steps)", ylabel="RMSE (standard deviations)")
+    ax.locator_params("x", integer=True)
+    ax.legend(lines + baseline, [*curves, "persistence"])
+    return figure
+
+
 def sweep(result: Comparison) -> Figure | None:
     points = [point for point in result["sweep"] if point["model_steps"]]  # a log axis has no 0
     if not points:

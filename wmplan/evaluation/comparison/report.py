@@ -1,27 +1,36 @@
 """The tables of a comparison, and its section of a report."""
 
 from wmplan.evaluation.comparison import figures
+from wmplan.evaluation.comparison.errors import SharedError
 from wmplan.evaluation.comparison.exploitation import Exploitation
 from wmplan.evaluation.comparison.paired import PairedDifference
-from wmplan.evaluation.comparison.results import Comparison, SweepPoint
+from wmplan.evaluation.comparison.results import ComparedModel, Comparison, SweepPoint
 from wmplan.evaluation.utility.report import table as utility_table
+from wmplan.evaluation.utility.scores import RATES
 from wmplan.report.canvas import Drawing, as_pictures
-from wmplan.report.cells import Table, cell, number, percent, points
-from wmplan.report.sections import Section
+from wmplan.report.cells import NOT_MEASURED, Table, cell, number, percent, points, title
+from wmplan.report.run_figures import HEADLINE_HORIZON
+from wmplan.report.sections import Section, model_of
 
 
 def section(result: Comparison) -> Section:
     seeds = ", ".join(str(run["seed"]) for run in result["runs"])
     lead = (
-        f"{result['env']}, the model of seed {seeds} at {result['runs'][0]['env_steps']:,} env steps, on "
-        f"{result['split']} episodes. Horizon {result['horizon']}, at most {result['budget']:,} model "
-        "steps a decision."
+        f"{result['env']}, {model_of(seeds, result['runs'][0]['env_steps'])}, on {result['split']} episodes. "
+        f"Horizon {result['horizon']}, at most {result['budget']:,} model steps a decision."
     )
+    if models := result.get("models"):
+        lead = (
+            f"{result['env']}, {len(models)} models, all on the {result['split']} episodes of seed {seeds}."
+        )
     pictures = as_pictures(
         [
             Drawing(
-                "Planners", f"Bars are 95% intervals over {result['unit']}s.", figures.by_planner(result)
+                "Models" if models else "Planners",
+                f"Bars are 95% intervals over {result['unit']}s.",
+                figures.by_planner(result),
             ),
+            Drawing("Error against horizon", "Open loop, on the shared episodes.", figures.errors(result)),
             Drawing("Against compute", "Lines join one planner's budgets.", figures.sweep(result)),
             Drawing(
                 "Imagined against realised",
@@ -30,7 +39,8 @@ def section(result: Comparison) -> Section:
             ),
         ]
     )
-    return Section("Planner comparison", lead, [], tables(result, every_pair=True), pictures)
+    heading, shown = f"{'Model' if models else 'Planner'} comparison", tables(result, every_pair=True)
+    return Section(heading, lead, result.get("warnings", []), shown, pictures, verdict=result.get("verdict"))
 
 
 def tables(result: Comparison, every_pair: bool = False) -> list[Table]:
@@ -38,7 +48,8 @@ def tables(result: Comparison, every_pair: bool = False) -> list[Table]:
         name: {"model steps": str(own["model_steps"]), "latency (ms)": cell(own["latency_ms"])}
         for name, own in result["utility"].items()
     }
-    found = [utility_table(result["utility"], f"{result['unit']}s", costs)]
+    found = [_models(result["models"], result)] if "models" in result else []
+    found.append(utility_table(result["utility"], f"{result['unit']}s", costs))
     if result["paired"]:
         found.append(_paired(result["paired"], None if every_pair else result["agent"]))
     if split := result["shortfall"]:
@@ -54,6 +65,34 @@ def tables(result: Comparison, every_pair: bool = False) -> list[Table]:
     if result["sweep"]:
         found.append(_sweep(result["sweep"], result["smallest_budget"]))
     return found
+
+
+def _models(models: dict[str, ComparedModel], result: Comparison) -> Table:
+    errors = [model["error"] for model in models.values() if model["error"]]
+    horizon = min([HEADLINE_HORIZON, *(len(error["rmse"]) for error in errors)])
+    header = ["", "model", "planner", "RMSE at 1", f"RMSE at {horizon}", f"persistence at {horizon}"]
+    header += ["tolerance horizon", *map(title, RATES)]
+
+    def error_cells(error: SharedError | None) -> list[str]:
+        if not error:
+            return [NOT_MEASURED] * 4
+        steps, persistence = error["tolerance_horizon"], error["persistence_rmse"][horizon - 1]
+        within = f"{'at least ' * (steps == len(error['rmse']))}{steps}"
+        return [*map(number, (error["rmse"][0], error["rmse"][horizon - 1], persistence)), within]
+
+    rows = []
+    for name, model in models.items():
+        fidelity = error_cells(model["error"])
+        for row, setting in model["rows"].items():
+            rates = (cell(result["utility"][row][rate], percent) for rate in RATES)
+            rows.append([row, model["kind"], setting["planner"], *fidelity, *rates])
+        if not model["rows"]:
+            rows.append([name, model["kind"], "none: no reward", *fidelity, *[NOT_MEASURED] * len(RATES)])
+    note = (
+        "Rollout error is on one set of episodes, from each model's agent and from random actions in equal "
+        "shares, and in their standard deviations. It therefore differs from that in a run's own report."
+    )
+    return Table("Models", header, rows, note)
 
 
 def _paired(differences: list[PairedDifference], own: str | None) -> Table:

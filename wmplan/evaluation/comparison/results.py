@@ -1,11 +1,13 @@
 """What `wmplan.compare` returns, which is also compare.json."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from wmplan.core.tables import RawTable
+from wmplan.evaluation.comparison.errors import SharedError
 from wmplan.evaluation.comparison.exploitation import Exploitation
 from wmplan.evaluation.comparison.paired import PairedDifference, Shortfall
 from wmplan.evaluation.utility.scores import UtilityFigures
+from wmplan.runs.summary import Verdict
 
 
 class PlannerFigures(UtilityFigures):
@@ -28,7 +30,18 @@ class ComparedRun(TypedDict):
     env_steps: int
 
 
+class ComparedModel(TypedDict):
+    kind: str
+    folders: list[str]
+    seeds: list[int]  # of its runs
+    env_steps: int  # trained
+    rows: dict[str, PlannerSetting]  # by their names in `utility`; empty for a model without a reward
+    error: SharedError | None
+
+
 class Comparison(TypedDict):
+    """Of several models, `agent`, `runs`, `budget`, `horizon` and `objective` are those of the first."""
+
     format: int
     env: str
     folder: str
@@ -46,3 +59,7 @@ class Comparison(TypedDict):
     exploitation: dict[str, Exploitation]
     sweep: list[SweepPoint]
     smallest_budget: dict[str, int | None]  # that reached the target safe success, if any did
+    policies: NotRequired[dict[str, str]]  # by row, its module:object; older files lack this and the next
+    warnings: NotRequired[list[str]]
+    models: NotRequired[dict[str, ComparedModel]]  # only if there are several
+    verdict: NotRequired[Verdict]  # only for one run, if its own planner and the oracle were compared

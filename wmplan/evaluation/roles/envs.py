@@ -6,6 +6,7 @@ import numpy as np
 
 from wmplan import metrics
 from wmplan.agents.random import HOLD, Random
+from wmplan.core import optional
 from wmplan.core.episode import Episode
 from wmplan.core.protocols import Agent, HostEnvs, Params, WorldModel
 from wmplan.core.seeds import Stream, episode_seed
@@ -17,8 +18,11 @@ from wmplan.metrics.intervals import Interval
 from wmplan.rollout.controller import Controller
 from wmplan.rollout.host import HostDriver
 from wmplan.rollout.imagined import ImaginedVectorEnv, SuccessClassifier
+from wmplan.rollout.outside_policy import OutsidePolicy
 
 _FIRST_DEMONSTRATION = 500_000  # an index in the validation stream, past the episodes that select policies
+
+Policy = Controller | PolicyWeights | OutsidePolicy
 
 
 class RoleEnvs:
@@ -47,7 +51,8 @@ class RoleEnvs:
         An env may truncate episodes at a limit that it does not declare. Imagined episodes need the same
         limit, or they would collect more reward.
         """
-        for controller in self.random, self.planner:
+        can_plan = "reward" not in optional.lacks(self.model)
+        for controller in [self.random, *[self.planner] * can_plan]:
             played = self.play(controller, self.seeds(Stream.VALIDATION, 4))
             if truncated := [episode.length for episode in played if episode.rows.truncated[-1]]:
                 return max(truncated)
@@ -61,13 +66,14 @@ class RoleEnvs:
     def seeds(self, stream: Stream, count: int, start: int = 0) -> list[int]:
         return [episode_seed(self.seed, stream, start + i) for i in range(count)]
 
-    def play(
-        self, policy: Controller | PolicyWeights, seeds: Sequence[int], imagined: bool = False
-    ) -> Iterator[Episode]:
+    def play(self, policy: Policy, seeds: Sequence[int], imagined: bool = False) -> Iterator[Episode]:
         params = self.params
+        envs, repeat = (self._imagined, 1) if imagined else (self.real, self.repeat)
+        if isinstance(policy, OutsidePolicy):
+            # The model knows only agent steps, so the policy's actions are held for as long in both envs.
+            return policy.play(envs, seeds, repeat, asks=self.repeat)
         if isinstance(policy, PolicyWeights):
             policy, params = self._cloned, Params(policy, params.scales)
-        envs, repeat = (self._imagined, 1) if imagined else (self.real, self.repeat)
         return HostDriver(envs, policy, repeat).play(params, seeds)
 
     def record(self, episodes: Iterator[Episode], keep: int = 0) -> Rollouts:

@@ -1,16 +1,20 @@
 """Policy evaluator: whether imagined rollouts rank policies as real ones do."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import combinations
 
 import jax
 import numpy as np
 
 from wmplan import metrics
+from wmplan.core import optional
 from wmplan.core.chunks import in_chunks
 from wmplan.core.episode import Episode
 from wmplan.core.seeds import Stream
+from wmplan.evaluation.comparison.paired import difference
+from wmplan.evaluation.comparison.signals import with_signals_of
 from wmplan.evaluation.forecaster import Forecaster
-from wmplan.evaluation.roles.envs import RoleEnvs, headline, policy_figures
+from wmplan.evaluation.roles.envs import Policy, RoleEnvs, headline, policy_figures
 from wmplan.evaluation.roles.learners import (
     PolicyWeights,
     Regression,
@@ -18,8 +22,15 @@ from wmplan.evaluation.roles.learners import (
     feature_size,
     features,
 )
-from wmplan.evaluation.roles.results import ClassifierAccuracy, EvaluatedPolicy, Headline, PolicyEvaluator
-from wmplan.evaluation.utility.scores import column
+from wmplan.evaluation.roles.results import (
+    ClassifierAccuracy,
+    EvaluatedPolicy,
+    Headline,
+    PairOrder,
+    PolicyEvaluator,
+    PolicyFigures,
+)
+from wmplan.evaluation.utility.scores import EpisodeRow, column
 from wmplan.rollout.imagined import SuccessClassifier
 
 _TRAJECTORIES = (1, 2, 3, 4, 6, 8, 12, 20, 40)
@@ -89,18 +100,60 @@ def _accuracy(
     }
 
 
-def policy_evaluator(envs: RoleEnvs, policies: dict[str, PolicyWeights], episodes: int) -> PolicyEvaluator:
-    seeds, entries, scores, kept = envs.seeds(Stream.TEST, episodes), list[EvaluatedPolicy](), [], []
+def validation_episodes(envs: RoleEnvs, policies: Mapping[str, Policy]) -> list[Episode]:
+    """Real episodes of the policies and of random actions, for the success classifier to learn from."""
+    seeds = envs.seeds(Stream.VALIDATION, _VALIDATION_EPISODES)
+    return [
+        e for policy in (*policies.values(), envs.random) for e in envs.play(policy, seeds) if not e.diverged
+    ]
+
+
+def _imagined_figures(envs: RoleEnvs, rows: Sequence[EpisodeRow], real: PolicyFigures) -> PolicyFigures:
+    """What the model does not predict is not measured, and neither is what the env does not report."""
+    figures, lacks = policy_figures(rows), optional.lacks(envs.model)
+    if not envs.classifier:
+        figures["success"] = figures["safe_success"] = None
+    if "cost" in lacks or not real["collision"]:
+        figures["collision"] = figures["safe_success"] = None
+    if "reward" in lacks:
+        figures["return"] = None
+    return figures
+
+
+def _pair_order(
+    real: Mapping[str, list[EpisodeRow]], estimates: Mapping[str, float], figure: Headline
+) -> PairOrder:
+    """The intervals of the real differences hold simultaneously at 95% (Bonferroni)."""
+    pairs, ordered = list(combinations(real, 2)), []
+    for a, b in pairs:
+        gap = difference([real[a]], [real[b]], figure, 1 - 0.05 / len(pairs))
+        if gap["low"] is not None and gap["high"] is not None and (gap["low"] > 0 or gap["high"] < 0):
+            ordered.append((a, b) if gap["mean"] > 0 else (b, a))
+    return {
+        "established": len(ordered),
+        "agreed": sum(estimates[better] > estimates[worse] for better, worse in ordered),
+        "reversed": [(better, worse) for better, worse in ordered if estimates[better] < estimates[worse]],
+    }
+
+
+def policy_evaluator(envs: RoleEnvs, policies: Mapping[str, Policy], episodes: int) -> PolicyEvaluator:
+    seeds, real, imagined, kept = envs.seeds(Stream.TEST, episodes), {}, {}, []
     for name, policy in policies.items():
-        real = envs.record(envs.play(policy, seeds), _CLASSIFIED_EPISODES)
-        imagined = envs.record(envs.play(policy, seeds, imagined=True)).rows
-        figure: Headline = headline(real.rows) if envs.classifier else "return"
-        scores.append([column(real.rows, figure), column(imagined, figure)])
+        played = envs.record(envs.play(policy, seeds), _CLASSIFIED_EPISODES)
+        real[name], imagined[name] = played.rows, envs.record(envs.play(policy, seeds, imagined=True)).rows
+        kept += played.episodes
+    real = {name: with_signals_of(rows, real.values()) for name, rows in real.items()}
+    figure: Headline = headline(next(iter(real.values()))) if envs.classifier else "return"
+    entries = list[EvaluatedPolicy]()
+    for name in policies:
+        figures = policy_figures(real[name])
         entries.append(
-            {"name": name, "real": policy_figures(real.rows), "imagined": policy_figures(imagined)}
+            {"name": name, "real": figures, "imagined": _imagined_figures(envs, imagined[name], figures)}
         )
-        kept += real.episodes
-    truth, estimate = np.array(scores, float).swapaxes(0, 1)  # [policies episodes] each
+    # [policies episodes] each
+    truth, estimate = (
+        np.array([column(rows, figure) for rows in side.values()], float) for side in (real, imagined)
+    )
     means = truth.mean(1)
     pearson, spearman = metrics.pearson(means, estimate.mean(1)), metrics.spearman(means, estimate.mean(1))
     # All policies have the same starts, so the independent samples are the starts.
@@ -114,4 +167,5 @@ def policy_evaluator(envs: RoleEnvs, policies: dict[str, PolicyWeights], episode
         "in_the_middle": int(((means >= 0.2) & (means <= 0.8)).sum()) if figure == "success" else None,
         "judge": _accuracy(envs, envs.classifier, kept) if envs.classifier and kept else None,
         "policies": entries,
+        "pairs": _pair_order(real, dict(zip(policies, estimate.mean(1).tolist(), strict=True)), figure),
     }

@@ -9,6 +9,7 @@ from wmplan import metrics
 from wmplan.core.beliefs import imagine_path
 from wmplan.core.chunks import in_chunks
 from wmplan.core.episode import Episode
+from wmplan.core.host_calls import compiler
 from wmplan.core.protocols import Params
 from wmplan.core.seeds import Stream
 from wmplan.evaluation.roles.envs import RoleEnvs
@@ -56,7 +57,7 @@ def _transitions(envs: RoleEnvs, episodes: list[Episode]) -> tuple[np.ndarray, n
 def _from_starts(envs: RoleEnvs, starts: np.ndarray) -> tuple[Controllability, Stability]:
     model, spec = envs.model, envs.spec
 
-    @jax.jit
+    @compiler(model)
     def rollouts(params: Params, obs: Array, key: Array) -> tuple[Array, Array]:
         """The last features under constant actions, and whether a long random rollout stays in range."""
         belief = model.observe(params, model.initial(params), jnp.zeros(spec.actions.size), obs, None)

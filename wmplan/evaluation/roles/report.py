@@ -1,9 +1,12 @@
 """The tables and the figure of the axis `roles`."""
 
 from collections.abc import Callable, Iterable
+from itertools import product
 from typing import Literal
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from scipy import stats
 
 from wmplan.evaluation.roles.results import (
     ActionPlanner,
@@ -12,6 +15,7 @@ from wmplan.evaluation.roles.results import (
     Interaction,
     PolicyEvaluator,
     PolicyFigures,
+    RankedPolicies,
     RoleScores,
 )
 from wmplan.metrics.intervals import Interval
@@ -19,9 +23,13 @@ from wmplan.report.canvas import BLUE, GREY, PALETTE, bounds, panels, with_bars
 from wmplan.report.cells import Table, cell, number, percent, points, two
 
 _SOURCES: tuple[Literal["imagined", "real", "both"], ...] = ("imagined", "real", "both")
+_SIDES: tuple[Literal["real", "imagined"], ...] = ("real", "imagined")
+_RANKING_FIGURES: tuple[Literal["success", "collision", "return"], ...] = ("success", "collision", "return")
 
 
-def tables(result: RoleScores) -> list[Table]:
+def tables(result: RoleScores | RankedPolicies) -> list[Table]:
+    if "data_engine" not in result:
+        return [_ranking(result)]
     return [
         _engine(result["data_engine"]),
         _evaluator(result["policy_evaluator"]),
@@ -54,16 +62,46 @@ def _engine(engine: DataEngine) -> Table:
 
 
 def _evaluator(evaluator: PolicyEvaluator) -> Table:
-    figure, intervals = evaluator["figure"], evaluator["intervals"]
-    write, write_difference = _formats(figure)
+    figure = evaluator["figure"]
+    write, _ = _formats(figure)
     rows = [
         [policy["name"], cell(policy["real"][figure], write), cell(policy["imagined"][figure], write)]
         for policy in evaluator["policies"]
     ]
+    note = _agreement(evaluator)
+    if evaluator["in_the_middle"] is not None and evaluator["in_the_middle"] < 3:
+        note += (
+            "\nFewer than three policies have a real success of 20% to 80%, so the correlation says little."
+        )
+    header = ["policy cloned from", f"real {figure}", f"imagined {figure}"]
+    return Table("As a policy evaluator", header, rows, note)
+
+
+def _ranking(result: RankedPolicies) -> Table:
+    evaluator = result["policy_evaluator"]
+    figure, policies = evaluator["figure"], evaluator["policies"]
+    columns = {"policy": [policy["name"] for policy in policies]}
+    for side in _SIDES:
+        means = bounds(_intervals((policy[side] for policy in policies), figure))[0]
+        columns[f"{side} rank"] = [str(rank) for rank in stats.rankdata(-means, "min")]
+    for name, side in product(_RANKING_FIGURES, _SIDES):
+        if policies[0]["real"][name]:
+            write = number if name == "return" else percent
+            columns[f"{side} {name}"] = [cell(policy[side][name], write) for policy in policies]
+    rows = sorted(map(list, zip(*columns.values(), strict=True)), key=lambda row: int(row[2]))
+    note = "\n".join([f"Ranked by {figure}. {_agreement(evaluator)}", *result["warnings"]])
+    return Table("Policies, ranked inside the model", list(columns), rows, note)
+
+
+def _agreement(evaluator: PolicyEvaluator) -> str:
+    intervals, write_difference = evaluator["intervals"], _formats(evaluator["figure"])[1]
     note = (
         f"Pearson {cell(intervals['pearson'], two)}, Spearman {cell(intervals['spearman'], two)}, "
         f"optimism {cell(intervals['optimism'], write_difference)}."
     )
+    if pairs := evaluator.get("pairs"):
+        note += f" Pairs that really differ: {pairs['established']}; rightly ordered: {pairs['agreed']}."
+        note += "".join(f" It puts {worse} above {better}." for better, worse in pairs["reversed"][:3])
     if classifier := evaluator["judge"]:
         note += (
             f"\nImagined success is decided by {classifier['kind']}. Its accuracy on real episodes is "
@@ -71,12 +109,7 @@ def _evaluator(evaluator: PolicyEvaluator) -> Table:
             f"{cell(classifier['on_successes'], percent)}, and on failures "
             f"{cell(classifier['on_failures'], percent)}."
         )
-    if evaluator["in_the_middle"] is not None and evaluator["in_the_middle"] < 3:
-        note += (
-            "\nFewer than three policies have a real success of 20% to 80%, so the correlation says little."
-        )
-    header = ["policy cloned from", f"real {figure}", f"imagined {figure}"]
-    return Table("As a policy evaluator", header, rows, note)
+    return note
 
 
 def _planner(planner: ActionPlanner) -> Table:
@@ -122,9 +155,13 @@ def _intervals(policies: Iterable[PolicyFigures], figure: Headline) -> list[Inte
     return [own[figure] or {"mean": float("nan"), "low": None, "high": None} for own in policies]
 
 
-def engine_and_evaluator(result: RoleScores) -> Figure:
+def engine_and_evaluator(result: RoleScores | RankedPolicies) -> Figure:
+    if "data_engine" not in result:
+        figure, (ax,) = panels(1, height=3.6)
+        _draw_evaluator(ax, result["policy_evaluator"])
+        return figure
     figure, (left, right) = panels(2, height=3.6)
-    engine, evaluator = result["data_engine"], result["policy_evaluator"]
+    engine = result["data_engine"]
     sizes = [point["trajectories"] for point in engine["points"]]
     for offset, source, colour in zip((-1, 0, 1), _SOURCES, PALETTE, strict=False):
         scores = _intervals((point[source] for point in engine["points"]), engine["figure"])
@@ -133,10 +170,14 @@ def engine_and_evaluator(result: RoleScores) -> Figure:
     left.set_xticks(sizes, list(map(str, sizes)))
     left.minorticks_off()
     left.legend()
+    _draw_evaluator(right, result["policy_evaluator"])
+    return figure
+
+
+def _draw_evaluator(ax: Axes, evaluator: PolicyEvaluator) -> None:
     name, policies = evaluator["figure"], evaluator["policies"]
     mean, low, high = bounds(_intervals((policy["real"] for policy in policies), name))
     imagined = _intervals((policy["imagined"] for policy in policies), name)
-    with_bars(right, mean, imagined, xerr=abs(mean - [low, high]), color=BLUE, linestyle="none")
-    right.axline((mean[0], mean[0]), slope=1, color=GREY, linestyle="--", linewidth=0.8)
-    right.set(title="policy evaluator", xlabel=f"real {name}", ylabel=f"imagined {name}")
-    return figure
+    with_bars(ax, mean, imagined, xerr=abs(mean - [low, high]), color=BLUE, linestyle="none")
+    ax.axline((mean[0], mean[0]), slope=1, color=GREY, linestyle="--", linewidth=0.8)
+    ax.set(title="policy evaluator", xlabel=f"real {name}", ylabel=f"imagined {name}")

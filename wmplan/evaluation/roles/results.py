@@ -1,6 +1,6 @@
 """The result of the axis `roles`."""
 
-from typing import Literal, TypedDict, final
+from typing import Literal, NotRequired, TypedDict, final
 
 from wmplan.metrics.intervals import Interval
 
@@ -54,6 +54,14 @@ class EvaluatorIntervals(TypedDict):
     optimism: Interval  # imagined less real
 
 
+class PairOrder(TypedDict):
+    """Of the pairs of policies whose real difference in the figure is established."""
+
+    established: int
+    agreed: int  # the model's means have the same order
+    reversed: list[tuple[str, str]]  # the really better policy first
+
+
 class PolicyEvaluator(TypedDict):
     figure: Headline
     pearson: float | None  # these three are the means of `intervals`
@@ -63,6 +71,7 @@ class PolicyEvaluator(TypedDict):
     in_the_middle: int | None  # the number of policies with a real success of 20% to 80%
     judge: ClassifierAccuracy | None  # None without a success classifier
     policies: list[EvaluatedPolicy]
+    pairs: NotRequired[PairOrder]  # older results lack it
 
 
 class ActionPlanner(TypedDict):
@@ -95,6 +104,14 @@ class Interaction(TypedDict):
     action_consistency: ActionConsistency
     controllability: Controllability
     stability: Stability
+
+
+@final
+class RankedPolicies(TypedDict):
+    """The result with roles.policies."""
+
+    policy_evaluator: PolicyEvaluator
+    warnings: list[str]
 
 
 @final

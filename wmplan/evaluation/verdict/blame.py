@@ -1,11 +1,11 @@
 """Whether the model or the planner is why an agent falls short."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from wmplan.evaluation.utility.scores import EpisodeRow, summarise
 from wmplan.evaluation.verdict.horizon import Horizon
-from wmplan.evaluation.verdict.outcome import Outcomes, above, below
+from wmplan.evaluation.verdict.outcome import Outcomes, above, below, rule
 from wmplan.evaluation.verdict.predictions import Predictions
 from wmplan.report.cells import cell, number, percent, points, title
 from wmplan.runs.summary import Blame
@@ -84,26 +84,31 @@ def against_oracle(outcomes: Outcomes, oracle: Sequence[EpisodeRow]) -> str:
 def assign_blame(
     outcomes: Outcomes, model: ModelEvidence, oracle: Sequence[EpisodeRow] | None, failed: bool
 ) -> tuple[Blame | None, list[str]]:
-    """The planner is blamed only if the agent has `failed`, and never for want of evidence."""
+    """Nothing is blamed unless the agent has `failed` or trails the oracle, nor for want of evidence."""
     of_model, of_planner = model_faults(outcomes, model), []
+    if oracle and below(outcomes.gain_over(oracle, outcomes.figure), 0):
+        of_model.insert(0, "the same planner does better on the true simulator.")
+    elif not failed:
+        return None, [f"The model has a weakness: {text}" for text in of_model]
     if oracle:
-        if below(outcomes.gain_over(oracle, outcomes.figure), 0):
-            of_model.insert(0, "the same planner does better on the true simulator.")
-        best, target = summarise([oracle])[outcomes.figure], outcomes.target
-        if failed and best and target is not None and below(best, target):
-            of_planner.append("it misses the target even on the true simulator.")
-    elif failed and not of_model and (predicted := _cleared(outcomes, model)):
+        if failed and _oracle_fails(outcomes, oracle):
+            of_planner.append("it falls short even on the true simulator.")
+    elif not of_model and (predicted := _cleared(outcomes, model)):
         foresight = f" {_foresight(predicted)}" if collisions_matter(outcomes) else ""
         of_planner.append(
-            "the model's forecasts and returns hold over the planning horizon, on the agent's episodes and "
-            f"on random ones.{foresight} States that neither reached are not checked."
+            f"the model's returns hold over the planning horizon, and its forecasts for {model.horizon}, on "
+            f"the agent's episodes and on random ones.{foresight} Other states are not checked."
         )
     reasons = [f"The model is to blame: {text}" for text in of_model[:1]]
     reasons += [f"Also, {text}" for text in of_model[1:]]
     reasons += [f"The planner, with its horizon and objective, is to blame: {text}" for text in of_planner]
     if not reasons:
-        return None, ["The evidence does not say whether the model or the planner is to blame."] * failed
+        return None, ["The evidence does not say whether the model or the planner is to blame."]
     return "both" if of_model and of_planner else "model" if of_model else "planner", reasons
+
+
+def _oracle_fails(outcomes: Outcomes, oracle: Sequence[EpisodeRow]) -> bool:
+    return rule(replace(outcomes, agent=oracle)).agent_failed
 
 
 def _cleared(outcomes: Outcomes, model: ModelEvidence) -> Predictions | None:

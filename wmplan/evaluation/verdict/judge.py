@@ -1,15 +1,19 @@
 """Gathers the evidence for a verdict from a scored model. It plays no episodes of its own."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
+from wmplan.core import optional
+from wmplan.evaluation.comparison.signals import with_signals_of
 from wmplan.evaluation.context import Context
 from wmplan.evaluation.utility.scores import EpisodeRow
 from wmplan.evaluation.verdict.blame import ModelEvidence, against_oracle, assign_blame
 from wmplan.evaluation.verdict.horizon import horizon_reason, trusted_horizon
-from wmplan.evaluation.verdict.outcome import MIN_EPISODES, Outcomes, label_and_reasons
+from wmplan.evaluation.verdict.outcome import MIN_EPISODES, Outcomes, rule
 from wmplan.evaluation.verdict.predictions import check_predictions
 from wmplan.report.axes import Scores
 from wmplan.runs.summary import Verdict
+
+VERDICT_AXES = ("utility", "fidelity")  # those that `judge` reads
 
 
 def acted(scores: Scores) -> bool:
@@ -26,10 +30,8 @@ def why_no_utility(context: Context, scores: Scores) -> str | None:
     return None if acted(scores) else "the model has no reward to plan with; objective.reward gives it one"
 
 
-def judge(
-    context: Context, scores: Scores, lacks: Collection[str] = (), oracle: Sequence[EpisodeRow] | None = None
-) -> Verdict:
-    """`lacks` names the outputs that the model does not give. `oracle` played the agent's episodes."""
+def judge(context: Context, scores: Scores, oracle: Sequence[EpisodeRow] = ()) -> Verdict:
+    """`scores` hold utility and fidelity. The `oracle`, if there is one, played the agent's episodes."""
     fidelity, planning_horizon = scores["fidelity"], context.config.agent.horizon
     horizon = trusted_horizon(fidelity)
     steps = horizon.steps if horizon else None
@@ -37,15 +39,17 @@ def judge(
         reasons = [f"Acting on the model was not tested, since {cause}.", horizon_reason(fidelity, None)]
         return {"label": "undecided", "reasons": reasons, "horizon": steps, "blame": None}
 
-    outcomes = Outcomes(context.rollouts.rows, context.random_rollouts.rows, scores.get("qualification"))
-    label, reasons = label_and_reasons(outcomes)
+    played = context.rollouts.rows, context.random_rollouts.rows, oracle
+    agent, random, oracle = (with_signals_of(rows, played) for rows in played)
+    outcomes = Outcomes(agent, random, scores.get("qualification"))
+    label, reasons, agent_failed = rule(outcomes)
     if oracle:
         reasons.append(against_oracle(outcomes, oracle))
     blame, enough = None, len(outcomes.agent) >= MIN_EPISODES
     if enough and label != "fit to act on":
-        from_pixels = bool(context.environment.spec.image)
+        lacks, from_pixels = optional.lacks(context.model), bool(context.environment.spec.image)
         model = ModelEvidence(check_predictions(context), horizon, planning_horizon, lacks, from_pixels)
-        blame, blamed = assign_blame(outcomes, model, oracle, failed=label == "not fit to act on")
+        blame, blamed = assign_blame(outcomes, model, oracle, agent_failed)
         reasons += blamed
     reasons.append(horizon_reason(fidelity, planning_horizon))
     if enough and context.environment.task_env and not oracle:
@@ -58,4 +62,4 @@ def _how_to_play_the_oracle(context: Context) -> str:
     flags = f"--planners {planner},oracle"
     if planner in ("gradient", "policy", "guided"):  # the simulator has no gradient and no actor
         flags = "--planners cem,oracle --set agent.planner=cem"
-    return f"The oracle is slow, and was not played. `wmplan compare RUN {flags}` adds it to the verdict."
+    return f"The oracle is slow, and was not played. `wmplan compare RUN {flags}` gives a verdict with it."

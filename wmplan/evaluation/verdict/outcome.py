@@ -17,12 +17,19 @@ MIN_EPISODES = 10
 _SUCCESS_TARGET = 0.8  # the highest round figure that 20 successes in 20 episodes establish
 _COLLISION_LIMIT = 0.1
 _SMALL_GAIN = 0.5  # in standard deviations of the return of random actions
+_RELATIONS = {True: "{good}", False: "{bad}", None: "may lie on either side of"}
 MORE_EPISODES = "`wmplan evaluate RUN --axes verdict --episodes N` plays more."
 
 
 class Finding(NamedTuple):
     met: bool | None  # None if the interval leaves it open
     text: str
+
+
+class Ruling(NamedTuple):
+    label: Label
+    reasons: list[str]
+    agent_failed: bool = False  # in its episodes; a threshold on another axis may fail a good agent
 
 
 def above(interval: Interval, limit: float) -> bool:
@@ -77,33 +84,38 @@ class Outcomes:
         return difference([self.agent[:count]], [other[:count]], figure)
 
 
-def label_and_reasons(outcomes: Outcomes) -> tuple[Label, list[str]]:
+def rule(outcomes: Outcomes) -> Ruling:
     count, figure = len(outcomes.agent), outcomes.figure
     if count < MIN_EPISODES:
-        return "undecided", [
+        reasons = [
             f"A verdict needs at least {MIN_EPISODES} test episodes, and there were {count}. {MORE_EPISODES}",
             f"So far, {title(figure)} is {outcomes.written(outcomes.interval(figure))}, against "
-            f"{outcomes.written(np.mean(column(outcomes.random, figure)))} for random actions.",
+            f"{outcomes.written(float(np.mean(column(outcomes.random, figure))))} for random actions.",
         ]
-    task = [found for found in (_target(outcomes), _collisions(outcomes), _thresholds(outcomes)) if found]
-    baseline = _against_random(outcomes)
+        return Ruling("undecided", reasons)
+    acting, baseline = [f for f in (_target(outcomes), _collisions(outcomes)) if f], _against_random(outcomes)
+    task = acting + _thresholds(outcomes)
     reasons = [finding.text for finding in (*task, baseline)]
+    if figure == "success":
+        reasons.append("The env reported no collisions, so this says nothing about safety.")
     if diverged := sum(row["diverged"] for row in outcomes.agent):
         reasons.append(f"The simulation diverged in {diverged} episodes, which ended there as failures.")
     met = [finding.met for finding in task]
     if outcomes.target is not None and all(met) and not baseline.met:
-        return "undecided", [*reasons, "The target is met, but it is not shown that this takes a model."]
+        return Ruling(
+            "undecided", [*reasons, "The target is met, but it is not shown that this takes a model."]
+        )
     if False in met or baseline.met is False:
-        return "not fit to act on", reasons
+        return Ruling("not fit to act on", reasons, any(f.met is False for f in (*acting, baseline)))
     if None in met or baseline.met is None:
-        return "undecided", [*reasons, f"These episodes do not settle it. {MORE_EPISODES}"]
+        return Ruling("undecided", [*reasons, f"These episodes do not settle it. {MORE_EPISODES}"])
     if outcomes.target is None:
         advice = (
             "The task has no success signal, so nothing says which return is enough. To be told fit or not, "
             "add --set qualify.at_least.utility.return=VALUE"
         )
-        return "better than random", [*reasons, advice]
-    return "fit to act on", reasons
+        return Ruling("better than random", [*reasons, advice])
+    return Ruling("fit to act on", reasons)
 
 
 def _target(outcomes: Outcomes) -> Finding | None:
@@ -111,7 +123,7 @@ def _target(outcomes: Outcomes) -> Finding | None:
     if own is None or target is None:
         return None
     met = True if own["low"] is not None and own["low"] >= target else False if below(own, target) else None
-    relation = {True: "meets", False: "is below", None: "may lie on either side of"}[met]
+    relation = _RELATIONS[met].format(good="meets", bad="is below")
     return Finding(
         met,
         f"{title(outcomes.figure).capitalize()} is {outcomes.written(own)} over {len(outcomes.agent)} "
@@ -126,19 +138,19 @@ def _collisions(outcomes: Outcomes) -> Finding | None:
     # A target for safe success already bounds collisions. Without one, their own interval has to.
     shown = rate["mean"] <= limit if outcomes.figure == "safe_success" else below(rate, limit)
     met = True if shown else False if above(rate, limit) else None
-    return Finding(
-        met, f"The agent collides in {cell(rate, percent)} of episodes; the limit is {percent(limit)}."
-    )
+    relation = _RELATIONS[met].format(good="is within", bad="is over")
+    text = f"The agent collides in {cell(rate, percent)} of episodes, which {relation} the limit"
+    return Finding(met, f"{text} of {percent(limit)}.")
 
 
-def _thresholds(outcomes: Outcomes) -> Finding | None:
+def _thresholds(outcomes: Outcomes) -> list[Finding]:
     """The user's thresholds, but for the two that replace the target and the collision limit."""
     own = {(f"utility.{outcomes.figure}", "at_least")}
     if outcomes.interval("collision"):
         own.add(("utility.collision", "at_most"))
     checks = outcomes.qualification["checks"] if outcomes.qualification else []
     failed = [c["figure"] for c in checks if not c["passed"] and (c["figure"], c["bound"]) not in own]
-    return Finding(False, f"It fails the thresholds on {', '.join(failed)}.") if failed else None
+    return [Finding(False, f"It fails the thresholds on {', '.join(failed)}.")] if failed else []
 
 
 def _against_random(outcomes: Outcomes) -> Finding:

@@ -25,7 +25,7 @@ class Windows(NamedTuple):
 
     episode: Int[np.ndarray, " n"]
     imagined_reward: Float[np.ndarray, "n h"]  # weighted by the predicted chance that the step takes place
-    real_reward: Float[np.ndarray, "n h"]
+    real_reward: Float[np.ndarray, "n h"]  # by objective.reward, where that gave the imagined one
     chance: Float[np.ndarray, "n h"]  # of a collision
     collided: Bool[np.ndarray, "n h"]
 
@@ -56,10 +56,13 @@ def windows(context: Context, starts: Sequence[Start]) -> Windows:
     imagined, chance = np.where(counted, survival * reward, 0), np.where(happened, survival * cost, 0)
     if not (np.isfinite(imagined).all() and np.isfinite(chance).all()):
         raise RunError("The model's prediction of the reward, a collision or the end is NaN or infinite.")
+    episodes = {id(episode): episode for episode, _ in starts}
+    real_rewards = context.forecaster.real_rewards
+    rewards = {key: real_rewards(e.rows.obs, e.actions, e.rows.reward) for key, e in episodes.items()}
     return Windows(
         np.array([episode.index for episode, _ in starts]),
         imagined,
-        happened * np.stack([padded(episode.rows.reward[row + 1 :], horizon) for episode, row in starts]),
+        happened * np.stack([padded(rewards[id(episode)][row + 1 :], horizon) for episode, row in starts]),
         chance,
         happened & np.stack([padded(episode.rows.cost[row + 1 :] == 1, horizon) for episode, row in starts]),
     )

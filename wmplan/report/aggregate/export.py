@@ -1,4 +1,4 @@
-"""Figures as PNG and PDF, and their numbers as CSV, for papers."""
+"""Figures as PNG and PDF, and their numbers as CSV, LaTeX and Markdown, for papers."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -12,12 +12,13 @@ from wmplan.report.aggregate import curves_csv
 from wmplan.report.aggregate.curves import SCORES
 from wmplan.report.aggregate.overview import Overview, OverviewNumbers
 from wmplan.report.canvas import as_pdf, as_png
-from wmplan.runs.folder import RunFolder, write_bytes
+from wmplan.runs.folder import RunFolder, write_bytes, write_text
 
 FORMAT = 1  # of the tables whose rows do not carry their own
 DPI = 300
 _OWN_NAMES = re.compile(
     r"(curves|scores|references|iqm|profiles)\.csv|((return|safe_success)-\w+|across_tasks-\d+)\.(png|pdf)"
+    r"|tables\.(tex|md)"
 )
 
 
@@ -27,8 +28,13 @@ def check_destination(folder: Path, references: Sequence[str | Path]) -> None:
             raise InputError(f"--export would write over the reference {path}. Choose another folder.")
 
 
-def write_export(path: Path, overview: Overview, figures: dict[str, Figure]) -> list[Path]:
-    folder, names = RunFolder(path).created(), []
+def write_export(
+    path: Path, overview: Overview, figures: dict[str, Figure], texts: dict[str, str]
+) -> list[Path]:
+    """`figures` are by the stem of their files, and `texts` by the name of theirs."""
+    folder, names = RunFolder(path).created(), list(texts)
+    for name, text in texts.items():
+        write_text(path / name, text)
     tables = {"curves.csv": curves_csv.as_rows(overview.groups), **_tables(overview.numbers)}
     for name, rows in tables.items():
         if rows:

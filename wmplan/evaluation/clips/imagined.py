@@ -1,0 +1,67 @@
+"""What the model imagines along a real episode, and the traces that set it beside what happened."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Shaped
+
+from wmplan.core import optional
+from wmplan.evaluation.clips.selection import Excerpt
+from wmplan.evaluation.context import Context
+from wmplan.evaluation.verdict.predictions import windows
+from wmplan.report.clips import Trace
+
+MAX_CHANNELS = 10
+
+
+class Imagined(NamedTuple):
+    """For each row of an excerpt. Every `horizon` rows, an open-loop rollout starts from the real history."""
+
+    horizon: int
+    obs: Shaped[np.ndarray, "t o"]
+    reward: Float[np.ndarray, " t"]
+    real_reward: Float[np.ndarray, " t"]  # by objective.reward, where that gave `reward`
+    chance: Float[np.ndarray, " t"]  # of a collision
+
+
+def rollout_horizon(context: Context) -> int:
+    return min(context.config.agent.horizon, context.config.eval.horizon)
+
+
+def imagine(context: Context, excerpt: Excerpt) -> Imagined:
+    horizon = rollout_horizon(context)
+    starts = [(excerpt.episode, row) for row in range(excerpt.start, excerpt.end, horizon)]
+    # These are the lengths that fidelity and the verdict have compiled for.
+    obs, _ = context.forecaster.observations(context.params, starts, context.config.eval.horizon)
+    signals = windows(context, starts)
+    parts = obs, signals.imagined_reward, signals.real_reward, signals.chance
+    return Imagined(horizon, *(np.concatenate(x[:, :horizon])[: excerpt.end - excerpt.start] for x in parts))
+
+
+def traces(context: Context, excerpt: Excerpt, imagined: Imagined, has_collisions: bool) -> list[Trace]:
+    """The signals, then the channels that vary. Of too many, those that the model gets most wrong."""
+    rows, moments = excerpt.episode.rows, context.moments
+
+    def trace(name: str, real: np.ndarray, forecast: np.ndarray | None) -> Trace:
+        starts = range(0, len(real), imagined.horizon)
+        parts = [] if forecast is None else [forecast[i : i + imagined.horizon] for i in starts]
+        return {"name": name, "real": _rounded(real), "imagined": list(map(_rounded, parts))}
+
+    reward = "objective.reward" if context.config.objective.reward else "reward"
+    found = [trace(reward, imagined.real_reward, imagined.reward)]
+    if has_collisions:
+        chance = None if "cost" in optional.lacks(context.model) else imagined.chance
+        found.append(trace("chance of a collision", rows.cost[excerpt.rows] == 1, chance))
+    if context.environment.spec.image:
+        return found
+    real, varying = rows.obs[excerpt.rows], np.flatnonzero(moments.varies)
+    errors = np.abs(imagined.obs - real)[:, varying].mean(0) / moments.obs.std[varying]
+    channels, names = varying[np.argsort(-errors, kind="stable")[:MAX_CHANNELS]], context.environment.channels
+    drawable = np.isfinite(imagined.obs).all(0)
+    return found + [
+        trace(names[i], real[:, i], imagined.obs[:, i] if drawable[i] else None) for i in sorted(channels)
+    ]
+
+
+def _rounded(values: np.ndarray) -> list[float]:
+    return [float(f"{value:.6g}") for value in values.astype(float)]

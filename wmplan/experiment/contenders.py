@@ -1,0 +1,139 @@
+"""Sorts the runs of a comparison into models, each with its seeds, and checks that they share a task."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from wmplan.config.loading import with_overrides
+from wmplan.config.overrides import Overrides
+from wmplan.config.rules import differences
+from wmplan.core.errors import InputError
+from wmplan.core.objects import accepting_objects
+from wmplan.core.options import Rule
+from wmplan.core.tables import RawTable
+from wmplan.envs.environment import Environment
+from wmplan.experiment import checks
+from wmplan.experiment.stored import StoredRun, open_run
+
+# How a model sees and steps a task. Models that differ in these still meet the same episodes.
+_VIEW = ("action_repeat", "pixels", "image_size", "camera")
+_NOT_THE_TASK = {f"env.{name}" for name in (*_VIEW, "clearance_key")}
+_OF_THE_AGENT = ("agent.", "objective.", "planners.", "env.action_repeat", "env.pixels")
+
+
+@dataclass(frozen=True)
+class Contender:
+    """One model. Run i of every contender has the seed of the same episodes."""
+
+    name: str
+    runs: list[StoredRun]
+    environment: Environment  # one object for all contenders that see the task alike
+    seeds: list[int]  # those that the runs were made with
+
+
+def open_contenders(
+    paths: Sequence[str | Path], overrides: Overrides, flags: RawTable
+) -> tuple[list[Contender], list[str]]:
+    """Also returns warnings."""
+    if not paths:
+        raise InputError("Name at least one run to compare planners on.")
+    groups: list[tuple[list[StoredRun], Environment]] = []
+    environments: dict[tuple[object, ...], Environment] = {}
+    for path in paths:
+        with accepting_objects():  # two runs may each have an object of their own under one name
+            run = open_run(path, overrides, flags)
+            if groups:
+                _check_same_task(groups[0][0][0], run)
+            view = tuple(getattr(run.config.env, name) for name in _VIEW)
+            environment = environments[view] = environments.get(view) or run.environment()
+        checks.check_same_spaces(run.checkpoint, environment.spec)
+        if seeds := next((runs for runs, _ in groups if _are_replicates(runs[0], run)), None):
+            seeds.append(run)
+        else:
+            groups.append(([run], environment))
+    names = _names([runs[0].folder.path for runs, _ in groups])
+    found = [
+        Contender(name, runs, environment, [run.config.seed for run in runs])
+        for name, (runs, environment) in zip(names, groups, strict=True)
+    ]
+    return _paired(found), _warnings(found)
+
+
+def _check_same_task(first: StoredRun, run: StoredRun) -> None:
+    for key, (a, b) in differences(first.config, run.config, unless=Rule.EVALUATE).items():
+        if key.startswith("env.") and key not in _NOT_THE_TASK:
+            raise InputError(
+                f"{first.folder.path} and {run.folder.path} are not on one task: they differ in {key} "
+                f"({a!r} and {b!r}). `wmplan report` sets runs on different tasks side by side."
+            )
+
+
+def _are_replicates(first: StoredRun, run: StoredRun) -> bool:
+    """A model that was trained elsewhere has none: its name may stand for other weights in each run."""
+    changed = differences(first.config, run.config, unless=Rule.COMPARE)
+    if (digest := first.checkpoint.record.get("data")) and digest == run.checkpoint.record.get("data"):
+        changed.pop("data.source", None)  # the same data under another path
+    return not changed and run.env_steps == first.env_steps and not run.config.model.outside
+
+
+def _names(paths: list[Path]) -> list[str]:
+    """The folders' names, with as much of their paths as tells them apart."""
+    full = [Path(os.path.abspath(path)) for path in paths]
+    for depth in range(1, max(len(path.parts) for path in full) + 1):
+        if len(set(names := [Path(*path.parts[-depth:]).as_posix() for path in full])) == len(full):
+            return names
+    raise InputError("A run is named twice. Leave one out.")
+
+
+def _paired(contenders: list[Contender]) -> list[Contender]:
+    """All play the episodes of the first model that has most seeds, and as many as the first run does."""
+    seeds = max((contender.seeds for contender in contenders), key=len)
+    scoring = contenders[0].runs[0].config.eval
+    shared = {"eval.episodes": scoring.episodes, "eval.horizon": scoring.horizon}
+
+    def aligned(own: Contender) -> Contender:
+        if len(set(own.seeds)) < len(own.seeds):
+            raise InputError(
+                f"The runs have the seeds {own.seeds}. A repeated seed is no replication: leave it out."
+            )
+        if len(own.runs) not in (1, len(seeds)):
+            raise InputError(
+                f"{own.name} has {len(own.runs)} seeds and another model has {len(seeds)}. To be paired, "
+                "each model needs the same number of seeds, or a single one."
+            )
+        runs = own.runs * (len(seeds) // len(own.runs))
+        if set(own.seeds) == set(seeds):
+            runs.sort(key=lambda run: seeds.index(run.config.seed))
+        runs = [replace(run, config=with_overrides(run.config, shared)) for run in runs]
+        return replace(own, runs=[run.with_seed(seed) for run, seed in zip(runs, seeds, strict=True)])
+
+    return list(map(aligned, contenders))
+
+
+def _warnings(contenders: list[Contender]) -> list[str]:
+    most, (first, *others) = max(len(own.runs) for own in contenders), contenders
+    found = [
+        f"{own.name} has one run, which plays the episodes of every seed. Its intervals leave out how much "
+        "its training varies."
+        for own in contenders
+        if len(own.runs) < most
+    ]
+    for own in others:
+        changed = differences(first.runs[0].config, own.runs[0].config).items()
+        settings = [
+            f"{key} ({a!r} and {b!r})"
+            for key, (a, b) in changed
+            if key.startswith(_OF_THE_AGENT) and None not in (a, b)
+        ]
+        if settings:
+            found.append(
+                f"{first.name} and {own.name} also differ in {', '.join(settings)}, so a difference in "
+                "utility need not come from the models. --set gives all the same planner and objective."
+            )
+        if own.environment is not first.environment:
+            found.append(
+                f"{first.name} and {own.name} have other observations or another action repeat, so their "
+                "rollout errors are on different episodes and do not compare."
+            )
+    return found

@@ -1,0 +1,180 @@
+"""A policy that was trained elsewhere. It sees the env's own observations, and answers in the env's units."""
+
+import inspect
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from jaxtyping import Float
+
+from wmplan.core.episode import Episode
+from wmplan.core.errors import InputError, RunError
+from wmplan.core.objects import import_object
+from wmplan.core.protocols import HostEnvs
+from wmplan.core.spec import Spec
+from wmplan.envs.gym.vector import GymVectorEnv
+from wmplan.rollout.checks import check_step
+from wmplan.rollout.host import step_repeatedly
+
+_FORMS = (
+    "A policy is a function of the observation, an object with act(obs) and an optional reset(), or one with "
+    "Stable-Baselines3's predict."
+)
+_ROUNDING = 1e-5  # by which an action may leave [-1, 1] before it counts as clipped
+
+
+class OutsidePolicy:
+    """It may have a memory, so it plays one episode at a time."""
+
+    def __init__(self, name: str, envs: HostEnvs) -> None:
+        """`name` is the `module:object` of a policy, or of a class or function that makes one."""
+        if ":" not in name:
+            raise InputError(f"The policy {name!r} must be named as module:object, such as my_file:policy.")
+        self.name, self._spec, self._space = name, envs.spec, _observation_space(envs)
+        self.calls = self.clipped = 0
+        with self._calling("as it was loaded", InputError):
+            policy = import_object(name)
+            if inspect.isclass(policy) or (inspect.isroutine(policy) and _takes_no_arguments(policy)):
+                policy = policy()
+        self._reset = getattr(policy, "reset", None)
+        self._is_sb3 = not hasattr(policy, "act") and hasattr(policy, "predict")
+        self._act = policy.predict if self._is_sb3 else getattr(policy, "act", policy)
+        if not callable(self._act):
+            raise InputError(f"The policy {name!r} is a {type(policy).__name__}. {_FORMS}")
+        self._accepted = _keywords(self._act, "state", "episode_start", "deterministic")
+        try:  # so that a policy for another env is refused before anything plays
+            self.reset(0)
+            self.act(envs.reset(0, 0).obs)
+        except RunError as error:
+            raise InputError(str(error)) from error.__cause__
+        self.calls = self.clipped = 0
+
+    def reset(self, seed: int) -> None:
+        self._seed, self._state, self._starting = seed, None, True
+        if self._reset:
+            with self._calling("in `reset`"):
+                self._reset(**dict.fromkeys(_keywords(self._reset, "seed"), seed))
+
+    def act(self, obs: np.ndarray) -> Float[np.ndarray, " a"]:
+        """From a flat observation to an action in [-1, 1]."""
+        given = _unflattened(self._spec, self._space, obs)
+        with self._calling(f"in the episode with seed {self._seed}"):
+            action = self._predict(given) if self._is_sb3 else self._act(given)
+        self.calls, self._starting = self.calls + 1, False
+        return self._canonical(action)
+
+    def _predict(self, obs: Any) -> Any:
+        options = {"state": self._state, "episode_start": np.array([self._starting]), "deterministic": True}
+        result = self._act(obs, **{key: options[key] for key in self._accepted})
+        action, self._state = result if isinstance(result, tuple) else (result, None)
+        return action
+
+    def _canonical(self, action: Any) -> Float[np.ndarray, " a"]:
+        space = self._spec.actions
+        try:
+            values = np.asarray(action.tolist() if hasattr(action, "tolist") else action, float).ravel()
+        except (TypeError, ValueError):
+            values = np.zeros(0)
+        if space.discrete:
+            choices = space.low[0] + np.arange(space.size)
+            if values.size != 1 or values[0] not in choices:
+                raise self._refused(action, f"one integer from {choices[0]:g} to {choices[-1]:g}")
+            return (choices == values[0]).astype(float)
+        if values.size != space.size or not np.isfinite(values).all():
+            raise self._refused(action, f"finite numbers of the shape {space.shape}")
+        low, high = np.array(space.low), np.array(space.high)
+        scaled = 2 * (values - low) / np.where(high > low, high - low, 1) - 1
+        self.clipped += bool((np.abs(scaled) > 1 + _ROUNDING).any())
+        return scaled.clip(-1, 1)
+
+    def _refused(self, action: Any, needed: str) -> RunError:
+        return RunError(
+            f"The policy {self.name!r} gave {action!r:.80} in the episode with seed {self._seed}. An action "
+            f"must be {needed}."
+        )
+
+    @contextmanager
+    def _calling(self, doing: str, kind: type[Exception] = RunError) -> Iterator[None]:
+        try:
+            yield
+        except (InputError, RunError):
+            raise
+        except Exception as error:
+            frames = [f for f in traceback.extract_tb(error.__traceback__)[1:] if f.filename != __file__]
+            detail = "".join(["Traceback (most recent call last):\n", *traceback.format_list(frames)])
+            raise kind(
+                f"The policy {self.name!r} raised an error {doing}: {type(error).__name__}: {error}\n"
+                + (detail.rstrip() if frames else _FORMS)
+            ) from error
+
+    def warnings(self) -> list[str]:
+        if not self.clipped:
+            return []
+        return [
+            f"The policy {self.name!r} left the bounds of the actions in {self.clipped:,} of {self.calls:,} "
+            "decisions, and was clipped. It must answer in the env's own units."
+        ]
+
+    def play(self, envs: HostEnvs, seeds: Iterable[int], repeat: int = 1, asks: int = 1) -> Iterator[Episode]:
+        """Each action is held for `repeat` steps of `envs`.
+
+        It is the first of `asks` answers to one observation, so that a policy which counts steps keeps time.
+        """
+        for index, seed in enumerate(seeds):
+            steps, actions, env_steps = [envs.reset(0, seed)], list[np.ndarray](), 0
+            check_step(envs.spec, steps[0], seed, 0)
+            self.reset(seed)
+            while not steps[-1].done:
+                action, *_ = [self.act(steps[-1].obs) for _ in range(asks)]
+                step, taken = step_repeatedly(envs, {0: action}, {0: repeat})[0]
+                check_step(envs.spec, step, seed, len(steps))
+                steps.append(step)
+                actions.append(action)
+                env_steps += taken
+            yield Episode.from_steps(index, seed, steps, actions, env_steps)
+
+
+def _takes_no_arguments(function: Callable[..., Any]) -> bool:
+    try:
+        return not inspect.signature(function).parameters
+    except ValueError:  # a compiled function may have no signature
+        return False
+
+
+def _keywords(function: Any, *names: str) -> list[str]:
+    """Those of `names` that `function` takes."""
+    try:
+        parameters = inspect.signature(function).parameters
+    except (TypeError, ValueError):
+        return []
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    return [name for name in names if takes_any or name in parameters]
+
+
+def _observation_space(envs: HostEnvs) -> spaces.Space:
+    if isinstance(envs, GymVectorEnv):
+        return envs.envs[0].observation_space
+    if envs.spec.image:
+        return spaces.Box(0, 255, envs.spec.image, np.uint8)
+    return spaces.Box(-np.inf, np.inf, (envs.spec.obs_size,), np.float32)
+
+
+def _unflattened(spec: Spec, space: spaces.Space, obs: np.ndarray) -> Any:
+    """The inverse of `Spec.flatten`. It is a copy, so a policy cannot alter the episode."""
+    ends = np.cumsum([field.size for field in spec.fields])
+    parts = {field.path: obs[end - field.size : end] for field, end in zip(spec.fields, ends, strict=True)}
+
+    def entry(space: spaces.Space, path: tuple[str, ...]) -> Any:
+        if isinstance(space, spaces.Dict):
+            return {key: entry(inner, (*path, key)) for key, inner in space.spaces.items()}
+        if isinstance(space, spaces.Discrete):
+            return int(space.start + parts[path].argmax())
+        is_whole = not np.issubdtype(space.dtype, np.floating)  # an imagined entry may lie between integers
+        return (
+            (np.rint(parts[path]) if is_whole else parts[path]).astype(space.dtype).reshape(space.shape or ())
+        )
+
+    return entry(space, ())
