@@ -15,6 +15,9 @@ def pillars(obs):
     return unit(obs[2:4])
 
 
+slalom = pillars
+
+
 def arc(obs):
     """For `pillars`: a wide curve to the goal that never reads the pillars."""
     velocity, ahead = obs[:2], unit(obs[2:4])

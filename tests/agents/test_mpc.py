@@ -42,6 +42,13 @@ def test_collisions_cost_their_weight_but_not_after_the_end():
     assert score(Line(wall=1.5, end=0.5), [1.0, 1.0], discount=1) == [1, 0]
 
 
+def test_a_collision_that_ends_a_plan_costs_its_weight_once():
+    objective = Objective(discount=1, collision_weight=10, collision_ends=True, terminal_value=1)
+    certain, likely = (Outcome(jnp.ones(3), jnp.array([0, p, p]), jnp.ones(3)) for p in (1.0, 0.5))
+    assert objective.value(UNIT.scales, certain, beyond=100.0) == 1 - 10
+    assert objective.value(UNIT.scales, likely, beyond=100.0) == 1 + (0.5 - 5) * 1.5 + 100 / 4
+
+
 def test_a_small_clearance_costs_part_of_a_collision():
     gains = Objective(margin=0.2, collision_weight=8).gain(
         UNIT.scales, Outcome(0.0, clearance=jnp.array([0.3, 0.1, 0]))

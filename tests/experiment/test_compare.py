@@ -8,6 +8,7 @@ import pytest
 import wmplan
 from wmplan.config.loading import load_config
 from wmplan.experiment import checks
+from wmplan.experiment.contenders import open_contenders
 
 
 def test_planners_meet_the_same_episodes_on_the_same_budget(smoke_run):
@@ -25,6 +26,7 @@ def test_planners_meet_the_same_episodes_on_the_same_budget(smoke_run):
     assert result["utility"]["oracle"]["return"]["mean"] > result["utility"]["random"]["return"]["mean"] + 1
     assert result["shortfall"]["planner"]["mean"] == 1 - result["utility"]["oracle"]["safe_success"]["mean"]
     assert set(result["exploitation"]) == {"cem", "gradient"}
+    assert any("The oracle, the same planner" in reason for reason in result["verdict"]["reasons"])
     assert "Shortfall in safe success" in (smoke_run / "report.html").read_text()
 
 
@@ -58,9 +60,26 @@ def test_several_runs_are_replicates_by_seed(slider_run, tmp_path):
     assert both["mean"] != alone["mean"]
     assert (tmp_path / "both" / "report.html").exists()
 
-    config.write_text(config.read_text().replace("batch = 16", "batch = 8"))
-    with pytest.raises(wmplan.InputError, match=r"train\.batch"):
+    config.write_text(config.read_text().replace("max_steps = 0", "max_steps = 5"))
+    with pytest.raises(wmplan.InputError, match=r"not on one task.*env\.max_steps"):
         wmplan.compare([slider_run, other], "cem")
+
+
+def test_seeds_of_different_models_are_paired_by_seed(slider_run, tmp_path):
+    def copy(name, *changes):
+        config = shutil.copytree(slider_run, tmp_path / name) / "config.toml"
+        config.write_text(checks.as_toml(load_config(config, changes)))
+        return config.parent
+
+    a0, a1, a2 = slider_run, copy("a1", "seed=1"), copy("a2", "seed=2")
+    b1, b0 = copy("b1", "seed=1", "train.batch=8"), copy("b0", "train.batch=8")
+    c7 = copy("c7", "seed=7", "train.batch=4", "agent.horizon=2")
+    (a, b, c), warnings = open_contenders([a0, b1, a1, c7, b0], (), {})
+    assert [[run.folder.path for run in own.runs] for own in (a, b, c)] == [[a0, a1], [b0, b1], [c7, c7]]
+    assert {tuple(run.config.seed for run in own.runs) for own in (a, b, c)} == {(0, 1)}
+    assert "c7 has one run" in warnings[0] and "agent.horizon (3 and 2)" in warnings[1]
+    with pytest.raises(wmplan.InputError, match="has 2 seeds and another model has 3"):
+        open_contenders([a0, a1, a2, b0, b1], (), {})
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ KINDS = {
     "rssm": {"deter": 8, "hidden": 24, "head_hidden": 24},
     "ensemble": {"hidden": 24},
     "jepa": {"hidden": 24},
+    "hybrid": {"hidden": 24, "regions": 4},
 }
 KEY = jax.random.key(0)
 

@@ -120,14 +120,24 @@ def test_a_budget_that_is_too_small_says_what_is_needed(name):
 @pytest.mark.parametrize("name", [name for name in NAMES if name != "shooting"])
 def test_a_warm_start_improves_on_a_small_budget(name):
     def error(decisions):
-        planner = make(
-            name, PlanSpace(6, 2, 40), initial_std=0.1, **({"step_size": 0.03} if name == "gradient" else {})
-        )
+        options = {"gradient": {"initial_std": 0.1, "step_size": 0.03}, "evolution": {}}
+        planner = make(name, PlanSpace(6, 2, 40), **options.get(name, {"initial_std": 0.1}))
         return np.abs(
             decide(planner, lambda p: -20 * ((p - 0.9) ** 2).sum((1, 2)), decisions=decisions) - 0.9
         ).mean()
 
     assert error(25) < error(1) / 2
+
+
+def test_evolution_finds_a_long_detour_that_cem_misses():
+    def value(plans):
+        x, y = jnp.moveaxis(jnp.cumsum(plans, 1), -1, 0)
+        blocked = ((jnp.abs(x) < 9) & (y > 2) & (y < 5)).any(1)
+        return y.sum(1) - 1000 * blocked
+
+    space = PlanSpace(24, 2, 600)
+    ahead = {name: decide(make(name, space), value)[:, 1].sum() for name in ("evolution", "cem")}
+    assert ahead["cem"] <= 2 and ahead["evolution"] > 10
 
 
 def test_guided_takes_a_proposal_that_no_search_would_find():

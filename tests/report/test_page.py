@@ -20,9 +20,18 @@ def test_the_report_holds_its_pictures_and_loads_nothing(smoke_run):
     assert not re.search(r"https?://|<script|<link", page)
 
 
+def test_the_report_opens_with_the_verdict_and_shows_the_agent(smoke_run):
+    page = (smoke_run / "report.html").read_text()
+    assert re.findall("<h2>(.*?)</h2>", page)[:2] == ["Verdict: undecided", "The agent"]
+    assert re.search(r'<img alt="The worst failure" src="data:image/webp', page)
+    assert "<figcaption>chance of a collision</figcaption>" in page
+
+
 def test_users_text_stays_text(slider_run):
     hostile = r"<script>alert(1)</script> $\nosuch{$"
-    for name, old in ("summary.json", "gym:toys:Slider-v0"), ("paths.json", "observation['x'][0]"):
+    channel = "observation['x'][0]"
+    places = [("summary.json", "gym:toys:Slider-v0"), ("summary.json", "random actions")]
+    for name, old in *places, ("paths.json", channel), ("clips.json", channel):
         path = slider_run / name
         assert old in path.read_text()
         path.write_text(path.read_text().replace(old, json.dumps(hostile)[1:-1]))

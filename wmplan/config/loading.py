@@ -14,6 +14,7 @@ from wmplan.core.errors import InputError, unknown
 from wmplan.core.tables import RawTable, convert, leaves, merge
 from wmplan.envs.config import EnvConfig
 
+WITH_COLLISIONS = "with_collisions"  # a table that `wmplan run` and `wmplan sweep` may apply
 _OPEN_ENDED = r"(models|planners|axes|env\.kwargs|qualify\.at_least|qualify\.at_most|video\.judges)(\.|$)"
 _ALWAYS_STORED = {
     "format",
@@ -31,11 +32,24 @@ _ALWAYS_STORED = {
 
 def load_config(experiment: str | Path, overrides: Overrides = (), seed: int | None = None) -> Config:
     """Later sources win: the defaults, the agent preset, the experiment, the overrides, the seed."""
+    return from_table(merge(read_run_table(experiment), given_table(overrides, seed)))
+
+
+def read_run_table(experiment: str | Path) -> RawTable:
     if is_sweep(experiment):
         raise InputError(f"{experiment} is a sweep. Start it with: wmplan sweep {experiment} --out DIR")
     table = read_experiment(experiment)
     table.pop("slurm", None)  # for a sweep over this experiment
-    return from_table(merge(table, nested(overrides)) | ({} if seed is None else {"seed": seed}))
+    return table
+
+
+def given_table(overrides: Overrides, seed: int | None) -> RawTable:
+    given = nested(overrides)
+    if WITH_COLLISIONS in given:
+        raise InputError(
+            f"Set the key itself, without {WITH_COLLISIONS}. before it: --set wins over that table."
+        )
+    return given | ({} if seed is None else {"seed": seed})
 
 
 def is_sweep(experiment: str | Path) -> bool:
@@ -54,7 +68,8 @@ def from_table(table: RawTable) -> Config:
     if "study" in table:
         raise InputError("This is a study of many models. Start it with `wmplan run`.")
     base = read_preset(table["preset"]) if "preset" in table else {}
-    return _validate(merge(base, {key: value for key, value in table.items() if key != "preset"}))
+    settings = {key: value for key, value in table.items() if key not in ("preset", WITH_COLLISIONS)}
+    return _validate(merge(base, settings))
 
 
 def inherited_keys(*sources: RawTable) -> frozenset[str]:

@@ -24,7 +24,7 @@ class EnvConfig(Struct, frozen=True, forbid_unknown_fields=True):
     kwargs: Annotated[dict[str, Any], Rule.TASK] = field(default_factory=dict)
     # These apply to every kind of env.
     pixels: bool = False
-    image_size: Annotated[int, Meta(ge=16, le=256, multiple_of=16)] = 64
+    image_size: Annotated[int, Meta(ge=0, le=256, multiple_of=16)] = 64  # 0 keeps an observed image as it is
     camera: str = ""  # empty: the scene's first, or the task's default
 
     @property

@@ -18,12 +18,18 @@ from wmplan.envs.mujoco.task_env import TaskVectorEnv
 from wmplan.envs.task import Sim
 from wmplan.envs.user_code import calling_env
 
+_SMALLEST_SIDE = 11  # that SSIM can score
+_NO_OWN_IMAGE = (
+    "env.image_size=0 keeps the env's own image, so the env must observe a uint8 image of the shape (height, "
+    f"width, 1 or 3), with sides of at least {_SMALLEST_SIDE}."
+)
+
 
 class _PixelEnvs:
     """`step` leaves `obs` empty for `frame` to fill, so that a repeated action renders only once."""
 
-    def __init__(self, envs: HostEnvs, size: int) -> None:
-        self._inner, self.spec, self.size = envs, envs.spec.of_images((size, size, 3)), envs.size
+    def __init__(self, envs: HostEnvs, shape: tuple[int, ...]) -> None:
+        self._inner, self.spec, self.size = envs, envs.spec.of_images(shape), envs.size
 
     def frame(self, slot: int) -> np.ndarray:
         raise NotImplementedError
@@ -42,6 +48,8 @@ class Renderer:
     """Renders the states of a MuJoCo task."""
 
     def __init__(self, model: mujoco.MjModel, size: int, camera: str) -> None:
+        if not size:
+            raise InputError(_NO_OWN_IMAGE)
         self._model, self._data, self._camera = model, mujoco.MjData(model), Camera(model, size, camera)
 
     def frame(self, sim: Sim) -> np.ndarray:
@@ -55,7 +63,7 @@ class Renderer:
 
 class TaskPixels(_PixelEnvs):
     def __init__(self, envs: TaskVectorEnv, model: mujoco.MjModel, size: int, camera: str) -> None:
-        super().__init__(envs, size)
+        super().__init__(envs, (size, size, 3))
         self._renderer = Renderer(model, size, camera)
 
     def frame(self, slot: int) -> np.ndarray:
@@ -84,6 +92,9 @@ class GymImages:
         self._size, self._camera = size, None
         space, model = getattr(env, "observation_space", None), getattr(env.unwrapped, "model", None)
         self._observes_image = _is_image(space)
+        if not (size or observes_image(env)):
+            raise InputError(_NO_OWN_IMAGE)
+        self.shape: tuple[int, ...] = (size, size, 3) if size else getattr(space, "shape", ())
         if isinstance(model, mujoco.MjModel) and not self._observes_image:
             self._camera = Camera(model, size, camera, getattr(env.unwrapped, "default_camera", 0))
         elif camera:
@@ -94,7 +105,7 @@ class GymImages:
                 "1 or 3), or one with the render mode 'rgb_array'."
             )
 
-    def image(self, env: Any, observation: Any) -> UInt8[np.ndarray, "size size 3"]:
+    def image(self, env: Any, observation: Any) -> UInt8[np.ndarray, "height width channels"]:
         """`env` is any copy of the one that this was made for."""
         if self._camera:
             return self._camera.render(env.unwrapped.model, env.unwrapped.data)
@@ -106,6 +117,10 @@ class GymImages:
                 f"The env's {source} gave {shown}. env.pixels needs a uint8 image of the shape "
                 "(height, width, 1 or 3)."
             )
+        if not self._size:
+            if pixels.shape != self.shape:
+                raise InputError(f"The env's image has the shape {pixels.shape}, and its space {self.shape}.")
+            return pixels.copy()
         image = Image.fromarray(np.broadcast_to(pixels, (*pixels.shape[:2], 3)))
         return np.array(image.resize((self._size, self._size), Image.Resampling.BOX))
 
@@ -119,10 +134,10 @@ class GymPixels(_PixelEnvs):
     """Images of Gymnasium envs, each wrapped in `Unobserved`."""
 
     def __init__(self, envs: GymVectorEnv, size: int, camera: str) -> None:
-        super().__init__(envs, size)
         self._envs: dict[int, Any] = envs.envs
         first: Any = self._envs[0]
         self._images = GymImages(first.env, size, camera)
+        super().__init__(envs, self._images.shape)
 
     def frame(self, slot: int) -> np.ndarray:
         return self._images.image(self._envs[slot], self._envs[slot].latest).ravel()
@@ -138,8 +153,8 @@ class RenderedObservation(gymnasium.ObservationWrapper, gymnasium.utils.RecordCo
     def __init__(self, env: gymnasium.Env, size: int) -> None:
         gymnasium.utils.RecordConstructorArgs.__init__(self, size=size)
         gymnasium.ObservationWrapper.__init__(self, env)
-        self.observation_space = gymnasium.spaces.Box(0, 255, (size, size, 3), np.uint8)
         self._images = GymImages(env, size)
+        self.observation_space = gymnasium.spaces.Box(0, 255, self._images.shape, np.uint8)
 
     def observation(self, observation: Any) -> np.ndarray:
         return self._images.image(self.env, observation)
@@ -147,6 +162,12 @@ class RenderedObservation(gymnasium.ObservationWrapper, gymnasium.utils.RecordCo
     def close(self) -> None:
         self._images.close()
         super().close()
+
+
+def observes_image(env: gymnasium.Env) -> bool:
+    """One that can be scored as it is."""
+    space: Any = getattr(env, "observation_space", None)
+    return _is_image(space) and min(space.shape[:2]) >= _SMALLEST_SIDE
 
 
 def _is_image(space_or_array: Any) -> bool:

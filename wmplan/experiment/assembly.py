@@ -57,10 +57,13 @@ def check_outside(config: Config) -> None:
             raise InputError("model.precision has no effect on a model that was trained elsewhere.")
         return
     keys = [f"model.{name}" for name in _OF_OUTSIDE if getattr(model, name) != getattr(ModelConfig(), name)]
-    for key in keys + ["objective.reward"] * bool(config.objective.reward):
+    keys += ["objective.reward"] * bool(config.objective.reward) + ["env.image_size=0"] * (
+        not config.env.image_size
+    )
+    for key in keys:
         raise InputError(
-            f"{key} applies only to a model that was trained elsewhere, which `wmplan assess` scores. "
-            "A model that wmplan trains runs in this process and learns the env's reward. Leave the key out."
+            f"{key} applies only to a model that was trained elsewhere, which `wmplan assess` scores. It "
+            "has no effect on one that wmplan trains, so leave it out."
         )
 
 

@@ -71,7 +71,7 @@ def assess(
     folder = RunFolder(out or Path("runs") / re.sub(r"[^\w-]+", "-", "-".join(words)))
     checks.check_same_experiment(folder, config)
     with outside.users_code(config) as code, closing(code), closing(environment.make_envs()) as envs:
-        trials = Trials(_trial_episodes(config, envs), bool(environment.spec.image))
+        trials = Trials(trial_episodes(config, envs), bool(environment.spec.image))
         layout = observation_layout(environment)
         predictor = check_contract(code, environment.spec, layout, trials, config.model.max_batch)
         return _Assessment(config, environment, envs, predictor, folder, quiet).run(
@@ -79,7 +79,7 @@ def assess(
         )
 
 
-def _trial_episodes(config: Config, envs: HostEnvs) -> list[Episode]:
+def trial_episodes(config: Config, envs: HostEnvs) -> list[Episode]:
     space, repeat = envs.spec.actions, config.env.action_repeat
     drawn = np.random.default_rng(config.seed).uniform(-1, 1, (_TRIALS, _TRIAL_STEPS, space.size))
     actions = np.asarray(space.canonical(drawn.astype(np.float32)))  # type: ignore[arg-type]

@@ -15,13 +15,20 @@ from wmplan.core.errors import InputError
 from wmplan.core.objects import name_of
 from wmplan.core.spec import Spec
 from wmplan.core.tables import RawTable, leaves, merge
+from wmplan.envs.config import EnvConfig
 from wmplan.envs.environment import Environment
 from wmplan.envs.gym.vector import GymVectorEnv
-from wmplan.envs.registry import BACKENDS, make_environment
+from wmplan.envs.pixels import observes_image
+from wmplan.envs.registry import BACKENDS, find_env, make_environment
+from wmplan.envs.task import Task
+from wmplan.envs.user_code import calling_env
 from wmplan.experiment import assembly
 from wmplan.models.outside.interface import Interface
 
 _OF_TRAINING = r"(train|models|data|actor|log)\.|preset$|eval\.(every|validation_episodes)$"
+_SHORTEST, _LONGEST, _UPKEEP, _IMAGE_HORIZON = 20, 120, 30, 15  # horizons, in agent steps
+_LONG_EPISODE = 400
+_BUDGET, _IMAGE_BUDGET, _FEWEST_PLANS = 10_000, 1_200, 48
 _ARGUMENTS = {"model.kind": "MODEL", "model.outside": "MODEL", "env.id": "--env"}
 
 
@@ -37,6 +44,11 @@ def assessment_config(
     kind = model if isinstance(model, str) else name_of(model)
     given = merge(given, {"model": {"kind": kind, "outside": True}, "env": {"id": _env_id(named(env))}})
     config = load_config("assess", given, seed)
+    if config.env.id and not {"image_size", "camera"} & given["env"].keys() and _observes_image(config.env):
+        given = merge(
+            {"env": {"pixels": True, "image_size": 0}} if given["env"].get("pixels", True) else {}, given
+        )
+        config = load_config("assess", given, seed)
     environment = make_environment(config.env)
     config = with_overrides(config, merge(_fitted(config, environment.spec, given), given))
     config = assembly.resolve(replace(config, seed=config.seed if seed is None else seed))
@@ -50,9 +62,33 @@ def _env_id(name: str) -> str:
     return f"gym:{name}" if is_gym else name
 
 
+def _observes_image(config: EnvConfig) -> bool:
+    if isinstance(make := find_env(config.id), Task):
+        return False
+    env = make(**config.kwargs)
+    with calling_env("close"), closing(env):
+        return observes_image(env)
+
+
 def _fitted(config: Config, spec: Spec, given: RawTable) -> RawTable:
-    """The defaults that depend on the env."""
-    return {}
+    """The defaults that depend on the env. They ignore the model, so that all models meet one planner."""
+    steps = math.ceil(spec.max_steps / config.env.action_repeat)
+    # A short episode is a task with a goal, where a detour may take half of it. A long one is upkeep.
+    horizon = min(max(steps // 2, _SHORTEST), _LONGEST, steps) if steps < _LONG_EPISODE else _UPKEEP
+    if spec.image:
+        horizon = min(horizon, _IMAGE_HORIZON)
+    if "horizon" in given.get("agent", {}):
+        horizon = config.agent.horizon
+    budget = max(_IMAGE_BUDGET if spec.image else _BUDGET, _FEWEST_PLANS * horizon)
+    discount = round(1 - 1 / max(horizon, _SHORTEST), 4)
+    if "discount" in given.get("objective", {}):
+        discount = config.objective.discount
+    # Twice the discounted sum of typical rewards, so that ending on a collision never escapes negative ones.
+    weight = 2 / max(1 - discount, 1 / max(horizon, _SHORTEST) / 2)
+    return {
+        "agent": {"horizon": horizon, "budget": budget * config.objective.particles},
+        "objective": {"discount": discount, "collision_weight": round(weight, 1)},
+    }
 
 
 def observation_layout(environment: Environment) -> Interface:

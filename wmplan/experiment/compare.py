@@ -20,6 +20,7 @@ from wmplan.core.protocols import Planner
 from wmplan.core.seeds import Stream
 from wmplan.evaluation.comparison import exploitation, paired
 from wmplan.evaluation.comparison.errors import SharedError, shared_errors
+from wmplan.evaluation.comparison.policies import policy_names
 from wmplan.evaluation.comparison.results import ComparedModel, Comparison, SweepPoint
 from wmplan.evaluation.comparison.signals import with_signals_of
 from wmplan.evaluation.context import Context
@@ -27,7 +28,7 @@ from wmplan.evaluation.scoring import Evaluation
 from wmplan.evaluation.verdict.judge import VERDICT_AXES, judge
 from wmplan.experiment import assembly
 from wmplan.experiment.contenders import Contender, open_contenders
-from wmplan.experiment.entries import Entry, EntryResult, EntryScorer, policy_names
+from wmplan.experiment.entries import Entry, EntryResult, EntryScorer
 from wmplan.report.page import write_report
 from wmplan.rollout.outside_policy import OutsidePolicy
 from wmplan.runs.folder import FORMAT, RunFolder
@@ -159,6 +160,8 @@ def _default_names(model: Contender, has_policies: bool) -> list[str]:
         and (config.actor.enabled or not assembly.needs_actor(name))
     ]
     has_oracle = environment.task_env and not (assembly.needs_gradient(own) or assembly.needs_actor(own))
+    if config.objective.reward and environment.spec.image:  # the simulator has no image to give that reward
+        has_oracle = False
     return list(dict.fromkeys([*names, own, "random", *["oracle"] * bool(has_oracle)]))
 
 

@@ -2,16 +2,14 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import jax
 import msgspec
 import numpy as np
 
 from wmplan.agents.mpc import Mpc
-from wmplan.config.overrides import listed, named
 from wmplan.config.schema import Config
 from wmplan.core import progress
 from wmplan.core.protocols import HostEnvs
@@ -55,14 +53,6 @@ class EntryResult:
     @property
     def figures(self) -> PlannerFigures:
         return {**summarise(self.rows), "model_steps": self.model_steps, "latency_ms": self.latency_ms}
-
-
-def policy_names(policies: Any) -> dict[str, str]:
-    """From the name of each row to the `module:object` of its policy."""
-    if isinstance(policies, Mapping):
-        return {str(name): named(policy) for name, policy in policies.items()}
-    is_one = not isinstance(policies, str | list | tuple | None)  # a network may itself be iterable
-    return {name: name for name in listed([policies] if is_one else policies)}
 
 
 class EntryScorer:

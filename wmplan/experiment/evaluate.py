@@ -11,10 +11,10 @@ from wmplan.core import progress
 from wmplan.core.objects import accepting_objects
 from wmplan.core.tables import RawTable
 from wmplan.evaluation.axis import Axis
+from wmplan.evaluation.comparison.policies import policy_names
 from wmplan.evaluation.scoring import USUAL, Evaluation
 from wmplan.evaluation.verdict.judge import VERDICT_AXES, judge
 from wmplan.experiment import assembly
-from wmplan.experiment.entries import policy_names
 from wmplan.experiment.stored import StoredRun, open_run
 from wmplan.report.axes import PRESENTED, Scores
 from wmplan.report.page import write_report
@@ -46,7 +46,8 @@ def evaluate(
     named = listed(axes)
     flags: RawTable = {} if episodes is None else {"eval.episodes": episodes}
     if ranked := policy_names(policies):
-        flags["roles.policies"], named = list(ranked.values()), [*named, "roles"]
+        flags["roles.policies"] = [own if name == own else f"{name}={own}" for name, own in ranked.items()]
+        named.append("roles")
     stored, wants_verdict = open_run(run, overrides, flags), "verdict" in named
     names = [*VERDICT_AXES * wants_verdict, *(name for name in named if name != "verdict")]
     evaluation = Evaluation(

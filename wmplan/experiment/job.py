@@ -206,7 +206,7 @@ class Job:
             "wall_seconds": time.monotonic() - self.started,
             "environment": self.machine,
             "channels": environment.channels,
-            "eval_env_steps": context.env_steps + validated,
+            "eval_env_steps": context.env_steps + validated + environment.notes.trial_steps,
             "warnings": run_warnings(config, trainer, scores["utility"][agent], environment)
             + findings
             + self.warnings,

@@ -3,13 +3,15 @@
 import re
 import threading
 import time
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
+from wmplan.config.loading import from_table, inherited_keys
 from wmplan.config.schema import Config
 from wmplan.core import machine, progress
-from wmplan.experiment import assembly, checks, memory
+from wmplan.core.tables import RawTable, merge
+from wmplan.experiment import assembly, checks, collision_defaults, memory
 from wmplan.experiment.components import Components
 from wmplan.experiment.job import Job, Paused
 from wmplan.experiment.offline import open_environment, with_recorded_repeat
@@ -19,17 +21,23 @@ from wmplan.training.together import SeedBatch, UpdateBarrier
 
 
 def run_experiment(
-    config: Config, stem: str, out: str | Path | None, inherited: Container[str], started: float, quiet: bool
+    table: RawTable, given: RawTable, stem: str, out: str | Path | None, started: float, quiet: bool
 ) -> Summary:
-    """`stem` starts the default folder's name, and `inherited` holds the keys that shipped files set."""
-    config = assembly.resolve(with_recorded_repeat(config))
+    """`table` is the experiment's and `given` the user's. `stem` starts the default folder's name."""
+    plain = from_table(merge(table, given))
+    words = stem, Path(plain.data.source).stem, plain.env.id
+    name = re.sub(r"[^\w-]+", "-", "-".join(filter(None, [*words, f"seed{plain.seed}"])))
+    folder = RunFolder(out or Path("runs") / name)
+    defaults = collision_defaults.choose(table, given, folder)
+    config = assembly.resolve(with_recorded_repeat(from_table(merge(defaults.table, given))))
     environment = open_environment(config)
+    environment.notes.trial_steps = defaults.trial_steps
     checks.check_memory(config, environment.spec, quiet)
-    words = stem, Path(config.data.source).stem, config.env.id
-    name = re.sub(r"[^\w-]+", "-", "-".join(filter(None, [*words, f"seed{config.seed}"])))
-    folder, components = RunFolder(out or Path("runs") / name), Components(config, environment)
+    components = Components(config, environment)
+    if defaults.notice:
+        progress.notice(defaults.notice, quiet)
     if not folder.config.exists():
-        for notice in assembly.check_ignored_options(config, components.model, inherited):
+        for notice in assembly.check_ignored_options(config, components.model, inherited_keys(table, given)):
             progress.notice(notice, quiet)
     return _run_until_sigterm(Job(config, environment, components, folder, started, quiet))
 

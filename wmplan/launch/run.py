@@ -3,8 +3,8 @@
 import time
 from pathlib import Path
 
-from wmplan.config.loading import inherited_keys, is_sweep, load_config, read_experiment
-from wmplan.config.overrides import Overrides, nested
+from wmplan.config.loading import given_table, is_sweep, read_experiment, read_run_table
+from wmplan.config.overrides import Overrides
 from wmplan.core import machine
 from wmplan.core.objects import accepting_objects
 from wmplan.experiment.results import Summary
@@ -27,6 +27,5 @@ def run(
     if not is_sweep(experiment) and "study" in (file := read_experiment(experiment)):
         return study(stem, file, out, seed, overrides, quiet)
     with accepting_objects():
-        config = load_config(experiment, overrides, seed)
-        inherited = inherited_keys(read_experiment(experiment), nested(overrides))
-        return run_experiment(config, stem, out, inherited, started, quiet)
+        table, given = read_run_table(experiment), given_table(overrides, seed)
+        return run_experiment(table, given, stem, out, started, quiet)

@@ -1,4 +1,4 @@
-"""A hybrid system: smooth dynamics in free space, other dynamics in contact, and the regions that divide them.
+"""A hybrid system: dynamics for free space, others for contact, and the regions that divide them.
 
 The collision flag says which of the two a step belongs to, so contacts never blur the free dynamics.
 The regions are tested on the path that free dynamics would take. They are therefore the obstacles'
@@ -78,8 +78,8 @@ class Hybrid:
     spec: Spec
     hidden: Count = 64
     memory: Count = 8
-    regions: Count = 16
-    sparsity: NonNegative = 0.02
+    regions: Count = 32
+    sparsity: NonNegative = 0.01
     _network: Network[Layers] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:

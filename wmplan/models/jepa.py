@@ -19,10 +19,11 @@ from wmplan.core.protocols import Outcome, Params, Scales
 from wmplan.core.repeat import select
 from wmplan.core.spec import Spec
 from wmplan.models import heads, recurrent
-from wmplan.nn.layers import Hidden, Mlp, Network, Regions, zero_linear
+from wmplan.nn.layers import Hidden, Mlp, Network, Rebound, Regions, zero_linear
 from wmplan.nn.patches import KeypointDecoder, KeypointEncoder
 
 _STEP = 0.3  # a typical change of a latent, whose standard deviation is 1
+_CONTACT_WEIGHT = 5.0  # contacts are a few rows in a hundred, and would otherwise be treated as noise
 
 
 class Belief(NamedTuple):
@@ -61,6 +62,7 @@ class _Layers(nnx.Module):
             if spec.image
             else None
         )
+        self.rebound = Rebound(config.regions, latent, rngs) if config.contacts else None
 
     def encode(self, scales: Scales, obs: Array) -> Array:
         x = self.eye((obs - scales.obs_mean) / 64) if self.eye else heads.normalise(scales, obs)
@@ -71,6 +73,12 @@ class _Layers(nnx.Module):
         x = jax.nn.silu(self.embed(jnp.concatenate([*belief, action], -1)))
         memory = recurrent.gated_update(belief.memory, self.gates(x))
         shift, raw = jnp.split(self.predictor(jnp.concatenate([x, memory], -1)), 2, -1)
+        if self.rebound:
+            (before, outward), (after, _) = (
+                self.collision.each(recurrent.LATENT_GAIN * x)
+                for x in (belief.latent, belief.latent + _STEP * shift)
+            )
+            shift += self.rebound(before - heads.RARE, after - heads.RARE, outward)
         std = _STEP * jnp.exp(heads.bounded_log_std(raw))
         return Belief(memory, belief.latent + _STEP * shift), std
 
@@ -97,6 +105,7 @@ class Jepa:
     guard_weight: NonNegative = 1.0
     cnn_depth: Count = 16
     keypoints: Count = 8
+    contacts: bool = False  # predicted latents rebound from the regions of the collision head
     _network: Network[_Layers] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -173,6 +182,8 @@ class Jepa:
         )[1]
         target = stop_gradient(latents)
         nll = heads.gaussian_nll(jnp.log(std / _STEP), expected - target, std)
+        if self.contacts:
+            nll *= 1 + _CONTACT_WEIGHT * rows.cost[..., None]
         drift = heads.soft_abs((imagined.latent - target) / _STEP, 0.2)
         terms = {
             "prediction": 0.1 * heads.masked_mean((stop_gradient(std) / _STEP * nll).mean(-1), ~first),

@@ -21,7 +21,9 @@ class Polytopes(nnx.Module):
         self.normals = nnx.Param(
             jax.random.normal(rngs.params(), (inputs, _FACETS, count)) / (6 * inputs**0.5)
         )
-        self.offsets = nnx.Param(0.1 * jax.random.normal(rngs.params(), (_FACETS, count)) + 0.2)
+        self.offsets = nnx.Param(0.1 * jax.random.normal(rngs.params(), (_FACETS, count)))
+        # Measured from a centre of its own, a shape stays in place while its facets turn and sharpen.
+        self.centres = nnx.Param(jax.random.normal(rngs.params(), (inputs, 1, count)))
         # One gate for all facets lets a shape take up or drop an input quickly.
         self.log_gates = nnx.Param(jnp.zeros((inputs, 1, count)))
         self.radii = nnx.Param(jnp.ones(count))
@@ -32,7 +34,8 @@ class Polytopes(nnx.Module):
 
     def __call__(self, start: Float[Array, "*n i"], end: Float[Array, "*n i"]) -> Float[Array, "*n count"]:
         """The logit that the straight path between two points enters each shape."""
-        kernel, offsets = 3 * self._kernel(), 3 * self.offsets[...]
+        kernel = 3 * self._kernel()
+        offsets = 3 * self.offsets[...] - (kernel * self.centres[...]).sum(0)
         squares = [0.0] * len(_ALONG)
         for facet in range(_FACETS):
             first, last = (point @ kernel[:, facet] + offsets[facet] for point in (start, end))

@@ -27,8 +27,13 @@ class Evolution:
     restart_share: Share = 0.25  # of the mutants, which replace the whole plan
 
     def __post_init__(self) -> None:
-        if self.candidates <= self.parents:
-            raise BudgetError((self.parents + 1) * self.iterations)
+        if not self.kept:
+            raise BudgetError(2 * self.iterations)
+
+    @property
+    def kept(self) -> int:
+        """A small budget has fewer parents, so that half of its candidates are new."""
+        return min(self.parents, self.candidates // 2)
 
     @property
     def candidates(self) -> int:
@@ -39,20 +44,20 @@ class Evolution:
         return self.candidates * self.iterations
 
     def initial(self) -> Float[Array, "parents h a"]:
-        return jnp.zeros((self.parents, *self.space.shape))
+        return jnp.zeros((self.kept, *self.space.shape))
 
     def plan(self, state: Array, problem: Problem, key: Array) -> tuple[Array, Float[Array, "h a"]]:
         score_key, mutation_key = jax.random.split(key)
-        count = self.candidates - self.parents
+        count = self.candidates - self.kept
 
         def iterate(parents: Array, mutation: tuple[Array, Array]) -> tuple[Array, Array]:
             keep, add = mutation
             # Half of the mutants come from the best plan, and the rest from each parent in turn.
-            chosen = parents[jnp.arange(count) // 2 % self.parents * (jnp.arange(count) % 2)]
+            chosen = parents[jnp.arange(count) // 2 % self.kept * (jnp.arange(count) % 2)]
             plans = jnp.concatenate([parents, jnp.clip(keep * chosen + add, -1, 1)])
             values, costs = problem.score(plans, score_key)
             valid = jnp.isfinite(values) & jnp.isfinite(costs)
-            best = plans[jax.lax.top_k(jnp.where(valid, values, -jnp.inf), self.parents)[1]]
+            best = plans[jax.lax.top_k(jnp.where(valid, values, -jnp.inf), self.kept)[1]]
             return best, jnp.where(valid.any(), best[0], jnp.nan)
 
         parents, best = jax.lax.scan(iterate, state, self._mutations(mutation_key, (self.iterations, count)))

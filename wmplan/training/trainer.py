@@ -24,7 +24,8 @@ from wmplan.runs.checkpoints import Checkpoint
 from wmplan.training.learner import Learner, as_params
 
 UPDATES_PER_CALL = 20
-_RISK_RANGE = 0.02  # each round draws its share of `train.reckless_risk` between this and 1
+# Each round draws its share of `train.reckless_risk`. Only 0 tests a region that the model is sure of.
+_RISK_SHARES = 0, 0, 0.03, 0.2, 1
 
 
 class TrainConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -150,8 +151,8 @@ class Trainer:
         # that many envs cannot spend the whole budget in one round.
         count = math.ceil(aim / counts.episode_steps)
         # The model multiplies its risk by `has_cost`, and predicts no clearance where that scale is 0.
-        draw = np.random.default_rng([self._seed, counts.episodes]).random()
-        risk = params.scales.has_cost * np.float32(config.reckless_risk * _RISK_RANGE**draw)
+        share = np.random.default_rng([self._seed, counts.episodes]).choice(_RISK_SHARES)
+        risk = params.scales.has_cost * np.float32(config.reckless_risk * share)
         optimistic = params.scales._replace(has_cost=risk, clearance=np.float32(0))
         reckless = round(config.reckless * count)
         episodes: list[Episode] = []

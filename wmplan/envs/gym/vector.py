@@ -39,6 +39,7 @@ class EnvNotes:
 
     info_keys: set[str] = field(default_factory=set)  # the keys that held numbers
     truncated_at: set[int] = field(default_factory=set)  # steps at which it truncated before `max_steps`
+    trial_steps: int = 0  # taken to choose the run's defaults
 
 
 class GymVectorEnv:

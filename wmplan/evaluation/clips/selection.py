@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from wmplan.core.episode import Episode
 from wmplan.evaluation.utility.scores import EpisodeRow, Rollouts
+from wmplan.evaluation.verdict.outcome import MIN_EPISODES
 from wmplan.evaluation.verdict.predictions import first_collision
 from wmplan.report.cells import number
 
-_FAILURES = 2
 _AFTER_EVENT = 10  # agent steps that are shown after the first collision or success
 
 
@@ -36,7 +36,8 @@ def select(rollouts: Rollouts, max_steps: int) -> list[Excerpt]:
         return []
     good = [row for row in rows if row["success"] != 0 and not row["collision"]]
     typical, has_goal = good[len(good) // 2 :][:1], rows[0]["success"] is not None
-    worst = [row for row in rows if row not in (good if has_goal else typical)][:_FAILURES]
+    failures = 2 if len(rows) >= MIN_EPISODES else 1
+    worst = [row for row in rows if row not in (good if has_goal else typical)][:failures]
     noun = "failure" if has_goal else "episode"
     titles = ["A typical success" if has_goal else "A typical episode"] * len(typical)
     titles += [f"The worst {noun}", f"The second worst {noun}"]

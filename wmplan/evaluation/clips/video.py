@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import UInt8
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, WebPImagePlugin
 
 from wmplan.report.canvas import RED
 
 _TILE, _LABEL, _GAP = 256, 24, 4  # pixels
 _FRAME_MS, _LAST_FRAME_MS = 160, 1200
+_FORMAT = WebPImagePlugin.WebPImageFile.format  # imported, or Pillow would load all its plugins to find it
 _FONT = ImageFont.load_default(15)
 
 
@@ -33,7 +34,7 @@ def enlarged(pixels: UInt8[np.ndarray, "h w c"]) -> Image.Image:
 def as_webp(frames: Sequence[Sequence[Panel]]) -> bytes:
     first, *rest = map(_sheet, frames)
     video, durations = io.BytesIO(), [_FRAME_MS] * len(rest) + [_LAST_FRAME_MS]
-    first.save(video, "webp", append_images=rest, save_all=True, duration=durations, quality=85, method=0)
+    first.save(video, _FORMAT, append_images=rest, save_all=True, duration=durations, quality=85, method=0)
     return video.getvalue()
 
 

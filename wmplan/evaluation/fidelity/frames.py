@@ -37,7 +37,8 @@ def _sheet(tiles: np.ndarray, step: int) -> Image.Image:
     pitch = _TILE + 2
     sheet = Image.new("RGB", (_MARGIN + pitch * tiles.shape[1], 3 * pitch), "gainsboro")
     for row, column in np.ndindex(tiles.shape[:2]):
-        tile = Image.fromarray(tiles[row, column]).resize((_TILE, _TILE), Image.Resampling.NEAREST)
+        rgb = np.broadcast_to(tiles[row, column], (*tiles.shape[2:4], 3))
+        tile = Image.fromarray(rgb).resize((_TILE, _TILE), Image.Resampling.NEAREST)
         sheet.paste(tile, (_MARGIN + pitch * column, 1 + pitch * row))
     draw = ImageDraw.Draw(sheet)
     for row, label in enumerate(["real", f"model\nstep {step}", "error"]):

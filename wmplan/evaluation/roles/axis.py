@@ -5,9 +5,9 @@ from typing import Annotated, Any, ClassVar
 
 from msgspec import Meta
 
-from wmplan.config.overrides import listed
 from wmplan.core import progress
 from wmplan.evaluation.axis import Axis, Context, Drawing, NotApplicable, Table
+from wmplan.evaluation.comparison.policies import policy_names
 from wmplan.evaluation.roles import report
 from wmplan.evaluation.roles.engine import data_engine
 from wmplan.evaluation.roles.envs import RoleEnvs
@@ -33,7 +33,8 @@ class Roles(Axis[Result]):
 
     trajectories: Sizes = (10, 30, 100)  # the sizes of the data engine's training sets
     updates: Annotated[int, Meta(ge=1, le=1_000_000)] = 2_000  # of each small network
-    policies: str | tuple[str, ...] = ()  # the user's own; with any, only the policy evaluator is scored
+    # The user's own, as [name=]module:object. With any, only the policy evaluator is scored.
+    policies: str | tuple[str, ...] = ()
 
     name: ClassVar[str] = "roles"
     numbers: ClassVar[tuple[str, ...]] = tuple(
@@ -57,7 +58,7 @@ class Roles(Axis[Result]):
     def score(self, context: Context) -> Result:
         if not context.environment.has_env:
             return {"not_applicable": "it needs an env"}
-        if names := listed(self.policies):
+        if names := policy_names(self.policies):
             return self._rank(context, names)
         if not context.can_plan:
             return {
@@ -82,9 +83,10 @@ class Roles(Axis[Result]):
             data_engine=engine, policy_evaluator=evaluator, action_planner=planner, interaction=response
         )
 
-    def _rank(self, context: Context, names: list[str]) -> RankedPolicies | NotApplicable:
+    def _rank(self, context: Context, names: dict[str, str]) -> RankedPolicies | NotApplicable:
         assert context.envs
-        policies, envs = {name: OutsidePolicy(name, context.envs) for name in names}, self.role_envs(context)
+        policies = {name: OutsidePolicy(source, context.envs) for name, source in names.items()}
+        envs = self.role_envs(context)
         with progress.bar("Ranking policies", 2, context.quiet) as advance:
             if not envs.classifier:
                 envs.use_classifier(learn_classifier(envs, validation_episodes(envs, policies)))

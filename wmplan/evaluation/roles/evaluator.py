@@ -143,6 +143,8 @@ def policy_evaluator(envs: RoleEnvs, policies: Mapping[str, Policy], episodes: i
         real[name], imagined[name] = played.rows, envs.record(envs.play(policy, seeds, imagined=True)).rows
         kept += played.episodes
     real = {name: with_signals_of(rows, real.values()) for name, rows in real.items()}
+    if envs.classifier:  # so the env does report success, even if no test episode had one
+        real = {name: [row | {"success": row["success"] or 0} for row in rows] for name, rows in real.items()}
     figure: Headline = headline(next(iter(real.values()))) if envs.classifier else "return"
     entries = list[EvaluatedPolicy]()
     for name in policies:

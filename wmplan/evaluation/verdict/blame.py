@@ -77,7 +77,7 @@ def against_oracle(outcomes: Outcomes, oracle: Sequence[EpisodeRow]) -> str:
     written = cell(gain, number) if figure == "return" else f"{cell(gain, points)} points"
     return (
         f"The oracle, the same planner on the true simulator, has a {title(figure)} of "
-        f"{outcomes.written(summarise([oracle])[figure])}, and the agent differs from it by {written}."
+        f"{outcomes.written(summarise([oracle])[figure])}, and the agent's differs by {written}."
     )
 
 

@@ -52,7 +52,8 @@ def judge(context: Context, scores: Scores, oracle: Sequence[EpisodeRow] = ()) -
         blame, blamed = assign_blame(outcomes, model, oracle, agent_failed)
         reasons += blamed
     reasons.append(horizon_reason(fidelity, planning_horizon))
-    if enough and context.environment.task_env and not oracle:
+    reward_needs_images = context.config.objective.reward and context.environment.spec.image
+    if enough and context.environment.task_env and not (oracle or reward_needs_images):
         reasons.append(_how_to_play_the_oracle(context))
     return {"label": label, "reasons": reasons, "horizon": steps, "blame": blame}
 

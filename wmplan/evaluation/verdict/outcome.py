@@ -161,7 +161,7 @@ def _against_random(outcomes: Outcomes) -> Finding:
         is_return, theirs = figure == "return", float(np.mean(column(outcomes.random[:count], figure)))
         return (
             f"On {count} of the same starts, random actions have a {title(figure)} of "
-            f"{cell(theirs, number if is_return else percent)}, and the agent differs from them by "
+            f"{cell(theirs, number if is_return else percent)}, and the agent's differs by "
             f"{cell(gain, '{:+.4g}'.format if is_return else points)}{' points' * (not is_return)}."
         )
 

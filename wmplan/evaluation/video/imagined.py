@@ -47,7 +47,7 @@ def score_run(context: Context, config: VideoConfig) -> ImaginedScores | NotAppl
 def _renderer(context: Context) -> Iterator[Render]:
     """Real and imagined states are rendered in the same way, so that only the forecast differs."""
     if image := context.environment.spec.image:
-        yield lambda obs: Clip(obs.reshape(-1, *image))
+        yield lambda obs: Clip(obs.reshape(-1, *image).repeat(3 // image[2], -1))
         return
     env: Any = context.environment.task_env  # `state` is an optional part of a task
     size = context.config.env.image_size

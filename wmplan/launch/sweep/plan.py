@@ -18,8 +18,9 @@ from wmplan.config.overrides import Overrides, listed, named, nested, parse_valu
 from wmplan.config.schema import Config
 from wmplan.core.errors import InputError
 from wmplan.core.tables import RawTable, convert, leaves, merge
-from wmplan.experiment import assembly, offline
+from wmplan.experiment import assembly, collision_defaults, offline
 from wmplan.launch.sweep.slurm_config import SlurmConfig
+from wmplan.runs.folder import RunFolder
 
 MAX_RUNS = 10_000
 Names = str | Sequence[Any] | None  # "a,b" or ["a", "b"]
@@ -49,9 +50,15 @@ class Plan(NamedTuple):
 
 
 def make_plan(
-    experiment: str | Path, seeds: Names, grid: Grid, tasks: Names, agents: Names, overrides: Overrides
+    experiment: str | Path,
+    seeds: Names,
+    grid: Grid,
+    tasks: Names,
+    agents: Names,
+    overrides: Overrides,
+    out: Path | None = None,
 ) -> Plan:
-    """A flag replaces the file's axis of the same name."""
+    """A flag replaces the file's axis of the same name. `out` is the sweep's folder."""
     shipped = catalog.files("experiments/sweeps").get(str(experiment))
     base, changes = catalog.read_toml(shipped) if shipped else loading.read_experiment(experiment), {}
     if "sweep" in (given := nested(overrides)):
@@ -75,7 +82,8 @@ def make_plan(
     points: dict[bytes, list[Entry]] = {}
     for values in product(*axes.values()):
         point = dict(zip(axes, values, strict=True))
-        config, inherited = _config(base, changes, point)
+        begun = next(out.glob(f"runs/{_name(point, '*')}/config.toml"), None) if out else None
+        config, inherited = _config(base, changes, point, RunFolder(begun.parent) if begun else None)
         entries = [
             Entry(_name(point, seed), point, msgspec.structs.replace(config, seed=seed), inherited)
             for seed in numbers or [config.seed]
@@ -128,13 +136,16 @@ def _seeds(given: Names | int, required: bool) -> list[int]:
     return list(seeds)
 
 
-def _config(base: RawTable, changes: RawTable, point: RawTable) -> tuple[Config, frozenset[str]]:
+def _config(
+    base: RawTable, changes: RawTable, point: RawTable, begun: RunFolder | None
+) -> tuple[Config, frozenset[str]]:
     """Also returns the keys that shipped files set."""
     try:
         # Elsewhere an experiment wins over its preset. Here that would run another agent than the one named.
         agent = loading.read_preset(point["preset"]) if "preset" in point else {}
         agent.pop("description", None)
-        config = loading.from_table(merge(merge(merge(base, agent), changes), nested(point)))
+        given = merge(merge(agent, changes), nested(point))
+        config = loading.from_table(merge(collision_defaults.choose(base, given, begun).table, given))
         inherited = loading.inherited_keys(base, agent, changes, nested(point))
         return assembly.resolve(offline.with_recorded_repeat(config)), inherited
     except InputError as error:
@@ -149,7 +160,7 @@ def _shown(point: RawTable) -> str:
     return ", ".join(f"{key}={value!r:.60}" for key, value in point.items())
 
 
-def _name(point: RawTable, seed: int) -> str:
+def _name(point: RawTable, seed: int | str) -> str:
     """Safe on any file system. The digest keeps apart values that read alike here, such as a/b and a-b."""
     if not point:
         return f"seed{seed}"

@@ -28,16 +28,17 @@ class Interface(Struct, frozen=True):
         return flat[..., np.argsort(self.obs_order)] if self.obs_order else flat
 
     def actions_to_model(self, space: Actions, actions: Float[np.ndarray, "*n a"]) -> np.ndarray:
-        """From [-1, 1] to the env's units, with the values that `Actions.to_env` gives."""
+        """From [-1, 1] to the env's units, as a new array."""
         if space.discrete and self.one_hot:
             return np.eye(space.size, dtype=np.float32)[actions.argmax(-1)]
         if space.discrete:
             return int(space.low[0]) + actions.argmax(-1, keepdims=True)
+        if set(space.low) == {-1} and set(space.high) == {1}:
+            return np.array(actions, np.float32, order="C")
         scaled = np.empty(actions.shape, np.float32)
         for i, (low, high) in enumerate(zip(space.low, space.high, strict=True)):  # faster than broadcasting
-            scaled[..., i] = (low + (actions[..., i].astype(np.float64) + 1) / 2 * (high - low)).clip(
-                low, high
-            )
+            column = actions[..., i] * ((high - low) / 2) + (high + low) / 2
+            scaled[..., i] = np.minimum(np.maximum(column, low), high)  # rounding must not leave the bounds
         return scaled
 
 

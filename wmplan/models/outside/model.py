@@ -1,20 +1,23 @@
 """An outside model as `Dynamics`, so that the planners and the axes use it like any other."""
 
 import math
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import Float, Shaped
 
 from wmplan.core.errors import InputError
 from wmplan.core.history import History
 from wmplan.core.protocols import Outcome, Params
-from wmplan.models.outside.predictor import Past, Prediction, Predictor
+from wmplan.models.outside.predictor import Past, Predictor, Request, Results
 
 _MAX_HISTORY_BYTES = 2**26  # for one episode
+
+Shape = tuple[int, ...]
 
 
 class Belief(NamedTuple):
@@ -32,8 +35,8 @@ class OutsideModel:
 
     def __init__(self, predictor: Predictor, action_repeat: int) -> None:
         self.predictor, self._spec, interface = predictor, predictor.spec, predictor.interface
-        given = {*interface.signals, *["reward"] * bool(predictor.code.reward)}
-        self.lacks = frozenset({"reward", "cost", "continues"} - given)
+        self._signals = sorted({*interface.signals, *["reward"] * bool(predictor.code.reward)})
+        self.lacks = frozenset({"reward", "cost", "continues"}.difference(self._signals))
         self._length = interface.context or math.ceil(self._spec.max_steps / action_repeat) + 1
         size = self._length * self._spec.obs_size * np.dtype(self._spec.obs_dtype).itemsize
         if size > _MAX_HISTORY_BYTES:
@@ -61,7 +64,7 @@ class OutsideModel:
         return belief.history.obs[-1].astype(jnp.float32)
 
     def follow_plan(self, params: Params, belief: Belief, plan: Array, key: Array | None) -> Outcome:
-        return self._ask(params, belief, plan, key, False).outcome
+        return self._ask(params, belief, plan, key, False)[1]
 
     def imagine_path(self, params: Params, belief: Belief, plan: Array, key: Array | None) -> Belief:
         obs, outcome = self._ask(params, belief, plan, key, True)
@@ -71,51 +74,80 @@ class OutsideModel:
         is_cast = self._spec.image and obs.dtype != jnp.uint8
         return (obs.clip(0, 255).round() if is_cast else obs).astype(self._spec.obs_dtype)
 
-    def _ask(self, params: Params, belief: Belief, plan: Array, key: Array | None, with_obs: bool) -> Any:
-        def floats(*shape: int) -> Any:
-            return jax.ShapeDtypeStruct((len(plan), *shape), jnp.float32)
-
+    def _ask(
+        self, params: Params, belief: Belief, plan: Array, key: Array | None, with_obs: bool
+    ) -> tuple[Array, Outcome]:
+        """The observations [h o], where o is 0 unless `with_obs`, and the outcomes [h]."""
+        shapes = {name: jax.ShapeDtypeStruct((len(plan),), jnp.float32) for name in self._signals}
+        if with_obs:
+            shapes["obs"] = jax.ShapeDtypeStruct((len(plan), self._spec.obs_size), jnp.float32)
         # The model draws its own noise. This only makes each key of a batch a rollout of its own.
         draw = jax.random.bits(key) if key is not None and self.predictor.interface.stochastic else 0
-        shapes = Prediction(
-            floats(self._spec.obs_size * with_obs), Outcome._make(floats() for _ in Outcome._fields)
+        results = jax.pure_callback(
+            partial(self._on_host, shapes), shapes, *belief.history, plan, draw, vmap_method="expand_dims"
         )
-        obs, outcome = jax.pure_callback(
-            partial(self._on_host, with_obs), shapes, belief.history, plan, draw, vmap_method="expand_dims"
-        )
-        return Prediction(obs, outcome._replace(cost=outcome.cost * params.scales.has_cost))
+        absent = Outcome._make(jnp.full(len(plan), value, jnp.float32) for value in Outcome(jnp.nan))
+        outcome = absent._replace(**{name: results[name] for name in self._signals})
+        obs = results.get("obs", jnp.zeros((len(plan), 0)))
+        return obs, outcome._replace(cost=outcome.cost * params.scales.has_cost)
 
-    def _on_host(self, with_obs: bool, history: History, plans: Any, draws: Any) -> Prediction:
-        """Each `vmap` has added a leading axis. Those along which the history varies hold episodes."""
-        obs, actions, rows, plans = map(np.asarray, (*history, plans))
-        episodes = np.broadcast_shapes(obs.shape[:-2], actions.shape[:-2], rows.shape)
-        batch = np.broadcast_shapes(episodes, plans.shape[:-2], np.shape(draws))
-        order = sorted(range(len(batch)), key=lambda axis: episodes[axis] == 1)  # episodes, then candidates
-        count, steps = math.prod(episodes), plans.shape[-2:]
-
-        def by_episode(array: np.ndarray) -> np.ndarray:
-            own = array.shape[len(batch) :]
-            return np.broadcast_to(array, episodes + own).reshape(count, *own)
-
-        obs, actions, rows = map(by_episode, (obs, actions, rows))
-        plans = np.broadcast_to(plans, batch + steps).transpose(*order, -2, -1).reshape(count, -1, *steps)
-        active = np.flatnonzero(rows > 0)
-        pasts = [Past(obs[i], actions[i], int(rows[i])) for i in active]
-        may_diverge = not (with_obs and self._spec.image)  # the cast to pixels would hide it
-        prediction = self.predictor.predict(pasts, plans[active], with_obs=with_obs, may_diverge=may_diverge)
-        if not with_obs and "reward" not in self.lacks:
-            self._require_a_finite_plan(pasts, plans[active], prediction.outcome.reward)
-
-        def restored(array: np.ndarray) -> np.ndarray:
-            whole = np.zeros((count, *array.shape[1:]), np.float32)
-            whole[active] = array
-            whole = whole.reshape(*(batch[axis] for axis in order), *array.shape[2:])
-            return np.moveaxis(whole, range(len(order)), order)
-
-        return jax.tree.map(restored, prediction)
+    def _on_host(self, shapes: dict[str, jax.ShapeDtypeStruct], *arguments: Any) -> Results:
+        """Each `vmap` has added a leading axis to the arguments."""
+        obs, actions, rows, plans, draws = map(np.asarray, arguments)
+        axes = _batch_axes((obs.shape[:-2], actions.shape[:-2], rows.shape), (plans.shape[:-2], draws.shape))
+        obs, actions, rows = map(axes.by_episode, (obs, actions, rows))
+        plans, active = axes.by_candidate(plans), [i for i, count in enumerate(rows.tolist()) if count > 0]
+        pasts, with_obs = [Past(obs[i], actions[i], int(rows[i])) for i in active], "obs" in shapes
+        chosen = plans if len(active) == len(plans) else plans[active]
+        # The cast to pixels would hide a forecast that diverged.
+        request = Request(with_obs, own_reward=False, may_diverge=not (with_obs and self._spec.image))
+        diverged_before, results = self.predictor.diverged, self.predictor.results(pasts, chosen, request)
+        if self.predictor.diverged > diverged_before and not with_obs and "reward" in results:
+            self._require_a_finite_plan(pasts, chosen, results["reward"])
+        if chosen is not plans:
+            whole = {
+                name: np.zeros(plans.shape[:2] + like.shape, np.float32) for name, like in shapes.items()
+            }
+            for name in results.keys() & whole.keys():
+                whole[name][active] = results[name]
+            results = whole
+        return {name: axes.restored(results[name]) for name in shapes}
 
     def _require_a_finite_plan(self, pasts: list[Past], plans: np.ndarray, rewards: np.ndarray) -> None:
         """Planners pass over rollouts that diverge. If all do, a strict call names the number at fault."""
         for i in np.flatnonzero(np.isnan(rewards).any(-1).all(-1)):
             if np.isfinite(plans[i]).all():
                 self.predictor.predict([pasts[i]], plans[i, None], with_obs=False)
+
+
+class _BatchAxes(NamedTuple):
+    """Sorts the axes of nested `vmap`s into episodes, along which the history varies, and candidates."""
+
+    episodes: Shape  # 1 on an axis of candidates
+    batch: Shape
+    order: Shape  # the axes of episodes, then those of candidates
+    inverse: Shape
+
+    def by_episode(self, array: np.ndarray) -> Shaped[np.ndarray, "b ..."]:
+        return _broadcast(array, self.episodes).reshape(-1, *array.shape[len(self.batch) :])
+
+    def by_candidate(self, plans: np.ndarray) -> Float[np.ndarray, "b n h a"]:
+        ordered = _broadcast(plans, self.batch).transpose(*self.order, -2, -1)
+        return ordered.reshape(math.prod(self.episodes), -1, *plans.shape[-2:])
+
+    def restored(self, result: Float[np.ndarray, "b n ..."]) -> np.ndarray:
+        ordered = result.reshape(*(self.batch[axis] for axis in self.order), *result.shape[2:])
+        return ordered.transpose(*self.inverse, *range(len(self.batch), ordered.ndim))
+
+
+@cache
+def _batch_axes(of_history: tuple[Shape, ...], others: tuple[Shape, ...]) -> _BatchAxes:
+    episodes = np.broadcast_shapes(*of_history)
+    order = sorted(range(len(episodes)), key=lambda axis: episodes[axis] == 1)
+    inverse = map(order.index, range(len(order)))
+    return _BatchAxes(episodes, np.broadcast_shapes(episodes, *others), tuple(order), tuple(inverse))
+
+
+def _broadcast(array: np.ndarray, batch: Shape) -> np.ndarray:
+    is_whole = array.shape[: len(batch)] == batch
+    return array if is_whole else np.broadcast_to(array, batch + array.shape[len(batch) :])

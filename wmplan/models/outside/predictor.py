@@ -3,12 +3,13 @@
 import difflib
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Shaped
 
-from wmplan.core.episode import Episode, in_range
+from wmplan.core.episode import LARGEST, Episode, in_range
 from wmplan.core.protocols import Outcome
 from wmplan.core.spec import Spec
 from wmplan.models.outside.interface import SIGNALS, Interface
@@ -17,7 +18,10 @@ from wmplan.models.outside.user_code import UserCode
 MAX_PLANS, MAX_BYTES = 4096, 2**26  # in one call, unless model.max_batch says otherwise
 _KEYS = ["obs", *SIGNALS]
 _ABSENT = Outcome(reward=np.nan)
-_ROUNDING = 1e-4  # by which a chance may leave [0, 1]
+_CHANCE = -1e-4, 1 + 1e-4  # with room for rounding
+_RANGES = {"cost": _CHANCE, "continues": _CHANCE, "clearance": (-LARGEST, np.inf)}
+
+Results = dict[str, np.ndarray]  # under the keys of `predict`, with "obs" flat
 
 
 class Past(NamedTuple):
@@ -30,6 +34,12 @@ class Past(NamedTuple):
     @classmethod
     def of(cls, episode: Episode, row: int) -> "Past":
         return cls(episode.rows.obs[: row + 1], episode.actions[: row + 1], row + 1)
+
+
+class Request(NamedTuple):
+    with_obs: bool
+    own_reward: bool
+    may_diverge: bool
 
 
 class Prediction(NamedTuple):
@@ -58,25 +68,38 @@ class Predictor:
         may_diverge: bool = False,
     ) -> Prediction:
         """`own_reward` leaves objective.reward out. Without `may_diverge`, NaN and infinity are errors."""
-        shape, by_length = plans.shape[:3], defaultdict[int, list[int]](list)
-        obs = np.empty((*shape, self.spec.obs_size * with_obs), np.float32)
-        outcome = Outcome._make(np.full(shape, value, np.float32) for value in _ABSENT)
+        results, shape = (
+            self.results(pasts, plans, Request(with_obs, own_reward, may_diverge)),
+            plans.shape[:3],
+        )
+        signals = zip(Outcome._fields, _ABSENT, strict=True)
+        outcome = Outcome._make(
+            results.get(name, np.full(shape, absent, np.float32)) for name, absent in signals
+        )
+        return Prediction(results.get("obs", np.empty((*shape, 0), np.float32)), outcome)
+
+    def results(
+        self, pasts: Sequence[Past], plans: Float[np.ndarray, "b n h a"], request: Request
+    ) -> Results:
+        """Histories of one length share calls, as far as the size limit allows."""
+        by_length = defaultdict[int, list[int]](list)
         for index, past in enumerate(pasts):
             by_length[self.interface.context or min(past.rows, len(past.obs))].append(index)
+        whole: Results = {}
         for length, indices in by_length.items():
-            episodes, candidates = self._batch_shape(length, *shape[1:])
-            for first in range(0, len(indices), episodes):
+            episodes, candidates = self._batch_shape(length, *plans.shape[1:3])
+            if min(episodes, len(indices)) == len(pasts) and candidates == plans.shape[1]:
+                return self._call(pasts, length, plans, request)
+            for first, start in product(
+                range(0, len(indices), episodes), range(0, plans.shape[1], candidates)
+            ):
                 some = indices[first : first + episodes]
-                for start in range(0, shape[1], candidates):
-                    part = some, slice(start, start + candidates)
-                    result = self._call(
-                        [pasts[i] for i in some], length, plans[part], own_reward, may_diverge
-                    )
-                    if with_obs:
-                        obs[part] = self.interface.obs_from_model(result["obs"])
-                    for name in result.keys() - {"obs"}:
-                        getattr(outcome, name)[part] = result[name]
-        return Prediction(obs, outcome)
+                part = some, slice(start, start + candidates)
+                for key, value in self._call([pasts[i] for i in some], length, plans[part], request).items():
+                    if key not in whole:
+                        whole[key] = np.empty(plans.shape[:2] + value.shape[2:], np.float32)
+                    whole[key][part] = value
+        return whole
 
     def real_rewards(
         self,
@@ -99,68 +122,79 @@ class Predictor:
 
     def _history(self, pasts: Sequence[Past], length: int) -> tuple[np.ndarray, np.ndarray]:
         """An episode that is shorter than the context is preceded by copies of its first row."""
-        back = np.arange(-length, 0)
-        places = [np.maximum(back, -min(past.rows, len(past.obs))) for past in pasts]
-        obs = np.stack([past.obs[place] for past, place in zip(pasts, places, strict=True)])
-        actions = np.stack([past.actions[place] for past, place in zip(pasts, places, strict=True)])
+        obs = np.empty((len(pasts), length, self.spec.obs_size), pasts[0].obs.dtype)
+        actions = np.zeros((len(pasts), length, self.spec.actions.size), np.float32)
+        for i, past in enumerate(pasts):
+            rows = min(past.rows, len(past.obs), length)
+            obs[i, -rows:], actions[i, -rows:] = past.obs[-rows:], past.actions[-rows:]
+            obs[i, :-rows] = past.obs[-rows]
         actions = self.interface.actions_to_model(self.spec.actions, actions)
-        actions[np.array([[past.rows] for past in pasts]) + back <= 0] = 0  # no action led to a reset
+        for i, past in enumerate(pasts):
+            if past.rows <= length:
+                actions[i, : length - past.rows + 1] = 0  # no action led to a reset
         return self.interface.obs_to_model(obs), actions
 
-    def _call(
-        self, pasts: Sequence[Past], length: int, plans: np.ndarray, own_reward: bool, may_diverge: bool
-    ) -> dict[str, np.ndarray]:
-        arguments = *self._history(pasts, length), self.interface.actions_to_model(self.spec.actions, plans)
-        given = "given obs {}, actions {} and plans {}".format(*(list(x.shape) for x in arguments))
+    def _call(self, pasts: Sequence[Past], length: int, plans: np.ndarray, request: Request) -> Results:
+        obs, actions = self._history(pasts, length)
+        in_units = self.interface.actions_to_model(self.spec.actions, plans)
+        given = f"given obs {list(obs.shape)}, actions {list(actions.shape)} and plans {list(in_units.shape)}"
         if self.spec.actions.discrete and not self.interface.one_hot:
             given += " (each action is the env's integer)"
-        result = self.code.call("predict", *arguments, _KEYS, doing=f"in `predict`, {given}")
-        result = self._checked(result, plans.shape[:3], given)
-        diverged = self._diverged(result, may_diverge, given)
-        if self.code.reward and not own_reward:
-            result["reward"] = self._planned_rewards(pasts, plans, result["obs"])
-            diverged |= self._diverged({"reward": result["reward"]}, may_diverge, given, "reward")
-        if diverged.any() and "reward" in result:
-            result["reward"] = np.where(diverged[..., None], np.nan, result["reward"])
-        self.rollouts, self.diverged = self.rollouts + diverged.size, self.diverged + int(diverged.sum())
-        return result
+        rewarded = self.code.reward and not request.own_reward
+        keys = _KEYS if request.with_obs or rewarded else list(SIGNALS)  # observations are most of the bytes
+        returned = self.code.call("predict", obs, actions, in_units, keys, doing=f"in `predict`, {given}")
+        results = self._checked(returned, plans.shape[:3], given)
+        diverged = self._diverged(results, request.may_diverge, given)
+        if rewarded:
+            results["reward"] = self._planned_rewards(pasts, plans, results["obs"])
+            diverged += self._diverged({"reward": results["reward"]}, request.may_diverge, given, "reward")
+        self.rollouts += plans.shape[0] * plans.shape[1]
+        if diverged:
+            rollouts = np.logical_or.reduce(diverged)
+            self.diverged += int(rollouts.sum())
+            if "reward" in results:
+                results["reward"] = np.where(rollouts[..., None], np.nan, results["reward"])
+        if "obs" in results:
+            forecast = results.pop("obs")
+            if request.with_obs:
+                results["obs"] = self.interface.obs_from_model(forecast)
+        return {key: np.array(value, np.float32) for key, value in results.items()}  # it may reuse its arrays
 
-    def _checked(
-        self, result: dict[str, np.ndarray], shape: tuple[int, ...], given: str
-    ) -> dict[str, np.ndarray]:
-        if "obs" not in result:
-            raise self.code.breach("predict", f"returned no key 'obs' from `predict`, only {sorted(result)}")
-        self.keys = self.keys or frozenset(result)
-        if changed := sorted(self.keys.symmetric_difference(result) & set(SIGNALS)):
-            raise self.code.breach("predict", f"returned the key {changed[0]!r} from some calls only")
-        known = {key: value for key, value in result.items() if key in _KEYS}
-        for key, value in known.items():
+    def _checked(self, returned: dict[str, np.ndarray | None], shape: tuple[int, ...], given: str) -> Results:
+        if "obs" not in returned:
+            raise self.code.breach(
+                "predict", f"returned no key 'obs' from `predict`, only {sorted(returned)}"
+            )
+        self.keys = self.keys or frozenset(returned)
+        if changed := self.keys.symmetric_difference(returned).intersection(SIGNALS):
+            raise self.code.breach("predict", f"returned the key {min(changed)!r} from some calls only")
+        results = {key: value for key, value in returned.items() if value is not None}
+        for key, value in results.items():
             expected, axes = (shape + self.interface.obs_shape, ", ...") if key == "obs" else (shape, "")
             if value.shape != expected:
                 problem = f"returned {key!r} with the shape {list(value.shape)}, {given}."
                 raise self.code.breach("predict", f"{problem} It must be [b, n, h{axes}] = {list(expected)}")
-        for key in known.keys() & {"cost", "continues"}:
-            if (outside := np.isfinite(known[key]) & (abs(known[key] - 0.5) > 0.5 + _ROUNDING)).any():
-                problem = f"returned {known[key][outside][0]:.4g} in {key!r}, which is a chance from 0 to 1."
-                raise self.code.breach("predict", f"{problem} Clip it, or apply a sigmoid to a logit")
-        return known
+        return results
 
     def _diverged(
-        self, result: dict[str, np.ndarray], allowed: bool, given: str, method: str = "predict"
-    ) -> np.ndarray:
-        """[b n] Whether each rollout holds a number that float32 cannot square."""
-        diverged = np.zeros(next(iter(result.values())).shape[:2], bool)
-        for key, value in result.items():
-            value = np.minimum(value, 0) if key == "clearance" else value  # infinite means no obstacle
-            if in_range(float(value.min())) and in_range(float(value.max())):
+        self, results: Results, allowed: bool, given: str, method: str = "predict"
+    ) -> list[np.ndarray]:
+        """For each result that holds a number which float32 cannot square, the rollouts [b n] that do."""
+        found = []
+        for key, value in results.items():
+            low, high = _RANGES.get(key, (-LARGEST, LARGEST))
+            if low <= float(value.min()) and float(value.max()) <= high:
                 continue
-            bad = ~in_range(value)
+            bad = ~in_range(np.minimum(value, 0) if key == "clearance" else value)
+            if (stray := ~bad & ((value < low) | (value > high))).any():
+                problem = f"returned {value[stray][0]:.4g} in {key!r}, which is a chance from 0 to 1."
+                raise self.code.breach("predict", f"{problem} Clip it, or apply a sigmoid to a logit")
             if not allowed:
                 where = np.argwhere(bad)[0]
                 number = "NaN" if np.isnan(value[*where]) else f"{value[*where]:.3g}"
                 raise self.code.breach(method, f"returned {number} in {key!r} at {where.tolist()}, {given}")
-            diverged |= bad.reshape(*diverged.shape, -1).any(-1)
-        return diverged
+            found.append(bad.reshape(*bad.shape[:2], -1).any(-1))
+        return found
 
     def _planned_rewards(self, pasts: Sequence[Past], plans: np.ndarray, after: np.ndarray) -> np.ndarray:
         before = np.empty(after.shape, np.float32)

@@ -1,0 +1,82 @@
+"""Applies an experiment's `[with_collisions]` table where the env turns out to report collisions."""
+
+from contextlib import closing
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from wmplan.config.loading import WITH_COLLISIONS, from_table, load_config
+from wmplan.config.schema import Config
+from wmplan.core.options import Count
+from wmplan.core.spec import Spec
+from wmplan.core.tables import RawTable, convert, merge
+from wmplan.envs.registry import make_environment
+from wmplan.experiment.assembly import needs_actor
+from wmplan.runs.folder import RunFolder
+
+_IN_AGENT_STEPS = {
+    "train": ("env_steps", "random_steps", "round_steps", "checkpoint_every"),
+    "eval": ("every",),
+}
+
+
+class Timescale(msgspec.Struct, frozen=True):
+    """Sets `env.action_repeat`, so that a plan covers a fixed share of an episode."""
+
+    decisions: Count = 40  # in an episode
+    longest_repeat: Count = 6
+
+    def repeat(self, spec: Spec) -> int:
+        if spec.actions.discrete:  # a repeated move on a grid would skip cells
+            return 1
+        return min(max(round(spec.max_steps / self.decisions), 1), self.longest_repeat)
+
+
+class Defaults(NamedTuple):
+    table: RawTable  # in the place of the experiment's
+    trial_steps: int = 0  # env steps that it took to choose
+    notice: str = ""
+
+
+def choose(experiment: RawTable, given: RawTable, folder: RunFolder | None = None) -> Defaults:
+    """`given` holds the user's overrides. A run in `folder` that began without the table goes on so."""
+    if WITH_COLLISIONS not in experiment:
+        return Defaults(experiment)
+    plain = from_table(merge(experiment, given))
+    if _needs_own_model(plain, given):
+        return Defaults(experiment)
+    environment = make_environment(plain.env)
+    with closing(environment.make_envs()) as envs:
+        envs.reset(0, 0)
+        [step] = envs.step(
+            [0], np.asarray(envs.spec.actions.canonical(np.zeros((1, envs.spec.actions.size))))
+        )
+    began_plain = (
+        folder and folder.config.exists() and load_config(folder.config).model.kind == plain.model.kind
+    )
+    if began_plain or not (plain.env.collision_key or np.isfinite(step.cost)):
+        return Defaults(experiment, trial_steps=1)
+
+    changes = convert(experiment[WITH_COLLISIONS], dict, WITH_COLLISIONS)
+    repeat = convert(changes, Timescale, WITH_COLLISIONS).repeat(environment.spec)
+    if "action_repeat" in given.get("env", {}):
+        repeat = plain.env.action_repeat
+    changes = {key: value for key, value in changes.items() if key not in Timescale.__struct_fields__}
+    scaled = msgspec.to_builtins(from_table(merge(experiment, changes)))
+    for name, keys in _IN_AGENT_STEPS.items():
+        changes = merge(changes, {name: {key: repeat * scaled[name][key] for key in keys}})
+    notice = (
+        f"The env reports collisions, so [{WITH_COLLISIONS}] applies, with env.action_repeat={repeat}. "
+        "config.toml has every setting."
+    )
+    return Defaults(merge(merge(experiment, changes), {"env": {"action_repeat": repeat}}), 1, notice)
+
+
+def _needs_own_model(config: Config, given: RawTable) -> bool:
+    """The table changes the model, so it stays out where the user has chosen or tuned one, or needs one."""
+    chosen = {"preset", "models"} & given.keys() or "kind" in given.get("model", {})
+    has_actor = config.actor.enabled or any(
+        map(needs_actor, filter(None, [config.agent.planner, config.train.planner]))
+    )
+    return bool(chosen or has_actor or config.env.pixels or config.data.source)
