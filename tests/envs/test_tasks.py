@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 from naive import Naive
+from scipy import ndimage
 from toys import Constant
 
 import wmplan
@@ -109,3 +110,29 @@ def test_a_task_is_a_valid_gymnasium_env():
     env = wmplan.make_env("pillars")
     check_env(env, skip_render_check=True)
     np.testing.assert_allclose(env.reset(seed=5)[0], naive_episodes("pillars")[5].rows.obs[0], atol=1e-6)
+
+
+def test_without_clearance_only_the_collision_flag_is_left():
+    env = make_environment(EnvConfig(id="slalom", backend="c", clearance=False)).task_env
+    hidden = list(DeviceDriver(env, Naive("slalom")).play(None, range(200)))
+    for episode, shown in zip(hidden, naive_episodes("slalom"), strict=True):
+        assert np.isnan(episode.rows.clearance).all() and np.isfinite(shown.rows.clearance[1:]).all()
+        np.testing.assert_array_equal(episode.rows.cost, shown.rows.cost)
+
+
+def test_every_slalom_course_leaves_a_way_through():
+    """The free cells of a 2.5 cm grid join the start to the goal, with 5 cm to spare."""
+    task = find("task", "slalom")()
+    grid = np.stack(np.meshgrid(np.arange(0, 6.1, 0.025), np.arange(-1, 1, 0.025), indexing="ij"), -1)
+
+    @jax.jit
+    def course(key):
+        sim = task.start(key)
+        clearance = jax.vmap(jax.vmap(lambda place: task.clearance(sim._replace(qpos=place))))(grid)
+        return clearance > 0.05, jax.numpy.stack([sim.qpos, sim.mocap[0, :2]])
+
+    for seed in range(200):
+        free, ends = course(jax.random.key(seed))
+        cells = np.int32(np.round((np.asarray(ends) - grid[0, 0]) / 0.025))
+        start, goal = ndimage.label(free)[0][tuple(cells.T)]
+        assert start == goal > 0

@@ -36,8 +36,14 @@ class Content(Line):
         return Outcome(-jnp.abs(belief[0] - 2), 0 * belief[0], 1 + 0 * belief[0])
 
 
-def findings(model, wall, weight=20.0, episodes=12):
-    make = partial(GoalEnv, 12, wall=wall)
+class FatalEnv(GoalEnv):
+    def step(self, action):
+        obs, reward, _, truncated, info = super().step(action)
+        return obs, reward, bool(info["collision"]), truncated, info
+
+
+def findings(model, wall, weight=20.0, episodes=12, env=GoalEnv):
+    make = partial(env, 12, wall=wall)
     envs = GymVectorEnv(make, 2)
     environment, config = Environment(envs.spec, None), Config()
     agent = Mpc(model, Cem(PlanSpace(3, 1, 90)), Objective(collision_weight=weight), LINE.actions)
@@ -63,6 +69,11 @@ def test_a_wall_that_only_the_model_sees_makes_it_timid():
 def test_a_real_wall_is_not_blamed_on_the_model():
     (text,) = findings(Believes(wall=2.5), wall=2.5)
     assert "timid" in text and "does collide" in text and "agent.horizon" in text
+
+
+def test_an_agent_is_timid_even_if_the_direct_way_ends_in_a_collision():
+    (text,) = findings(Believes(wall=2.5), wall=2.5, env=FatalEnv)
+    assert "timid" in text and "in 0% when its planner ignored collisions" in text
 
 
 def test_reckless_tells_a_blind_model_from_a_planner_that_takes_the_risk():

@@ -1,7 +1,7 @@
 """What a plan is worth. Every planner, and the oracle, is given this one objective."""
 
 import math
-from typing import Annotated, Literal
+from typing import Literal
 
 import jax.numpy as jnp
 import msgspec
@@ -28,7 +28,6 @@ class Objective(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     collision_weight: NonNegative = 20.0
     # The first collision ends a plan and costs `collision_weight` once, so a risk is never counted twice.
     collision_ends: bool = False
-    caution: Annotated[float, msgspec.Meta(ge=1, le=10)] = 1.0  # the root that is taken of each small risk
     margin: NonNegative = 0.0  # clearance under this, in the env's units, counts as part of a collision
     terminal_value: Share = 0.0  # weight of a learned value beyond the horizon; at 0 none is learned
     particles: Count = 1  # one follows the model's mean; more are drawn from it
@@ -39,8 +38,6 @@ class Objective(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def hazard(self, outcomes: Outcome) -> Array:
         """How much of a collision each step counts as."""
         hazard = outcomes.cost
-        if self.caution > 1:  # the lower bound keeps the root's gradient finite
-            hazard = jnp.maximum(hazard, 1e-30) ** (1 / self.caution)
         if self.margin:
             hazard += jnp.maximum(1 - outcomes.clearance / self.margin, 0) ** 2
         return hazard
@@ -56,10 +53,8 @@ class Objective(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if self.collision_ends:
             hazard = jnp.minimum(self.hazard(outcomes), 1)
             gains = (1 - hazard) * outcomes.reward / scales.reward - self.collision_weight * hazard
-            gains, outcomes = (
-                gains - outcomes.penalty,
-                outcomes._replace(continues=outcomes.continues * (1 - hazard)),
-            )
+            gains -= outcomes.penalty
+            outcomes = outcomes._replace(continues=outcomes.continues * (1 - hazard))
         else:
             gains = self.gain(scales, outcomes)
         gains = gains.at[-1].add(self.terminal_value * self.discount * outcomes.continues[-1] * beyond)

@@ -13,7 +13,7 @@ from wmplan.core.chunks import padded
 from wmplan.core.episode import Episode
 from wmplan.evaluation.context import Context
 from wmplan.evaluation.forecaster import Start
-from wmplan.evaluation.utility.scores import column
+from wmplan.evaluation.utility.scores import EpisodeRow, FigureName, column
 
 _RECKLESS = 0.1  # share of episodes with a collision
 _FAILING = 0.5  # share of episodes with a success
@@ -75,8 +75,8 @@ def _timid(context: Context, succeeded: Sequence[float]) -> list[str]:
     played = unconstrained.play(context.runner, count)
     context.env_steps += unconstrained.env_steps
     bold = column(played.rows, "success")
-    gain = metrics.mean_interval(np.subtract(bold, succeeded[:count]))
-    if (gain["low"] or 0) <= 0:
+    # Where a collision ends the episode or stops the agent, the bolder plans collide more and never arrive.
+    if not any(_more_often(played.rows, context.rollouts.rows, name) for name in ("success", "collision")):
         return []
     text = (
         f"The agent is timid: it reached the goal in {np.mean(succeeded[:count]):.0%} of {count} test "
@@ -91,8 +91,15 @@ def _timid(context: Context, succeeded: Sequence[float]) -> list[str]:
             f"that make progress are rejected for collisions that do not happen. {_more_data(context)}"
         ]
     return [
-        text + f"The direct way does collide, and the planner finds no way around. {_longer_reach(context)}"
+        text + "The direct way does collide, and the planner finds no way around that the model calls safe. "
+        f"{_longer_reach(context)} {_more_data(context)}"
     ]
+
+
+def _more_often(rows: Sequence[EpisodeRow], others: Sequence[EpisodeRow], figure: FigureName) -> bool:
+    """Paired, on the first episodes of `others`."""
+    own, theirs = column(rows, figure), column(others[: len(rows)], figure)
+    return len(own) == len(theirs) > 0 and (metrics.mean_interval(np.subtract(own, theirs))["low"] or 0) > 0
 
 
 def _every_start(episode: Episode) -> list[Start]:
@@ -129,15 +136,17 @@ def _more_data(context: Context) -> str:
     if context.environment.data:
         return "Try a dataset with more steps near obstacles."
     train = context.config.train
+    hybrid = context.config.model.kind != "hybrid" and not context.environment.spec.image
     return (
         f"For more data near obstacles, try a higher train.reckless (now {train.reckless:g}) or more "
-        "train.env_steps."
+        "train.env_steps." + " model.kind=hybrid learns obstacles best from a bare flag." * hybrid
     )
 
 
 def _longer_reach(context: Context) -> str:
     config = context.config
+    detours = " agent.planner=evolution is better at finding detours." * (config.agent.planner != "evolution")
     return (
         f"Try a higher env.action_repeat (now {config.env.action_repeat}) or agent.horizon (now "
-        f"{config.agent.horizon}), so that a plan reaches further."
+        f"{config.agent.horizon}), so that a plan reaches further.{detours}"
     )

@@ -16,7 +16,7 @@ from jaxtyping import Array, Float
 
 from wmplan.core.episode import Batch
 from wmplan.core.errors import InputError
-from wmplan.core.options import Count, NonNegative
+from wmplan.core.options import Count, NonNegative, Whole
 from wmplan.core.protocols import Outcome, Params, Scales
 from wmplan.core.spec import Spec
 from wmplan.models import heads, recurrent
@@ -47,8 +47,9 @@ class Layers(nnx.Module):
         self.gates = Hidden(obs + actions, 2 * config.memory, rngs=rngs)
         self.change = zero_linear(obs + actions + hidden, obs, rngs)
         self.heads = Mlp(2 * obs + actions, [hidden] * 2, 3, rngs)
-        self.regions, self.discs = Polytopes(obs, config.regions, rngs), Discs(obs)
-        self.contact = Mlp(3 * obs - 1 + actions + config.regions, [hidden // 2 + 1], obs + 3, rngs)
+        self.regions, self.discs = Polytopes(obs, config.regions, rngs), Discs(obs, config.pairs)
+        shapes = config.regions + self.discs.count
+        self.contact = Mlp(2 * obs + actions + shapes, [hidden // 2 + 1], obs + 3, rngs)
         self.clearance = nnx.Linear(1, 1, kernel_init=nnx.initializers.ones, rngs=rngs)
 
     def remember(self, memory: Array, obs: Array, action: Array) -> Array:
@@ -61,8 +62,8 @@ class Layers(nnx.Module):
         inputs = jnp.concatenate([recurrent.LATENT_GAIN * arrival, stop_gradient(change), action], -1)
         free = jnp.concatenate([change, self.heads(inputs)], -1)
 
-        origin, unit = -scales.obs_mean / scales.obs_std, heads.typical_change(scales).clip(0.1, 0.5)
-        discs = self.discs((obs - origin) / unit, (arrival - origin) / unit)
+        unit = scales.obs_std * heads.typical_change(scales).clip(0.1, 0.5)
+        discs = self.discs(heads.denormalise(scales, obs), heads.denormalise(scales, arrival), unit)
         logits = jnp.concatenate([self.regions(obs, arrival), discs], -1)
         touched = stop_gradient(jax.nn.sigmoid(logits - heads.RARE))
         contact = stop_gradient(free) + self.contact(jnp.concatenate([inputs, touched], -1))
@@ -79,6 +80,7 @@ class Hybrid:
     hidden: Count = 64
     memory: Count = 8
     regions: Count = 32
+    pairs: Whole = 96
     sparsity: NonNegative = 0.01
     _network: Network[Layers] = field(init=False, repr=False)
 

@@ -1,7 +1,10 @@
 """Shapes in observation space that a step's path may enter, learned from a collision flag."""
 
+from itertools import islice
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
@@ -51,22 +54,36 @@ class Polytopes(nnx.Module):
 
 
 class Discs(nnx.Module):
-    """One disc around the origin of each pair of neighbouring inputs.
+    """Discs around the points that an observation lists, a point being two neighbouring inputs.
 
-    Many envs list obstacles as offsets from the agent. Among dozens of inputs, `Polytopes` would need
-    many collisions to find each pair.
+    Envs give an obstacle as its offset from the agent, or as a position beside the agent's own. So each
+    point has a disc around the origin, and some have one around another point. Among dozens of inputs,
+    `Polytopes` would need many collisions to find each of them.
     """
 
-    def __init__(self, inputs: int) -> None:
-        self.log_scales = nnx.Param(jnp.zeros((2, inputs - 1)))
-        self.radii = nnx.Param(jnp.zeros(inputs - 1))
-        self.log_sharpness = nnx.Param(jnp.zeros(inputs - 1))
+    def __init__(self, inputs: int, pairs: int) -> None:
+        """`pairs` limits the discs around other points. The first inputs, often the agent's, come first."""
+        self.pairs = tuple(islice(((i, j) for i in range(inputs) for j in range(i + 2, inputs - 1)), pairs))
+        self.count = inputs - 1 + len(self.pairs)
+        self.log_scales = nnx.Param(jnp.zeros((2, self.count)))
+        self.radii = nnx.Param(jnp.zeros(self.count))
+        self.log_sharpness = nnx.Param(jnp.zeros(self.count))
 
-    def __call__(self, start: Float[Array, "*n i"], end: Float[Array, "*n i"]) -> Float[Array, "*n i-1"]:
-        """The logit that the straight path between two points enters each disc."""
-        wide, high = jnp.exp(self.log_scales[...])
-        x, y = wide * start[..., :-1], high * start[..., 1:]
-        dx, dy = wide * end[..., :-1] - x, high * end[..., 1:] - y
+    def _views(self, unit: Float[Array, " i"]) -> Float[Array, "2 i count"]:
+        """Maps the inputs to the two parts of each disc's offset, in typical steps."""
+        size, (first, second) = len(unit), np.array(self.pairs, int).reshape(-1, 2).T
+        axes = np.eye(size, dtype=np.float32)
+        parts = np.stack([axes[:, :-1], axes[:, 1:]])
+        between = parts[..., first] - parts[..., second]
+        step = jnp.sqrt(unit**2 @ np.abs(between).sum(0))
+        views = jnp.concatenate([parts / unit[:, None], between / step], -1)
+        return views * jnp.exp(self.log_scales[...])[:, None]
+
+    def __call__(
+        self, start: Float[Array, "*n i"], end: Float[Array, "*n i"], unit: Float[Array, " i"]
+    ) -> Float[Array, "*n count"]:
+        """The logit that the straight path between two inputs enters each disc. `unit` is a typical step."""
+        (x, dx), (y, dy) = ((start @ view, (end - start) @ view) for view in self._views(unit))
         nearest = jax.lax.stop_gradient(jnp.clip(-(x * dx + y * dy) / (dx**2 + dy**2 + 1e-6), 0, 1))
         distance = jnp.sqrt((x + nearest * dx) ** 2 + (y + nearest * dy) ** 2 + _ROUNDING / 10)
         return 2 * jnp.exp(3 * self.log_sharpness[...]) * (1 + 3 * self.radii[...] - distance)
