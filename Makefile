@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: run test test-quick lint docs wheel-check benchmark accelerator-check accelerator-simulation
 
 run: $(VENV)/.core
-	$(BIN)/wmplan run quickstart
+	$(BIN)/wmplan run slalom
 
 test: $(VENV)/.installed
 	$(BIN)/pytest -q -n 2 --dist worksteal
