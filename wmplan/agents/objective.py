@@ -34,6 +34,9 @@ class Objective(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     risk: Literal["mean", "cvar", "worst"] = "mean"
     cvar_share: Share = 0.25  # of the particles, worst first
     reward: str = ""  # module:function, for a model from elsewhere that predicts no reward
+    # Paid on each step until the episode ends. Without it, small errors in the predicted reward can make
+    # circling a goal look better than arriving.
+    step_cost: NonNegative = 0.0
 
     def hazard(self, outcomes: Outcome) -> Array:
         """How much of a collision each step counts as."""
@@ -44,16 +47,15 @@ class Objective(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def gain(self, scales: Scales, outcomes: Outcome) -> Array:
         """Each step's reward minus its penalties, undiscounted."""
-        return (
-            outcomes.reward / scales.reward - self.collision_weight * self.hazard(outcomes) - outcomes.penalty
-        )
+        penalty = outcomes.penalty + self.step_cost
+        return outcomes.reward / scales.reward - self.collision_weight * self.hazard(outcomes) - penalty
 
     def value(self, scales: Scales, outcomes: Outcome, beyond: Array | float = 0.0) -> Float[Array, ""]:
         """The value of one rollout. Every field of `outcomes` is [h]; `beyond` is the terminal value."""
         if self.collision_ends:
             hazard = jnp.minimum(self.hazard(outcomes), 1)
             gains = (1 - hazard) * outcomes.reward / scales.reward - self.collision_weight * hazard
-            gains -= outcomes.penalty
+            gains -= outcomes.penalty + self.step_cost
             outcomes = outcomes._replace(continues=outcomes.continues * (1 - hazard))
         else:
             gains = self.gain(scales, outcomes)

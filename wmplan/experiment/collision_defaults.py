@@ -3,6 +3,7 @@
 from contextlib import closing
 from typing import NamedTuple
 
+import jax.numpy as jnp
 import msgspec
 import numpy as np
 
@@ -49,9 +50,8 @@ def choose(experiment: RawTable, given: RawTable, folder: RunFolder | None = Non
     environment = make_environment(plain.env)
     with closing(environment.make_envs()) as envs:
         envs.reset(0, 0)
-        [step] = envs.step(
-            [0], np.asarray(envs.spec.actions.canonical(np.zeros((1, envs.spec.actions.size))))
-        )
+        idle = envs.spec.actions.canonical(jnp.zeros((1, envs.spec.actions.size)))
+        [step] = envs.step([0], np.asarray(idle))
     began_plain = (
         folder and folder.config.exists() and load_config(folder.config).model.kind == plain.model.kind
     )

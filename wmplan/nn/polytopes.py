@@ -39,7 +39,7 @@ class Polytopes(nnx.Module):
         """The logit that the straight path between two points enters each shape."""
         kernel = 3 * self._kernel()
         offsets = 3 * self.offsets[...] - (kernel * self.centres[...]).sum(0)
-        squares = [0.0] * len(_ALONG)
+        squares = [jnp.zeros(())] * len(_ALONG)
         for facet in range(_FACETS):
             first, last = (point @ kernel[:, facet] + offsets[facet] for point in (start, end))
             outside = (jax.nn.relu(first + share * (last - first)) ** 2 for share in _ALONG)

@@ -25,6 +25,7 @@ _WHEN_ABSENT: RawTable = {
     "train.reckless_risk": 0.0,
     "env.clearance": True,
     "objective.collision_ends": False,
+    "objective.step_cost": 0.0,
     "model.precision": "float32",
     "model.outside": False,
     "objective.reward": "",
