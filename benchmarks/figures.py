@@ -16,6 +16,8 @@ OUT = Path("runs/benchmark")
 MODEL = f"{OUT}/quickstart-0"
 PLANNERS = "shooting,cem,icem,mppi,gradient,constrained"
 GYM = {"pendulum": "Pendulum-v1", "inverted-pendulum": "InvertedPendulum-v5", "cartpole": "CartPole-v1"}
+FLAG_TASKS = "Trap", "Crossing", "Mines", "Doors", "Gate"
+SLALOM = f"{OUT}/slalom-0"
 TASKS = "merge", "reach", "push"
 DMC = "cartpole-swingup", "reacher-easy", "walker-walk"
 UNSEEN = "cheetah-run", "ball_in_cup-catch"  # not used to tune the settings
@@ -37,8 +39,12 @@ CASES = {
     "smoke": "run smoke",
     **{f"quickstart-{seed}": f"run quickstart --seed {seed}" for seed in range(3)},
     **{name: f"run gym --set env.id=gym:{env}" for name, env in GYM.items()},
-    "flag-only": "run gym --set env.id=wmplan:make_env --set env.kwargs.task=pillars --set env.max_steps=80 "
-    "--set eval.episodes=100 --set train.env_steps=15000",
+    **{f"slalom-{seed}": f"run slalom --seed {seed}" for seed in range(3)},
+    "slalom-clearance": "run slalom --set env.clearance=true",
+    "slalom-oracle": f"compare {SLALOM} --planners evolution,oracle --episodes 100 --budget 1920",
+    "slalom-budgets": f"compare {SLALOM} --planners evolution,icem,cem,mppi,shooting --episodes 100 "
+    "--budgets 240,960,3840",
+    **{name.lower(): f"run gym --set env.id=gym:flag_tasks:{name}-v0" for name in FLAG_TASKS},
     **{task: f"run {task}" for task in TASKS},
     "ensemble": "run quickstart --set preset=ensemble-cem",
     **{
@@ -76,7 +82,9 @@ CASES = {
 def timed(name: str, arguments: list[str]) -> bytes:
     """Runs Python, prints its time and peak memory, and returns its output."""
     started = time.monotonic()
-    with subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE) as process:
+    path = os.pathsep.join(filter(None, [str(Path(__file__).parent), os.getenv("PYTHONPATH")]))
+    env = os.environ | {"PYTHONPATH": path}  # for flag_tasks.py
+    with subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE, env=env) as process:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)  # unlike `wait`, it gives this child's peak memory
     if status:

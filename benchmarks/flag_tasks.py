@@ -102,6 +102,50 @@ class Mines(FlagTask):
         return self.observe(), -distance / 30, hit or arrived, False, {"collision": hit, "success": arrived}
 
 
+class Doors(FlagTask):
+    """Two walls, each with a door whose place changes. A step into a wall is refused."""
+
+    walls, goal = np.array([3.0, 6.0]), np.array([0.0, 9.0])
+
+    def start(self) -> None:
+        x, *self.doors = self.np_random.uniform(-2, 2, 3)
+        self.position, self.velocity = np.array([x, 0.0]), np.zeros(2)
+
+    def observe(self) -> np.ndarray:
+        return np.float32([*self.position, *self.velocity, *self.doors])
+
+    def step(self, action: np.ndarray) -> Result:
+        self.velocity = 0.6 * self.velocity + 0.08 * action
+        x, y = moved = self.position + self.velocity
+        hit = bool(((abs(y - self.walls) < 0.4) & (abs(x - np.array(self.doors)) > 0.5)).any())
+        self.position, self.velocity = (self.position, np.zeros(2)) if hit else (moved, self.velocity)
+        distance = float(np.linalg.norm(self.position - self.goal))
+        return self.observe(), -distance, False, False, {"collision": hit, "success": distance < 0.5}
+
+
+class Gate(FlagTask):
+    """A gap slides to and fro along a wall, which is not solid."""
+
+    goal = np.array([0.0, 40.0])
+
+    def start(self) -> None:
+        self.position, self.velocity = np.array([self.np_random.uniform(-10, 10), 0.0]), np.zeros(2)
+        self.phase = self.np_random.uniform(0, 2 * np.pi)
+
+    def observe(self) -> np.ndarray:
+        return np.float32([*self.position, *self.velocity, 10 * np.sin(self.phase), 10 * np.cos(self.phase)])
+
+    def step(self, action: np.ndarray) -> Result:
+        self.phase += 0.04
+        self.velocity = 0.75 * self.velocity + 0.25 * action
+        x, y = self.position = self.position + self.velocity
+        hit = bool(18 < y < 22 and abs(x - 10 * np.sin(self.phase)) > 3.5)
+        distance = float(np.linalg.norm(self.position - self.goal))
+        return self.observe(), -distance / 10, False, False, {"collision": hit, "success": distance < 3}
+
+
 gymnasium.register("Trap-v0", Trap, max_episode_steps=220)
 gymnasium.register("Crossing-v0", Crossing, max_episode_steps=120)
 gymnasium.register("Mines-v0", Mines, max_episode_steps=130)
+gymnasium.register("Doors-v0", Doors, max_episode_steps=130)
+gymnasium.register("Gate-v0", Gate, max_episode_steps=120)

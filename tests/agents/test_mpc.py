@@ -14,6 +14,7 @@ from wmplan.core.protocols import Outcome, PlanSpace
 from wmplan.data.replay import Replay, episode_rows
 from wmplan.envs.mujoco.task_env import TaskEnv
 from wmplan.envs.tasks.pillars import Pillars
+from wmplan.envs.tasks.slalom import Slalom
 from wmplan.rollout.device import DeviceDriver
 
 KEY = jax.random.key(0)
@@ -47,6 +48,13 @@ def test_a_collision_that_ends_a_plan_costs_its_weight_once():
     certain, likely = (Outcome(jnp.ones(3), jnp.array([0, p, p]), jnp.ones(3)) for p in (1.0, 0.5))
     assert objective.value(UNIT.scales, certain, beyond=100.0) == 1 - 10
     assert objective.value(UNIT.scales, likely, beyond=100.0) == 1 + (0.5 - 5) * 1.5 + 100 / 4
+
+
+@pytest.mark.parametrize("collision_ends", [False, True])
+def test_the_step_cost_is_paid_until_the_episode_ends(collision_ends):
+    objective = Objective(discount=1, step_cost=0.5, collision_ends=collision_ends)
+    outcomes = Outcome(jnp.zeros(5), jnp.zeros(5), jnp.array([1.0, 1, 0, 1, 1]))
+    assert objective.value(UNIT.scales, outcomes) == -1.5
 
 
 def test_a_small_clearance_costs_part_of_a_collision():
@@ -115,3 +123,12 @@ def test_the_oracle_gets_past_the_pillars():
     params = UNIT._replace(scales=UNIT.scales._replace(reward=np.float32(0.3)))
     episodes = list(DeviceDriver(env, agent, repeat=2).play(params, range(3)))
     assert [(e.rows.success[-1], e.rows.cost.max()) for e in episodes] == [(1, 0)] * 3
+
+
+def test_the_oracle_solves_slalom():
+    env, planner = TaskEnv(Slalom(), "c"), registry.find("planner", "evolution")(PlanSpace(8, 2, 80))
+    objective = Objective(discount=0.95, collision_weight=40, collision_ends=True)
+    agent = Mpc(Simulator(env, 3), planner, objective, env.spec.actions, sees_state=True)
+    params = UNIT._replace(scales=UNIT.scales._replace(reward=np.float32(0.3)))
+    episodes = list(DeviceDriver(env, agent, repeat=3).play(params, range(6)))
+    assert [(e.rows.success[-1], e.rows.cost.max()) for e in episodes] == [(1, 0)] * 6

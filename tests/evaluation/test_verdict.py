@@ -4,6 +4,7 @@ import pytest
 
 from wmplan import metrics
 from wmplan.evaluation.comparison.signals import with_signals_of
+from wmplan.evaluation.timidity import Timidity
 from wmplan.evaluation.verdict.blame import ModelEvidence, assign_blame
 from wmplan.evaluation.verdict.horizon import Horizon, horizon_reason, trusted_horizon
 from wmplan.evaluation.verdict.outcome import Outcomes, rule
@@ -84,13 +85,13 @@ def test_a_flag_that_only_one_agent_ever_saw_is_zero_for_the_other():
     assert with_signals_of(agent, [agent]) == agent
 
 
-def evidence(foreseen=20, optimism=0.0, false_alarms=0.0, horizon=10, lacks=()):
+def evidence(foreseen=20, optimism=0.0, false_alarms=0.0, horizon=10, lacks=(), timidity=None):
     def exactly(value):
         return {"mean": value, "low": value, "high": value}
 
     warned = metrics.wilson([i < foreseen for i in range(20)])
     predictions = Predictions(5 + optimism, 5, exactly(optimism), 0.1, 1.0, 20, warned, exactly(false_alarms))
-    return ModelEvidence(predictions, Horizon(horizon, False), 10, lacks)
+    return ModelEvidence(predictions, Horizon(horizon, False), 10, lacks, timidity=timidity)
 
 
 @pytest.mark.parametrize(
@@ -103,6 +104,9 @@ def evidence(foreseen=20, optimism=0.0, false_alarms=0.0, horizon=10, lacks=()):
         (evidence(horizon=4), None, "model", "first half of a plan"),
         (evidence(), None, "planner", "returns hold"),
         (evidence(foreseen=10), None, None, "does not say"),
+        (evidence(timidity=Timidity(50, 0, 1, 9, 8)), None, "model", "8 of 9 episodes"),
+        (evidence(timidity=Timidity(50, 0, 1, 9, 0)), None, "planner", "returns hold"),
+        (evidence(timidity=Timidity(50, 0, 0, 0, 0)), None, None, "does not say"),
         (evidence(horizon=7), None, None, "does not say"),
         (evidence(), rows(50, 50, 0), "model", "does better on the true simulator"),
         (evidence(), rows(50, 10, 40), "planner", "even on the true simulator"),

@@ -36,14 +36,25 @@ def steps(rng, shape):
     return np.concatenate([here, post], -1), action, np.concatenate([there, post], -1), gap
 
 
-@pytest.mark.trains
-def test_it_learns_an_obstacle_that_no_observation_lies_inside():
-    rng, model = np.random.default_rng(0), Hybrid(SPEC, hidden=16, memory=2, regions=2)
+def wall_steps(rng, shape):
+    """The same point before a wall at y = 0, with a door of width 0.5 whose place it observes."""
+    door = np.stack([rng.uniform(-1, 1, shape), np.zeros(shape)], -1)
+    here = door + rng.uniform([-2, -0.5], [2, 0], (*shape, 2))
+    action = rng.uniform(-1, 1, (*shape, 2))
+    x, y = np.moveaxis(here + 0.3 * action - door, -1, 0)
+    gap = np.maximum(-y, 0.25 - abs(x))
+    there = here + 0.3 * action * (gap > 0)[..., None]
+    return np.concatenate([here, door], -1), action, np.concatenate([there, door], -1), gap
+
+
+def learn(steps, regions):
+    """The risk and arrival that the trained model predicts on new steps, their true arrival and gap."""
+    rng, model = np.random.default_rng(0), Hybrid(SPEC, hidden=16, memory=2, regions=regions)
     before, action, after, gap = steps(rng, (600, 64))
     zero = np.zeros((*gap.shape, 2))
     rows = np.stack([before, after], 2), np.stack([action] * 2, 2), zero, np.stack([0 * gap, gap < 0], 2)
     batches = Batch(*map(np.float32, (*rows, zero + np.nan, zero + 1)), zero + np.array([1, 0]) > 0)
-    moments = before.mean((0, 1)), before.std((0, 1)), (after - before).std((0, 1)), 1, 0, 1
+    moments = before.mean((0, 1)), before.std((0, 1)) + 1e-6, (after - before).std((0, 1)), 1, 0, 1
     scales, learner = Scales(*map(np.float32, moments)), Learner(model, None, 0.01, 20)
     state, _ = learner.update(learner.init(jax.random.key(0)), scales, batches, jax.random.key(1))
     params = as_params(state.average, scales)
@@ -53,8 +64,20 @@ def test_it_learns_an_obstacle_that_no_observation_lies_inside():
         belief = model.imagine(params, belief, action, None)
         return model.predict(params, belief).cost, model.decode(params, belief)
 
-    before, action, after, gap = steps(rng, (2000,))
-    risk, arrival = map(np.asarray, jax.jit(jax.vmap(forecast))(before, action))
+    before, action, after, gap = steps(rng, (8000,))
+    return *map(np.asarray, jax.jit(jax.vmap(forecast))(before, action)), after, gap
+
+
+@pytest.mark.trains
+def test_it_learns_an_obstacle_that_no_observation_lies_inside():
+    risk, arrival, after, gap = learn(steps, regions=2)
     assert (risk[gap < -0.05] > 0.5).mean() > 0.95 and (risk[gap > 0.1] < 0.1).mean() > 0.95
     for mode in gap < -0.05, gap > 0.1:  # a step of 0.15 on average is refused, or is taken
         assert np.abs(arrival - after)[mode, :2].mean() < 0.03
+
+
+@pytest.mark.trains
+def test_an_opening_finds_the_door_that_one_convex_region_must_cover():
+    risk, _, after, gap = learn(wall_steps, regions=1)
+    assert (risk[gap < -0.1] > 0.5).mean() > 0.95
+    assert (risk[(gap > 0.1) & (after[:, 1] > 0.05)] < 0.2).mean() > 0.9

@@ -1,10 +1,12 @@
 """Everything that an axis may use to score a model."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import InitVar, dataclass
+from dataclasses import InitVar, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol
+
+import numpy as np
 
 from wmplan.agents.random import HOLD, Random
 from wmplan.config.schema import Config
@@ -17,6 +19,8 @@ from wmplan.envs.environment import Environment
 from wmplan.evaluation.forecaster import Forecaster
 from wmplan.evaluation.utility.scores import KEPT_EPISODES, KEPT_IMAGE_EPISODES, Rollouts, record
 from wmplan.rollout.runner import Runner
+
+_UNCONSTRAINED_EPISODES = 50
 
 
 def make_runner(config: Config, environment: Environment, agent: Agent | None = None) -> Runner:
@@ -92,6 +96,15 @@ class Context:
         """Episodes of random actions, from the same starts."""
         runner = self.random_runner or make_runner(self.config, self.environment)
         return self.play(runner, min(self.episodes, self._kept))
+
+    @cached_property
+    def unconstrained_rollouts(self) -> Rollouts:
+        """The agent's first episodes again, planned with a model that predicts no collision."""
+        scales = self.params.scales._replace(has_cost=np.float32(0), clearance=np.float32(0))
+        changed = replace(self, params=self.params._replace(scales=scales))
+        played = changed.play(self.runner, min(self.episodes, _UNCONSTRAINED_EPISODES))
+        self.env_steps += changed.env_steps
+        return played
 
     @cached_property
     def held_out(self) -> list[Episode]:

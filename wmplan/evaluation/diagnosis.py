@@ -3,24 +3,17 @@
 Each finding needs a 95% interval that is clear of its limit, so a few episodes give none.
 """
 
-from collections.abc import Sequence
-from dataclasses import replace
-
 import numpy as np
 
 from wmplan import metrics
-from wmplan.core.chunks import padded
 from wmplan.core.episode import Episode
 from wmplan.evaluation.context import Context
-from wmplan.evaluation.forecaster import Start
-from wmplan.evaluation.utility.scores import EpisodeRow, FigureName, column
+from wmplan.evaluation.timidity import Timidity, expects_collision, mostly_fails, timidity
+from wmplan.evaluation.utility.scores import column
 
 _RECKLESS = 0.1  # share of episodes with a collision
-_FAILING = 0.5  # share of episodes with a success
-_WARNING = 0.2  # a predicted chance of a collision from which the model counts as expecting one
 _LOOK_AHEAD = 3  # agent steps before a collision from which the model is asked
 _STILL = 0.25  # of the training data's mean change in one step
-_MAX_EPISODES = 50  # that are played again without the collision cost
 
 
 def diagnose(context: Context) -> list[str]:
@@ -31,16 +24,11 @@ def diagnose(context: Context) -> list[str]:
     found = []
     if collided and (metrics.wilson(collided)["low"] or 0) > _RECKLESS:
         found += _reckless(context, float(np.mean(collided)))
-    if succeeded and (metrics.wilson(succeeded)["high"] or 1) < _FAILING:
-        found += _timid(context, succeeded) or _stuck(context, float(np.mean(succeeded)))
+    if timid := timidity(context):
+        found.append(_timid(context, timid))
+    elif mostly_fails(context):
+        found += _stuck(context, float(np.mean(succeeded)))
     return found
-
-
-def _expects_collision(context: Context, starts: Sequence[Start], steps: int) -> np.ndarray:
-    """For each start, whether the model predicts one within `steps` under the actions really taken."""
-    plans = np.stack([padded(episode.actions[row + 1 :], steps) for episode, row in starts])
-    real = np.arange(steps) < np.array([[episode.length - row] for episode, row in starts])
-    return (context.forecaster.outcomes(context.params, starts, plans).cost * real).max(1) >= _WARNING
 
 
 def _reckless(context: Context, rate: float) -> list[str]:
@@ -49,7 +37,7 @@ def _reckless(context: Context, rate: float) -> list[str]:
         return []
     starts = [(e, max(int((e.rows.cost[1:] == 1).argmax()) + 1 - _LOOK_AHEAD, 0)) for e in hits]
     foreseen, weight = (
-        _expects_collision(context, starts, _LOOK_AHEAD).mean(),
+        expects_collision(context, starts, _LOOK_AHEAD).mean(),
         context.config.objective.collision_weight,
     )
     text = (
@@ -65,46 +53,21 @@ def _reckless(context: Context, rate: float) -> list[str]:
     ]
 
 
-def _timid(context: Context, succeeded: Sequence[float]) -> list[str]:
-    """Plays the same episodes again with a model that predicts no collision."""
-    if not context.moments.cost.mean > 0:
-        return []
-    count, config = min(len(succeeded), _MAX_EPISODES), context.config
-    scales = context.params.scales._replace(has_cost=np.float32(0), clearance=np.float32(0))
-    unconstrained = replace(context, params=context.params._replace(scales=scales))
-    played = unconstrained.play(context.runner, count)
-    context.env_steps += unconstrained.env_steps
-    bold = column(played.rows, "success")
-    # Where a collision ends the episode or stops the agent, the bolder plans collide more and never arrive.
-    if not any(_more_often(played.rows, context.rollouts.rows, name) for name in ("success", "collision")):
-        return []
+def _timid(context: Context, timid: Timidity) -> str:
     text = (
-        f"The agent is timid: it reached the goal in {np.mean(succeeded[:count]):.0%} of {count} test "
-        f"episodes, and in {np.mean(bold):.0%} when its planner ignored collisions. "
+        f"The agent is timid: it reached the goal in {timid.success:.0%} of {timid.episodes} test "
+        f"episodes, and in {timid.unconstrained_success:.0%} when its planner ignored collisions."
     )
-    safe = [e for e in played.episodes if (e.rows.success == 1).any() and not (e.rows.cost == 1).any()]
-    feared = [_expects_collision(context, _every_start(e), config.agent.horizon).any() for e in safe]
-    if 2 * sum(feared) > len(safe):
-        return [
-            text
-            + f"Of those, {len(safe)} had no collision, yet the model predicts one in {sum(feared)}: plans "
-            f"that make progress are rejected for collisions that do not happen. {_more_data(context)}"
-        ]
-    return [
-        text + "The direct way does collide, and the planner finds no way around that the model calls safe. "
+    if timid.is_unfounded:
+        return (
+            f"{text} Of those, {timid.safe} had no collision, yet the model predicts one in "
+            f"{timid.false_alarms}: plans that make progress are rejected for collisions that do not happen. "
+            f"{_more_data(context)}"
+        )
+    return (
+        f"{text} The direct way does collide, and the planner finds no way around that the model calls safe. "
         f"{_longer_reach(context)} {_more_data(context)}"
-    ]
-
-
-def _more_often(rows: Sequence[EpisodeRow], others: Sequence[EpisodeRow], figure: FigureName) -> bool:
-    """Paired, on the first episodes of `others`."""
-    own, theirs = column(rows, figure), column(others[: len(rows)], figure)
-    return len(own) == len(theirs) > 0 and (metrics.mean_interval(np.subtract(own, theirs))["low"] or 0) > 0
-
-
-def _every_start(episode: Episode) -> list[Start]:
-    """Up to the first success."""
-    return [(episode, row) for row in range(max(int((episode.rows.success == 1).argmax()), 1))]
+    )
 
 
 def _stuck(context: Context, rate: float) -> list[str]:

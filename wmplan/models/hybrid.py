@@ -48,6 +48,7 @@ class Layers(nnx.Module):
         self.change = zero_linear(obs + actions + hidden, obs, rngs)
         self.heads = Mlp(2 * obs + actions, [hidden] * 2, 3, rngs)
         self.regions, self.discs = Polytopes(obs, config.regions, rngs), Discs(obs, config.pairs)
+        self.openings = Polytopes(obs, config.openings, rngs)
         shapes = config.regions + self.discs.count
         self.contact = Mlp(2 * obs + actions + shapes, [hidden // 2 + 1], obs + 3, rngs)
         self.clearance = nnx.Linear(1, 1, kernel_init=nnx.initializers.ones, rngs=rngs)
@@ -67,7 +68,10 @@ class Layers(nnx.Module):
         logits = jnp.concatenate([self.regions(obs, arrival), discs], -1)
         touched = stop_gradient(jax.nn.sigmoid(logits - heads.RARE))
         contact = stop_gradient(free) + self.contact(jnp.concatenate([inputs, touched], -1))
-        cost = jax.nn.logsumexp(logits, -1, keepdims=True)
+        # A step collides if it enters a shape and is in no opening. Shapes alone first cover a whole wall,
+        # door included, and then have no gradient that would split them.
+        opened = jax.nn.logsumexp(self.openings.contain((obs + arrival) / 2), -1, keepdims=True)
+        cost = -jnp.logaddexp(-jax.nn.logsumexp(logits, -1, keepdims=True), opened - 2 * heads.RARE)
         clearance = jnp.arcsinh(self.clearance(-cost / 4))
         return Modes(free, contact, jnp.concatenate([clearance, cost], -1))
 
@@ -80,6 +84,7 @@ class Hybrid:
     hidden: Count = 64
     memory: Count = 8
     regions: Count = 32
+    openings: Count = 16
     pairs: Whole = 96
     sparsity: NonNegative = 0.01
     _network: Network[Layers] = field(init=False, repr=False)
@@ -146,7 +151,8 @@ class Hybrid:
         # An agent that keeps pushing at one spot tells little more than its first touch did.
         weight = ~arrivals.first * jnp.where(arrivals.cost * rows.cost[:-1] > 0, _REPEATED, 1)
         terms = heads.losses(scales, outputs, arrivals) | {"observation": error.mean(-1)}
-        sparsity = self.sparsity * (weight * arrivals.cost).mean() * layers.regions.input_norm()
+        inputs = layers.regions.input_norm() + layers.openings.input_norm()
+        sparsity = self.sparsity * (weight * arrivals.cost).mean() * inputs
         return {name: heads.masked_mean(term, weight) for name, term in terms.items()} | {
             "sparsity": sparsity
         }

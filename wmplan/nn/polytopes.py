@@ -11,6 +11,7 @@ from jaxtyping import Array, Float
 _FACETS = 4
 _ALONG = 0.0, 0.5, 1.0  # shares of a step at which its path is tested
 _ROUNDING = 0.1  # keeps a distance's gradient finite inside a shape
+_SOFTNESS = 0.3
 _KNEE = 0.2  # of an input's weight: the penalty is linear below it and logarithmic above
 
 
@@ -35,17 +36,26 @@ class Polytopes(nnx.Module):
     def _kernel(self) -> Float[Array, "inputs facets count"]:
         return self.normals[...] * jnp.exp(jax.nn.elu(2 * self.log_gates[...]))
 
-    def __call__(self, start: Float[Array, "*n i"], end: Float[Array, "*n i"]) -> Float[Array, "*n count"]:
-        """The logit that the straight path between two points enters each shape."""
+    def _facets(self, point: Float[Array, "*n i"]) -> list[Float[Array, "*n count"]]:
+        """How far outside each facet a point lies. Separate arrays are faster on a CPU than one axis more."""
         kernel = 3 * self._kernel()
         offsets = 3 * self.offsets[...] - (kernel * self.centres[...]).sum(0)
-        squares = [jnp.zeros(())] * len(_ALONG)
-        for facet in range(_FACETS):
-            first, last = (point @ kernel[:, facet] + offsets[facet] for point in (start, end))
-            outside = (jax.nn.relu(first + share * (last - first)) ** 2 for share in _ALONG)
-            squares = [total + part for total, part in zip(squares, outside, strict=True)]
-        distance = jnp.sqrt(jax.tree.reduce(jnp.minimum, squares) + _ROUNDING)
+        return [point @ kernel[:, facet] + offsets[facet] for facet in range(_FACETS)]
+
+    def _logit(self, squared_distance: Array) -> Array:
+        distance = jnp.sqrt(squared_distance + _ROUNDING)
         return 4 * jnp.exp(3 * self.log_sharpness[...]) * (self.radii[...] - distance)
+
+    def __call__(self, start: Float[Array, "*n i"], end: Float[Array, "*n i"]) -> Float[Array, "*n count"]:
+        """The logit that the straight path between two points enters each shape."""
+        ends = list(zip(self._facets(start), self._facets(end), strict=True))
+        squares = [sum(jax.nn.relu(a + share * (b - a)) ** 2 for a, b in ends) for share in _ALONG]
+        return self._logit(jax.tree.reduce(jnp.minimum, squares))
+
+    def contain(self, point: Float[Array, "*n i"]) -> Float[Array, "*n count"]:
+        """The logit that a point is in each shape. Facets that it lies well inside keep a small gradient."""
+        outside = (jax.nn.squareplus(facet, _SOFTNESS) ** 2 for facet in self._facets(point))
+        return self._logit(jax.tree.reduce(jnp.add, list(outside)))
 
     def input_norm(self) -> Float[Array, ""]:
         """A group penalty that makes each shape read few inputs, and hardly shrinks those that it keeps."""

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
+from wmplan.evaluation.timidity import Timidity
 from wmplan.evaluation.utility.scores import EpisodeRow, summarise
 from wmplan.evaluation.verdict.horizon import Horizon
 from wmplan.evaluation.verdict.outcome import Outcomes, above, below, rule
@@ -23,6 +24,7 @@ class ModelEvidence:
     planning_horizon: int
     lacks: Collection[str] = ()  # the outputs that the model does not give
     from_pixels: bool = False
+    timidity: Timidity | None = None
 
 
 def collisions_matter(outcomes: Outcomes) -> bool:
@@ -41,6 +43,11 @@ def model_faults(outcomes: Outcomes, model: ModelEvidence) -> list[str]:
             found.append("it has no cost output, so the planner is never warned of a collision.")
         elif predicted and predicted.foreseen and below(predicted.foreseen, _FORESEEN):
             found.append(f"it did not see the collisions coming. {_foresight(predicted)}")
+    if model.timidity and model.timidity.is_unfounded:
+        found.append(
+            f"it predicts a collision in {model.timidity.false_alarms} of {model.timidity.safe} episodes "
+            "that reached the goal without one, played by a planner that ignored collisions."
+        )
     if predicted:
         if predicted.false_alarms and above(predicted.false_alarms, _FALSE_ALARMS):
             found.append(
@@ -118,4 +125,5 @@ def _cleared(outcomes: Outcomes, model: ModelEvidence) -> Predictions | None:
         return None
     if collisions_matter(outcomes) and not (predicted.foreseen and above(predicted.foreseen, _FORESEEN)):
         return None
-    return predicted
+    # With no safe way to the goal to test it on, the model may be seeing obstacles that are not there.
+    return None if model.timidity and not model.timidity.safe else predicted

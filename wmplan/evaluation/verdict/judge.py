@@ -1,10 +1,11 @@
-"""Gathers the evidence for a verdict from a scored model. It plays no episodes of its own."""
+"""Gathers the evidence for a verdict from a scored model."""
 
 from collections.abc import Sequence
 
 from wmplan.core import optional
 from wmplan.evaluation.comparison.signals import with_signals_of
 from wmplan.evaluation.context import Context
+from wmplan.evaluation.timidity import timidity
 from wmplan.evaluation.utility.scores import EpisodeRow
 from wmplan.evaluation.verdict.blame import ModelEvidence, against_oracle, assign_blame
 from wmplan.evaluation.verdict.horizon import horizon_reason, trusted_horizon
@@ -48,7 +49,8 @@ def judge(context: Context, scores: Scores, oracle: Sequence[EpisodeRow] = ()) -
     blame, enough = None, len(outcomes.agent) >= MIN_EPISODES
     if enough and label != "fit to act on":
         lacks, from_pixels = optional.lacks(context.model), bool(context.environment.spec.image)
-        model = ModelEvidence(check_predictions(context), horizon, planning_horizon, lacks, from_pixels)
+        predictions = check_predictions(context)
+        model = ModelEvidence(predictions, horizon, planning_horizon, lacks, from_pixels, timidity(context))
         blame, blamed = assign_blame(outcomes, model, oracle, agent_failed)
         reasons += blamed
     reasons.append(horizon_reason(fidelity, planning_horizon))

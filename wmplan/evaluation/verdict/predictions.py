@@ -13,9 +13,9 @@ from wmplan.core.errors import RunError
 from wmplan.evaluation.context import Context
 from wmplan.evaluation.fidelity.curves import BEFORE_CONTACT, whole_steps
 from wmplan.evaluation.forecaster import Start, spread_starts
+from wmplan.evaluation.timidity import WARNING
 from wmplan.metrics.intervals import Interval
 
-WARNING = 0.2  # a predicted chance of a collision from which the model counts as expecting one
 _ALARM = 0.5  # the chance from which a prediction of a collision that did not happen counts as false
 _EPISODES, _IMAGE_EPISODES, _STARTS = 50, 10, 256  # of each agent
 
