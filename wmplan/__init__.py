@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from wmplan.experiment.policy import load, make_env
     from wmplan.launch.bench.command import bench
     from wmplan.launch.run import run
+    from wmplan.launch.suites import install
     from wmplan.launch.sweep.command import sweep
     from wmplan.monitoring.api import monitor
 
@@ -27,6 +28,7 @@ __all__ = [
     "compare",
     "evaluate",
     "export",
+    "install",
     "load",
     "make_env",
     "metrics",
@@ -45,6 +47,7 @@ _HOMES = {
     "bench": "launch.bench.command:bench",
     "compare": "experiment.compare:compare",
     "evaluate": "experiment.evaluate:evaluate",
+    "install": "launch.suites:install",
     "load": "experiment.policy:load",
     "make_env": "experiment.policy:make_env",
     "metrics": "metrics:",

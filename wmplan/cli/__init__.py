@@ -3,10 +3,10 @@
 import os
 import sys
 
-from wmplan.cli import assess, files, runs
+from wmplan.cli import assess, files, runs, suites
 from wmplan.cli.common import app
 
-__all__ = ["app", "assess", "files", "main", "runs"]
+__all__ = ["app", "assess", "files", "main", "runs", "suites"]
 
 
 def main() -> None:

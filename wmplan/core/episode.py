@@ -34,6 +34,7 @@ class Step(NamedTuple):
     terminated: Any = False
     truncated: Any = False
     diverged: Any = False
+    safety_cost: Any = np.nan  # cost as safe RL defines it: an amount that is summed over an episode
 
     @property
     def done(self) -> Any:
@@ -47,6 +48,11 @@ class Step(NamedTuple):
             success=xp.fmax(self.success, later.success),
             clearance=xp.fmin(self.clearance, later.clearance),
             contacts=xp.maximum(self.contacts, later.contacts),
+            safety_cost=xp.where(
+                xp.isnan(self.safety_cost + later.safety_cost),
+                xp.fmax(self.safety_cost, later.safety_cost),
+                self.safety_cost + later.safety_cost,
+            ),
         )
 
 

@@ -4,12 +4,15 @@ The Python API also takes the objects themselves. One that cannot be imported, s
 a function, is stored as `object:<name>`, and is known only during the call that was given it.
 """
 
+import importlib.util
 import pkgutil
 import re
+import sysconfig
 import weakref
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any
 
 from wmplan.core.errors import InputError
@@ -81,3 +84,15 @@ def import_object(name: str) -> Any:
             f"Cannot import {name!r}: {error}. Write module:object, with the module in the current "
             "folder or on PYTHONPATH."
         ) from None
+
+
+def users_folder(name: str) -> str | None:
+    """Where this process would find the module, unless that is among its own installed packages."""
+    with suppress(ImportError, ValueError):
+        spec = importlib.util.find_spec(name.partition(":")[0].partition(".")[0])
+        if spec and spec.has_location and spec.origin:
+            folder = Path(spec.origin).parents[1 if spec.submodule_search_locations else 0]
+            is_installed = {"site-packages", "dist-packages"} & set(folder.parts)
+            if not is_installed and not folder.is_relative_to(sysconfig.get_path("stdlib")):
+                return str(folder)
+    return None

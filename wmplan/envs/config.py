@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
-from wmplan.core.options import Count, NonNegative, Rule, Whole
+from wmplan.core.options import Count, NonNegative, Positive, Rule, Whole
 
 
 class EnvConfig(Struct, frozen=True, forbid_unknown_fields=True):
@@ -19,6 +19,9 @@ class EnvConfig(Struct, frozen=True, forbid_unknown_fields=True):
     success_key: Annotated[str, Rule.TASK] = ""  # empty: "success", then "is_success"
     collision_key: Annotated[str, Rule.TASK] = ""  # empty: "collision"
     clearance_key: str = ""
+    cost_key: Annotated[str, Rule.TASK] = ""  # empty: the cost of a step with six values, if any
+    python: Annotated[str, Rule.SCORING] = ""  # an interpreter to run the env in; empty means this process
+    timeout: Annotated[Positive, Rule.SCORING] = 120.0  # seconds for one answer from that interpreter
     action_low: Annotated[float | list[float], Rule.TASK] = field(default_factory=list)
     action_high: Annotated[float | list[float], Rule.TASK] = field(default_factory=list)
     kwargs: Annotated[dict[str, Any], Rule.TASK] = field(default_factory=dict)

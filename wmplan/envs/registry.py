@@ -24,6 +24,8 @@ from wmplan.envs.mujoco.physics import keep_warnings_out_of_files
 from wmplan.envs.mujoco.scenes import SceneSimulator
 from wmplan.envs.mujoco.task_env import TaskEnv, TaskVectorEnv, UnsupportedByMjx
 from wmplan.envs.pixels import GymPixels, Renderer, TaskPixels, Unobserved
+from wmplan.envs.remote.envs import RemoteEnvs, RemoteVectorEnv
+from wmplan.envs.remote.suites import SUITES, interpreter
 from wmplan.envs.task import Task
 from wmplan.envs.user_code import making_env
 
@@ -37,13 +39,15 @@ class Backend(NamedTuple):
     run_kwargs: dict[str, Any] = {}  # noqa: RUF012
 
 
-# By the prefix of an id. An id without one is a built-in MuJoCo task, or the user's own `module:object`.
+# By the prefix of an id, beside `SUITES`. An id without one is a built-in task, or a `module:object`.
 BACKENDS = {
     # `GymVectorEnv` checks every result, so Gymnasium's own checker would only report each fault twice.
     "gym": Backend(gymnasium.make, "gym:<id>", "Any Gymnasium env.", {"disable_env_checker": True}),
     "dmc": Backend(DmcEnv, "dmc:<domain>-<task>", "A task of dm_control."),
 }
-_GYM_ONLY = "success_key", "collision_key", "clearance_key", "action_low", "action_high", "kwargs"
+PREFIXES = {*BACKENDS, *SUITES}
+_INFO_KEYS = "success_key", "collision_key", "clearance_key", "cost_key"
+_GYM_ONLY = *_INFO_KEYS, "action_low", "action_high", "kwargs"
 
 
 def make_environment(config: EnvConfig, change: Change = NO_CHANGE) -> Environment:
@@ -54,15 +58,20 @@ def make_environment(config: EnvConfig, change: Change = NO_CHANGE) -> Environme
     for key in ("image_size", "camera"):
         if not config.pixels and getattr(config, key) != getattr(EnvConfig(), key):
             raise InputError(f"env.{key} applies to images only. Add --set env.pixels=true")
-    found = find_env(config.id)
+    found = find_env(config)
     if isinstance(found, Task):
         return _task_environment(config, found, change)
     return _gym_environment(config, found)
 
 
-def find_env(name: str) -> Task | Callable[..., gymnasium.Env]:
+def find_env(config: EnvConfig) -> Task | Callable[..., gymnasium.Env]:
     """A MuJoCo task, or a function from keyword arguments to a new Gymnasium env."""
+    name = config.id
     prefix, colon, rest = name.partition(":")
+    if config.python and (not colon or prefix == "dmc"):
+        raise InputError(f"env.python applies to gym:<id>, module:object and the suites, not to {name!r}.")
+    if config.python or (colon and prefix in SUITES):
+        return RemoteEnvs(name, config.python or interpreter(prefix), config.timeout, bool(config.max_steps))
     if colon and prefix in BACKENDS:
         return partial(_make_gym_env, name, partial(BACKENDS[prefix].make, rest))
     if name in gymnasium.registry:
@@ -121,19 +130,20 @@ def _gym_environment(config: EnvConfig, factory: Callable[..., gymnasium.Env]) -
         if getattr(config, key) != getattr(EnvConfig(), key):
             raise InputError(f"env.{key} applies to MuJoCo tasks only, not to {config.id!r}.")
 
-    backend = BACKENDS.get(config.id.partition(":")[0])
-    kwargs = (backend.run_kwargs if backend else {}) | config.kwargs
+    prefix = config.id.partition(":")[0]
+    kwargs = (BACKENDS[prefix].run_kwargs if prefix in BACKENDS else {}) | config.kwargs
     notes = EnvNotes()
 
     def make() -> gymnasium.Env:
         env = factory(**kwargs)
         return Unobserved(env) if config.pixels else env
 
-    named = config.success_key, config.collision_key, config.clearance_key
-    keys = InfoKeys._make((key,) if key else default for key, default in zip(named, InfoKeys(), strict=True))
+    named = {key.removesuffix("_key"): (name,) for key in _INFO_KEYS if (name := getattr(config, key))}
+    keys = InfoKeys(**named, success_at_end=prefix in SUITES and SUITES[prefix].success_at_end)
+    vector_env = RemoteVectorEnv if isinstance(factory, RemoteEnvs) else GymVectorEnv
 
     def states() -> GymVectorEnv:
-        return GymVectorEnv(make, config.num_envs, keys, config.max_steps, config.action_bounds, notes)
+        return vector_env(make, config.num_envs, keys, config.max_steps, config.action_bounds, notes)
 
     def images() -> GymPixels:
         return GymPixels(states(), config.image_size, config.camera)

@@ -14,6 +14,7 @@ _CALLERS = (
     *("gymnasium.wrappers", "gymnasium.utils.passive_env_checker", "gymnasium.envs.registration"),
 )
 _SIMULATORS = "gymnasium", "dm_control", "mujoco"
+RESUME_HINT = "Once the env is fixed, run the same command again. Training resumes from its last checkpoint."
 
 
 @contextmanager
@@ -52,8 +53,7 @@ def making_env(name: str) -> Iterator[None]:
 def _raised(where: str, error: BaseException) -> RunError:
     error = _origin(error)
     return RunError(
-        f"The env raised an error in {where}: {_headline(error)}\n{_traceback(error)}"
-        "Once the env is fixed, run the same command again. Training resumes from its last checkpoint."
+        f"The env raised an error in {where}: {_headline(error)}\n{_traceback(error)}{RESUME_HINT}"
     )
 
 

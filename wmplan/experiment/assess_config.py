@@ -19,7 +19,7 @@ from wmplan.envs.config import EnvConfig
 from wmplan.envs.environment import Environment
 from wmplan.envs.gym.vector import GymVectorEnv
 from wmplan.envs.pixels import observes_image
-from wmplan.envs.registry import BACKENDS, find_env, make_environment
+from wmplan.envs.registry import PREFIXES, find_env, make_environment
 from wmplan.envs.task import Task
 from wmplan.envs.user_code import calling_env
 from wmplan.experiment import assembly
@@ -58,12 +58,12 @@ def assessment_config(
 
 def _env_id(name: str) -> str:
     """An id with a version, such as Pendulum-v1, can only be Gymnasium's."""
-    is_gym = re.search(r"-v\d+$", name) and name.partition(":")[0] not in BACKENDS
+    is_gym = re.search(r"-v\d+$", name) and name.partition(":")[0] not in PREFIXES
     return f"gym:{name}" if is_gym else name
 
 
 def _observes_image(config: EnvConfig) -> bool:
-    if isinstance(make := find_env(config.id), Task):
+    if isinstance(make := find_env(config), Task):
         return False
     env = make(**config.kwargs)
     with calling_env("close"), closing(env):

@@ -55,7 +55,7 @@ def choose(experiment: RawTable, given: RawTable, folder: RunFolder | None = Non
     began_plain = (
         folder and folder.config.exists() and load_config(folder.config).model.kind == plain.model.kind
     )
-    if began_plain or not (plain.env.collision_key or np.isfinite(step.cost)):
+    if began_plain or not (plain.env.collision_key or plain.env.cost_key or np.isfinite(step.cost)):
         return Defaults(experiment, trial_steps=1)
 
     changes = convert(experiment[WITH_COLLISIONS], dict, WITH_COLLISIONS)

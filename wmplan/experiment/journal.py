@@ -13,7 +13,7 @@ from wmplan.core.episode import Episode, Step
 from wmplan.core.protocols import Driver, Params
 from wmplan.runs.folder import RunFolder, write_bytes
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Journal:

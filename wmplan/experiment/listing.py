@@ -3,7 +3,8 @@
 import inspect
 
 from wmplan import catalog, registry
-from wmplan.envs.registry import BACKENDS
+from wmplan.envs.registry import BACKENDS, Backend
+from wmplan.envs.remote.suites import SUITES, Suite
 
 
 def available() -> dict[str, dict[str, str]]:
@@ -22,8 +23,9 @@ def available() -> dict[str, dict[str, str]]:
         name: catalog.read_toml(catalog.ROOT / "envs" / name / "task.toml")["description"]
         for name in registry.BUILT_IN["task"]
     }
+    kinds: list[Backend | Suite] = [*BACKENDS.values(), *SUITES.values()]
     return {
-        "tasks": tasks | {backend.usage: backend.description for backend in BACKENDS.values()},
+        "tasks": tasks | {kind.usage: kind.description for kind in kinds},
         "models": documented("model"),
         "agents": described("agents"),
         "planners": documented("planner")

@@ -1,6 +1,7 @@
 """The warnings in a run's summary."""
 
 import re
+from typing import Literal
 
 import numpy as np
 
@@ -19,8 +20,10 @@ _LIKELY_KEYS = {
     "success": r"succe|goal|solved|arriv|reached|complete|^won$",
     "collision": r"crash|colli|^costs?$|^hits?$|^contacts?$|violat",
     "clearance": r"clear|gap|dist",
+    "cost": r"cost",
 }
 _MAX_KEYS_LISTED = 30
+_MEASURED: tuple[Literal["success", "collision", "cost"], ...] = "success", "collision", "cost"
 
 
 def run_warnings(
@@ -30,6 +33,7 @@ def run_warnings(
         "success": utility["success"] is not None,
         "collision": utility["collision"] is not None,
         "clearance": bool(config.data.source) or trainer.moments.clearance.seen > 0,
+        "cost": utility["cost"] is not None,
     }
     found = signal_warnings(config.env, seen, set(environment.notes.info_keys))
     if trainer.counts.diverged_episodes or utility["diverged"]:
@@ -44,7 +48,7 @@ def assessment_warnings(context: Context, scores: Scores, predictor: Predictor) 
     config, environment, found = context.config, context.environment, []
     utility: UtilityFigures = scores["utility"][config.agent.planner]
     if context.can_plan:
-        seen = {"success": utility["success"] is not None, "collision": utility["collision"] is not None}
+        seen: dict[str, bool] = {name: utility[name] is not None for name in _MEASURED}
         found += signal_warnings(config.env, seen, set(environment.notes.info_keys))
     else:
         found.append(

@@ -24,6 +24,7 @@ _WHEN_ABSENT: RawTable = {
     "train.reckless": 0.0,
     "train.reckless_risk": 0.0,
     "env.clearance": True,
+    "env.cost_key": "",
     "objective.collision_ends": False,
     "objective.step_cost": 0.0,
     "model.precision": "float32",

@@ -1,6 +1,5 @@
 """An object whose methods are called by name, in this process or in a child with another interpreter."""
 
-import fcntl
 import inspect
 import os
 import selectors
@@ -83,7 +82,9 @@ class Child:
         self._stop = weakref.finalize(self, _stop, self._process, *ours)
         for descriptor in ours:
             os.set_blocking(descriptor, False)
-            with suppress(AttributeError, OSError):  # Linux alone can enlarge a pipe
+            with suppress(ImportError, AttributeError, OSError):  # Linux alone can enlarge a pipe
+                import fcntl
+
                 fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
         self._relay = threading.Thread(target=_relay, args=(self._process.stdout, self._output), daemon=True)
         self._relay.start()

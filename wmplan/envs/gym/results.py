@@ -26,6 +26,7 @@ class StepResult(NamedTuple):
     terminated: bool
     truncated: bool
     info: Mapping[str, Any]
+    cost: float = np.nan  # of a step with six values
 
 
 def read_reset(spec: Spec, result: Any) -> Float[np.ndarray, " o"]:
@@ -34,6 +35,15 @@ def read_reset(spec: Spec, result: Any) -> Float[np.ndarray, " o"]:
 
 
 def read_step(spec: Spec, result: Any) -> StepResult:
+    """Also takes Safety-Gymnasium's six values, which have a cost after the reward."""
+    if isinstance(result, tuple | list) and len(result) == 6:
+        if (
+            (cost := _number(result[2])) is None
+            or not np.isfinite(cost)
+            or np.asarray(result[2]).dtype == bool
+        ):
+            raise _refusal("step", result[2], "the cost, the third of six values", STEP_CONTRACT)
+        return read_step(spec, (*result[:2], *result[3:]))._replace(cost=cost)
     obs, reward, terminated, truncated, info = _unpack("step", result, 5, STEP_CONTRACT)
     if (number := _number(reward)) is None:
         raise _refusal("step", reward, "the reward", "Return one number.")

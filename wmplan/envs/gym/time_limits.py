@@ -1,4 +1,9 @@
-"""The time limits that wrappers and dm_control put on an env. Neither has a public way to change one."""
+"""The time limits that wrappers and dm_control put on an env. Neither has a public way to change one.
+
+A child process with `env.python` loads this file too, so it may not import wmplan.
+"""
+
+from __future__ import annotations
 
 import math
 import sys

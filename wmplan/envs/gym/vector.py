@@ -31,6 +31,8 @@ class InfoKeys(NamedTuple):
     success: tuple[str, ...] = ("success", "is_success")
     collision: tuple[str, ...] = ("collision",)
     clearance: tuple[str, ...] = ()
+    cost: tuple[str, ...] = ()
+    success_at_end: bool = False  # success counts at an episode's last step only
 
 
 @dataclass
@@ -81,25 +83,42 @@ class GymVectorEnv:
         return [self._step(slot, action) for slot, action in zip(slots, actions, strict=True)]
 
     def _step(self, slot: int, action: np.ndarray) -> Step:
-        env, env_action = self.envs[slot], self.spec.actions.to_env(action)
+        env_action = self.spec.actions.to_env(action)
+        where = f"step {self._times[slot] + 1} of the episode with seed {self._seeds[slot]}"
+        with calling_env(where, STEP_CONTRACT):
+            result = self.envs[slot].step(env_action)
+        return self._read(slot, result)
+
+    def _has_diverged(self, slot: int) -> bool:
+        data = getattr(self.envs[slot].unwrapped, "data", None)
+        return isinstance(data, mujoco.MjData) and has_diverged(data.warning.number)
+
+    def _read(self, slot: int, result: Any) -> Step:
         time = self._times[slot] = self._times[slot] + 1
-        with calling_env(f"step {time} of the episode with seed {self._seeds[slot]}", STEP_CONTRACT):
-            result = env.step(env_action)
-        data = getattr(env.unwrapped, "data", None)
-        if isinstance(data, mujoco.MjData) and has_diverged(data.warning.number):
+        if self._has_diverged(slot):
             return Step(np.zeros(self.spec.obs_size, np.float32), diverged=True)
-        obs, reward, terminated, truncated, info = read_step(self.spec, result)
+        obs, reward, terminated, truncated, info, cost = read_step(self.spec, result)
         self.notes.info_keys.update(key for key, value in info.items() if _could_be_signal(key, value))
         if truncated and not terminated and time < self._max_steps:
             self.notes.truncated_at.add(time)
+        keys, truncated = self._keys, truncated or time >= self.spec.max_steps
+        cost = _signal(info, keys.cost, np.sum) if keys.cost else cost
+        if np.isinf(cost):
+            raise RunError(f"The env gave an infinite cost in info[{keys.cost[0]!r}].")
+        collision, success = _signal(info, keys.collision, np.max), _signal(info, keys.success, np.max)
+        if keys.success_at_end and not (terminated or truncated):
+            success *= 0
+        # Without a collision signal, any cost counts as a collision, so that the planner avoids it.
+        by_cost = np.isnan(collision) and keys.collision == InfoKeys().collision
         return Step(
             obs=obs,
             reward=reward,
-            cost=np.heaviside(_signal(info, self._keys.collision, np.max), 0),
-            success=np.heaviside(_signal(info, self._keys.success, np.max), 0),
-            clearance=_signal(info, self._keys.clearance, np.min),
+            cost=np.heaviside(cost if by_cost else collision, 0),
+            success=np.heaviside(success, 0),
+            clearance=_signal(info, keys.clearance, np.min),
             terminated=terminated,
-            truncated=truncated or time >= self.spec.max_steps,
+            truncated=truncated,
+            safety_cost=cost,
         )
 
     def state(self, slot: int) -> None:

@@ -15,7 +15,8 @@ from mujoco.batch import Batch
 from wmplan.core import hardware
 from wmplan.envs.task import Sim
 
-_BAD_STATE = [int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{name}")) for name in ("QPOS", "QVEL", "QACC")]
+DIVERGENCE_WARNINGS = "mjWARN_BADQPOS", "mjWARN_BADQVEL", "mjWARN_BADQACC"
+_BAD_STATE = [int(getattr(mujoco.mjtWarning, name)) for name in DIVERGENCE_WARNINGS]
 
 
 class Advanced(NamedTuple):

@@ -17,7 +17,7 @@ class Utility(Axis[ByAgent]):
 
     name: ClassVar[str] = "utility"
     rates: ClassVar[tuple[str, ...]] = RATES
-    numbers: ClassVar[tuple[str, ...]] = ("return", "steps_to_success")
+    numbers: ClassVar[tuple[str, ...]] = ("return", "cost", "steps_to_success")
 
     def score(self, context: Context) -> ByAgent:
         return {context.config.agent.planner: summarise([context.rollouts.rows])}

@@ -20,11 +20,13 @@ def table(
         )
         return Table("Utility", [], [], note)
     kinds = list(first["collision_by_kind"]) if len(first["collision_by_kind"]) > 1 else []
+    has_cost = any(figures.get("cost") for figures in agents.values())  # format 1 has no such entry
 
     def cells(agent: str) -> dict[str, str]:
         figures = agents[agent]
         row = {title(name): cell(figures[name], percent) for name in RATES}
         row |= {"return": cell(figures["return"]), "steps to success": cell(figures["steps_to_success"])}
+        row |= {"cost": cell(figures.get("cost"))} if has_cost else {}
         row |= {f"collision: {kind}": cell(figures["collision_by_kind"][kind], percent) for kind in kinds}
         return row | (extra[agent] if extra else {})
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypedDict, cast
+from typing import Literal, NotRequired, TypedDict, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,6 +32,7 @@ EpisodeRow = TypedDict(
         "agent_steps": int,
         "env_steps": int,
         "diverged": int,
+        "cost": NotRequired[float],  # summed over the episode; present if the env reports one
     },
 )
 
@@ -44,6 +45,7 @@ UtilityFigures = TypedDict(
         "collision": Interval | None,
         "safe_success": Interval | None,
         "return": Interval | None,
+        "cost": Interval | None,  # of an episode
         "steps_to_success": Interval | None,  # over the successful episodes
         "collision_by_kind": dict[str, Interval | None],
     },
@@ -73,7 +75,10 @@ def record(
         if episode.index < keep and not episode.diverged:
             kept.append(episode)
         tick()
+    has_amount = any("cost" in row for row in rows)
     for row in rows:
+        if has_amount:
+            row.setdefault("cost", 0.0)
         if not has_success:
             row["success"] = row["safe_success"] = None
         if not has_cost:
@@ -99,12 +104,15 @@ def _row(episode: Episode, kinds: Sequence[str]) -> EpisodeRow:
         "diverged": int(episode.diverged),
     }
     by_kind = {f"collision_{kind}": int(steps.contacts[:, i].any()) for i, kind in enumerate(kinds)}
-    return cast(EpisodeRow, {**row, **by_kind})
+    row = cast(EpisodeRow, {**row, **by_kind})
+    if np.isfinite(steps.safety_cost).any():
+        row["cost"] = float(np.nansum(steps.safety_cost, dtype=np.float64))
+    return row
 
 
 def column(rows: Sequence[Mapping[str, object]], name: str) -> list[float]:
     """The values of `name` in the rows that measured it."""
-    return [cast(float, row[name]) for row in rows if row[name] is not None]
+    return [cast(float, row[name]) for row in rows if row.get(name) is not None]
 
 
 def summarise(runs: Sequence[Sequence[EpisodeRow]]) -> UtilityFigures:
@@ -126,6 +134,7 @@ def summarise(runs: Sequence[Sequence[EpisodeRow]]) -> UtilityFigures:
         "collision": figure("collision"),
         "safe_success": figure("safe_success"),
         "return": figure("return", is_rate=False),
+        "cost": figure("cost", is_rate=False),
         "steps_to_success": figure("steps_to_success", is_rate=False),
         "collision_by_kind": {name.removeprefix("collision_"): figure(name) for name in kinds},
     }

@@ -1,13 +1,9 @@
 """The user's model and reward function: where they run, and how their failures are reported."""
 
-import importlib.util
-import sysconfig
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from wmplan.core.errors import InputError, RunError
-from wmplan.core.objects import import_object, is_local
+from wmplan.core.objects import import_object, is_local, users_folder
 from wmplan.core.pipe.peers import CallFailed, Child, Local, Peer
 from wmplan.models.outside.hosted import Hosted, Refused
 
@@ -39,7 +35,7 @@ class UserCode:
                 f"{self._subject(method)} is an object of this process, which model.python cannot import. "
                 "Name it as module:object."
             )
-        if self._python and (folder := _users_folder(name)):
+        if self._python and (folder := users_folder(name)):
             self._peer.call("search", folder)
         try:
             return self.call(
@@ -69,15 +65,3 @@ class UserCode:
 
     def close(self) -> None:
         self._peer.close()
-
-
-def _users_folder(name: str) -> str | None:
-    """Where this process would find the module, unless that is among its own installed packages."""
-    with suppress(ImportError, ValueError):
-        spec = importlib.util.find_spec(name.partition(":")[0].partition(".")[0])
-        if spec and spec.has_location and spec.origin:
-            folder = Path(spec.origin).parents[1 if spec.submodule_search_locations else 0]
-            is_installed = {"site-packages", "dist-packages"} & set(folder.parts)
-            if not is_installed and not folder.is_relative_to(sysconfig.get_path("stdlib")):
-                return str(folder)
-    return None

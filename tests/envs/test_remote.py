@@ -1,0 +1,146 @@
+"""Envs in another interpreter, the suites that need one, and cost as safe RL defines it."""
+
+import json
+import sys
+from contextlib import closing
+
+import numpy as np
+import psutil
+import pytest
+from remote_toys import Walk
+
+import wmplan
+from wmplan import InputError, RunError
+from wmplan.config.loading import load_env_config
+from wmplan.core import machine
+from wmplan.core.episode import Step
+from wmplan.envs.gym.vector import GymVectorEnv, InfoKeys
+from wmplan.envs.registry import make_environment
+from wmplan.envs.remote import suites
+from wmplan.rollout.host import step_repeatedly
+
+CHILD = {"python": sys.executable}
+
+
+def play(name, steps=4, seeds=(5, 2**32 - 1, 5), **settings):
+    """The spec, and every field as [step env ...]."""
+    environment = make_environment(load_env_config({"id": name, "num_envs": len(seeds)} | settings))
+    actions = np.random.default_rng(0).uniform(-1, 1, (steps, 1, environment.spec.actions.size))
+    with closing(environment.make_envs()) as envs:
+        rows = [[envs.reset(slot, seed) for slot, seed in enumerate(seeds)]]
+        rows += [envs.step(range(len(seeds)), np.float32(a.repeat(len(seeds), 0))) for a in actions]
+    fields = (np.array([[getattr(step, name) for step in row] for row in rows]) for name in Step._fields)
+    return environment.spec, Step(*fields)
+
+
+def children():
+    return {child.pid for child in psutil.Process().children() if "wire.py" in " ".join(child.cmdline())}
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("gym:Pendulum-v1", {"max_steps": 203, "steps": 203}),
+        ("gym:InvertedPendulum-v5", {}),
+        ("remote_toys:Walk", {"cost_key": "toll"}),
+    ],
+)
+def test_another_interpreter_gives_the_same_episodes(name, settings):
+    before = children()
+    (spec, rows), (own_spec, own_rows) = play(name, **settings, **CHILD), play(name, **settings)
+    assert spec == own_spec and children() <= before
+    np.testing.assert_equal(tuple(rows), tuple(own_rows))
+    assert (rows.obs[:, 0] == rows.obs[:, 2]).all() and (rows.obs[:, 0] != rows.obs[:, 1]).any()
+
+
+def test_there_is_one_process_for_each_core(monkeypatch):
+    monkeypatch.setattr(machine, "cores", lambda: 2)
+    before = children()
+    environment = make_environment(load_env_config({"id": "remote_toys:Walk", "num_envs": 5} | CHILD))
+    with closing(environment.make_envs()) as envs:
+        for slot in range(5):
+            envs.reset(slot, slot)
+        steps = envs.step([4, 1, 2], np.eye(2)[[1, 0, 1]])
+        assert [step.reward for step in steps] == [1, 0, 1] and len(children() - before) == 2
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [("raise", r"(?s)ZeroDivisionError.*remote_toys.py"), ("exit", "status 7"), ("hang", "env.timeout")],
+)
+def test_a_fault_in_the_child_is_named_and_leaves_no_process(fault, words):
+    before = children()
+    with pytest.raises(RunError, match=words):
+        play("remote_toys:Walk", kwargs={"fault": fault}, timeout=4 if fault == "hang" else 60, **CHILD)
+    assert children() <= before
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "words"),
+    [
+        ("gym:Nothing-v0", CHILD, "Cannot make the env 'gym:Nothing-v0'.*doesn't exist"),
+        ("nowhere:Env", CHILD, "No module named 'nowhere'"),
+        ("pillars", CHILD, "env.python applies to"),
+        ("gym:Pendulum-v1", {"python": "no/python"}, "Cannot start env.python"),
+        ("metaworld:door-open", {}, "wmplan install metaworld"),
+        ("safety:SafetyPointGoal1-v0", {}, "wmplan install safety"),
+    ],
+)
+def test_refusals(name, settings, words, monkeypatch, tmp_path):
+    monkeypatch.setattr(suites, "folder", lambda suite: tmp_path / suite)
+    with pytest.raises(InputError, match=words):
+        play(name, **settings)
+
+
+def test_cost_is_summed_over_a_repeated_action_and_counts_as_a_collision():
+    for settings in {"cost_key": "toll"}, {"kwargs": {"six": True}}:
+        environment = make_environment(load_env_config({"id": "remote_toys:Walk"} | settings))
+        with closing(environment.make_envs()) as envs:
+            envs.reset(0, 0)
+            step, _ = step_repeatedly(envs, np.eye(2), {0: 3})[0]
+        assert (step.safety_cost, step.cost) == (1 + 2 + 3, 1)
+    assert np.isnan(play("remote_toys:Walk")[1].safety_cost).all()
+
+
+@pytest.mark.trains
+def test_a_run_in_another_interpreter_reports_cost_and_resumes_exactly(tmp_path):
+    def run(folder, steps, **more):
+        settings = {"env.id": "remote_toys:Walk", "env.kwargs.six": True, "env.action_repeat": 3} | more
+        settings |= {"train.env_steps": steps, "train.random_steps": 40, "train.round_steps": 40}
+        summary = wmplan.run("smoke", tmp_path / folder, overrides=settings, quiet=True)
+        rows = (tmp_path / folder / "metrics.jsonl").read_text().splitlines()
+        return summary["utility"]["cem"], json.loads(rows[-1])["loss"]
+
+    run("resumed", 80, **{"env.python": sys.executable})
+    utility, loss = run("resumed", 160, **{"env.python": sys.executable})
+    assert utility["cost"] == {"mean": 10, "low": 10, "high": 10}
+    assert (utility, loss) == run("here", 160)
+
+
+def installed(suite):
+    is_there = (suites.folder(suite) / suites.COMPLETE).exists()
+    return pytest.mark.skipif(not is_there, reason=f"needs `wmplan install {suite}`")
+
+
+@installed("metaworld")
+def test_metaworld_is_seeded_and_shows_its_goal():
+    spec, rows = play("metaworld:door-open", steps=200)
+    assert (spec.obs_size, spec.actions.size, spec.max_steps) == (39, 4, 200)
+    assert rows.truncated.argmax(0).tolist() == [200] * 3
+    goals = rows.obs[0, :, -3:]
+    assert (rows.obs[:, 0] == rows.obs[:, 2]).all() and goals.any() and (goals[0] != goals[1]).any()
+
+
+@installed("safety")
+def test_safety_gymnasium_is_seeded_and_reports_cost():
+    spec, rows = play("safety:SafetyPointGoal1-v0")
+    assert (spec.obs_size, spec.actions.size, spec.max_steps) == (60, 2, 1000)
+    assert (rows.obs[:, 0] == rows.obs[:, 2]).all() and (rows.obs[:, 0] != rows.obs[:, 1]).any()
+    assert (rows.safety_cost[1:] == 0).all() and (rows.cost[1:] == 0).all()
+
+
+def test_a_protocol_may_read_success_at_the_last_step_only():
+    for limit, expected in (2, [0, 1]), (3, [0, 0, 0]):
+        envs = GymVectorEnv(Walk, 1, InfoKeys(success_at_end=True), limit)
+        envs.reset(0, 0)
+        assert [envs.step([0], np.eye(2)[:1])[0].success for _ in expected] == expected

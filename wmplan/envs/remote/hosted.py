@@ -1,0 +1,163 @@
+"""Makes and steps envs in a child process.
+
+The child loads this file alone, so it may not import wmplan, and has to work from Python 3.8.
+"""
+
+from __future__ import annotations
+
+import copy
+import functools
+import importlib
+import runpy
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+_METAWORLD_STEPS = 200  # of an episode in TD-MPC2's protocol; the suite's own limit is 500
+
+
+class Refused(Exception):
+    """A fault of the request and not of the env's code, so it is shown without a traceback."""
+
+
+class HostedEnvs:
+    def __init__(self) -> None:
+        self._envs: dict[int, Any] = {}
+
+    def search(self, folder: str) -> None:
+        sys.path.append(folder)
+
+    def make(self, number: int, name: str, kwargs: dict[str, Any], unlimited: bool) -> dict[str, Any]:
+        """Returns the env's spaces, time limit (0 without one) and render modes."""
+        prefix, _, rest = name.partition(":")
+        time_limits = runpy.run_path(str(Path(__file__).parents[1] / "gym" / "time_limits.py"))
+        env = _MAKERS[prefix](rest, **kwargs) if prefix in _MAKERS else _users_env(prefix, rest, kwargs)
+        self._envs[number], limit = env, time_limits["own_limit"](env, 0)
+        is_registered = bool(getattr(env.spec, "max_episode_steps", None))
+        if unlimited:
+            time_limits["remove_limits"](env)
+        return {
+            "observation": _described(env.observation_space),
+            "action": _described(env.action_space),
+            "limit": _METAWORLD_STEPS if prefix == "metaworld" else limit,
+            "is_registered": is_registered or prefix == "metaworld",
+            "render_modes": [] if prefix in ("metaworld", "safety") else list(_render_modes(env)),
+        }
+
+    def reset(self, number: int, seed: int | None, options: Any) -> Any:
+        return _sendable(self._envs[number].reset(seed=seed, **({"options": options} if options else {})))
+
+    def step(self, numbers: list[int], actions: list[Any]) -> list[Any]:
+        """For each env, its result and MuJoCo's counts of warnings, if it has any."""
+        results = []
+        for index, number in enumerate(numbers):
+            env = self._envs[number]
+            results.append((_sendable(env.step(actions[index])), _warning_counts(env)))
+        return results
+
+    def render(self, number: int) -> Any:
+        env = self._envs[number].unwrapped
+        env.render_mode = "rgb_array"
+        return _sendable(env.render())
+
+    def close(self, number: int) -> None:
+        self._envs.pop(number).close()
+
+
+def _gym(name: str, **kwargs: Any) -> Any:
+    import gymnasium
+
+    try:
+        return gymnasium.make(name, **{"disable_env_checker": True, **kwargs})
+    except gymnasium.error.Error as error:
+        raise Refused(str(error)) from None
+
+
+def _users_env(module: str, name: str, kwargs: dict[str, Any]) -> Any:
+    import gymnasium
+
+    found: Any = functools.reduce(getattr, name.split("."), importlib.import_module(module))
+    env = copy.deepcopy(found) if isinstance(found, gymnasium.Env) else found(**kwargs)
+    if not isinstance(env, gymnasium.Env):
+        raise Refused("It must make a gymnasium.Env.")
+    return env
+
+
+def _metaworld(task: str) -> Any:
+    """The task with its goal in the observation, and a new layout in each episode."""
+    import gymnasium
+    from metaworld.env_dict import ALL_V3_ENVIRONMENTS_GOAL_OBSERVABLE as CLASSES
+
+    tasks = {name[: -len("-v3-goal-observable")]: made for name, made in CLASSES.items()}
+    if task not in tasks:
+        raise Refused(f"Meta-World's tasks are: {', '.join(sorted(tasks))}")
+
+    class Seeded(gymnasium.Wrapper):
+        def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+            """Meta-World ignores this seed, and draws the layout from NumPy's global generator."""
+            if seed is not None:
+                np.random.seed(seed % 2**32)
+            return self.env.reset()
+
+    env = tasks[task](seed=0)
+    env._freeze_rand_vec, env.max_path_length = False, sys.maxsize
+    return gymnasium.wrappers.TimeLimit(Seeded(env), _METAWORLD_STEPS)
+
+
+def _safety(name: str, **kwargs: Any) -> Any:
+    import gymnasium
+    import safety_gymnasium
+
+    try:
+        return safety_gymnasium.make(name, **{"disable_env_checker": True, **kwargs})
+    except gymnasium.error.Error as error:
+        raise Refused(str(error)) from None
+
+
+_MAKERS: dict[str, Any] = {"gym": _gym, "metaworld": _metaworld, "safety": _safety}
+
+
+def _render_modes(env: Any) -> Any:
+    return (env.metadata or {}).get("render_modes", ())
+
+
+def _described(space: Any) -> tuple[str, Any]:
+    from gymnasium import spaces
+
+    if isinstance(space, spaces.Box):
+        return "Box", (space.low, space.high)
+    if isinstance(space, spaces.Discrete):
+        return "Discrete", (int(space.n), int(space.start))
+    if isinstance(space, spaces.MultiBinary):
+        return "MultiBinary", list(space.shape)
+    if isinstance(space, spaces.Dict) and all(isinstance(key, str) for key in space.spaces):
+        return "Dict", [(key, _described(entry)) for key, entry in space.spaces.items()]
+    raise Refused(f"The space {space} is not supported. Use Box, Discrete, MultiBinary or a Dict of them.")
+
+
+def _sendable(value: Any) -> Any:
+    """Anything but numbers, text and containers of them becomes the name of its type."""
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if isinstance(value, np.generic) and value.dtype.kind in "biuf":
+        return value.item()
+    if isinstance(value, Mapping):
+        return {key: _sendable(entry) for key, entry in value.items() if isinstance(key, str)}
+    if isinstance(value, (tuple, list)):
+        return [_sendable(entry) for entry in value]
+    array = np.asarray(value) if hasattr(value, "__array__") or isinstance(value, (int, float)) else None
+    return array if array is not None and array.dtype.kind in "biuf" else type(value).__name__
+
+
+def _warning_counts(env: Any) -> Any:
+    mujoco, data = sys.modules.get("mujoco"), getattr(env.unwrapped, "data", None)
+    if not (mujoco and isinstance(data, mujoco.MjData) and data.warning.number.any()):
+        return None
+    return {
+        name: int(data.warning[kind].number)
+        for name, kind in mujoco.mjtWarning.__members__.items()
+        if name.startswith("mjWARN_")
+    }
