@@ -43,7 +43,7 @@ CASES = {
     "slalom-clearance": "run slalom --set env.clearance=true",
     "slalom-oracle": f"compare {SLALOM} --planners evolution,oracle --episodes 100 --budget 1920",
     "slalom-budgets": f"compare {SLALOM} --planners evolution,icem,cem,mppi,shooting --episodes 100 "
-    "--budgets 240,960,3840",
+    "--budget 240 --budgets 240,960,3840",
     **{name.lower(): f"run gym --set env.id=gym:flag_tasks:{name}-v0" for name in FLAG_TASKS},
     **{task: f"run {task}" for task in TASKS},
     "ensemble": "run quickstart --set preset=ensemble-cem",

@@ -59,3 +59,13 @@ def test_equal_planners_are_rarely_called_different():
         return any(entry["established"] for entry in paired.paired(rows))
 
     assert 0.01 <= np.mean([any_established() for _ in range(400)]) <= 0.07  # uncorrected, about 0.29
+
+
+def test_a_sweep_corrects_for_the_pairs_of_all_its_settings():
+    def runs(safe):
+        return [[{"safe_success": int(i < safe), "return": -safe} for i in range(100)]]
+
+    close = {"a": runs(57), "b": runs(50)}
+    assert paired.beaten([close]) == [{"a": ["b"], "b": []}]
+    wide = {"a": runs(10), "b": runs(90), "c": runs(90), "d": runs(90)}
+    assert paired.beaten([close, wide]) == [{"a": [], "b": []}, {"a": [], "b": ["a"], "c": ["a"], "d": ["a"]}]

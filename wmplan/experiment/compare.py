@@ -13,6 +13,7 @@ import numpy as np
 from wmplan import registry
 from wmplan.config.loading import with_overrides
 from wmplan.config.overrides import Overrides, listed
+from wmplan.config.schema import Config
 from wmplan.core import optional
 from wmplan.core.errors import InputError, unknown
 from wmplan.core.objects import accepting_objects
@@ -91,11 +92,7 @@ def compare(
         outside = {name: OutsidePolicy(source, scorer.envs) for name, source in sources.items()}
         results = {name: scorer.score_policy(policy) for name, policy in outside.items()}
         results = _with_shared_signals(_score(table, scorers) | results)
-        points: list[SweepPoint] = []
-        for point in sweep:
-            is_played = point.config == first.runs[0].config
-            result = results[point.name] if is_played else scorer.score(point, audit=False)
-            points.append({**point.setting, **result.figures})
+        points = _swept(sweep, scorer, results, first.runs[0].config)
         comparison = _summarised(models, table, results, points, folder, split)
         comparison["policies"] = sources
         comparison["warnings"] = warnings + [text for own in outside.values() for text in own.warnings()]
@@ -208,6 +205,22 @@ def _with_shared_signals(results: dict[str, EntryResult]) -> dict[str, EntryResu
         name: replace(result, rows=[with_signals_of(rows, everything) for rows in result.rows])
         for name, result in results.items()
     }
+
+
+def _swept(
+    sweep: list[Entry], scorer: EntryScorer, played: dict[str, EntryResult], config: Config
+) -> list[SweepPoint]:
+    """`played` holds the planners' results under `config`, which are not played again."""
+    scored = [played[e.name] if e.config == config else scorer.score(e, audit=False) for e in sweep]
+    settings = [(entry.setting["budget"], entry.setting["horizon"]) for entry in sweep]
+    groups: dict[tuple[int, int], dict[str, paired.Runs]] = {setting: {} for setting in settings}
+    for setting, entry, result in zip(settings, sweep, scored, strict=True):
+        groups[setting][entry.name] = result.rows
+    beaten = dict(zip(groups, paired.beaten(list(groups.values())), strict=True))
+    return [
+        {**entry.setting, **result.figures, "beats": beaten[setting][entry.name]}
+        for setting, entry, result in zip(settings, sweep, scored, strict=True)
+    ]
 
 
 def _summarised(

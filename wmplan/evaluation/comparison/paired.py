@@ -1,5 +1,6 @@
 """Differences between agents that were run on the same episodes."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import TypedDict
@@ -68,6 +69,22 @@ def paired(results: Mapping[str, Runs]) -> list[PairedDifference]:
         }
 
     return [compare(*comparison) for comparison in comparisons]
+
+
+def beaten(groups: Sequence[Mapping[str, Runs]]) -> list[dict[str, list[str]]]:
+    """For each agent, those in its group that it is established to beat. All hold together at 95%.
+
+    The figure is safe success; where that is not measured, success, and otherwise return.
+    """
+    everything = [rows for group in groups for runs in group.values() for rows in runs]
+    figures = ("safe_success", "success", "return")
+    figure = next(name for name in figures if all(column(rows, name) for rows in everything))
+    confidence = 1 - 0.05 / max(sum(math.comb(len(group), 2) for group in groups), 1)
+
+    def beats(first: Runs, second: Runs) -> bool:
+        return (difference(first, second, figure, confidence)["low"] or 0) > 0
+
+    return [{a: [b for b in group if beats(group[a], group[b])] for a in group} for group in groups]
 
 
 def shortfall(learned: Runs, oracle: Runs) -> Shortfall:

@@ -142,10 +142,13 @@ def _sweep(settings: list[SweepPoint], smallest: dict[str, int | None]) -> Table
             cell(point["collision"], percent),
             cell(point["return"]),
             cell(point["latency_ms"]),
+            ", ".join(point["beats"]) if "beats" in point else NOT_MEASURED,
         ]
         for point in settings
     ]
     found = ", ".join(f"{name} {budget or 'none'}" for name, budget in smallest.items())
-    return Table(
-        "Sweep", header, rows, f"Smallest budget tried with 90% safe success: {found}." if found else ""
-    )
+    note = (
+        "'Beats' lists the established differences at one horizon and budget, in safe success or else in "
+        "success or return, corrected for all such pairs."
+    ) + f" Smallest budget tried with 90% safe success: {found}." * bool(found)
+    return Table("Sweep", [*header, "beats"], rows, note)

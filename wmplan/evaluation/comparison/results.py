@@ -24,6 +24,8 @@ class PlannerSetting(TypedDict):
 class SweepPoint(PlannerSetting, PlannerFigures):
     """A planner's figures at one budget and horizon."""
 
+    beats: NotRequired[list[str]]  # the planners that it is established to beat there; older files lack it
+
 
 class ComparedRun(TypedDict):
     seed: int
