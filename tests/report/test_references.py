@@ -9,7 +9,7 @@ from wmplan.core.errors import InputError
 from wmplan.report.aggregate import curves_csv, references
 from wmplan.report.aggregate.published import published_means
 from wmplan.report.aggregate.references import read_reference
-from wmplan.report.aggregate.scores import reference_return
+from wmplan.report.aggregate.scores import reference_score
 from wmplan.runs.folder import RunFolder
 
 TABLE = "step,reward,seed\n0,10,1\n100000,900.5,1\n0,20,2\n100000,700.5,2\n"
@@ -61,7 +61,7 @@ def test_another_action_repeat_is_not_comparable(make_run, overview_of):
 def test_score_files_as_people_save_them(name, content, agent, pixels, tmp_path):
     (group,) = read_reference(saved(tmp_path, name, content))
     assert (group.task, group.agent) == (("dmc:ball_in_cup-catch", pixels), agent)
-    assert reference_return(group, 100_000) == 800.5
+    assert reference_score(group, 100_000, "return") == 800.5
 
 
 @pytest.mark.parametrize(
@@ -121,6 +121,6 @@ def test_the_quoted_means_follow_from_the_projects_own_files():
     assert len(raw) == 19
     for key, group in raw.items():
         for point in ours[key]:
-            assert reference_return(group, point.env_steps) == pytest.approx(
+            assert reference_score(group, point.env_steps, "return") == pytest.approx(
                 point.scores["return"], abs=0.051
             )

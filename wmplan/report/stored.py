@@ -43,6 +43,7 @@ Outcomes = TypedDict(
         "collision": Interval | None,
         "safe_success": Interval | None,
         "return": Interval | None,
+        "cost": NotRequired[Interval | None],  # older runs lack it
     },
 )
 
@@ -138,9 +139,10 @@ def read_run(folder: RunFolder) -> Run:
 
 def _point(row: StoredRow | StoredSummary, wall_seconds: float | None) -> Point:
     (utility,) = row["utility"].values()
-    scores: dict[str, float] = {
-        name: float(interval["mean"]) for name in SCORES if (interval := utility[name])
-    }
+    intervals = {name: utility.get(name) if name == "cost" else utility[name] for name in SCORES}
+    scores: dict[str, float] = {name: float(own["mean"]) for name, own in intervals.items() if own}
+    if "safe_success" in scores:
+        scores.pop("success", None)
     if not all(map(math.isfinite, scores.values())):
         raise ValueError(f"a score at {row['env_steps']} env steps is not finite")
     return Point(int(row["env_steps"]), None if wall_seconds is None else float(wall_seconds), scores)

@@ -4,7 +4,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-SCORES: tuple[Literal["return", "safe_success"], ...] = ("return", "safe_success")
+ScoreName = Literal["return", "safe_success", "success", "cost"]
+# Success is a score only on a task without safe success, so that a task has one rate.
+SCORES: tuple[ScoreName, ...] = ("return", "safe_success", "success", "cost")
+RATES: tuple[ScoreName, ...] = ("safe_success", "success")
 Clock = Literal["env_steps", "wall_seconds"]
 
 
@@ -50,6 +53,12 @@ class Group(NamedTuple):
     @property
     def tests(self) -> list[Point]:
         return [seed.test for seed in self.seeds if seed.test]
+
+    @property
+    def only_point(self) -> Point | None:
+        """Of a source that publishes its final scores and no curve."""
+        points = [point for seed in self.seeds for point in seed.curve]
+        return points[0] if self.source and len(points) == 1 and not self.tests else None
 
 
 class Band(NamedTuple):

@@ -4,13 +4,13 @@ from collections import defaultdict
 
 from wmplan.core.errors import InputError
 from wmplan.report.aggregate.csv_rows import CsvRow
-from wmplan.report.aggregate.curves import SCORES, Group, Point, Seed, Task
+from wmplan.report.aggregate.curves import RATES, SCORES, Group, Point, Seed, Task
 
 FORMAT = 1
 COLUMNS = (
     *("format", "task", "observation", "agent", "action_repeat", "seed", "finished"),
-    *("split", "env_steps", "wall_seconds", *SCORES),
-)
+    *("split", "env_steps", "wall_seconds", "return", "safe_success"),
+)  # older files lack the other scores
 
 
 def as_rows(groups: list[Group]) -> list[dict[str, object]]:
@@ -65,8 +65,8 @@ def _seed(number: int, rows: list[CsvRow]) -> Seed:
         if steps in own:
             raise InputError(f"{row.location}: seed {number} already has a row at {steps} env steps.")
         scores = {"return": row.number("return")}
-        if row.cells["safe_success"]:
-            scores["safe_success"] = row.number("safe_success", 0, 1)
+        scores |= {name: row.number(name, 0, 1) for name in RATES if row.cells.get(name)}
+        scores |= {"cost": row.number("cost")} if row.cells.get("cost") else {}
         own[steps] = Point(
             steps, row.number("wall_seconds", 0) if row.cells["wall_seconds"] else None, scores
         )

@@ -17,8 +17,8 @@ from wmplan.runs.folder import RunFolder, write_bytes, write_text
 FORMAT = 1  # of the tables whose rows do not carry their own
 DPI = 300
 _OWN_NAMES = re.compile(
-    r"(curves|scores|references|iqm|profiles)\.csv|((return|safe_success)-\w+|across_tasks-\d+)\.(png|pdf)"
-    r"|tables\.(tex|md)"
+    r"(curves|scores|references|iqm|profiles)\.csv|tables\.(tex|md)"
+    rf"|(({'|'.join(SCORES)})-\w+|across_tasks-\d+)\.(png|pdf)"
 )
 
 

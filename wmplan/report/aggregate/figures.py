@@ -11,13 +11,13 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
 from wmplan.report.aggregate import dmc
-from wmplan.report.aggregate.curves import Clock, Group, band, line
+from wmplan.report.aggregate.curves import RATES, Clock, Group, band, line
 from wmplan.report.aggregate.scores import Aggregate
 from wmplan.report.canvas import GREY, PALETTE, bounds, panels
 
 _OWN_COLOURS = [colour for colour in PALETTE if colour not in (GREY, "#000000")]
 _MAX_MARKERS = 15  # a reference with more points than this in view is a plain line
-_UNITS = {"env_steps": 1, "wall_seconds": 60, "return": 1, "safe_success": 0.01}  # minutes and per cent
+_UNITS = {"env_steps": 1, "wall_seconds": 60, "return": 1, "cost": 1} | dict.fromkeys(RATES, 0.01)
 
 Style = dict[str, Any]  # keyword arguments of a Matplotlib line
 
@@ -58,13 +58,13 @@ def learning_curves(
             title += "\nnot comparable: action repeats differ"
         ax.set(title=title, xlim=(0, 1.04 * end / _UNITS[clock] or None))
         ax.set_xlabel("env steps" if clock == "env_steps" else "wall clock (minutes)")
-        ax.set_ylabel("return" if score == "return" else "safe success (%)")
+        ax.set_ylabel(score.replace("_", " ") + " (%)" * (score in RATES))
         ax.locator_params("x", nbins=5)
         if clock == "env_steps":
             ax.xaxis.set_major_formatter(EngFormatter(sep=""))
-        if score == "safe_success":
+        if score in RATES:
             ax.set_ylim(-3, 103)
-        elif dmc.is_standard(task.env):
+        elif score == "return" and dmc.is_standard(task.env):
             ax.set_ylim(0, 1.03 * dmc.MAX_RETURN)
     entries = {group.agent: style[group.agent] for group in (*groups, *references)}
     if any(not seed.finished for group in (*groups, *references) for seed in group.seeds):
@@ -88,11 +88,24 @@ def _last_x(own: list[Group], others: list[Group], clock: Clock, score: str) -> 
     def xs(group: Group) -> np.ndarray:
         return np.concatenate([line(seed, clock, score)[0] for seed in group.seeds])
 
-    return max([xs(group).max() for group in own] + [xs(other).min() for other in others])
+    return max(
+        [xs(group).max() for group in own] + [xs(other).min() for other in others if not other.only_point]
+    )
 
 
 def _draw_group(ax: Axes, group: Group, clock: Clock, score: str, end: float, style: Style) -> None:
     mean, x_unit, y_unit = band(group.finished, clock, score), _UNITS[clock], _UNITS[score]
+    if (point := group.only_point) and clock == "env_steps" and point.env_steps > end:
+        level = point.scores[score] / y_unit
+        ax.plot([0, end], [level, level], **style)
+        ax.annotate(
+            f"at {EngFormatter(sep='')(point.env_steps)}",
+            (0, level),
+            (6, 3),
+            textcoords="offset points",
+            fontsize=8,
+        )
+        return
     if mean:
         x, (y, low, high) = mean.x / x_unit, np.array(mean[1:]) / y_unit
         is_sparse = (mean.x <= end).sum() <= _MAX_MARKERS

@@ -14,7 +14,7 @@ from wmplan.report.aggregate.scores import (
     aggregate,
     final_scores,
     pool_scores,
-    reference_return,
+    reference_score,
 )
 from wmplan.report.stored import Run
 
@@ -25,8 +25,10 @@ QuotedReference = TypedDict(
         "observation": str,
         "agent": str,
         "action_repeat": int,
-        "env_steps": int,  # at which the runs on this task ended
-        "return": float | None,  # None if the reference has no point at these env steps
+        "env_steps": int,  # at which the runs on this task ended, or of a reference's only point
+        "return": float | None,  # None if the reference has no such score at these env steps
+        "success": float | None,
+        "cost": float | None,
         "source": str,
         "caveat": str,
     },
@@ -97,12 +99,15 @@ def _quoted(pairs: list[tuple[Group, Group]]) -> list[QuotedReference]:
             "observation": other.task.observation,
             "agent": other.agent,
             "action_repeat": other.action_repeat,
-            "env_steps": group.tests[0].env_steps,
-            "return": reference_return(other, group.tests[0].env_steps),
+            "env_steps": env_steps,
+            "return": reference_score(other, env_steps, "return"),
+            "success": reference_score(other, env_steps, "success"),
+            "cost": reference_score(other, env_steps, "cost"),
             "source": other.source,
             "caveat": other.caveat,
         }
         for group, other in pairs
         if group.tests
+        for env_steps in [(other.only_point or group.tests[0]).env_steps]
     ]
     return [row for i, row in enumerate(rows) if row not in rows[:i]]

@@ -1,30 +1,59 @@
 """The published means that ship with wmplan."""
 
+import msgspec
+
 from wmplan import catalog
 from wmplan.report.aggregate.curves import Group, Point, Seed, Task
 from wmplan.runs.folder import check_format
 
 FORMAT = 1
-PATH = catalog.ROOT / "experiments" / "published" / "dmc.toml"
+FOLDER = catalog.ROOT / "experiments" / "published"  # a file's name is the prefix of its suite's ids
+
+Means = dict[str, list[float]]  # by task, one for each entry of `env_steps`
+
+
+class _Source(msgspec.Struct, forbid_unknown_fields=True):
+    agent: str
+    repository: str
+    pixels: bool
+    action_repeat: int
+    setup: str
+    env_steps: list[int]
+    commit: str = ""
+    caveat: str = ""
+    returns: Means = {}
+    success: Means = {}
+    cost: Means = {}
+
+    def groups(self, suite: str) -> list[Group]:
+        scores = {"return": self.returns, "success": self.success, "cost": self.cost}
+        origin = self.repository + f" at {self.commit}" * bool(self.commit) + f"; {self.setup}"
+
+        def curve(task: str) -> list[Point]:
+            return [
+                Point(x, None, {name: means[task][i] for name, means in scores.items() if task in means})
+                for i, x in enumerate(self.env_steps)
+            ]
+
+        return [
+            Group(
+                Task(f"{suite}:{task}", self.pixels),
+                f"{self.agent}, published",
+                self.action_repeat,
+                [Seed(0, curve(task))],
+                origin,
+                self.caveat,
+            )
+            for task in self.returns | self.success
+        ]
 
 
 def published_means() -> list[Group]:
     """Only the means are kept, so each group has one curve, which stands for all of its seeds."""
-    table = catalog.read_toml(PATH)
-    check_format(PATH, table.get("format"), FORMAT)
-
-    def curve(env_steps: list[int], means: list[float]) -> list[Point]:
-        return [Point(x, None, {"return": y}) for x, y in zip(env_steps, means, strict=True)]
-
-    return [
-        Group(
-            Task(f"dmc:{task}", source["pixels"]),
-            f"{source['agent']}, published",
-            source["action_repeat"],
-            [Seed(0, curve(source["env_steps"], means))],
-            f"{source['repository']} at {source['commit']}; {source['setup']}",
-            source["caveat"],
-        )
-        for source in table["sources"]
-        for task, means in source["returns"].items()
-    ]
+    groups = []
+    for path in sorted(FOLDER.glob("*.toml")):
+        table = catalog.read_toml(path)
+        check_format(path, table.get("format"), FORMAT)
+        for source in msgspec.convert(table["sources"], list[_Source]):
+            groups += source.groups(path.stem)
+    return groups

@@ -25,6 +25,8 @@ FinalScores = TypedDict(
         "wall_seconds": float | None,  # the mean of the finished seeds
         "return": Interval | None,  # over seeds; None unless all finished seeds measured it
         "safe_success": Interval | None,
+        "success": Interval | None,  # only on a task without safe success
+        "cost": Interval | None,
     },
 )
 
@@ -79,6 +81,8 @@ def final_scores(group: Group) -> FinalScores:
         "wall_seconds": float(np.mean([t.wall_seconds or 0 for t in group.tests])) if group.tests else None,
         "return": _over_seeds(measured(group.tests, "return"), is_rate=False),
         "safe_success": _over_seeds(measured(group.tests, "safe_success"), is_rate=True),
+        "success": _over_seeds(measured(group.tests, "success"), is_rate=True),
+        "cost": _over_seeds(measured(group.tests, "cost"), is_rate=False),
     }
 
 
@@ -93,15 +97,15 @@ def _over_seeds(values: list[float], is_rate: bool) -> Interval | None:
     return interval
 
 
-def reference_return(reference: Group, env_steps: int) -> float | None:
+def reference_score(reference: Group, env_steps: int, score: str) -> float | None:
     """None unless every seed was measured at exactly these env steps, since a table must not interpolate."""
-    returns = []
+    values = []
     for seed in reference.finished:
         points = [point for point in (seed.test, *seed.curve) if point and point.env_steps == env_steps]
-        if not points:
+        if not points or score not in points[0].scores:
             return None
-        returns.append(points[0].scores["return"])
-    return float(np.mean(returns)) if returns else None
+        values.append(points[0].scores[score])
+    return float(np.mean(values)) if values else None
 
 
 def pool_scores(groups: list[Group]) -> tuple[list[Pool], list[str]]:
@@ -138,6 +142,8 @@ def pool_scores(groups: list[Group]) -> tuple[list[Pool], list[str]]:
 def _normalised(group: Group) -> tuple[str, list[float]]:
     if dmc.is_standard(group.task.env):
         return f"return / {dmc.MAX_RETURN}", [v / dmc.MAX_RETURN for v in measured(group.tests, "return")]
+    if successes := measured(group.tests, "success"):
+        return "success", successes
     return "safe success", measured(group.tests, "safe_success")
 
 

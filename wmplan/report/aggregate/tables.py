@@ -1,8 +1,14 @@
 """The numbers of an overview as tables."""
 
+from collections.abc import Callable
+from typing import Literal
+
+from wmplan.report.aggregate.curves import RATES, SCORES
 from wmplan.report.aggregate.overview import OverviewNumbers, QuotedReference
 from wmplan.report.aggregate.scores import Aggregate, FinalScores
-from wmplan.report.cells import Table, cell, percent
+from wmplan.report.cells import Table, cell, number, percent, title
+
+_QUOTED: tuple[Literal["return", "success", "cost"], ...] = ("return", "success", "cost")
 
 
 def overview(numbers: OverviewNumbers) -> list[Table]:
@@ -23,39 +29,44 @@ def _task(row: FinalScores | QuotedReference) -> str:
     return row["task"] + ", pixels" * (row["observation"] == "pixels")
 
 
+def _style(score: str) -> Callable[[float], str]:
+    return percent if score in RATES else number
+
+
 def _final(groups: list[FinalScores]) -> Table:
-    has_rate = any(group["safe_success"] for group in groups)
-    header = ["task", "agent", "repeat", "seeds", "env steps", "minutes", "return"]
+    scores = [name for name in SCORES if name == "return" or any(group[name] for group in groups)]
+    header = ["task", "agent", "repeat", "seeds", "env steps", "minutes", *map(title, scores)]
 
     def row(group: FinalScores) -> list[str]:
         unfinished = len(group["unfinished_seeds"])
         seeds = str(len(group["seeds"])) + f" (+{unfinished} unfinished)" * (unfinished > 0)
         start = [_task(group), group["agent"], str(group["action_repeat"]), seeds]
         if group["wall_seconds"] is None:
-            return [*start, "", "", *["unfinished"] * (1 + has_rate)]
-        cells = [f"{group['env_steps']:,}", f"{group['wall_seconds'] / 60:.1f}", cell(group["return"])]
-        return start + cells + [cell(group["safe_success"], percent)] * has_rate
+            return [*start, "", "", *["unfinished"] * len(scores)]
+        cells = [f"{group['env_steps']:,}", f"{group['wall_seconds'] / 60:.1f}"]
+        return start + cells + [cell(group[name], _style(name)) for name in scores]
 
     note = (
         "Means of the finished seeds on test episodes, with 95% t intervals over seeds. One seed, or seeds "
         "that tie, give no interval."
     )
-    return Table("Final scores", header + ["safe success"] * has_rate, [row(g) for g in groups], note)
+    return Table("Final scores", header, [row(g) for g in groups], note)
 
 
 def _references(quoted: list[QuotedReference]) -> Table:
+    scores = [name for name in _QUOTED if any(row[name] is not None for row in quoted)] or [_QUOTED[0]]
     rows = [
         [
             _task(row),
             row["agent"],
             str(row["action_repeat"]),
             f"{row['env_steps']:,}",
-            "no point at these steps" if row["return"] is None else cell(row["return"]),
+            *("no point at these steps" if row[n] is None else cell(row[n], _style(n)) for n in scores),
         ]
         for row in quoted
     ]
     sources = dict.fromkeys(f"{row['agent']}: {row['source']}. {row['caveat']}".strip() for row in quoted)
-    return Table("References", ["task", "agent", "repeat", "env steps", "return"], rows, "\n".join(sources))
+    return Table("References", ["task", "agent", "repeat", "env steps", *scores], rows, "\n".join(sources))
 
 
 def _aggregate(aggregate: Aggregate) -> Table:
