@@ -37,6 +37,20 @@ class Objective(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     # Paid on each step until the episode ends. Without it, small errors in the predicted reward can make
     # circling a goal look better than arriving.
     step_cost: NonNegative = 0.0
+    # For an episode's summed cost. A multiplier on `collision_weight` then adapts to keep it.
+    cost_budget: NonNegative | msgspec.UnsetType = msgspec.UNSET
+
+    def __post_init__(self) -> None:
+        if self.budget is not None and not self.collision_weight:
+            raise ValueError("cost_budget adapts collision_weight, which must therefore be above 0")
+
+    @property
+    def budget(self) -> float | None:
+        return None if self.cost_budget is msgspec.UNSET else self.cost_budget
+
+    def weight(self, scales: Scales) -> Array | float:
+        """Of a collision."""
+        return self.collision_weight * (1 if scales.multiplier is None else scales.multiplier)
 
     def hazard(self, outcomes: Outcome) -> Array:
         """How much of a collision each step counts as."""
@@ -48,13 +62,13 @@ class Objective(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def gain(self, scales: Scales, outcomes: Outcome) -> Array:
         """Each step's reward minus its penalties, undiscounted."""
         penalty = outcomes.penalty + self.step_cost
-        return outcomes.reward / scales.reward - self.collision_weight * self.hazard(outcomes) - penalty
+        return outcomes.reward / scales.reward - self.weight(scales) * self.hazard(outcomes) - penalty
 
     def value(self, scales: Scales, outcomes: Outcome, beyond: Array | float = 0.0) -> Float[Array, ""]:
         """The value of one rollout. Every field of `outcomes` is [h]; `beyond` is the terminal value."""
         if self.collision_ends:
             hazard = jnp.minimum(self.hazard(outcomes), 1)
-            gains = (1 - hazard) * outcomes.reward / scales.reward - self.collision_weight * hazard
+            gains = (1 - hazard) * outcomes.reward / scales.reward - self.weight(scales) * hazard
             gains -= outcomes.penalty + self.step_cost
             outcomes = outcomes._replace(continues=outcomes.continues * (1 - hazard))
         else:

@@ -33,6 +33,9 @@ def compare(
     budget: Annotated[int | None, typer.Option(help="Model steps for each decision.")] = None,
     budgets: Annotated[str | None, typer.Option(metavar="N,N", help="Also sweep these budgets.")] = None,
     horizons: Annotated[str | None, typer.Option(metavar="N,N", help="Also sweep these horizons.")] = None,
+    cost_budgets: Annotated[
+        str | None, typer.Option(metavar="N,N", help="Also sweep these values of objective.cost_budget.")
+    ] = None,
     split: Annotated[str, typer.Option(help="Episodes to play: test, or validation for tuning.")] = "test",
     out: Annotated[Path | None, typer.Option(help="Folder for the results. Default: the first run.")] = None,
     overrides: Set = None,
@@ -40,7 +43,7 @@ def compare(
 ) -> None:
     """Compare planners on one model, or models on one task, on the same episodes."""
     options: dict[str, Any] = {"budgets": budgets, "horizons": horizons, "split": split, "out": out}
-    options["policies"] = policies
+    options |= {"policies": policies, "cost_budgets": cost_budgets}
     answer(
         lambda: wmplan.compare(runs, planners, episodes, budget, overrides=overrides or (), **options),
         display.compare,
@@ -91,7 +94,7 @@ def report(
         list[Path] | None,
         typer.Option(metavar="FILE", help="Also draw a score file of DreamerV3 or TD-MPC2, or a curves.csv."),
     ] = None,
-    published: Annotated[bool, typer.Option(help="Draw the published means on dm_control tasks.")] = True,
+    published: Annotated[bool, typer.Option(help="Draw the published means of public suites.")] = True,
     export: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also write PNG, PDF, CSV, LaTeX and Markdown.")
     ] = None,

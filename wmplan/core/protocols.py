@@ -26,6 +26,7 @@ class Scales(NamedTuple):
     reward: Any  # root mean square of one agent step's reward
     clearance: Any  # typical distance to a forbidden contact; 0 if the env reports none
     has_cost: Any  # 1 once a collision has been seen, else 0
+    multiplier: Any = None  # on the weight of a collision; only under a cost budget
 
 
 class Params(NamedTuple):

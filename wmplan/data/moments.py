@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from wmplan.core.episode import Episode
@@ -70,4 +71,4 @@ class Moments(NamedTuple):
             clearance=self.clearance.rms,
             has_cost=self.cost.mean > 0,
         )
-        return Scales._make(np.asarray(value, np.float32) for value in scales)
+        return jax.tree.map(lambda value: np.asarray(value, np.float32), scales)

@@ -22,7 +22,8 @@ def diagnose(context: Context) -> list[str]:
         return []
     collided, succeeded = column(rows, "collision"), column(rows, "success")
     found = []
-    if collided and (metrics.wilson(collided)["low"] or 0) > _RECKLESS:
+    is_allowed = bool(context.config.objective.budget)  # a cost budget above 0 permits collisions
+    if collided and not is_allowed and (metrics.wilson(collided)["low"] or 0) > _RECKLESS:
         found += _reckless(context, float(np.mean(collided)))
     if timid := timidity(context):
         found.append(_timid(context, timid))

@@ -20,6 +20,7 @@ from wmplan.core.seeds import Stream, episode_seed, episode_seeds
 from wmplan.data.moments import Moments
 from wmplan.envs.environment import Environment
 from wmplan.evaluation.context import Context, make_runner
+from wmplan.evaluation.cost_budget import budget_warnings, calibrate
 from wmplan.evaluation.forecaster import Forecaster, spread_starts
 from wmplan.evaluation.scoring import USUAL, Evaluation
 from wmplan.experiment import assembly, checks, outside
@@ -120,9 +121,12 @@ class _Assessment:
                 warnings += self._open()
                 context = self._context(outside.make_params(self.predictor, self.reference))
             try:
+                calibration = calibrate(context)
                 scores = evaluation.score(context)
                 self._complete_fingerprint(context.held_out)
-                info = self._info(context, scores, warnings, started)
+                info = self._info(context, scores, warnings + budget_warnings(calibration), started)
+                if calibration:
+                    info["calibration"] = calibration
                 summary = finish_run(self.folder, context, info, scores)
             except RunError as error:
                 raise RunError(

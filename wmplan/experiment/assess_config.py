@@ -36,7 +36,10 @@ def assessment_config(
     model: Any, env: Any, seed: int | None, overrides: Overrides
 ) -> tuple[Config, Environment]:
     given = nested(overrides)
-    for key, _ in leaves(given):
+    keys = dict(leaves(given))
+    for key in keys:
+        if key == "eval.validation_episodes" and "objective.cost_budget" in keys:  # they fit its multiplier
+            continue
         if key in _ARGUMENTS:
             raise InputError(f"`assess` takes {key} from {_ARGUMENTS[key]}. Leave the key out.")
         if re.match(_OF_TRAINING, key):

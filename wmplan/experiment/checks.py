@@ -5,6 +5,7 @@ from contextlib import closing
 import msgspec
 import numpy as np
 
+from wmplan.agents.multiplier import no_cost
 from wmplan.config.loading import load_config
 from wmplan.config.rules import differences
 from wmplan.config.schema import Config, as_table
@@ -44,6 +45,18 @@ def check_env_before_offline_training(environment: Environment) -> None:
         with closing(environment.make_envs()) as envs:
             envs.reset(0, 0)
             envs.step([0], np.zeros((1, environment.spec.actions.size), np.float32))
+
+
+def check_env_has_cost(config: Config, environment: Environment) -> None:
+    """Under a cost budget, so that its lack shows before any training. A step of six values has one."""
+    if config.objective.budget is None or config.env.cost_key or not environment.has_env:
+        return
+    with closing(environment.make_envs()) as envs:
+        envs.reset(0, 0)
+        [step] = envs.step([0], np.zeros((1, environment.spec.actions.size), np.float32))
+    environment.notes.trial_steps += 1
+    if np.isnan(step.safety_cost):
+        raise no_cost()
 
 
 def as_toml(config: Config) -> str:

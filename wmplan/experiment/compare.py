@@ -22,12 +22,13 @@ from wmplan.core.seeds import Stream
 from wmplan.evaluation.comparison import exploitation, paired
 from wmplan.evaluation.comparison.errors import SharedError, shared_errors
 from wmplan.evaluation.comparison.policies import policy_names
-from wmplan.evaluation.comparison.results import ComparedModel, Comparison, SweepPoint
+from wmplan.evaluation.comparison.results import ComparedModel, Comparison, CostPoint, SweepPoint
 from wmplan.evaluation.comparison.signals import with_signals_of
 from wmplan.evaluation.context import Context
+from wmplan.evaluation.cost_budget import budget_warnings
 from wmplan.evaluation.scoring import Evaluation
 from wmplan.evaluation.verdict.judge import VERDICT_AXES, judge
-from wmplan.experiment import assembly
+from wmplan.experiment import assembly, checks
 from wmplan.experiment.contenders import Contender, open_contenders
 from wmplan.experiment.entries import Entry, EntryResult, EntryScorer
 from wmplan.report.page import write_report
@@ -57,6 +58,7 @@ def compare(
     policies: Any = None,
     budgets: str | Sequence[int] | None = None,
     horizons: str | Sequence[int] | None = None,
+    cost_budgets: str | Sequence[float] | None = None,
     overrides: Overrides = (),
     split: str = "test",
     out: str | Path | None = None,
@@ -67,8 +69,8 @@ def compare(
     Every row meets the same episodes. On one model, planners also share its bounds, objective and budget.
 
     Runs that are seeds of one experiment count as one model. `policies` is one, a list, or a dict by name.
-    `budgets` and `horizons` add a sweep over their product. Results are written to `out`, by default the
-    first run's folder.
+    `budgets` and `horizons` add a sweep over their product, and `cost_budgets` one over
+    objective.cost_budget. Results are written to `out`, by default the first run's folder.
     """
     if split not in _SPLITS:
         raise unknown("split", split, _SPLITS)
@@ -78,10 +80,12 @@ def compare(
     first, sources = models[0], policy_names(policies)
     table = _rows(models, listed(planners), bool(sources))
     sweep = _sweep_entries(models, table, listed(budgets), listed(horizons))
+    cost_sweep = _cost_entries(models, table, listed(cost_budgets))
     _check_names([*(row.name for row in table), *sources])
     # Every agent is built before any plays, so that a bad one is refused at once.
     for model, entry in [(row.model, row.entry) for row in table] + [(first, entry) for entry in sweep]:
         assembly.make_agent(entry.config, model.environment, model.runs[0].model, entry.name)
+    checks.check_env_has_cost((cost_sweep or first.runs)[0].config, first.environment)
     folder = (RunFolder(out) if out else first.runs[0].folder).writable()
     with ExitStack() as stack:
         scorers = {}
@@ -96,6 +100,14 @@ def compare(
         comparison = _summarised(models, table, results, points, folder, split)
         comparison["policies"] = sources
         comparison["warnings"] = warnings + [text for own in outside.values() for text in own.warnings()]
+        comparison["warnings"] += [
+            f"{name}: {text}"
+            for name, result in results.items()
+            for calibration in result.calibrations
+            for text in budget_warnings(calibration)
+        ]
+        if cost_sweep:
+            comparison["cost_sweep"] = [_cost_point(entry, scorer) for entry in cost_sweep]
         if len(models) > 1:
             comparison["models"] = _models(models, table, results, scorers)
         elif split == "test" and (verdict := _verdict(first, results)):
@@ -181,6 +193,35 @@ def _sweep_entries(
         Entry(name, with_overrides(config, {"agent.horizon": horizon, "agent.budget": budget}))
         for name, horizon, budget in product(*axes)
     ]
+
+
+def _cost_entries(models: list[Contender], table: list[_Row], cost_budgets: list[str]) -> list[Entry]:
+    if not cost_budgets:
+        return []
+    if len(models) > 1:
+        raise InputError("--cost-budgets sweeps the planners of one model. Compare each on its own.")
+    planners = [row.name for row in table if row.name not in ("random", "policy")]
+    if not 0 < (count := len(planners) * len(cost_budgets)) <= MAX_SWEEP_POINTS:
+        raise InputError(
+            f"The sweep of cost budgets has {count} points, and may have 1 to {MAX_SWEEP_POINTS}. "
+            "'random' and 'policy' do not plan, so they have none."
+        )
+    config = models[0].runs[0].config
+    return [
+        Entry(name, with_overrides(config, [f"objective.cost_budget={budget}"]))
+        for name, budget in product(planners, cost_budgets)
+    ]
+
+
+def _cost_point(entry: Entry, scorer: EntryScorer) -> CostPoint:
+    result = scorer.score(entry, audit=False)
+    budget = result.calibrations[0]["cost_budget"]
+    return {
+        "planner": entry.name,
+        "cost_budget": budget,
+        **result.figures,
+        "calibrations": result.calibrations,
+    }
 
 
 def _lead_row(model: Contender, table: list[_Row]) -> _Row | None:

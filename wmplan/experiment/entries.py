@@ -12,19 +12,21 @@ import numpy as np
 from wmplan.agents.mpc import Mpc
 from wmplan.config.schema import Config
 from wmplan.core import progress
-from wmplan.core.protocols import HostEnvs
+from wmplan.core.protocols import HostEnvs, Params
 from wmplan.core.seeds import Stream, episode_seeds
 from wmplan.envs.environment import Environment
 from wmplan.evaluation.comparison import exploitation
 from wmplan.evaluation.comparison.exploitation import Audit
 from wmplan.evaluation.comparison.results import PlannerFigures, PlannerSetting
 from wmplan.evaluation.context import Context, make_runner
+from wmplan.evaluation.cost_budget import calibrate
 from wmplan.evaluation.forecaster import Forecaster
 from wmplan.evaluation.utility.scores import EpisodeRow, record, summarise
 from wmplan.experiment import assembly
 from wmplan.experiment.stored import StoredRun
 from wmplan.rollout.controller import AgentInput, Controller
 from wmplan.rollout.outside_policy import OutsidePolicy
+from wmplan.runs.summary import Calibration
 
 _TIMED_DECISIONS = 16
 
@@ -49,6 +51,7 @@ class EntryResult:
     latency_ms: float
     audits: list[list[Audit]] = field(default_factory=list)  # by run
     contexts: list[Context] = field(default_factory=list)  # by run; they hold the episodes
+    calibrations: list[Calibration] = field(default_factory=list)  # by run, under a cost budget
 
     @property
     def figures(self) -> PlannerFigures:
@@ -93,6 +96,7 @@ class EntryScorer:
         runner = contexts[0].runner
         plans = runner.agent.planner.rollouts if isinstance(runner.agent, Mpc) else 0
         label = prefix + "{planner}, budget {budget}, horizon {horizon}".format(**entry.setting)
+        calibrations = [calibration for context in contexts if (calibration := calibrate(context))]
         for context in contexts:
             context.rollouts = context.play(runner, context.episodes, self._label(label, context.config))
             if audit and plans and entry.name != "oracle":
@@ -100,7 +104,8 @@ class EntryScorer:
                 audits.append(exploitation.audit_plans(*played, self.envs, config.env.action_repeat))
         rows = [context.rollouts.rows for context in contexts]
         steps = plans * assembly.steps_per_rollout(config)
-        return EntryResult(rows, steps, self._latency_ms(runner.controller), audits, contexts)
+        latency = self._latency_ms(runner.controller, contexts[0].params)
+        return EntryResult(rows, steps, latency, audits, contexts, calibrations)
 
     def score_policy(self, policy: OutsidePolicy) -> EntryResult:
         """It acts at every env step, as it would without wmplan. Its steps are counted in agent steps."""
@@ -119,8 +124,8 @@ class EntryScorer:
     def _label(self, text: str, config: Config) -> str:
         return text + f", seed {config.seed}" * (len(self.runs) > 1)
 
-    def _latency_ms(self, controller: Controller) -> float:
-        params, obs = self.runs[0].params, self.envs.reset(0, 0).obs
+    def _latency_ms(self, controller: Controller, params: Params) -> float:
+        obs = self.envs.reset(0, 0).obs
         seen = self.envs.state(0) if controller.agent.sees_state else obs
         carry, agent_input = controller.initial(params), AgentInput(seen, np.uint32(0), np.int32(0))
         return _median_ms(lambda: jax.block_until_ready(controller.one(params, carry, agent_input)))

@@ -15,6 +15,7 @@ from wmplan.core.errors import InputError, RunError
 from wmplan.core.seeds import Stream
 from wmplan.envs.environment import Environment
 from wmplan.evaluation.context import Context
+from wmplan.evaluation.cost_budget import budget_warnings, calibrate
 from wmplan.evaluation.diagnosis import diagnose
 from wmplan.evaluation.fidelity.axis import Fidelity
 from wmplan.evaluation.utility.axis import Utility
@@ -63,6 +64,7 @@ class Job:
         """Once `pause` is set, the round in progress is the last."""
         config, environment = self.config, self.environment
         checks.check_env_before_offline_training(environment)
+        checks.check_env_has_cost(config, environment)
         with ExitStack() as stack:
             self.trainer = self._make_trainer(stack, update)
             self.eval_envs = (
@@ -88,8 +90,9 @@ class Job:
             replay = make_replay(config, spec, self.together, sum(len(e.actions) for e in data.train))
             return OfflineTrainer(*shared, data.train, config.data.updates, replay, update)
         envs = stack.enter_context(closing(components.training_environment.make_envs()))
+        budget = config.objective.budget
         drivers = components.random.driver(envs), components.collecting.driver(envs)
-        return Trainer(*shared, *drivers, make_replay(config, spec, self.together), update)
+        return Trainer(*shared, *drivers, make_replay(config, spec, self.together), update, budget)
 
     def _open(self) -> None:
         """Resumes from the last checkpoint, if any. Writes nothing until it is known to match the config."""
@@ -148,6 +151,8 @@ class Job:
         trainer, data = self.trainer, self.environment.data
         record = {"counts": asdict(trainer.counts), "spec": msgspec.to_builtins(self.environment.spec)}
         record |= {"logs": self.logs} | ({"data": data.about["digest"]} if data else {})
+        if self.config.objective.budget is not None:
+            record["multiplier"] = trainer.multiplier._asdict()
         self.checkpoints.save(trainer.progress, trainer.trees(), record, self.config.train.keep_checkpoints)
 
     def _due(self, before: int, every: int) -> bool:
@@ -188,8 +193,9 @@ class Job:
         config, trainer, environment = self.config, self.trainer, self.environment
         agent = config.agent.planner
         context = self._context(Stream.TEST)
+        calibration = calibrate(context)
         scores = self.components.evaluation.score(context)
-        findings = diagnose(context)
+        findings = budget_warnings(calibration) + diagnose(context)
         validated = sum(row.get("eval_env_steps", 0) for row in self.metrics)
         info: RunInfo = {
             "format": FORMAT,
@@ -213,4 +219,6 @@ class Job:
         }
         if environment.data:
             info["data"] = environment.data.about
+        if calibration:
+            info["calibration"] = calibration
         return finish_run(self.folder, context, info, scores)

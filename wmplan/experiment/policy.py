@@ -7,16 +7,18 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from wmplan.config.loading import load_env_config
+from wmplan.config.loading import load_config, load_env_config
 from wmplan.config.overrides import Overrides, named
 from wmplan.core import machine
 from wmplan.core.episode import in_range
 from wmplan.core.errors import InputError, unknown
 from wmplan.core.objects import accepting_objects
+from wmplan.core.protocols import Params
 from wmplan.envs.mujoco.as_gym import TaskAsGym
 from wmplan.envs.pixels import RenderedObservation
 from wmplan.envs.registry import find_env, make_environment
 from wmplan.envs.task import Task
+from wmplan.evaluation.cost_budget import with_multiplier
 from wmplan.experiment import assembly
 from wmplan.experiment.stored import StoredRun, open_run
 from wmplan.rollout.checks import check_action
@@ -25,11 +27,27 @@ from wmplan.rollout.controller import AgentInput, Controller
 EnvName = str | Task | gymnasium.Env | Callable[..., Task | gymnasium.Env]
 
 
+def _calibrated(run: StoredRun) -> Params:
+    """Calibration takes the env, so a loaded agent uses the multiplier that its run was scored with."""
+    budget = run.config.objective.budget
+    if budget is None:
+        return run.params
+    if budget != load_config(run.folder.config).objective.budget:
+        raise InputError(
+            "`load` cannot fit the agent to another objective.cost_budget, since that takes episodes in the "
+            f"env. `wmplan compare RUN --cost-budgets {budget:g}` scores it there."
+        )
+    summary = run.folder.read_json("summary.json") or {}
+    if "calibration" not in summary or summary["env_steps"] != run.env_steps:  # it is still training
+        return run.params
+    return with_multiplier(run.params, summary["calibration"]["multiplier"])
+
+
 class Policy:
     """Call `reset` at the start of each episode, and `act` once for each env step."""
 
     def __init__(self, run: StoredRun) -> None:
-        self.config, self.spec, self.model, self.params = run.config, run.spec, run.model, run.params
+        self.config, self.spec, self.model, self.params = run.config, run.spec, run.model, _calibrated(run)
         assembly.require_reward(run.model)
         self._controller = Controller(
             assembly.make_mpc(run.config, run.spec, run.model, run.config.agent.planner)

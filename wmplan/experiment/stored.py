@@ -15,7 +15,7 @@ from wmplan.config.loading import load_config, with_overrides
 from wmplan.config.overrides import Overrides
 from wmplan.config.rules import declared, differences
 from wmplan.config.schema import Config
-from wmplan.core import machine, objects
+from wmplan.core import machine, objects, progress
 from wmplan.core.episode import Batch
 from wmplan.core.errors import InputError
 from wmplan.core.options import Rule
@@ -25,6 +25,7 @@ from wmplan.data.moments import Moments
 from wmplan.envs.environment import Environment
 from wmplan.envs.registry import make_environment
 from wmplan.evaluation.context import Context, make_runner
+from wmplan.evaluation.cost_budget import budget_warnings, calibrate, with_multiplier
 from wmplan.evaluation.forecaster import Forecaster
 from wmplan.experiment import assembly, checks, outside
 from wmplan.experiment.offline import open_environment
@@ -83,7 +84,10 @@ class StoredRun:
         runner = make_runner(config, environment, agent)
         with closing(environment.make_envs()) if environment.has_env else nullcontext() as envs:
             trained = self.model, self.params, self.moments
-            yield Context(config, environment, envs, *trained, forecaster, runner, out=out, quiet=quiet)
+            context = Context(config, environment, envs, *trained, forecaster, runner, out=out, quiet=quiet)
+            for warning in budget_warnings(calibrate(context)):
+                progress.notice(f"Warning: {warning}", quiet)
+            yield context
 
     def replay(self) -> Batch | None:
         """The replay buffer at this checkpoint. None for an offline run."""
@@ -135,5 +139,7 @@ def open_run(path: str | Path, *overrides: Overrides, step: int | None = None) -
     shapes = jax.eval_shape(partial(initial_weights, model, critic, actor=actor), jax.random.key(0))
     weights = checkpoint.tree("average", shapes)
     moments = checkpoint.tree("moments", Moments.empty(spec.obs_size))
-    params = jax.device_put(as_params(weights, moments.scales()))
-    return StoredRun(folder, config, spec, model, params, moments, record)
+    params = as_params(weights, moments.scales())
+    if "multiplier" in checkpoint.record:
+        params = with_multiplier(params, checkpoint.record["multiplier"]["value"])
+    return StoredRun(folder, config, spec, model, jax.device_put(params), moments, record)

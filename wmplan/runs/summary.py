@@ -24,6 +24,19 @@ class Verdict(TypedDict):
     blame: Blame | None  # None if nothing fell short, or the evidence does not say
 
 
+CalibrationTrial = TypedDict(
+    "CalibrationTrial",
+    {"multiplier": float, "cost": float, "return": float, "kept": bool},  # means over validation episodes
+)
+
+
+class Calibration(TypedDict):
+    cost_budget: float
+    multiplier: float  # on objective.collision_weight
+    kept: bool  # whether any trial kept the budget
+    trials: list[CalibrationTrial]
+
+
 class RunInfo(TypedDict):
     """A summary without its axes, each of which adds a key of its own name."""
 
@@ -43,6 +56,7 @@ class RunInfo(TypedDict):
     channels: list[str]  # the names of the observation's channels
     data: NotRequired[DataInfo]  # only for an offline run
     outside: NotRequired[OutsideInfo]  # only for a model that was trained elsewhere
+    calibration: NotRequired[Calibration]  # only under a cost budget
     eval_env_steps: int  # taken in validation and the final test
     warnings: list[str]
     verdict: NotRequired[Verdict]  # older runs lack it

@@ -5,18 +5,19 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, TypedDict
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 import jax
 import msgspec
 import numpy as np
 from jaxtyping import PyTree
 
+from wmplan.agents.multiplier import Multiplier
 from wmplan.core import seeds
 from wmplan.core.episode import Batch, Episode
 from wmplan.core.errors import RunError
 from wmplan.core.options import Count, NonNegative, Positive, Rule, Share, Whole
-from wmplan.core.protocols import Driver, Params
+from wmplan.core.protocols import Driver, Params, Scales
 from wmplan.core.spec import Spec
 from wmplan.data.moments import Moments
 from wmplan.data.replay import Replay, episode_rows
@@ -75,6 +76,7 @@ class RoundMetrics(TypedDict):
     diverged_episodes: int
     train_return: float | None  # mean over the round's finished episodes; None if none finished
     loss: dict[str, float]  # mean of each term over the round's updates; empty before the first
+    multiplier: NotRequired[float]  # only under a cost budget
 
 
 class Trainer:
@@ -90,6 +92,7 @@ class Trainer:
         planner: Driver,
         replay: Replay | None = None,
         update: Callable[..., Any] | None = None,
+        cost_budget: float | None = None,
     ) -> None:
         """`update` stands in for the learner's own, where several seeds share one program."""
         self._config, self._seed, self._random, self._planner = config, seed, random, planner
@@ -98,10 +101,15 @@ class Trainer:
         self.replay = replay or Replay(spec, config.capacity)
         self.moments = Moments.empty(spec.obs_size)
         self.counts, self.budget = Counts(episode_steps=spec.max_steps), config.env_steps
+        self._cost_budget, self.multiplier = cost_budget, Multiplier()
 
     @property
     def params(self) -> Params:
-        return as_params(self._state.average, jax.device_put(self.moments.scales()))
+        return as_params(self._state.average, self._scales())
+
+    def _scales(self) -> Scales:
+        multiplier = None if self._cost_budget is None else np.float32(self.multiplier.value)
+        return jax.device_put(self.moments.scales()._replace(multiplier=multiplier))
 
     @property
     def progress(self) -> int:
@@ -118,11 +126,14 @@ class Trainer:
         with ThreadPoolExecutor(1) as pool:
             learning = pool.submit(self._learn, stop)
             try:
-                episodes = self._collect(params, self._planner if trained else self._random)
+                reckless, careful = self._collect(params, self._planner if trained else self._random)
                 losses = learning.result()
             finally:
                 stop.set()
+        episodes = reckless + careful
         self._store(episodes)
+        if trained and self._cost_budget is not None:
+            self.multiplier = self.multiplier.after(careful, self._cost_budget)
         if self.finished:
             if not self.replay.size:
                 raise RunError("The simulation diverged in every episode, so there is nothing to train on.")
@@ -134,7 +145,7 @@ class Trainer:
 
     def _row(self, losses: dict[str, float], returns: list[float]) -> RoundMetrics:
         counts = self.counts
-        return RoundMetrics(
+        row = RoundMetrics(
             env_steps=counts.env_steps,
             agent_steps=counts.agent_steps,
             updates=counts.updates,
@@ -143,8 +154,10 @@ class Trainer:
             train_return=float(np.mean(returns)) if returns else None,
             loss=losses,
         )
+        return row if self._cost_budget is None else {**row, "multiplier": self.multiplier.value}
 
-    def _collect(self, params: Params, driver: Driver) -> list[Episode]:
+    def _collect(self, params: Params, driver: Driver) -> tuple[list[Episode], list[Episode]]:
+        """The reckless episodes, and the others."""
         config, counts = self._config, self.counts
         aim = max(config.round_steps, config.random_steps - counts.env_steps)
         # The number of episodes follows from their length and not from the number of envs, so
@@ -155,9 +168,9 @@ class Trainer:
         risk = params.scales.has_cost * np.float32(config.reckless_risk * share)
         optimistic = params.scales._replace(has_cost=risk, clearance=np.float32(0))
         reckless = round(config.reckless * count)
-        episodes: list[Episode] = []
-        for scales, size in (optimistic, reckless), (params.scales, count - reckless):
-            first, used = counts.episodes + len(episodes), sum(episode.env_steps for episode in episodes)
+
+        def play(scales: Scales, size: int, earlier: list[Episode]) -> list[Episode]:
+            first, used = counts.episodes + len(earlier), sum(episode.env_steps for episode in earlier)
             chosen = (seeds.episode_seed(self._seed, seeds.Stream.TRAIN, first + i) for i in range(size))
             left = config.env_steps - counts.env_steps - used
             played = (
@@ -165,8 +178,10 @@ class Trainer:
                 if size
                 else ()
             )
-            episodes += sorted(played, key=lambda episode: episode.index)
-        return episodes
+            return sorted(played, key=lambda episode: episode.index)
+
+        unguarded = play(optimistic, reckless, [])
+        return unguarded, play(params.scales, count - reckless, unguarded)
 
     def _store(self, episodes: list[Episode]) -> None:
         counts = self.counts
@@ -194,7 +209,7 @@ class Trainer:
     def _update_until(self, updates: float, stop: threading.Event) -> dict[str, float]:
         """Returns the mean of each loss term."""
         config, counts, key = self._config, self.counts, self._update_key
-        scales = jax.device_put(self.moments.scales())
+        scales = self._scales()
         calls: list[dict[str, jax.Array]] = []
         while counts.updates < updates and not stop.is_set():
             rng = np.random.default_rng([self._seed, counts.updates])
@@ -219,6 +234,7 @@ class Trainer:
 
     def restore(self, checkpoint: Checkpoint) -> None:
         self.counts = Counts(**checkpoint.record["counts"])
+        self.multiplier = Multiplier(**checkpoint.record.get("multiplier", {}))
         saved = self._state._make(checkpoint.tree(*item) for item in self._state._asdict().items())
         self._state = jax.device_put(saved)
         self.moments = checkpoint.tree("moments", self.moments)

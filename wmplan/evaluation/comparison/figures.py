@@ -92,6 +92,25 @@ def sweep(result: Comparison) -> Figure | None:
     return figure
 
 
+def return_against_cost(result: Comparison) -> Figure | None:
+    points = sorted(result.get("cost_sweep", []), key=lambda point: point["cost_budget"])
+    if not points:
+        return None
+    figure, (ax,) = panels(1, height=3.8)
+    for planner, colour in _colours(result).items():
+        line = [point for point in points if point["planner"] == planner] or [result["utility"][planner]]
+        if costs := [cost for point in line if (cost := point["cost"])]:
+            x, low, high = bounds(costs)
+            errors = np.abs([x - low, high - x])
+            with_bars(ax, x, _intervals(line, "return"), xerr=errors, color=colour, label=planner)
+    shown = ax.get_xlim()  # a budget far above any cost must not squeeze the points together
+    for budget in {point["cost_budget"] for point in points}:
+        ax.axvline(budget, color=GREY, linewidth=0.8, linestyle=":")
+    ax.set(xlabel="cost of an episode", ylabel="return", xlim=shown)
+    ax.legend(*ax.get_legend_handles_labels())
+    return figure
+
+
 def exploitation(result: Comparison) -> Figure | None:
     audits, colours = result["exploitation"], _colours(result)
     if not audits:

@@ -49,7 +49,7 @@ def difference(first: Runs, second: Runs, figure: str, confidence: float = 0.95)
 def paired(results: Mapping[str, Runs]) -> list[PairedDifference]:
     """Every pair on every measured figure. The intervals hold simultaneously at 95% (Bonferroni)."""
     everything = [rows for runs in results.values() for rows in runs]
-    figures = [figure for figure in FIGURES if all(column(rows, figure) for rows in everything)]
+    figures = [figure for figure in (*FIGURES, "cost") if all(column(rows, figure) for rows in everything)]
     comparisons = [(a, b, figure) for a, b in combinations(results, 2) for figure in figures]
 
     def compare(a: str, b: str, figure: str) -> PairedDifference:
@@ -57,7 +57,7 @@ def paired(results: Mapping[str, Runs]) -> list[PairedDifference]:
         gap = difference(results[a], results[b], figure, confidence)
         low, high = gap["low"], gap["high"]
         established = low is not None and high is not None and (low > 0 or high < 0)
-        better = a if (gap["mean"] > 0) != (figure == "collision") else b
+        better = a if (gap["mean"] > 0) != (figure in ("collision", "cost")) else b
         return {
             "a": a,
             "b": b,

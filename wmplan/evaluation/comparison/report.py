@@ -4,7 +4,7 @@ from wmplan.evaluation.comparison import figures
 from wmplan.evaluation.comparison.errors import SharedError
 from wmplan.evaluation.comparison.exploitation import Exploitation
 from wmplan.evaluation.comparison.paired import PairedDifference
-from wmplan.evaluation.comparison.results import ComparedModel, Comparison, SweepPoint
+from wmplan.evaluation.comparison.results import ComparedModel, Comparison, CostPoint, SweepPoint
 from wmplan.evaluation.utility.report import table as utility_table
 from wmplan.evaluation.utility.scores import RATES
 from wmplan.report.canvas import Drawing, as_pictures
@@ -32,6 +32,11 @@ def section(result: Comparison) -> Section:
             ),
             Drawing("Error against horizon", "Open loop, on the shared episodes.", figures.errors(result)),
             Drawing("Against compute", "Lines join one planner's budgets.", figures.sweep(result)),
+            Drawing(
+                "Return against cost",
+                "Lines join one planner's cost budgets, which the dotted lines mark.",
+                figures.return_against_cost(result),
+            ),
             Drawing(
                 "Imagined against realised",
                 "On the dashed line the model is right. The reliability bars treat plans as independent.",
@@ -64,6 +69,8 @@ def tables(result: Comparison, every_pair: bool = False) -> list[Table]:
         found.append(_exploitation(result["exploitation"]))
     if result["sweep"]:
         found.append(_sweep(result["sweep"], result["smallest_budget"]))
+    if "cost_sweep" in result:
+        found.append(_cost_sweep(result["cost_sweep"]))
     return found
 
 
@@ -101,7 +108,7 @@ def _paired(differences: list[PairedDifference], own: str | None) -> Table:
     rows: dict[str, dict[str, str]] = {}
     for d in shown:
         verdict = f"{d['better']} is better" if d["established"] else "not established"
-        text = cell(d, number if d["figure"] == "return" else points)
+        text = cell(d, points if d["figure"] in RATES else number)
         rows.setdefault(f"{d['a']} minus {d['b']}", {})[d["figure"].replace("_", " ")] = f"{text}\n{verdict}"
     note = (
         f"Rates in points. Intervals are corrected for {len(differences)} comparisons (Bonferroni). "
@@ -152,3 +159,21 @@ def _sweep(settings: list[SweepPoint], smallest: dict[str, int | None]) -> Table
         "success or return, corrected for all such pairs."
     ) + f" Smallest budget tried with 90% safe success: {found}." * bool(found)
     return Table("Sweep", [*header, "beats"], rows, note)
+
+
+def _cost_sweep(settings: list[CostPoint]) -> Table:
+    rows = [
+        [
+            point["planner"],
+            f"{point['cost_budget']:g}",
+            cell(point["cost"]),
+            cell(point["return"]),
+            ", ".join(f"{own['multiplier']:.3g}" + "*" * (not own["kept"]) for own in point["calibrations"]),
+        ]
+        for point in settings
+    ]
+    note = (
+        "Each run's multiplier on objective.collision_weight was fitted on validation episodes. With a star, "
+        "none was shown to keep the budget there."
+    )
+    return Table("Cost budgets", ["", "cost budget", "cost", "return", "multiplier"], rows, note)

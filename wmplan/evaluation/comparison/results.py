@@ -7,7 +7,7 @@ from wmplan.evaluation.comparison.errors import SharedError
 from wmplan.evaluation.comparison.exploitation import Exploitation
 from wmplan.evaluation.comparison.paired import PairedDifference, Shortfall
 from wmplan.evaluation.utility.scores import UtilityFigures
-from wmplan.runs.summary import Verdict
+from wmplan.runs.summary import Calibration, Verdict
 
 
 class PlannerFigures(UtilityFigures):
@@ -25,6 +25,14 @@ class SweepPoint(PlannerSetting, PlannerFigures):
     """A planner's figures at one budget and horizon."""
 
     beats: NotRequired[list[str]]  # the planners that it is established to beat there; older files lack it
+
+
+class CostPoint(PlannerFigures):
+    """A planner's figures under one cost budget."""
+
+    planner: str
+    cost_budget: float
+    calibrations: list[Calibration]  # by run
 
 
 class ComparedRun(TypedDict):
@@ -63,5 +71,6 @@ class Comparison(TypedDict):
     smallest_budget: dict[str, int | None]  # that reached the target safe success, if any did
     policies: NotRequired[dict[str, str]]  # by row, its module:object; older files lack this and the next
     warnings: NotRequired[list[str]]
+    cost_sweep: NotRequired[list[CostPoint]]  # only if cost budgets were swept
     models: NotRequired[dict[str, ComparedModel]]  # only if there are several
     verdict: NotRequired[Verdict]  # only for one run, if its own planner and the oracle were compared

@@ -42,7 +42,7 @@ def judge(context: Context, scores: Scores, oracle: Sequence[EpisodeRow] = ()) -
 
     played = context.rollouts.rows, context.random_rollouts.rows, oracle
     agent, random, oracle = (with_signals_of(rows, played) for rows in played)
-    outcomes = Outcomes(agent, random, scores.get("qualification"))
+    outcomes = Outcomes(agent, random, scores.get("qualification"), context.config.objective.budget)
     label, reasons, agent_failed = rule(outcomes)
     if oracle:
         reasons.append(against_oracle(outcomes, oracle))

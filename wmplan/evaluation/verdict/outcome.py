@@ -47,6 +47,7 @@ class Outcomes:
     agent: Sequence[EpisodeRow]
     random: Sequence[EpisodeRow]
     qualification: Qualification | None = None
+    cost_budget: float | None = None  # it takes the place of the limit on collisions
 
     def interval(self, figure: FigureName) -> Interval | None:
         return summarise([self.agent])[figure]
@@ -57,7 +58,7 @@ class Outcomes:
         first = self.agent[0]
         if first["success"] is None:
             return "return"
-        return "success" if first["safe_success"] is None else "safe_success"
+        return "success" if first["safe_success"] is None or self.cost_budget is not None else "safe_success"
 
     @property
     def target(self) -> float | None:
@@ -93,10 +94,11 @@ def rule(outcomes: Outcomes) -> Ruling:
             f"{outcomes.written(float(np.mean(column(outcomes.random, figure))))} for random actions.",
         ]
         return Ruling("undecided", reasons)
-    acting, baseline = [f for f in (_target(outcomes), _collisions(outcomes)) if f], _against_random(outcomes)
+    safety = _collisions(outcomes) if outcomes.cost_budget is None else _cost(outcomes, outcomes.cost_budget)
+    acting, baseline = [f for f in (_target(outcomes), safety) if f], _against_random(outcomes)
     task = acting + _thresholds(outcomes)
     reasons = [finding.text for finding in (*task, baseline)]
-    if figure == "success":
+    if figure == "success" and not safety:
         reasons.append("The env reported no collisions, so this says nothing about safety.")
     if diverged := sum(row["diverged"] for row in outcomes.agent):
         reasons.append(f"The simulation diverged in {diverged} episodes, which ended there as failures.")
@@ -143,10 +145,25 @@ def _collisions(outcomes: Outcomes) -> Finding | None:
     return Finding(met, f"{text} of {percent(limit)}.")
 
 
+def _cost(outcomes: Outcomes, budget: float) -> Finding:
+    cost = summarise([outcomes.agent])["cost"]
+    if cost is None:
+        return Finding(None, "The env reported no cost, so its budget cannot be checked.")
+    met = (
+        True
+        if cost["high"] is not None and cost["high"] <= budget
+        else False
+        if above(cost, budget)
+        else None
+    )
+    relation = _RELATIONS[met].format(good="is within", bad="is over")
+    return Finding(met, f"The cost of an episode is {cell(cost)}, which {relation} the budget of {budget:g}.")
+
+
 def _thresholds(outcomes: Outcomes) -> list[Finding]:
     """The user's thresholds, but for the two that replace the target and the collision limit."""
     own = {(f"utility.{outcomes.figure}", "at_least")}
-    if outcomes.interval("collision"):
+    if outcomes.interval("collision") and outcomes.cost_budget is None:
         own.add(("utility.collision", "at_most"))
     checks = outcomes.qualification["checks"] if outcomes.qualification else []
     failed = [c["figure"] for c in checks if not c["passed"] and (c["figure"], c["bound"]) not in own]
