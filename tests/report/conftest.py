@@ -10,16 +10,17 @@ from wmplan.report.stored import read_run
 from wmplan.runs.folder import RunFolder
 
 
-def utility(score, safe=None):
+def utility(score, safe=None, **others):
     def exact(value):
         return None if value is None else {"mean": value, "low": value, "high": value}
 
     figures = dict.fromkeys(["success", "collision", "steps_to_success"])
     figures |= {"return": exact(score), "safe_success": exact(safe)}
+    figures |= {name: exact(value) for name, value in others.items()}
     return figures | {"episodes": 10, "diverged": 0, "collision_by_kind": {}}
 
 
-def write_run(path, seed=0, env="dmc:walker-walk", final=500, curve=None, safe=None, settings=None):
+def write_run(path, seed=0, env="dmc:walker-walk", final=500, curve=None, safe=None, settings=None, **others):
     """`curve` maps env steps to returns, at 100 env steps a second. `final=None` is unfinished."""
     curve = curve or {50_000: 100, 100_000: 400}
     config = {
@@ -41,7 +42,7 @@ def write_run(path, seed=0, env="dmc:walker-walk", final=500, curve=None, safe=N
     folder.config.write_bytes(msgspec.toml.encode(config))
     rows = [
         {"env_steps": steps, "train_return": score, "loss": {"image": 9e4 / steps, "actor": -score}}
-        | {"utility": {planner: utility(score, safe)}, "fidelity": None}
+        | {"utility": {planner: utility(score, safe, **others)}, "fidelity": None}
         for steps, score in curve.items()
     ]
     folder.write_lines("metrics.jsonl", rows)
@@ -50,7 +51,7 @@ def write_run(path, seed=0, env="dmc:walker-walk", final=500, curve=None, safe=N
         summary = {"format": 1, "env": env, "seed": seed, "model": "rssm", "agent": planner, "updates": 9}
         summary |= {"env_steps": max(curve), "wall_seconds": max(curve) / 100 + 20, "warnings": []}
         folder.write_json(
-            "summary.json", summary | {"utility": {planner: utility(final, safe)}, "fidelity": None}
+            "summary.json", summary | {"utility": {planner: utility(final, safe, **others)}, "fidelity": None}
         )
     return path
 

@@ -7,6 +7,7 @@ import pytest
 
 from wmplan.core.errors import InputError
 from wmplan.report.aggregate import curves_csv, references
+from wmplan.report.aggregate.figures import learning_curves
 from wmplan.report.aggregate.published import published_means
 from wmplan.report.aggregate.references import read_reference
 from wmplan.report.aggregate.scores import reference_score
@@ -32,6 +33,27 @@ def test_published_means_match_the_task_and_the_observation(make_run, overview_o
     assert quoted(overview_of([make_run()])) == {"DreamerV3, published": 475.2, "TD-MPC2, published": 961.9}
     assert quoted(overview_of([make_run(settings={"env.pixels": True})])) == {"DreamerV3, published": 638.9}
     assert quoted(overview_of([make_run(settings={"env.max_steps": 200})])) == {}
+
+
+def test_meta_world_is_scored_by_success_beside_the_published_means(make_run, overview_of):
+    runs = [
+        make_run(env=f"metaworld:{task}", success=rate) for task, rate in [("hammer", 0.5), ("door-open", 1)]
+    ]
+    numbers = overview_of(runs).numbers
+    hammer = {row["agent"]: row["success"] for row in numbers["references"] if "hammer" in row["task"]}
+    assert hammer == {"DreamerV3, published": 0, "SAC, published": 0.133, "TD-MPC2, published": 0.9}
+    [pool] = numbers["aggregates"]
+    assert (pool["scale"], pool["agents"]["dmc (guided)"]["iqm"]["mean"]) == ("success", 0.75)
+
+
+def test_a_final_score_is_quoted_with_its_own_steps_and_drawn_as_a_level(make_run, overview_of):
+    overview = overview_of([make_run(env="safety:SafetyPointGoal1-v0", cost=7)])
+    assert overview.numbers["scores"][0]["cost"]["mean"] == 7
+    rows = [(row["env_steps"], row["return"], row["cost"]) for row in overview.numbers["references"]]
+    assert rows == [(10_000_000, 12.96, 25.8), (10_000_000, 20.46, 28.84)]
+    [axes] = learning_curves(overview.groups, overview.references, "env_steps", "cost").axes
+    assert axes.get_xlim()[1] < 200_000
+    assert [list(line.get_ydata()) for line in axes.lines] == [[25.8, 25.8], [28.84, 28.84], [7, 7]]
 
 
 def test_a_table_quotes_no_value_between_published_points(make_run, overview_of):
@@ -99,7 +121,7 @@ def test_a_file_of_another_task_is_named_and_not_drawn(make_run, overview_of, tm
 
 def test_exported_curves_read_back_as_they_were(make_run, overview_of, tmp_path):
     runs = [
-        make_run(seed, final=final, safe=0.25, settings={"name": "=1+1"})
+        make_run(seed, final=final, safe=0.25, cost=3.5, settings={"name": "=1+1"})
         for seed, final in enumerate([9.5, None])
     ]
     groups, path = overview_of(runs).groups, tmp_path / "curves.csv"
