@@ -98,7 +98,8 @@ def return_against_cost(result: Comparison) -> Figure | None:
         return None
     figure, (ax,) = panels(1, height=3.8)
     for planner, colour in _colours(result).items():
-        line = [point for point in points if point["planner"] == planner] or [result["utility"][planner]]
+        line: list[UtilityFigures] = [point for point in points if point["planner"] == planner]
+        line = line or [result["utility"][planner]]  # a row that does not plan is one point
         if costs := [cost for point in line if (cost := point["cost"])]:
             x, low, high = bounds(costs)
             errors = np.abs([x - low, high - x])
