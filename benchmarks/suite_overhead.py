@@ -12,6 +12,7 @@ import numpy as np
 from wmplan.envs.config import EnvConfig
 from wmplan.envs.registry import make_environment
 from wmplan.envs.remote import hosted, suites
+from wmplan.rollout.host import step_repeatedly
 
 STEPS, ROUNDS = 190, 5
 ALONE = """
@@ -29,22 +30,22 @@ print(np.median(times))
 """
 
 
-def through_wmplan(name: str, count: int) -> float:
+def through_wmplan(name: str, count: int, repeat: int) -> float:
     times = []
     with closing(make_environment(EnvConfig(id=name, num_envs=count)).make_envs()) as envs:
         for seed in range(ROUNDS):
             for slot in range(count):
                 envs.reset(slot, seed)
-            actions = np.random.default_rng(seed).uniform(-1, 1, (STEPS, 1, envs.spec.actions.size))
+            actions = np.random.default_rng(seed).uniform(-1, 1, (STEPS // repeat, 1, envs.spec.actions.size))
             started = time.perf_counter()
             for action in actions.repeat(count, 1):
-                envs.step(range(count), action)
+                step_repeatedly(envs, action, dict.fromkeys(range(count), repeat))
             times.append((time.perf_counter() - started) / STEPS / count)
     return float(np.median(times))
 
 
 if __name__ == "__main__":
-    for suite, task in ("metaworld", "door-open"), ("safety", "SafetyPointGoal1-v0"):
+    for suite, task, held in ("metaworld", "door-open", 2), ("safety", "SafetyPointGoal1-v0", 5):
         command = [
             suites.interpreter(suite),
             "-c",
@@ -57,5 +58,6 @@ if __name__ == "__main__":
         ]
         alone = float(subprocess.run(command, capture_output=True, check=True).stdout.split()[-1])
         print(f"{suite}:{task} alone: {1e6 * alone:.0f} microseconds a step")
-        for count in 1, 4:
-            print(f"  with {count} env(s): {through_wmplan(f'{suite}:{task}', count) / alone:.2f} times that")
+        for count, repeat in (1, 1), (2, held), (8, held):
+            ratio = through_wmplan(f"{suite}:{task}", count, repeat) / alone
+            print(f"  {count} env(s) at action repeat {repeat}: {ratio:.2f} times that")

@@ -53,6 +53,20 @@ def test_another_interpreter_gives_the_same_episodes(name, settings):
     assert (rows.obs[:, 0] == rows.obs[:, 2]).all() and (rows.obs[:, 0] != rows.obs[:, 1]).any()
 
 
+@pytest.mark.parametrize(("max_steps", "taken"), [(0, [2, 3, 4]), (3, [2, 3, 3])])
+def test_a_held_action_stops_at_the_end_of_its_episode(max_steps, taken):
+    def hold(**settings):
+        settings |= {"id": "remote_toys:Walk", "num_envs": 3, "cost_key": "toll", "max_steps": max_steps}
+        with closing(make_environment(load_env_config(settings)).make_envs()) as envs:
+            for slot in range(3):
+                envs.reset(slot, slot)
+            return step_repeatedly(envs, np.float32([[0, 1]] * 3), {0: 2, 1: 3, 2: 9})
+
+    arrived = hold(**CHILD)
+    assert [count for _, count in arrived.values()] == taken
+    np.testing.assert_equal(arrived, hold())
+
+
 def test_there_is_one_process_for_each_core(monkeypatch):
     monkeypatch.setattr(machine, "cores", lambda: 2)
     before = children()

@@ -82,13 +82,25 @@ class HostDriver:
 def step_repeatedly(envs: HostEnvs, actions: Any, repeats: dict[int, int]) -> dict[int, tuple[Step, int]]:
     """Holds `actions[slot]` for `repeats[slot]` env steps, or to the episode's end."""
     arrived: dict[int, tuple[Step, int]] = {}
-    slots, taken = [slot for slot in repeats if repeats[slot]], 0
-    while slots:
-        taken += 1
-        for slot, step in zip(slots, envs.step(slots, np.stack([actions[i] for i in slots])), strict=True):
-            arrived[slot] = arrived[slot][0].then(step) if slot in arrived else step, taken
-        slots = [slot for slot in slots if taken < repeats[slot] and not arrived[slot][0].done]
+    left = {slot: count for slot, count in repeats.items() if count}
+    while left:
+        for slot, steps in zip(left, _hold(envs, left, np.stack([actions[i] for i in left])), strict=True):
+            for step in steps:
+                earlier, taken = arrived.get(slot, (None, 0))
+                arrived[slot] = step if earlier is None else earlier.then(step), taken + 1
+        left = {
+            i: repeats[i] - arrived[i][1]
+            for i in left
+            if arrived[i][1] < repeats[i] and not arrived[i][0].done
+        }
     if envs.spec.image:
         frame = cast(ImageEnvs, envs).frame
         return {slot: (step._replace(obs=frame(slot)), taken) for slot, (step, taken) in arrived.items()}
     return arrived
+
+
+def _hold(envs: HostEnvs, left: dict[int, int], actions: np.ndarray) -> list[list[Step]]:
+    """At least one step of each slot. Envs in another process take several in one call."""
+    if hold := getattr(envs, "hold", None):
+        return hold(list(left), actions, list(left.values()))
+    return [[step] for step in envs.step(list(left), actions)]

@@ -9,6 +9,7 @@ from __future__ import annotations
 import faulthandler
 import importlib.util
 import json
+import math
 import os
 import struct
 import sys
@@ -83,7 +84,7 @@ def decode(read: Callable[[int], bytearray]) -> Any:
         dtype, shape = np.dtype(content[0]), content[1]
         if dtype.kind not in _NUMERIC:
             raise ValueError(f"An array of {dtype} is not allowed in a message.")
-        array = np.frombuffer(read(dtype.itemsize * int(np.prod(shape))), dtype).reshape(shape)
+        array = np.frombuffer(read(dtype.itemsize * math.prod(shape)), dtype).reshape(shape)
         return array if tag == "array" else array[()]
 
     return untagged(json.loads(read(_LENGTH.unpack(read(_LENGTH.size))[0])))

@@ -83,7 +83,12 @@ class RemoteEnv(gymnasium.Env):
         return _as_tuple(_call(self.child, f"reset(seed={seed})", "reset", self.number, seed, options))
 
     def step(self, action: Any) -> Any:
-        return step_together([self], [action])[0]
+        [[reply]] = _call(self.child, "step", "hold", [self.number], [action], [1])
+        return self.received(*reply)
+
+    def received(self, result: Any, warnings: dict[str, int] | None) -> Any:
+        self.diverged = any(map((warnings or {}).get, DIVERGENCE_WARNINGS))
+        return _as_tuple(result)
 
     def render(self) -> Any:
         return _call(self.child, "render", "render", self.number)
@@ -101,39 +106,38 @@ class RemoteEnv(gymnasium.Env):
             self._owner.release(self.child)
 
 
-def step_together(envs: Sequence[RemoteEnv], actions: Sequence[Any]) -> list[Any]:
-    """Steps envs of one process with one message."""
-    replies = _call(envs[0].child, "step", "step", [env.number for env in envs], list(actions))
-    for env, (_, warnings) in zip(envs, replies, strict=True):
-        env.diverged = any(map((warnings or {}).get, DIVERGENCE_WARNINGS))
-    return [_as_tuple(result) for result, _ in replies]
-
-
 class RemoteVectorEnv(GymVectorEnv):
-    """Steps all processes at once."""
+    """Steps all processes at once. A message costs about as much as a step, so each carries many."""
 
     envs: dict[int, Any]
     _pool: ThreadPoolExecutor | None = None
 
     def step(self, slots: Sequence[int], actions: np.ndarray) -> list[Step]:
-        if not isinstance(self.envs[0], RemoteEnv):  # a wrapper has to see each step
-            return super().step(slots, actions)
-        chosen = {slot: self.spec.actions.to_env(a) for slot, a in zip(slots, actions, strict=True)}
-        groups: dict[Child, list[int]] = {}
-        for slot in slots:
-            groups.setdefault(self.envs[slot].child, []).append(slot)
+        return [step for [step] in self.hold(slots, actions, [1] * len(slots))]
 
-        def step_group(group: list[int]) -> dict[int, Any]:
-            results = step_together([self.envs[slot] for slot in group], [chosen[slot] for slot in group])
-            return dict(zip(group, results, strict=True))
+    def hold(self, slots: Sequence[int], actions: np.ndarray, repeats: Sequence[int]) -> list[list[Step]]:
+        """For each slot, from one step up to its repeats. None of them follows the end of an episode."""
+        if not isinstance(self.envs[0], RemoteEnv):  # a wrapper has to see each step
+            return [[step] for step in super().step(slots, actions)]
+        groups: dict[Child, list[tuple[int, Any, int]]] = {}
+        for slot, action, count in zip(slots, actions, repeats, strict=True):
+            count = max(min(count, self.spec.max_steps - self._times[slot]), 1)
+            groups.setdefault(self.envs[slot].child, []).append(
+                (slot, self.spec.actions.to_env(action), count)
+            )
+
+        def hold_in(child: Child) -> dict[int, Any]:
+            own, held, counts = zip(*groups[child], strict=True)
+            replies = _call(child, "step", "hold", [self.envs[slot].number for slot in own], held, counts)
+            return dict(zip(own, replies, strict=True))
 
         self._pool = self._pool or ThreadPoolExecutor(machine.cores())
-        first, *others = groups.values()
-        pending = [self._pool.submit(step_group, group) for group in others]
-        results = step_group(first)
+        first, *others = groups
+        pending = [self._pool.submit(hold_in, child) for child in others]
+        replies = hold_in(first)
         for future in pending:
-            results |= future.result()
-        return [self._read(slot, results[slot]) for slot in slots]
+            replies |= future.result()
+        return [[self._read(slot, self.envs[slot].received(*one)) for one in replies[slot]] for slot in slots]
 
     def _has_diverged(self, slot: int) -> bool:
         return self.envs[slot].unwrapped.diverged

@@ -10,7 +10,7 @@ import functools
 import importlib
 import runpy
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -50,13 +50,9 @@ class HostedEnvs:
     def reset(self, number: int, seed: int | None, options: Any) -> Any:
         return _sendable(self._envs[number].reset(seed=seed, **({"options": options} if options else {})))
 
-    def step(self, numbers: list[int], actions: list[Any]) -> list[Any]:
-        """For each env, its result and MuJoCo's counts of warnings, if it has any."""
-        results = []
-        for index, number in enumerate(numbers):
-            env = self._envs[number]
-            results.append((_sendable(env.step(actions[index])), _warning_counts(env)))
-        return results
+    def hold(self, numbers: list[int], actions: list[Any], repeats: list[int]) -> list[list[Any]]:
+        """For each env and step, the result and MuJoCo's counts of warnings, if it has any."""
+        return [list(_held(self._envs[n], actions[i], repeats[i])) for i, n in enumerate(numbers)]
 
     def render(self, number: int) -> Any:
         env = self._envs[number].unwrapped
@@ -65,6 +61,16 @@ class HostedEnvs:
 
     def close(self, number: int) -> None:
         self._envs.pop(number).close()
+
+
+def _held(env: Any, action: Any, repeats: int) -> Iterator[tuple[Any, Any]]:
+    """Stops after any step that may have ended the episode. The parent checks the results and decides."""
+    for _ in range(repeats):
+        result, warnings = _sendable(env.step(copy.copy(action))), _warning_counts(env)
+        yield result, warnings
+        is_whole = isinstance(result, list) and len(result) in (5, 6)
+        if warnings or not (is_whole and result[-3] is False and result[-2] is False):
+            return
 
 
 def _gym(name: str, **kwargs: Any) -> Any:
@@ -149,7 +155,8 @@ def _sendable(value: Any) -> Any:
     if isinstance(value, (tuple, list)):
         return [_sendable(entry) for entry in value]
     array = np.asarray(value) if hasattr(value, "__array__") or isinstance(value, (int, float)) else None
-    return array if array is not None and array.dtype.kind in "biuf" else type(value).__name__
+    # A copy, since an env may write its next result into the same array.
+    return array.copy() if array is not None and array.dtype.kind in "biuf" else type(value).__name__
 
 
 def _warning_counts(env: Any) -> Any:
