@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import ChainMap
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +37,7 @@ class Served:
         return value
 
     def fail(self):
-        return {}["missing"]
+        return ChainMap()["missing"]
 
     def hang(self):
         time.sleep(600)

@@ -35,7 +35,7 @@ def test_list():
         ("env.id=gym:Blackjack-v1", "unsupported space Tuple"),
         (
             "env.id=gym:CartPole-v1 agent.planner=gradient",
-            "would work: shooting, cem, icem, mppi, constrained.",
+            "would work: shooting, cem, icem, mppi, evolution, constrained.",
         ),
         ("env.success_key=won", "Gymnasium envs only"),
         ("train.env_step=5", "Did you mean 'train.env_steps'"),

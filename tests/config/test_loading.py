@@ -1,6 +1,6 @@
 import pytest
 
-from wmplan import catalog
+from wmplan import catalog, registry
 from wmplan.config.loading import load_config, read_experiment
 from wmplan.core.errors import InputError
 from wmplan.envs.registry import make_environment
@@ -74,4 +74,8 @@ def test_every_shipped_experiment_assembles_and_is_stored_whole(name, tmp_path):
         assembly.make_planner(config, make_environment(config.env).spec, config.agent.planner)
         (tmp_path / "config.toml").write_text(checks.as_toml(config))
         assert load_config(tmp_path / "config.toml") == config
-        assert {"deter", "extra_stoch"} <= config.models["rssm"].keys()
+        if not config.model.outside:
+            assert (
+                config.models[config.model.kind].keys()
+                == registry.options("model", config.model.kind, {}).keys()
+            )

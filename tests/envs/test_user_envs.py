@@ -53,7 +53,9 @@ def episode_length(environment):
 def warnings_of(environment, **settings):
     config = load_config("gym", [f"env.{key}={value}" for key, value in settings.items()])
     trainer = SimpleNamespace(counts=SimpleNamespace(diverged_episodes=0), moments=toys.Moments.empty(1))
-    return run_warnings(config, trainer, {"success": None, "collision": None, "diverged": 0}, environment)
+    return run_warnings(
+        config, trainer, dict.fromkeys(["success", "collision", "cost", "diverged"]), environment
+    )
 
 
 @pytest.mark.parametrize("max_steps", [5, 50])
@@ -84,7 +86,7 @@ def test_a_limit_in_the_envs_own_code_is_named(environment_of):
     ("method", "result", "cause"),
     [
         ("step", (OBS, 1.0, False, {}), "five values"),
-        ("step", (OBS, 1.0, 0.0, False, False, {}), "five values"),
+        ("step", (OBS, 1.0, False, False, False, {}), "five values"),
         ("step", None, "five values"),
         ("step", (OBS, 1.0, False, False, None), "None as info"),
         ("step", (OBS, np.ones(2), False, False, {}), r"shape \(2,\) as the reward"),

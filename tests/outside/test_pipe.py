@@ -27,7 +27,8 @@ def test_values_come_back_unchanged_and_an_exception_leaves_the_child_usable(chi
     }
     with pytest.raises(CallFailed, match="KeyError: 'missing'") as caught:
         child.call("fail")
-    assert "outside_toys.py" in caught.value.failure.trace
+    trace = caught.value.failure.trace  # the served file is wmplan's own, so only what it called is shown
+    assert "__missing__" in trace and "outside_toys.py" not in trace
     back = child.call("echo", value)
     np.testing.assert_equal(back, value)
     assert [x.dtype for x in (back["large"], *back["rest"][:3])] == [np.float32, float, bool, np.uint8]

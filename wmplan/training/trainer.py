@@ -165,7 +165,7 @@ class Trainer:
         count = math.ceil(aim / counts.episode_steps)
         # The model multiplies its risk by `has_cost`, and predicts no clearance where that scale is 0.
         share = np.random.default_rng([self._seed, counts.episodes]).choice(_RISK_SHARES)
-        risk = params.scales.has_cost * np.float32(config.reckless_risk * share)
+        risk = params.scales.has_cost * jax.device_put(np.float32(config.reckless_risk * share))
         optimistic = params.scales._replace(has_cost=risk, clearance=np.float32(0))
         reckless = round(config.reckless * count)
 

@@ -9,7 +9,7 @@ from wmplan.models.outside.trials import Forecasts, Trials, with_actions_rolled
 
 _HORIZON = 4
 _WEAK = 0.05  # of the env's response to other actions
-_BETTER = 0.7  # another reading of the forecasts must cut the error to this share, at every horizon
+_BETTER = 0.7  # another reading of the forecasts must cut the error to this share, along the horizon
 _NEGLIGIBLE = 1e-4  # an error, in standard deviations
 _ROW = "Row i of a result follows action i of the plan, and row i of `actions` led to row i of `obs`."
 
@@ -72,12 +72,13 @@ def _misaligned(predictor: Predictor, trials: Trials, action_repeat: int) -> lis
     starts = trials.starts(1, horizon + 1, 2)[:64]
     real, forecast = trials.real(starts, horizon), trials.forecast(predictor, starts, horizon)
 
-    def fits_better(other: Forecasts, than: Forecasts = real, field: str = "obs") -> bool:
+    def fits_better(
+        other: Forecasts, than: Forecasts = real, field: str = "obs", steps: int = horizon
+    ) -> bool:
         error = _rms(getattr(forecast, field) - getattr(real, field))
         floor = _NEGLIGIBLE * (real.reward.std() if field == "reward" else 1)
-        return bool(
-            ((_rms(getattr(other, field) - getattr(than, field)) < _BETTER * error) & (error > floor)).all()
-        )
+        better = (_rms(getattr(other, field) - getattr(than, field)) < _BETTER * error) & (error > floor)
+        return bool(better[:steps].all())
 
     if action_repeat > 1 and fits_better(trials.forecast(predictor, starts, horizon, action_repeat)):
         return [
@@ -89,8 +90,9 @@ def _misaligned(predictor: Predictor, trials: Trials, action_repeat: int) -> lis
             return [
                 f"The model is shifted by a step: a forecast matches the observation {side} its own. {_ROW}"
             ]
-    for shift, when in (-1, "late"), (1, "early"):
-        if fits_better(trials.forecast(predictor, with_actions_rolled(starts, shift), horizon)):
+    # A model that acts early has no action for a plan's last step, so that step shows nothing.
+    for shift, when, steps in (-1, "late", horizon), (1, "early", max(horizon - 1, 1)):
+        if fits_better(trials.forecast(predictor, with_actions_rolled(starts, shift), horizon), steps=steps):
             return [f"The model is shifted by a step: it applies each action one step {when}. {_ROW}"]
     for shift, side in (-1, "before"), (1, "after"):
         if fits_better(forecast, trials.real(starts, horizon, shift), "reward"):
