@@ -52,6 +52,9 @@ CASES = {
         for task in (*DMC, *UNSEEN)
         for seed in range(3 if task in DMC else 1)
     },
+    **{f"{name}-{seed}": f"run {name} --seed {seed}" for name in ("maze", "safety") for seed in range(3)},
+    "maze-controls": f"compare {OUT}/maze-0 --planners guided,policy,random --policies controls:towards_goal",
+    "safety-planners": f"compare {OUT}/safety-0 --planners policy,guided,random",
     "jepa": "run quickstart --set preset=jepa-cem",
     "bfloat16": "run quickstart --set model.precision=bfloat16",
     "ghosts": "run ghosts",
@@ -83,7 +86,7 @@ def timed(name: str, arguments: list[str]) -> bytes:
     """Runs Python, prints its time and peak memory, and returns its output."""
     started = time.monotonic()
     path = os.pathsep.join(filter(None, [str(Path(__file__).parent), os.getenv("PYTHONPATH")]))
-    env = os.environ | {"PYTHONPATH": path}  # for flag_tasks.py
+    env = os.environ | {"PYTHONPATH": path}  # for the modules beside this one
     with subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE, env=env) as process:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)  # unlike `wait`, it gives this child's peak memory
@@ -107,7 +110,7 @@ def measure(name: str) -> None:
 
 def describe(result: dict[str, Any]) -> None:
     def line(figures: dict[str, Any]) -> str:
-        names = [name for name in ("success", "collision", "safe_success", "return") if figures[name]]
+        names = [name for name in ("success", "collision", "safe_success", "return", "cost") if figures[name]]
         return ", ".join(f"{name} {figures[name]['mean']:.3f}" for name in names)
 
     for agent, figures in result.get("utility", {}).items():

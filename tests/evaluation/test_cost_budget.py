@@ -26,9 +26,9 @@ def episode(cost, ended=True):
 def test_dual_ascent_finds_the_multiplier_in_any_unit_of_cost(unit):
     multiplier = Multiplier()
     for _ in range(80):
-        multiplier = multiplier.after([episode(unit * 30 / multiplier.value)], unit * 10)
+        multiplier = multiplier.after([episode(unit * 30 / multiplier.value)], unit * 10, 0.15)
     assert multiplier.value == pytest.approx(3, rel=0.02)
-    assert multiplier.after([episode(0, ended=False)], unit * 10) == multiplier
+    assert multiplier.after([episode(0, ended=False)], unit * 10, 0.15) == multiplier
 
 
 def test_the_true_model_earns_the_best_return_for_each_budget(tmp_path):

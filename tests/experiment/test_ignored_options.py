@@ -39,18 +39,19 @@ def start(experiment, overrides, spec):
     ("kind", "variant", "spec", "ignored"),
     [
         ("rssm", [], LINE, "cnn_depth keypoints latents classes blocks free_nats"),
-        ("rssm", [], IMAGES, "angles markov latents classes blocks free_nats"),
+        ("rssm", [], IMAGES, "angles markov latents classes blocks free_nats exact tails"),
         (
             "rssm",
             [DREAMER],
             LINE,
-            "extra_stoch regions open_loop_weight angles markov cnn_depth keypoints contacts max_std",
+            "extra_stoch regions open_loop_weight angles markov cnn_depth keypoints contacts max_std"
+            " exact tails",
         ),
         (
             "rssm",
             [DREAMER],
             IMAGES,
-            "extra_stoch regions open_loop_weight angles markov keypoints contacts max_std",
+            "extra_stoch regions open_loop_weight angles markov keypoints contacts max_std exact tails",
         ),
         ("jepa", [], LINE, "cnn_depth keypoints"),
         ("jepa", [], IMAGES, ""),

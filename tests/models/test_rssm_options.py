@@ -72,3 +72,17 @@ def test_with_markov_the_actor_reads_only_the_observed_channels(markov, expected
     model, params = make(markov=markov)
     assert model.features(params, belief_at(1.0, rest=7.0)).tolist() == expected
     assert model.feature_size == len(expected)
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_with_exact_the_posterior_copies_the_observation(exact):
+    model, params = make(markov=True, exact=exact)
+    belief = model.observe(params, model.initial(params), ACTION, jnp.ones(1), None)
+    assert (model.features(params, belief).tolist() == [0.25]) == exact
+
+
+def test_tails_are_zero_near_the_mean_and_keep_their_sign():
+    model, params = make(markov=True, tails=True)
+    assert model.feature_size == 4
+    assert model.features(params, belief_at(1.0)).tolist() == [0.25, 0, 0, 0]
+    np.testing.assert_allclose(model.features(params, belief_at(-6.0)), [-1.5, -1.6, -0.6, 0], atol=1e-6)

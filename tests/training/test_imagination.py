@@ -8,6 +8,7 @@ from toys import LINE, UNIT
 
 from wmplan.agents.actor_critic import ActorConfig, ActorCritic
 from wmplan.agents.objective import Objective
+from wmplan.agents.q_actor_critic import QActorCritic
 from wmplan.agents.returns import lambda_returns
 from wmplan.core.episode import Batch
 from wmplan.core.protocols import Outcome
@@ -15,6 +16,7 @@ from wmplan.core.spec import Actions
 from wmplan.training.imagination import Imagination
 from wmplan.training.learner import Learner, as_params
 from wmplan.training.optimisers import laprop
+from wmplan.training.q_learning import QLearning
 
 KEY = jax.random.key(0)
 
@@ -79,6 +81,27 @@ def test_the_actor_finds_the_best_action_and_the_critic_discounts_once(gradient,
     # A reward of 1 on each arrival, of which the next takes place with a weight of 0.75 x 0.8.
     assert jax.jit(agent.value)(params, model.features(params, start)) == pytest.approx(1 / 0.4, abs=0.15)
     assert 2 < state.running.return_range[0] <= state.running.return_range[1] < 2.7
+
+
+@pytest.mark.parametrize(
+    ("value", "actions", "best"),
+    [("scaled", LINE.actions, [0.5]), ("two-hot", Actions(3, discrete=True), [0, 0, 1])],
+)
+def test_q_learning_finds_the_best_action_from_random_steps_in_a_wrong_model(value, actions, best):
+    config = ActorConfig(hidden=32, depth=1, value=value, gradient="q", trace_decay=0, slow_rate=0.2)
+    model, shape = Bandit(-np.float32(best)), (900, 32, 3)
+    drawn = np.random.default_rng(0).uniform(-1, 1, (*shape, len(best)))
+    taken = np.float32(np.eye(3)[drawn.argmax(-1)] if actions.discrete else drawn)
+    batches = windows(shape, len(best), reward=1 - ((taken - np.float32(best)) ** 2).sum(-1))
+    batches = batches._replace(action=taken, continues=0.8 * batches.continues)
+    agent = QActorCritic(config, model, actions, 0.75)
+    learner = Learner(model, None, 1e-2, 50, QLearning(agent, Objective(discount=0.75)))
+    state, _ = learner.update(learner.init(KEY), UNIT.scales, batches, KEY)
+    params, start = as_params(state.average, UNIT.scales), jnp.zeros(len(best))
+    np.testing.assert_allclose(
+        jax.jit(agent.plan, static_argnums=2)(params, start, 1, None), [best], atol=0.1
+    )
+    assert jax.jit(agent.value)(params, model.features(params, start)) == pytest.approx(1 / 0.4, abs=0.2)
 
 
 def test_a_replayed_return_stops_at_the_end_of_its_episode():

@@ -25,7 +25,7 @@ class ActorConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     hidden: Count = 64
     depth: Count = 3
     value: Literal["two-hot", "scaled"] = "two-hot"
-    gradient: Literal["reinforce", "dynamics"] = "reinforce"
+    gradient: Literal["reinforce", "dynamics", "q"] = "reinforce"
     horizon: Count = 15  # imagined steps
     starts: Whole = 0  # beliefs in a batch that rollouts start from; 0 means all
     trace_decay: Share = 0.95  # the lambda of the returns
@@ -40,7 +40,7 @@ class ActorCritic:
     def __init__(self, config: ActorConfig, model: LatentModel, actions: Actions, discount: float) -> None:
         self.config, self.model, self._actions, self._discount = config, model, actions, discount
         sizes = model.feature_size, config.hidden, config.depth
-        bins = _BINS if config.value == "two-hot" else 1
+        self._bins = bins = _BINS if config.value == "two-hot" else 1
         self._actor = Network(
             lambda rngs: NormedMlp(*sizes, actor.output_size(actions), rngs, out_scale=0.01)
         )

@@ -11,6 +11,7 @@ from wmplan.agents.actor_critic import ActorCritic
 from wmplan.agents.critic import Critic
 from wmplan.agents.mpc import Mpc
 from wmplan.agents.oracle import Simulator
+from wmplan.agents.q_actor_critic import QActorCritic
 from wmplan.agents.random import Random
 from wmplan.config.schema import Config, ModelConfig
 from wmplan.core import optional
@@ -25,6 +26,7 @@ from wmplan.models.outside.rewarded import Rewarded
 from wmplan.planners.policy import Policy
 from wmplan.training.imagination import Imagination
 from wmplan.training.learner import Learner
+from wmplan.training.q_learning import QLearning
 
 REFERENCES = ("random", "oracle")
 _OF_OUTSIDE = ("python", "timeout", "max_batch", "tolerance")
@@ -137,7 +139,8 @@ def make_actor(config: Config, spec: Spec, model: Any) -> ActorCritic | None:
         raise InputError(
             f"An actor cannot learn in this model. Use model.kind=rssm or jepa. {error}"
         ) from None
-    actor = ActorCritic(config.actor, model, spec.actions, config.objective.discount)
+    kind = QActorCritic if config.actor.gradient == "q" else ActorCritic
+    actor = kind(config.actor, model, spec.actions, config.objective.discount)
     _set_precision(config, actor)
     return actor
 
@@ -145,6 +148,8 @@ def make_actor(config: Config, spec: Spec, model: Any) -> ActorCritic | None:
 def make_learner(config: Config, spec: Spec, model: WorldModel) -> Learner:
     train, critic, actor = config.train, make_critic(config, spec), make_actor(config, spec, model)
     imagination = Imagination(actor, config.objective) if actor else None
+    if isinstance(actor, QActorCritic):
+        imagination = QLearning(actor, config.objective)
     return Learner(
         model, critic, train.learning_rate, train.average_over, imagination, train.optimiser, train.warm_up
     )

@@ -23,6 +23,7 @@ _WHEN_ABSENT: RawTable = {
     "train.solid": True,
     "train.reckless": 0.0,
     "train.reckless_risk": 0.0,
+    "train.multiplier_rate": 0.15,
     "env.clearance": True,
     "env.cost_key": "",
     "objective.collision_ends": False,
@@ -31,7 +32,12 @@ _WHEN_ABSENT: RawTable = {
     "model.outside": False,
     "objective.reward": "",
 }
-_RSSM_WHEN_ABSENT = {"models.rssm.contacts": False, "models.rssm.max_std": 2.0}
+_RSSM_WHEN_ABSENT = {
+    "models.rssm.contacts": False,
+    "models.rssm.max_std": 2.0,
+    "models.rssm.exact": False,
+    "models.rssm.tails": False,
+}
 _NEEDED = ("seed", "env.id", "model.kind", "agent.planner", "train.env_steps")
 
 # The axes own the full types of their results. These two hold only the keys that training curves need.

@@ -15,7 +15,7 @@ from wmplan.agents.returns import lambda_returns, replay_returns
 from wmplan.core.episode import Batch
 from wmplan.core.protocols import Outcome, Params, Weights
 
-_RANGE_RATE = 0.01
+RANGE_RATE = 0.01
 
 
 class Running(NamedTuple):
@@ -55,7 +55,7 @@ class Imagination:
         weights, visited = stop_gradient((jnp.cumprod(discounts, 0)[:-1], features[:-1]))
 
         percentiles = jnp.percentile(stop_gradient(returns), jnp.array([5, 95]))
-        return_range = optax.incremental_update(percentiles, running.return_range, _RANGE_RATE)
+        return_range = optax.incremental_update(percentiles, running.return_range, RANGE_RATE)
         advantages = (returns - stop_gradient(values[:-1])) / jnp.maximum(1, jnp.diff(return_range))
         outputs = outputs if by_dynamics else agent.actor_outputs(params, visited)
         policy = agent.distribution(outputs)

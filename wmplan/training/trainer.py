@@ -50,6 +50,7 @@ class TrainConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     # Above 0, those episodes scale the predicted risk by up to this, so they try the least risky way.
     reckless_risk: Share = 0.0
     solid: bool = True  # false collects among obstacles that can be passed through; evaluation never does
+    multiplier_rate: Share = 0.15  # under a cost budget: a round's step in the multiplier's logarithm
 
     @property
     def capacity(self) -> int:
@@ -133,7 +134,7 @@ class Trainer:
         episodes = reckless + careful
         self._store(episodes)
         if trained and self._cost_budget is not None:
-            self.multiplier = self.multiplier.after(careful, self._cost_budget)
+            self.multiplier = self.multiplier.after(careful, self._cost_budget, self._config.multiplier_rate)
         if self.finished:
             if not self.replay.size:
                 raise RunError("The simulation diverged in every episode, so there is nothing to train on.")

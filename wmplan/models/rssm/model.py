@@ -23,7 +23,7 @@ from wmplan.nn.layers import Network
 
 _RESIDUAL_ONLY = (
     *("extra_stoch", "regions", "open_loop_weight", "contacts", "max_std"),
-    *("angles", "markov", "keypoints"),
+    *("angles", "markov", "exact", "tails", "keypoints"),
 )
 _DREAMER_ONLY = ("latents", "classes", "blocks", "free_nats")
 
@@ -52,18 +52,20 @@ class Rssm:
     free_nats: NonNegative = 1.0
     contacts: bool = False  # the residual layers' steps rebound from the regions of the collision head
     max_std: Annotated[float, Meta(ge=0.1, le=100)] = WIDEST  # of the residual prior, in typical steps
+    exact: bool = False  # the observation has no noise, so the posterior's channels are copies of it
+    tails: bool = False  # an actor also reads how far each channel lies in its tails
     _network: Network[ResidualLayers | DreamerLayers] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.layers == "dreamerv3" and self.deter % self.blocks:
             raise InputError(f"models.rssm.deter must be a multiple of models.rssm.blocks, {self.blocks}.")
         if self.spec.image:  # one frame is not the whole state, and a pixel is not an angle
-            self.angles = self.markov = False
+            self.angles = self.markov = self.exact = self.tails = False
         self._network = Network(lambda rngs: self._kind(self, rngs))
 
     def ignored_options(self) -> dict[str, str]:
         if self.spec.image:
-            ignored = dict.fromkeys(["angles", "markov"], "state observations")
+            ignored = dict.fromkeys(["angles", "markov", "exact", "tails"], "state observations")
         else:
             ignored = dict.fromkeys(["cnn_depth", "keypoints"], "images (env.pixels=true)")
         if self.layers == "dreamerv3":

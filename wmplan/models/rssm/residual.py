@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from wmplan.models.rssm.model import Rssm
 
 EXTRA_UNIT = 0.3
+_TAILS = 0.7, 1.2, 1.7  # standard deviations
 _CONTACT_WEIGHT = 5.0  # contacts are a few rows in a hundred, and would otherwise be treated as noise
 
 
@@ -34,6 +35,7 @@ class ResidualLayers(nnx.Module):
         stoch, angle_size = self.stoch_size(config), 2 * obs * config.angles
         self.obs_size, self.extra_size = obs, config.extra_stoch
         self.angles, self.markov, self.max_std = config.angles, config.markov, config.max_std
+        self.exact, self.tails = config.exact, config.tails
         self.kl_weight, self.open_loop_weight = config.kl_weight, config.open_loop_weight
         self.embed = Hidden(deter + stoch + angle_size + config.spec.actions.size, hidden, rngs=rngs)
         self.gates = Hidden(hidden, 2 * deter, rngs=rngs)
@@ -62,12 +64,16 @@ class ResidualLayers(nnx.Module):
     @classmethod
     def feature_size(cls, config: "Rssm") -> int:
         obs = cls.observed_size(config)
-        return (obs if config.markov else config.deter + cls.stoch_size(config)) + 2 * obs * config.angles
+        added = obs * (2 * config.angles + len(_TAILS) * config.tails)
+        return (obs if config.markov else config.deter + cls.stoch_size(config)) + added
 
     def features(self, scales: Scales, belief: Belief) -> Array:
         # With the whole belief, a critic can recognise imagined states and overestimate their returns.
-        parts = [belief.stoch[..., : self.obs_size]] if self.markov else belief
-        return jnp.concatenate([*parts, *self._angle_features(scales, belief)], -1)
+        obs = belief.stoch[..., : self.obs_size]
+        parts = [obs] if self.markov else belief
+        # A small network is slow to resolve a thin slice at the end of a range, such as a near obstacle's.
+        tails = [2 * (obs - obs.clip(-start, start)) for start in _TAILS if self.tails]
+        return jnp.concatenate([*parts, *self._angle_features(scales, belief), *tails], -1)
 
     def unit(self, scales: Scales) -> Float[Array, " stoch"]:
         """A typical step's change in each stochastic channel. Outputs and errors are multiples of it."""
@@ -103,6 +109,9 @@ class ResidualLayers(nnx.Module):
         """The posterior."""
         shift, raw_std = jnp.split(self.posterior(jnp.concatenate([deter, encoded], -1)), 2, -1)
         centre = jnp.concatenate([encoded, jnp.zeros_like(shift[..., self.obs_size :])], -1)
+        if self.exact:
+            is_extra = jnp.arange(shift.shape[-1]) >= self.obs_size
+            shift, raw_std = shift * is_extra, jnp.where(is_extra, raw_std, -jnp.inf)
         return Gaussian.around(centre, 2 * jnp.tanh(0.2 * shift), raw_std, self.unit(scales))
 
     def decode(self, scales: Scales, belief: Belief) -> Array:

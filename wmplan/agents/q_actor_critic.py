@@ -1,0 +1,61 @@
+"""An actor whose critic values a belief and an action. training/q_learning.py trains them."""
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float
+
+from wmplan.agents.actor import Choice
+from wmplan.agents.actor_critic import ActorConfig, ActorCritic
+from wmplan.core.protocols import LatentModel, Params, Weights
+from wmplan.core.spec import Actions
+from wmplan.nn.layers import Network
+from wmplan.nn.normed import NormedMlp
+
+
+class _Twins(nnx.Module):
+    def __init__(self, inputs: int, config: ActorConfig, outputs: int, rngs: nnx.Rngs) -> None:
+        self.first, self.second = (
+            NormedMlp(inputs, config.hidden, config.depth, outputs, rngs, out_scale=0) for _ in range(2)
+        )
+
+    def __call__(self, x: Array) -> Array:
+        return jnp.stack([self.first(x), self.second(x)])
+
+
+class QActorCritic(ActorCritic):
+    def __init__(self, config: ActorConfig, model: LatentModel, actions: Actions, discount: float) -> None:
+        super().__init__(config, model, actions, discount)
+        # With Discrete actions there is an output for each, so that all are valued in one pass.
+        inputs = model.feature_size + actions.size * (not actions.discrete)
+        outputs = self._bins * (actions.size if actions.discrete else 1)
+        self._twins = Network(lambda rngs: _Twins(inputs, config, outputs, rngs))
+
+    def compute_in(self, dtype: str) -> None:
+        self._actor.compute_in(dtype)
+        self._twins.compute_in(dtype)
+
+    def init(self, key: Array) -> Weights:
+        actor_key, critic_key = jax.random.split(key)
+        return {"actor": self._actor.init(actor_key), "value": self._twins.init(critic_key)}
+
+    def q_outputs(self, params: Params, features: Array, action: Array) -> Float[Array, "2 *n bins"]:
+        if self._actions.discrete:
+            return (self._by_choice(params, features) * action[..., None]).sum(-2)
+        return self._twins.bind(params.value)(jnp.concatenate([features, action], -1))
+
+    def values(
+        self, params: Params, features: Array, outputs: Array, key: Array | None
+    ) -> Float[Array, "2 *n"]:
+        """Each twin's value of the actor's `outputs`: of a drawn action, or without a key the likeliest."""
+        code, policy = self.value_code(params.scales), self.distribution(outputs)
+        if isinstance(policy, Choice):  # the expectation needs no draw
+            return (code.mean(self._by_choice(params, features)) * jnp.exp(policy.log_probs)).sum(-1)
+        return code.mean(self.q_outputs(params, features, self.taken(policy.draw(key))))
+
+    def value(self, params: Params, features: Array) -> Float[Array, "*n"]:
+        return self.values(params, features, self.actor_outputs(params, features), None).mean(0)
+
+    def _by_choice(self, params: Params, features: Array) -> Float[Array, "2 *n a bins"]:
+        outputs = self._twins.bind(params.value)(features)
+        return outputs.reshape(*outputs.shape[:-1], self._actions.size, -1)
