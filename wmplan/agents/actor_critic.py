@@ -44,7 +44,7 @@ class ActorCritic:
         self._actor = Network(
             lambda rngs: NormedMlp(*sizes, actor.output_size(actions), rngs, out_scale=0.01)
         )
-        self._critic = Network(lambda rngs: NormedMlp(*sizes, bins, rngs, out_scale=0))
+        self._critic: Network[Any] = Network(lambda rngs: NormedMlp(*sizes, bins, rngs, out_scale=0))
 
     def compute_in(self, dtype: str) -> None:
         self._actor.compute_in(dtype)

@@ -1,13 +1,12 @@
 """An actor whose critic values a belief and an action. training/q_learning.py trains them."""
 
-import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
 from wmplan.agents.actor import Choice
 from wmplan.agents.actor_critic import ActorConfig, ActorCritic
-from wmplan.core.protocols import LatentModel, Params, Weights
+from wmplan.core.protocols import LatentModel, Params
 from wmplan.core.spec import Actions
 from wmplan.nn.layers import Network
 from wmplan.nn.normed import NormedMlp
@@ -29,20 +28,12 @@ class QActorCritic(ActorCritic):
         # With Discrete actions there is an output for each, so that all are valued in one pass.
         inputs = model.feature_size + actions.size * (not actions.discrete)
         outputs = self._bins * (actions.size if actions.discrete else 1)
-        self._twins = Network(lambda rngs: _Twins(inputs, config, outputs, rngs))
-
-    def compute_in(self, dtype: str) -> None:
-        self._actor.compute_in(dtype)
-        self._twins.compute_in(dtype)
-
-    def init(self, key: Array) -> Weights:
-        actor_key, critic_key = jax.random.split(key)
-        return {"actor": self._actor.init(actor_key), "value": self._twins.init(critic_key)}
+        self._critic = Network(lambda rngs: _Twins(inputs, config, outputs, rngs))
 
     def q_outputs(self, params: Params, features: Array, action: Array) -> Float[Array, "2 *n bins"]:
         if self._actions.discrete:
             return (self._by_choice(params, features) * action[..., None]).sum(-2)
-        return self._twins.bind(params.value)(jnp.concatenate([features, action], -1))
+        return self._critic.bind(params.value)(jnp.concatenate([features, action], -1))
 
     def values(
         self, params: Params, features: Array, outputs: Array, key: Array | None
@@ -57,5 +48,5 @@ class QActorCritic(ActorCritic):
         return self.values(params, features, self.actor_outputs(params, features), None).mean(0)
 
     def _by_choice(self, params: Params, features: Array) -> Float[Array, "2 *n a bins"]:
-        outputs = self._twins.bind(params.value)(features)
+        outputs = self._critic.bind(params.value)(features)
         return outputs.reshape(*outputs.shape[:-1], self._actions.size, -1)
