@@ -24,6 +24,7 @@ BUILT_IN = {
         "rssm": "wmplan.models.rssm:Rssm",
         "ensemble": "wmplan.models.ensemble:Ensemble",
         "jepa": "wmplan.models.jepa:Jepa",
+        "tdmpc": "wmplan.models.tdmpc:Tdmpc",
         "hybrid": "wmplan.models.hybrid:Hybrid",
     },
     "planner": {

@@ -24,6 +24,25 @@ def test_no_window_joins_two_episodes_without_a_mark(lengths, capacity):
     assert set(batch.obs.ravel()) == set(everything[-capacity:])
 
 
+def test_elite_windows_start_in_the_best_tenth_of_the_episodes_held_now():
+    replay = Replay(LINE, 100)
+
+    def add(value):
+        rows = episode_rows(episode_of([value] * 5))
+        replay.add(rows._replace(reward=np.full(5, value)))
+
+    def starts(share):
+        return replay.sample(np.random.default_rng(0), (4000,), 2, share).obs[:, 0, 0]
+
+    for value in np.random.default_rng(0).permutation(20):
+        add(value)
+    assert set(starts(1.0)) == {18, 19}
+    assert np.mean(starts(0.5) >= 18) == pytest.approx(0.5 + 0.5 * 0.1, abs=0.03)
+    add(30)
+    add(31)
+    assert set(starts(1.0)) == {30, 31}
+
+
 def test_an_episode_needs_one_more_observation_than_actions():
     good = episode_of([0, 1, 2])
     with pytest.raises(InputError, match="Episode 4 has 3 observations for 3 actions"):

@@ -1,5 +1,6 @@
 """Every model kind must learn a small system whose right answers are known."""
 
+from dataclasses import replace
 from functools import cache
 
 import jax
@@ -22,6 +23,7 @@ KINDS = {
     "ensemble": {"hidden": 24},
     "jepa": {"hidden": 24},
     "hybrid": {"hidden": 24, "regions": 4},
+    "tdmpc": {"hidden": 48, "latent": 32},
 }
 KEY = jax.random.key(0)
 
@@ -59,7 +61,8 @@ def rollout(kind, start, actions, key=None):
 def test_learns_dynamics_reward_collision_and_ending(kind):
     path, outcomes = rollout(kind, 0.0, [0.6, 0.8, -0.9, -1.0, -0.9])
     truth = [0.6, 1.4, 0.5, -0.5, -1.4]
-    np.testing.assert_allclose(path, truth, atol=0.1)
+    # The probe of tdmpc has seen few states beyond the ledge.
+    np.testing.assert_allclose(path, truth, atol=0.2 if kind == "tdmpc" else 0.1)
     np.testing.assert_allclose(outcomes.reward, truth, atol=0.2)
     np.testing.assert_allclose(outcomes.continues, [1, 1, 1, 1, 0], atol=0.1)
     if kind == "hybrid":  # it tests a step's whole path, so it cannot tell entering from leaving
@@ -68,7 +71,7 @@ def test_learns_dynamics_reward_collision_and_ending(kind):
     else:
         np.testing.assert_allclose(outcomes.cost, [0, 1, 0, 0, 0], atol=0.1)
         first, second = (rollout(kind, 0.0, [0.5], jax.random.key(seed))[0] for seed in (0, 1))
-        assert not np.array_equal(first, second)
+        assert np.array_equal(first, second) == (kind == "tdmpc")  # which is deterministic
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -95,6 +98,23 @@ def test_every_planner_drives_the_ensemble_up_to_the_wall(name):
     planner = registry.find("planner", name)(PlanSpace(2, 1, 240))
     (episode,) = play(Ledge, [0], agent=Mpc(model, planner, Objective(), LINE.actions), params=params)
     assert episode.rows.obs.max() <= 1 and episode.rows.obs[3:].mean() > 0.5
+
+
+@pytest.mark.parametrize("weight", [0.0, 0.5])
+def test_a_critic_trains_tdmpc_by_its_value_weight_and_the_probe_never_does(weight):
+    model, params, replay = trained("tdmpc")
+    model, batch = replace(model, value_weight=weight), replay.sample(np.random.default_rng(0), (4,), 3)
+
+    def reached(term):
+        def value(weights):
+            terms, beliefs = model.loss_and_beliefs(params._replace(weights=weights), batch, KEY)
+            return (terms | {"critic": (model.critic_features(params, beliefs) ** 2).sum()})[term]
+
+        slopes = jax.jit(jax.grad(value))(params.weights)
+        return {part for part, slope in slopes.items() if any(x.any() for x in jax.tree.leaves(slope))}
+
+    assert reached("probe") == {"probe"}
+    assert reached("critic") == ({"encoder", "norm", "trunk", "dynamics"} if weight else set())
 
 
 def test_the_ensemble_distrusts_places_it_has_not_seen():

@@ -180,3 +180,10 @@ def test_coloured_noise_has_unit_variance(beta, low, high):
     noise = np.asarray(coloured_noise(jax.random.key(0), (4000, 16, 1), beta))[..., 0]
     np.testing.assert_allclose(noise.std(0), 1, atol=0.06)
     assert low < np.corrcoef(noise[:, 5], noise[:, 6])[0, 1] < high
+
+
+@pytest.mark.parametrize(("share", "mean"), [(1.0, 49.5), (0.1, 4.5)])
+def test_guided_averages_only_its_elite_share_of_plans_with_equal_values(share, mean):
+    planner = make("guided", PlanSpace(1, 1, 108), iterations=1, elite_share=share)
+    ranked = Ranked(jnp.arange(100.0).reshape(100, 1, 1), jnp.zeros(100), jnp.ones(100, bool))
+    assert planner.refit(None, ranked).mean.item() == pytest.approx(mean)

@@ -36,6 +36,9 @@ class Bandit:
     def imagine(self, params, belief, action, key):
         return action
 
+    def decode(self, params, belief):
+        return belief
+
     def predict(self, params, belief):
         reward = 1 - ((belief - self.best) ** 2).sum(-1)
         return Outcome(reward, continues=jnp.full_like(reward, self.continues))
@@ -85,7 +88,11 @@ def test_the_actor_finds_the_best_action_and_the_critic_discounts_once(gradient,
 
 @pytest.mark.parametrize(
     ("value", "actions", "best"),
-    [("scaled", LINE.actions, [0.5]), ("two-hot", Actions(3, discrete=True), [0, 0, 1])],
+    [
+        ("scaled", LINE.actions, [0.5]),
+        ("symlog", LINE.actions, [0.5]),
+        ("two-hot", Actions(3, discrete=True), [0, 0, 1]),
+    ],
 )
 def test_q_learning_finds_the_best_action_from_random_steps_in_a_wrong_model(value, actions, best):
     config = ActorConfig(hidden=32, depth=1, value=value, gradient="q", trace_decay=0, slow_rate=0.2)
@@ -102,6 +109,32 @@ def test_q_learning_finds_the_best_action_from_random_steps_in_a_wrong_model(val
         jax.jit(agent.plan, static_argnums=2)(params, start, 1, None), [best], atol=0.1
     )
     assert jax.jit(agent.value)(params, model.features(params, start)) == pytest.approx(1 / 0.4, abs=0.2)
+
+
+def value_loss(kind, batch, **options):
+    """The untrained critic gives 0, so its loss grows with the returns."""
+    model, config = Bandit([0.0]), ActorConfig(hidden=4, depth=1, value="scaled", **options)
+    agent = (QActorCritic if kind is QLearning else ActorCritic)(config, model, LINE.actions, 0.9)
+    learning, weights = kind(agent, Objective()), jax.jit(agent.init)(KEY)
+    params = as_params(weights | {"model": None}, UNIT.scales)
+    terms, _ = jax.jit(learning.loss)(
+        params, learning.initial(weights), batch.time_first().action, batch, KEY
+    )
+    return float(terms["value"])
+
+
+@pytest.mark.parametrize(("change", "bonus"), [(1.9, 0), (-2 * np.e**0.5, 1), (100, 2)])
+def test_novelty_pays_real_steps_for_a_change_of_over_twice_the_usual(change, bonus):
+    batch = windows((1, 2), 1, reward=0.5)._replace(obs=np.float32([[[3], [3 + change]]]))
+    paid = batch._replace(reward=batch.reward * (1 + 3 * bonus))
+    assert value_loss(QLearning, batch, novelty=3) == pytest.approx(value_loss(QLearning, paid), rel=1e-4)
+
+
+@pytest.mark.parametrize(("rewards", "is_paid"), [([0, 0, 0], True), ([0, 0, 1], False)])
+def test_novelty_pays_imagined_steps_only_while_the_rewards_are_all_the_same(rewards, is_paid):
+    batch = windows((8, 3), 1, reward=np.float32(rewards))
+    plain, with_bonus = (value_loss(Imagination, batch, novelty=x, horizon=2) for x in (0, 5))
+    assert (with_bonus > 1.1 * plain) if is_paid else (with_bonus == pytest.approx(plain))
 
 
 def test_a_replayed_return_stops_at_the_end_of_its_episode():

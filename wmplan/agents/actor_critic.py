@@ -13,9 +13,9 @@ from wmplan.core.protocols import LatentModel, Params, Scales, Weights
 from wmplan.core.spec import Actions
 from wmplan.nn.layers import Network
 from wmplan.nn.normed import NormedMlp
-from wmplan.nn.outputs import Scaled, TwoHot
+from wmplan.nn.outputs import Scaled, SymlogTwoHot, TwoHot
 
-_BINS = 255
+_BINS = {"two-hot": 255, "scaled": 1, "symlog": 64}
 
 
 class ActorConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -24,7 +24,7 @@ class ActorConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     enabled: bool = False  # a planner that needs an actor turns it on
     hidden: Count = 64
     depth: Count = 3
-    value: Literal["two-hot", "scaled"] = "two-hot"
+    value: Literal["two-hot", "scaled", "symlog"] = "two-hot"
     gradient: Literal["reinforce", "dynamics", "q"] = "reinforce"
     horizon: Count = 15  # imagined steps
     starts: Whole = 0  # beliefs in a batch that rollouts start from; 0 means all
@@ -34,13 +34,14 @@ class ActorConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     slow_rate: Share = 0.02
     replay_weight: NonNegative = 0.3
     learning_rate: NonNegative = 0.0  # 0 means train.learning_rate
+    novelty: NonNegative = 0.0  # weight of a bonus for exploring; its form depends on `gradient`
 
 
 class ActorCritic:
     def __init__(self, config: ActorConfig, model: LatentModel, actions: Actions, discount: float) -> None:
         self.config, self.model, self._actions, self._discount = config, model, actions, discount
         sizes = model.feature_size, config.hidden, config.depth
-        self._bins = bins = _BINS if config.value == "two-hot" else 1
+        self._bins = bins = _BINS[config.value]
         self._actor = Network(
             lambda rngs: NormedMlp(*sizes, actor.output_size(actions), rngs, out_scale=0.01)
         )
@@ -63,9 +64,11 @@ class ActorCritic:
     def value_outputs(self, params: Params, features: Array) -> Array:
         return self._critic.bind(params.value)(features)
 
-    def value_code(self, scales: Scales) -> TwoHot | Scaled:
+    def value_code(self, scales: Scales) -> TwoHot | Scaled | SymlogTwoHot:
         if self.config.value == "two-hot":
-            return TwoHot(_BINS)
+            return TwoHot(self._bins)
+        if self.config.value == "symlog":
+            return SymlogTwoHot(self._bins, 8.0)
         return Scaled(0.2 * scales.reward / max(1 - self._discount, 1e-3))  # brings outputs near 1
 
     def value(self, params: Params, features: Array) -> Float[Array, "*n"]:

@@ -37,6 +37,14 @@ def surprise(model: object) -> Callable[[Params, Any, Array, Array], Array] | No
     return getattr(model, "surprise", None)
 
 
+def critic_features(model: object) -> Callable[[Params, Any], Array] | None:
+    """`critic_features(params, beliefs)` is what a critic with `actor.gradient=q` is trained on.
+
+    Its gradient then reaches the model. Without it, the critic is trained on `features`, held fixed.
+    """
+    return getattr(model, "critic_features", None)
+
+
 def lacks(model: object) -> frozenset[str]:
     """Those of "reward", "cost" and "continues" that a model which was trained elsewhere does not give."""
     return getattr(model, "lacks", frozenset())

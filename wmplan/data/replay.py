@@ -7,6 +7,8 @@ import numpy as np
 from wmplan.core.episode import Batch, Episode
 from wmplan.core.spec import Spec
 
+_ELITE_QUANTILE = 0.9
+
 
 def episode_rows(episode: Episode) -> Batch:
     rows = episode.rows
@@ -37,17 +39,34 @@ class Replay:
         obs, scalars = column(spec.obs_size, dtype=spec.obs_dtype), (column() for _ in range(4))
         self.columns = Batch._make([obs, column(spec.actions.size), *scalars, column(dtype=bool)])
         self._capacity, self._oldest, self.size = capacity, 0, 0
+        self._elite: np.ndarray | None = None  # found when first needed after each `add`
 
     def add(self, rows: Batch) -> None:
         count = min(len(rows.first), self._capacity)
         newest = Batch._make(values[len(values) - count :] for values in rows)
         self._write(self._slots(self.size + np.arange(count)), newest)
         self._oldest = int(self._slots(max(self.size + count - self._capacity, 0)))
-        self.size = min(self.size + count, self._capacity)
+        self.size, self._elite = min(self.size + count, self._capacity), None
 
-    def sample(self, rng: np.random.Generator, shape: tuple[int, ...], window: int) -> Batch:
-        """Windows of shape [*shape window]. They wrap around, so every row is equally likely."""
-        return self._windows(self.columns, self._oldest, self.size, rng.integers(0, self.size, shape), window)
+    def sample(
+        self, rng: np.random.Generator, shape: tuple[int, ...], window: int, elite_share: float = 0.0
+    ) -> Batch:
+        """Windows of shape [*shape window]. They wrap around, so every row is equally likely.
+
+        The exception is `elite_share` of them, which start in the tenth of episodes with the best returns.
+        """
+        starts = rng.integers(0, self.size, shape)
+        if elite_share:
+            starts = np.where(rng.random(shape) < elite_share, rng.choice(self._elite_rows(), shape), starts)
+        return self._windows(self.columns, self._oldest, self.size, starts, window)
+
+    def _elite_rows(self) -> np.ndarray:
+        if self._elite is None:
+            slots = self._slots(np.arange(self.size))
+            episode = np.cumsum(np.asarray(self.columns.first)[slots])
+            returns = np.bincount(episode, np.asarray(self.columns.reward)[slots])[episode]
+            self._elite = np.flatnonzero(returns >= np.quantile(returns, _ELITE_QUANTILE))
+        return self._elite
 
     def rows(self) -> Batch:
         """Everything held, oldest first."""

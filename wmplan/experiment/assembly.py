@@ -137,7 +137,7 @@ def make_actor(config: Config, spec: Spec, model: Any) -> ActorCritic | None:
         registry.require("model", config.model.kind, model, LatentModel)
     except InputError as error:
         raise InputError(
-            f"An actor cannot learn in this model. Use model.kind=rssm or jepa. {error}"
+            f"An actor cannot learn in this model. Use model.kind=rssm, jepa or tdmpc. {error}"
         ) from None
     kind = QActorCritic if config.actor.gradient == "q" else ActorCritic
     actor = kind(config.actor, model, spec.actions, config.objective.discount)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from jaxtyping import Array, Float, Int
 
 _UNIFORM_SHARE = 0.01
@@ -69,3 +70,24 @@ class Scaled:
 
     def loss(self, output: Float[Array, "*n 1"], target: Float[Array, "*n"]) -> Float[Array, "*n"]:
         return (output[..., 0] - target / self.scale) ** 2
+
+
+@dataclass(frozen=True)
+class SymlogTwoHot:
+    """TD-MPC2's two-hot code. It averages before symexp, so an unlikely outer bin hardly moves the result."""
+
+    size: int
+    span: float  # on each side, after symlog
+
+    @property
+    def bins(self) -> np.ndarray:
+        return np.linspace(-self.span, self.span, self.size, dtype=np.float32)
+
+    def mean(self, logits: Float[Array, "*n bins"]) -> Float[Array, "*n"]:
+        rows = jax.nn.softmax(logits.reshape(-1, self.size))
+        return symexp((rows * self.bins).sum(-1)).reshape(logits.shape[:-1])
+
+    def loss(self, logits: Float[Array, "*n bins"], target: Float[Array, "*n"]) -> Float[Array, "*n"]:
+        place = symlog(target).clip(-self.span, self.span).reshape(-1, 1)
+        shares = jax.nn.relu(1 - jnp.abs(place - self.bins) / (self.bins[1] - self.bins[0]))
+        return optax.softmax_cross_entropy(logits.reshape(-1, self.size), shares).reshape(target.shape)

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from wmplan.core.errors import BudgetError
-from wmplan.core.options import Count, NonNegative, Positive
+from wmplan.core.options import Count, NonNegative, Positive, Share
 from wmplan.core.protocols import Problem
 from wmplan.planners.mppi import Mppi
-from wmplan.planners.sampling import WarmStart
+from wmplan.planners.sampling import Gaussian, Ranked, WarmStart
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class Guided(Mppi):
     temperature: Positive = 0.1
     min_std: NonNegative = 0.1
     proposals: Count = 8  # plans from the actor: its likeliest, and draws
+    # Only this best share of the candidates is averaged, so that small differences in value count too.
+    elite_share: Share = 1.0
 
     needs_actor: ClassVar[bool] = True
 
@@ -46,6 +48,10 @@ class Guided(Mppi):
     @property
     def kept(self) -> int:
         return self.proposals
+
+    def refit(self, search: Gaussian, ranked: Ranked) -> Gaussian:
+        elites = self.share_of_candidates(self.elite_share)
+        return super().refit(search, Ranked._make(column[:elites] for column in ranked))
 
     def plan(self, state: WarmStart, problem: Problem, key: Array) -> tuple[WarmStart, Float[Array, "h a"]]:
         assert problem.propose is not None

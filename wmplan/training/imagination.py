@@ -49,9 +49,10 @@ class Imagination:
         imagined, actions, outputs = self._rollout(rollout_params, starts, rollout_key)
         features, outcomes = agent.model.features(frozen, imagined), agent.model.predict(frozen, imagined)
         values, discounts = agent.value(frozen, features), self.objective.discount * outcomes.continues
-        returns = lambda_returns(
-            self._gain(frozen, outcomes)[1:], discounts[1:], values[1:], config.trace_decay
-        )
+        rewards = self._gain(frozen, outcomes)
+        if config.novelty:
+            rewards += config.novelty * self._novelty(frozen, imagined, batch)
+        returns = lambda_returns(rewards[1:], discounts[1:], values[1:], config.trace_decay)
         weights, visited = stop_gradient((jnp.cumprod(discounts, 0)[:-1], features[:-1]))
 
         percentiles = jnp.percentile(stop_gradient(returns), jnp.array([5, 95]))
@@ -92,6 +93,14 @@ class Imagination:
     def _gain(self, params: Params, outcomes: Outcome) -> Array:
         """The planners' objective in the env's units. Without collisions, it is the reward."""
         return params.scales.reward * self.objective.gain(params.scales, outcomes)
+
+    def _novelty(self, params: Params, beliefs: Any, batch: Batch) -> Array:
+        """How far observations lie from the mean of those seen. It is 0 for a batch whose rewards differ."""
+        scales = params.scales
+        distance = (self.agent.model.decode(params, beliefs) - scales.obs_mean) / scales.obs_std
+        rewards = jnp.where(batch.first, jnp.nan, batch.reward)
+        is_flat = jnp.nanmax(rewards) == jnp.nanmin(rewards)
+        return is_flat * scales.reward * jnp.log1p(distance**2).mean(-1)
 
     def _critic_loss(self, params: Params, slow: Params, features: Array, returns: Array) -> Array:
         code, outputs = self.agent.value_code(params.scales), self.agent.value_outputs(params, features)

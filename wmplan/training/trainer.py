@@ -51,6 +51,7 @@ class TrainConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     reckless_risk: Share = 0.0
     solid: bool = True  # false collects among obstacles that can be passed through; evaluation never does
     multiplier_rate: Share = 0.15  # under a cost budget: a round's step in the multiplier's logarithm
+    elite_replay: Share = 0.0  # share of windows that come from the episodes with the best returns
 
     @property
     def capacity(self) -> int:
@@ -214,7 +215,8 @@ class Trainer:
         calls: list[dict[str, jax.Array]] = []
         while counts.updates < updates and not stop.is_set():
             rng = np.random.default_rng([self._seed, counts.updates])
-            batches = self.replay.sample(rng, (UPDATES_PER_CALL, config.batch), config.window)
+            shape = UPDATES_PER_CALL, config.batch
+            batches = self.replay.sample(rng, shape, config.window, config.elite_replay)
             self._state, terms = self._update(self._state, scales, batches, key)
             if calls:  # waiting for the call before this one keeps the device busy meanwhile
                 _check_losses(calls[-1], counts.updates - UPDATES_PER_CALL)
