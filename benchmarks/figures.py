@@ -20,7 +20,9 @@ FLAG_TASKS = "Trap", "Crossing", "Mines", "Doors", "Gate"
 SLALOM = f"{OUT}/slalom-0"
 TASKS = "merge", "reach", "push"
 DMC = "cartpole-swingup", "reacher-easy", "walker-walk"
-UNSEEN = "cheetah-run", "ball_in_cup-catch"  # not used to tune the settings
+ONE_SEED = "hopper-stand", "walker-run", "pendulum-swingup", "cheetah-run", "ball_in_cup-catch"
+METAWORLD = "button-press-topdown", "drawer-open", "door-open", "hammer", "sweep-into", "peg-insert-side"
+HIGHWAY = {"highway-merge": "merge-v0", "highway-fast": "highway-fast-v0"}
 # DreamerV3's layers and losses, at a size and a learning rate that suit a CPU.
 SMALL_DREAMER = (
     "env.id=gym:Pendulum-v1 models.rssm.deter=128 models.rssm.latents=16 models.rssm.classes=8 "
@@ -49,10 +51,24 @@ CASES = {
     "ensemble": "run quickstart --set preset=ensemble-cem",
     **{
         f"{task}-{seed}": f"run dmc --set env.id=dmc:{task} --seed {seed}"
-        for task in (*DMC, *UNSEEN)
+        for task in (*DMC, *ONE_SEED)
         for seed in range(3 if task in DMC else 1)
     },
     **{f"{name}-{seed}": f"run {name} --seed {seed}" for name in ("maze", "safety") for seed in range(3)},
+    **{f"{task}-0": f"run metaworld --set env.id=metaworld:{task}" for task in METAWORLD},
+    **{
+        f"{task}-controls": f"compare {OUT}/{task}-0 --planners policy --policies controls:reach_then_carry"
+        for task in METAWORLD
+    },
+    **{
+        f"{name}-{seed}": f"run highway --set env.id=gym:highway_env:{env} --seed {seed}"
+        for name, env in HIGHWAY.items()
+        for seed in range(3 if name == "highway-merge" else 1)
+    },
+    **{
+        f"{name}-controls": f"compare {OUT}/{name}-0 --planners policy --policies controls:slow_down"
+        for name in HIGHWAY
+    },
     "maze-controls": f"compare {OUT}/maze-0 --planners guided,policy,random --policies controls:towards_goal",
     "safety-planners": f"compare {OUT}/safety-0 --planners policy,guided,random",
     "jepa": "run quickstart --set preset=jepa-cem",
