@@ -1,3 +1,6 @@
+import shutil
+
+import chex
 import jax
 import numpy as np
 import pytest
@@ -5,20 +8,24 @@ from toys import LINE
 
 import wmplan
 from wmplan.config.loading import load_config
+from wmplan.config.rules import differences
 from wmplan.core.protocols import Params
 from wmplan.core.spec import Actions, Field, Spec
 from wmplan.data.moments import Moments
 from wmplan.data.replay import Replay
 from wmplan.experiment import assembly
+from wmplan.report.aggregate.references import read_reference
+from wmplan.report.page import report
 from wmplan.runs.checkpoints import Checkpoints
 
 KEY = jax.random.key(0)
 TINY = {
-    "env": {"id": "gym:toys:Slider-v0", "action_repeat": 1},
+    "env": {"id": "gym:toys:Slider-v0", "action_repeat": 1, "num_envs": 4},
     "models.rssm": {"deter": 16, "hidden": 24, "head_hidden": 24, "latents": 8, "blocks": 2},
     "actor": {"hidden": 24, "depth": 1, "horizon": 4, "entropy": 0.01},
     "objective.discount": 0.8,
     "train": {"env_steps": 1300, "random_steps": 300, "round_steps": 200, "updates_per_step": 0.6},
+    "train.checkpoint_every": 1000,
     "train.batch": 8,
     "train.window": 8,
     "train.learning_rate": 3e-3,
@@ -45,6 +52,29 @@ def test_it_learns_and_guides_a_planner(tmp_path):
 
     saved = Checkpoints(tmp_path / "checkpoints").latest().arrays
     assert saved["running-return_range"].all() and saved["running-slow_value-out-kernel"].any()
+
+    report([tmp_path], export=tmp_path / "paper")
+    [group] = read_reference(tmp_path / "paper" / "curves.csv")
+    returns = [point.scores["return"] for point in group.seeds[0].training]
+    assert returns[0] < -7 and returns[-1] > -4
+    assert wmplan.export(tmp_path, tmp_path / "data")["steps"] == summary["agent_steps"]
+
+    # The last checkpoint but one lies in the middle of episodes.
+    *_, earlier, last = Checkpoints(tmp_path / "checkpoints").steps()
+    shutil.rmtree(tmp_path / "checkpoints" / str(last))
+    assert wmplan.run("dreamerv3", tmp_path, overrides=TINY, quiet=True)["resumed_from_env_steps"] == earlier
+    chex.assert_trees_all_equal(Checkpoints(tmp_path / "checkpoints").latest().arrays, saved)
+
+
+def test_the_published_configuration_differs_only_in_size_and_length():
+    small, published = (assembly.resolve(load_config(name)) for name in ("dreamerv3", "dreamerv3-published"))
+    sizes = {f"models.rssm.{key}" for key in ("deter", "hidden", "head_hidden", "classes", "cnn_depth")}
+    lengths = {"train.env_steps", "train.checkpoint_every", "eval.every"}
+    assert (
+        differences(small, published).keys() - {"name", "description"} == {"actor.hidden"} | sizes | lengths
+    )
+    train = published.train
+    assert (train.updates_per_step * train.batch * train.window, published.env.action_repeat) == (512, 2)
 
 
 def test_the_1m_size_has_the_published_number_of_parameters():

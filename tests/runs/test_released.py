@@ -35,7 +35,6 @@ def test_it_scores_as_it_did_and_trains_on(stored, tmp_path):
 
 @pytest.mark.parametrize("name", ["format-1-dreamerv3", "format-1-pixels"])
 def test_other_networks_still_fit_their_checkpoints(name):
-    """Without training on, which takes long to compile."""
     run, checkpoint = open_run(RELEASED / name), Checkpoints(RELEASED / name / "checkpoints").latest()
     state = jax.eval_shape(assembly.make_learner(run.config, run.spec, run.model).init, jax.random.key(0))
     restored = [checkpoint.tree(*item) for item in state._asdict().items()]
@@ -45,6 +44,17 @@ def test_other_networks_still_fit_their_checkpoints(name):
     then = run.folder.read_json("summary.json")["utility"]
     for agent, now in wmplan.evaluate(RELEASED / name, "utility", quiet=True)["utility"].items():
         assert now["return"]["mean"] == pytest.approx(then[agent]["return"]["mean"], abs=0.3)
+
+
+def test_a_dreamer_run_that_trained_in_rounds_goes_on_in_rounds(tmp_path):
+    run = shutil.copytree(RELEASED / "format-1-dreamerv3", tmp_path / "run")
+    then = json.loads((run / "summary.json").read_text())
+    with pytest.raises(wmplan.InputError, match=r"resume that one with: wmplan run .*config\.toml --out"):
+        wmplan.run("dreamerv3", run, overrides=[f"env.id={then['env']}"], quiet=True)
+    steps = then["env_steps"] + 100
+    longer = wmplan.run(run / "config.toml", run, overrides=[f"train.env_steps={steps}"], quiet=True)
+    assert (longer["resumed_from_env_steps"], longer["env_steps"]) == (then["env_steps"], steps)
+    assert longer["updates"] > then["updates"]
 
 
 @pytest.mark.parametrize(

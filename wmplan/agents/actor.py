@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from wmplan.core.spec import Actions
-from wmplan.nn.outputs import one_hot_through, with_uniform
+from wmplan.nn.outputs import UNIFORM_SHARE, one_hot_through, with_uniform
 
 _MIN_STD = 0.1
 
@@ -45,8 +45,8 @@ def output_size(actions: Actions) -> int:
     return actions.size * (1 if actions.discrete else 2)
 
 
-def distribution(actions: Actions, outputs: Array) -> Normal | Choice:
+def distribution(actions: Actions, outputs: Array, uniform_share: float = UNIFORM_SHARE) -> Normal | Choice:
     if actions.discrete:
-        return Choice(with_uniform(outputs))
+        return Choice(with_uniform(outputs, uniform_share))
     mean, spread = jnp.split(outputs, 2, -1)
     return Normal(jnp.tanh(mean), _MIN_STD + (1 - _MIN_STD) * jax.nn.sigmoid(spread + 2))

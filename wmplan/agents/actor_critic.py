@@ -13,7 +13,7 @@ from wmplan.core.protocols import LatentModel, Params, Scales, Weights
 from wmplan.core.spec import Actions
 from wmplan.nn.layers import Network
 from wmplan.nn.normed import NormedMlp
-from wmplan.nn.outputs import Scaled, SymlogTwoHot, TwoHot
+from wmplan.nn.outputs import UNIFORM_SHARE, Scaled, SymlogTwoHot, TwoHot
 
 _BINS = {"two-hot": 255, "scaled": 1, "symlog": 64}
 
@@ -35,6 +35,7 @@ class ActorConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     replay_weight: NonNegative = 0.3
     learning_rate: NonNegative = 0.0  # 0 means train.learning_rate
     novelty: NonNegative = 0.0  # weight of a bonus for exploring; its form depends on `gradient`
+    uniform_share: Share = UNIFORM_SHARE  # of the uniform that is mixed into a choice of Discrete actions
 
 
 class ActorCritic:
@@ -46,6 +47,11 @@ class ActorCritic:
             lambda rngs: NormedMlp(*sizes, actor.output_size(actions), rngs, out_scale=0.01)
         )
         self._critic: Network[Any] = Network(lambda rngs: NormedMlp(*sizes, bins, rngs, out_scale=0))
+
+    @property
+    def has_spread(self) -> bool:
+        """Whether the actor's outputs are means followed by spreads."""
+        return not self._actions.discrete
 
     def compute_in(self, dtype: str) -> None:
         self._actor.compute_in(dtype)
@@ -59,7 +65,7 @@ class ActorCritic:
         return self._actor.bind(params.actor)(features)
 
     def distribution(self, outputs: Array) -> actor.Normal | actor.Choice:
-        return actor.distribution(self._actions, outputs)
+        return actor.distribution(self._actions, outputs, self.config.uniform_share)
 
     def value_outputs(self, params: Params, features: Array) -> Array:
         return self._critic.bind(params.value)(features)

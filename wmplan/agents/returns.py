@@ -10,8 +10,9 @@ def lambda_returns(
     discounts: Float[Array, "t n"],
     values: Float[Array, "t n"],
     decay: float | Float[Array, "t n"],
+    beyond: Float[Array, " n"] | None = None,
 ) -> Float[Array, "t n"]:
-    """Entry t of each input describes the state reached by step t."""
+    """Entry t of each input describes the state reached by step t. `beyond` is the last state's return."""
 
     def back(later: Array, row: tuple[Array, ...]) -> tuple[Array, Array]:
         reward, discount, value, decay = row
@@ -19,7 +20,7 @@ def lambda_returns(
         return total, total
 
     rows = rewards, discounts, values, jnp.broadcast_to(decay, rewards.shape)
-    return jax.lax.scan(back, values[-1], rows, reverse=True)[1]
+    return jax.lax.scan(back, values[-1] if beyond is None else beyond, rows, reverse=True)[1]
 
 
 def replay_returns(

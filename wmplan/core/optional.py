@@ -6,6 +6,7 @@ from typing import Any
 
 from jax import Array
 
+from wmplan.core.episode import Batch
 from wmplan.core.protocols import Params
 
 
@@ -43,6 +44,14 @@ def critic_features(model: object) -> Callable[[Params, Any], Array] | None:
     Its gradient then reaches the model. Without it, the critic is trained on `features`, held fixed.
     """
     return getattr(model, "critic_features", None)
+
+
+def loss_from(model: Any) -> Callable[[Params, Any, Batch, Array], tuple[dict[str, Array], Any]] | None:
+    """`loss_from(params, start, batch, key)` is `loss_and_beliefs` for windows that follow `start`.
+
+    If the model's `starts_from_beliefs` is true, `train.interleaved` keeps beliefs in replay and calls it.
+    """
+    return model.loss_from if getattr(model, "starts_from_beliefs", False) else None
 
 
 def lacks(model: object) -> frozenset[str]:

@@ -155,6 +155,12 @@ def make_learner(config: Config, spec: Spec, model: WorldModel) -> Learner:
     )
 
 
+def is_interleaved(config: Config) -> bool:
+    """A dataset has no steps to take, and the two other options act on whole episodes."""
+    train = config.train
+    return train.interleaved and not (config.data.source or train.reckless or train.elite_replay)
+
+
 def make_planner(config: Config, spec: Spec, name: str) -> Planner:
     factory, options = registry.find("planner", name), planner_options(config, name)
     if config.model.outside and (needs_gradient(name) or needs_actor(name)):

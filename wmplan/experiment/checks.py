@@ -82,7 +82,7 @@ def check_same_experiment(folder: RunFolder, config: Config) -> None:
         more = f", and {len(refused) - 4} more" if len(refused) > 4 else ""
         raise InputError(
             f"{folder.path} holds a different experiment: {'; '.join(refused[:4])}{more}. "
-            "Choose another --out."
+            f"Choose another --out, or resume that one with: wmplan run {folder.config} --out {folder.path}"
         )
 
 
@@ -115,6 +115,8 @@ def check_budget_not_spent(checkpoint: Checkpoint, config: Config) -> None:
     if config.data.source:  # updates come in whole calls, so the budget may be overshot a little
         key, budget = "data.updates", config.data.updates
         done = checkpoint.record["counts"]["updates"] - (-budget % UPDATES_PER_CALL)
+    elif assembly.is_interleaved(config):  # all envs step together, so it may be overshot too
+        done -= config.env.num_envs * config.env.action_repeat - 1
     if done > budget:
         raise InputError(
             f"{key} is {budget}, but {checkpoint.path} has already taken {done}. "

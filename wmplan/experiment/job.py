@@ -19,7 +19,7 @@ from wmplan.evaluation.cost_budget import budget_warnings, calibrate
 from wmplan.evaluation.diagnosis import diagnose
 from wmplan.evaluation.fidelity.axis import Fidelity
 from wmplan.evaluation.utility.axis import Utility
-from wmplan.experiment import checks
+from wmplan.experiment import assembly, checks
 from wmplan.experiment.components import Components, make_replay
 from wmplan.experiment.finish import finish_run
 from wmplan.experiment.results import MetricsRow, Summary, TimingRow
@@ -28,6 +28,7 @@ from wmplan.runs.checkpoints import Checkpoints
 from wmplan.runs.folder import FORMAT, RunFolder, write_text
 from wmplan.runs.summary import RunInfo, RunMachine
 from wmplan.runs.tensorboard import Board, require_writer
+from wmplan.training.interleaved import InterleavedTrainer
 from wmplan.training.offline import OfflineTrainer
 from wmplan.training.trainer import Trainer
 
@@ -91,6 +92,9 @@ class Job:
             return OfflineTrainer(*shared, data.train, config.data.updates, replay, update)
         envs = stack.enter_context(closing(components.training_environment.make_envs()))
         budget = config.objective.budget
+        if assembly.is_interleaved(config):
+            acting = envs, components.collecting.controller, config.env.action_repeat
+            return InterleavedTrainer(config.train, components.learner, config.seed, *acting, update, budget)
         drivers = components.random.driver(envs), components.collecting.driver(envs)
         return Trainer(*shared, *drivers, make_replay(config, spec, self.together), update, budget)
 

@@ -10,7 +10,7 @@ import jax
 import psutil
 
 from wmplan.config.schema import Config
-from wmplan.core import hardware
+from wmplan.core import hardware, optional
 from wmplan.core.errors import InputError
 from wmplan.core.spec import Spec
 from wmplan.data.moments import Moments
@@ -32,14 +32,18 @@ def _bytes(tree: Any) -> int:
     return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
 
 
-def _working_needs(config: Config, spec: Spec) -> list[Need]:
+def _needs(config: Config, spec: Spec) -> tuple[int, list[Need]]:
+    """The bytes of replay, and what an update works with."""
     model, train, actor = assembly.make_model(config, spec), config.train, config.actor
     make = partial(initial_weights, model, None, actor=assembly.make_actor(config, spec, model))
     weights = jax.eval_shape(make, jax.random.key(0))
     belief = _bytes(jax.eval_shape(model.initial, as_params(weights, Moments.empty(spec.obs_size).scales())))
     rows = train.batch * train.window
     imagined = actor.enabled * actor.horizon * min(actor.starts or rows, rows)
-    return [
+    replay = train.capacity * row_bytes(spec)
+    if assembly.is_interleaved(config) and optional.loss_from(model):
+        replay += belief * min(train.capacity, train.env_steps // config.env.action_repeat)
+    return replay, [
         # With their average, their gradient and the optimiser's two moments.
         Need(5 * _bytes(weights), "the weights", f"Lower the sizes in models.{config.model.kind} or actor."),
         Need(
@@ -56,13 +60,13 @@ def check(config: Config, spec: Spec, seeds: int = 1, total: float | None = None
     `total` is the memory of another machine, whose accelerator is unknown.
     """
     host, device = (total, None) if total else (psutil.virtual_memory().total, hardware.device_bytes())
-    replay = seeds * config.train.capacity * row_bytes(spec)
+    replay, needs = _needs(config, spec)
+    replay *= seeds
     if 3 * replay > host:  # saving a checkpoint copies it twice
         raise InputError(
             f"Replay would take {replay / 1e9:.1f} GB, over a third of the machine's {host / 1e9:.1f} GB of "
             "memory. Lower train.replay_rows."
         )
-    needs = _working_needs(config, spec)
     working = seeds * sum(need.size for need in needs)
     room = device * min(seeds, jax.local_device_count()) if device else host - replay
     if working > room:

@@ -73,7 +73,9 @@ def run_together(
     environment = open_environment(first)
     memory.check(first, environment.spec, size)
     components = Components(first, environment)
-    barrier = UpdateBarrier(SeedBatch(components.learner.update, size), size)
+    learner = components.learner
+    shared = learner.update_from if assembly.is_interleaved(first) else learner.update
+    barrier = UpdateBarrier(SeedBatch(shared, size), size)
 
     def run_one(index: int, config: Config, folder: RunFolder) -> None:
         with barrier.join(index) as update:

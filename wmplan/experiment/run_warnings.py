@@ -11,6 +11,7 @@ from wmplan.envs.environment import Environment
 from wmplan.envs.gym.vector import InfoKeys
 from wmplan.evaluation.context import Context
 from wmplan.evaluation.utility.scores import UtilityFigures
+from wmplan.experiment.assembly import is_interleaved
 from wmplan.models.outside.predictor import Predictor
 from wmplan.report.axes import Scores
 from wmplan.training.trainer import Trainer
@@ -41,7 +42,11 @@ def run_warnings(
             f"The simulation diverged in {trainer.counts.diverged_episodes} training episodes, which were "
             f"not trained on, and in {utility['diverged']} evaluation episodes, which count as failures."
         )
-    return found + _environment_warnings(config.env, environment)
+    if config.train.interleaved and not config.data.source and not is_interleaved(config):
+        found.append("train.reckless and train.elite_replay act on whole episodes, so it trained in rounds.")
+    if not trainer.counts.updates:
+        found.append("The model is untrained: the run ended before its first update. Raise train.env_steps.")
+    return found + trainer.warnings + _environment_warnings(config.env, environment)
 
 
 def assessment_warnings(context: Context, scores: Scores, predictor: Predictor) -> list[str]:

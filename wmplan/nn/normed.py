@@ -8,6 +8,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from wmplan.nn.layers import Hidden, Lowerable
+from wmplan.nn.products import is_tall, product
 
 
 def initialiser(scale: float = 1.0) -> nnx.Initializer:
@@ -43,7 +44,7 @@ class Stack(Chain):
         modules: list[nnx.Module] = []
         for size in [inputs, *[width] * (depth - 1)]:
             modules += [
-                Hidden(size, width, kernel_init=initialiser(), rngs=rngs),
+                Hidden(size, width, kernel_init=initialiser(), dot_general=product, rngs=rngs),
                 Activation(width, rngs),
             ]
         super().__init__(modules)
@@ -55,10 +56,15 @@ class NormedMlp(nnx.Module):
         self, inputs: int, width: int, depth: int, outputs: int, rngs: nnx.Rngs, out_scale: float = 1.0
     ) -> None:
         self.hidden = Stack(inputs, width, depth, rngs)
-        self.out = nnx.Linear(width, outputs, kernel_init=initialiser(out_scale), rngs=rngs)
+        self.out = nnx.Linear(
+            width, outputs, kernel_init=initialiser(out_scale), dot_general=product, rngs=rngs
+        )
 
     def __call__(self, x: Array) -> Array:
-        return self.out(self.hidden(x))
+        if x.ndim <= 2:
+            return self.out(self.hidden(x))
+        # XLA's CPU kernels are several times slower on more than two axes.
+        return self(x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], -1)
 
 
 class BlockLinear(nnx.Module, Lowerable):
@@ -111,9 +117,19 @@ class BlockGru(nnx.Module):
         x += first.product(shared, common.swapaxes(0, 1).reshape(shared.shape[-1], -1))
         for module in middle:
             x = module(x)
-        gates = last.product(_to_blocks(x, self.blocks), last.kernel[...])
-        gates += last.bias[...].reshape(self.blocks, 1, -1)
-        reset, candidate, update = jnp.split(gates, 3, -1)
-        update = jax.nn.sigmoid(update - 1)
-        slices = update * jnp.tanh(jax.nn.sigmoid(reset) * candidate) + (1 - update) * slices
-        return _from_blocks(slices, batch)
+        x, kernel, bias = (
+            _to_blocks(x, self.blocks),
+            last.kernel[...],
+            last.bias[...].reshape(self.blocks, 1, -1),
+        )
+        if not is_tall(state):
+            return _from_blocks(_gated(slices, *jnp.split(last.product(x, kernel) + bias, 3, -1)), batch)
+        # XLA would fuse a split, the gates and a transpose into one loop that it cannot vectorise.
+        pairs = zip(jnp.split(kernel, 3, -1), jnp.split(bias, 3, -1), strict=True)
+        slices = _gated(slices, *(last.product(x, kernel) + bias for kernel, bias in pairs))
+        return jnp.concatenate(list(slices), -1).reshape(state.shape)
+
+
+def _gated(state: Array, reset: Array, candidate: Array, update: Array) -> Array:
+    update = jax.nn.sigmoid(update - 1)
+    return update * jnp.tanh(jax.nn.sigmoid(reset) * candidate) + (1 - update) * state

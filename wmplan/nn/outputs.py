@@ -8,7 +8,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, Int
 
-_UNIFORM_SHARE = 0.01
+UNIFORM_SHARE = 0.01
 _SPAN = 20  # of the two-hot bins on each side, after symlog
 
 
@@ -20,15 +20,23 @@ def symexp(x: Array) -> Array:
     return jnp.sign(x) * jnp.expm1(jnp.abs(x))
 
 
-def with_uniform(logits: Float[Array, "*n classes"]) -> Float[Array, "*n classes"]:
-    """Log-probabilities with a little of the uniform mixed in, which bounds every KL."""
-    return jnp.log((1 - _UNIFORM_SHARE) * jax.nn.softmax(logits) + _UNIFORM_SHARE / logits.shape[-1])
+def mixed_with_uniform(logits: Array, share: float = UNIFORM_SHARE, axis: int = -1) -> Array:
+    """Probabilities with a little of the uniform mixed in, which bounds every KL."""
+    return (1 - share) * jax.nn.softmax(logits, axis) + share / logits.shape[axis]
 
 
+def with_uniform(logits: Float[Array, "*n classes"], share: float = UNIFORM_SHARE) -> Array:
+    """Their logarithm."""
+    return jnp.log(mixed_with_uniform(logits, share)) if share else jax.nn.log_softmax(logits)
+
+
+@jax.custom_jvp
 def one_hot_through(picked: Int[Array, "*n"], log_probs: Float[Array, "*n classes"]) -> Array:
-    """One-hot, with the gradient of the probabilities."""
-    probs = jnp.exp(log_probs)
-    return jax.nn.one_hot(picked, probs.shape[-1]) + (probs - jax.lax.stop_gradient(probs))
+    """One-hot, with the gradient of the probabilities. Where none is taken, they are never computed."""
+    return jax.nn.one_hot(picked, log_probs.shape[-1])
+
+
+one_hot_through.defjvps(None, lambda change, _, picked, log_probs: jnp.exp(log_probs) * change)
 
 
 @dataclass(frozen=True)
@@ -54,9 +62,11 @@ class TwoHot:
         bins, place = jnp.asarray(self.bins), (1 + symlog(target) / _SPAN) * (self.size // 2)
         below = jnp.clip(jnp.floor(place).astype(int), 0, self.size - 2)
         upper_share = jnp.clip((target - bins[below]) / (bins[below + 1] - bins[below]), 0, 1)
-        lower, upper = (jnp.take_along_axis(logits, i[..., None], -1)[..., 0] for i in (below, below + 1))
-        total = jax.nn.logsumexp(logits.reshape(-1, self.size), -1).reshape(lower.shape)
-        return total - (1 - upper_share) * lower - upper_share * upper
+        # Shares over all bins, since the gradient of picking two would be a slow scatter.
+        offset, upper_share = np.arange(self.size) - below.reshape(-1, 1), upper_share.reshape(-1, 1)
+        shares = jnp.where(offset == 0, 1 - upper_share, jnp.where(offset == 1, upper_share, 0))
+        rows = logits.reshape(-1, self.size)
+        return (jax.nn.logsumexp(rows, -1) - (shares * rows).sum(-1)).reshape(logits.shape[:-1])
 
 
 @dataclass(frozen=True)

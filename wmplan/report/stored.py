@@ -24,6 +24,10 @@ _WHEN_ABSENT: RawTable = {
     "train.reckless": 0.0,
     "train.reckless_risk": 0.0,
     "train.multiplier_rate": 0.15,
+    "train.elite_replay": 0.0,
+    "train.interleaved": False,
+    "actor.novelty": 0.0,
+    "actor.uniform_share": 0.01,
     "env.clearance": True,
     "env.cost_key": "",
     "objective.collision_ends": False,
@@ -37,6 +41,7 @@ _RSSM_WHEN_ABSENT = {
     "models.rssm.max_std": 2.0,
     "models.rssm.exact": False,
     "models.rssm.tails": False,
+    "models.rssm.continue_discount": 1.0,
 }
 _NEEDED = ("seed", "env.id", "model.kind", "agent.planner", "train.env_steps")
 
@@ -140,7 +145,13 @@ def read_run(folder: RunFolder) -> Run:
         validations = [] if offline else [row for row in history if "utility" in row]
         curve = [_point(row, times.get(row["env_steps"])) for row in validations]
         test = _point(summary, summary["wall_seconds"]) if summary else None
-        return Run(folder, settings, history, summary, Seed(int(settings["seed"]), curve, test, bool(test)))
+        training = tuple(
+            Point(row["env_steps"], times.get(row["env_steps"]), {"return": float(row["train_return"])})
+            for row in history
+            if settings.get("train.interleaved") and row["train_return"] is not None
+        )
+        seed = Seed(int(settings["seed"]), curve, test, bool(test), training)
+        return Run(folder, settings, history, summary, seed)
 
 
 def _point(row: StoredRow | StoredSummary, wall_seconds: float | None) -> Point:

@@ -41,7 +41,7 @@ class Controller:
         self._batched = self._is_outside or (hardware.on_accelerator() if batched is None else batched)
         self.initial = jax.jit(agent.initial)
         self.one = compiled(self._decide)
-        self._many = compiled(jax.vmap(self._decide, (None, 0, 0, 0)))
+        self.many = compiled(jax.vmap(self._decide, (None, 0, 0, 0)))
 
     def _decide(
         self, params: Params, carry: Any, agent_input: AgentInput, active: Any = None
@@ -71,7 +71,7 @@ class Controller:
             filler = next(iter(inputs.values()))
             stacked = jax.tree.map(lambda *x: np.stack(x), *(inputs.get(i, filler) for i in range(size)))
             active = np.array([slot in inputs for slot in range(size)]) if self._is_outside else None
-            carries, plans = self._many(params, carries, jax.device_put(stacked), active)
+            carries, plans = self.many(params, carries, jax.device_put(stacked), active)
             on_host = jax.device_get(plans)
             return {slot: on_host[slot] for slot in inputs}
 

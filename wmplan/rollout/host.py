@@ -9,21 +9,29 @@ import numpy as np
 
 from wmplan.core.episode import Episode, Step
 from wmplan.core.protocols import HostEnvs, ImageEnvs, Params
+from wmplan.core.spec import Spec
 from wmplan.rollout.checks import check_action, check_step
 from wmplan.rollout.controller import AgentInput, Controller
 
 
 @dataclass
-class _ActiveEpisode:
+class ActiveEpisode:
     index: int
     seed: int
     steps: list[Step]
     plans: list[np.ndarray] = field(default_factory=list)
     env_steps: int = 0
 
-    def finish(self) -> Episode:
-        actions = [plan[0] for plan in self.plans]
-        return Episode.from_steps(self.index, self.seed, self.steps, actions, self.env_steps, self.plans)
+    def add(self, spec: Spec, step: Step, plan: np.ndarray, env_steps: int) -> None:
+        check_step(spec, step, self.seed, len(self.steps))
+        self.steps.append(step)
+        self.plans.append(plan.copy())
+        self.env_steps += env_steps
+
+    def finish(self, start: int = 0) -> Episode:
+        """From the row `start` on."""
+        steps, plans = self.steps[start:], self.plans[start:]
+        return Episode.from_steps(self.index, self.seed, steps, [p[0] for p in plans], self.env_steps, plans)
 
 
 class HostDriver:
@@ -40,13 +48,13 @@ class HostDriver:
         No episode starts after `quota` env steps. At exactly `budget` env steps, all are cut short.
         """
         envs, pending = self._envs, enumerate(episode_seeds)
-        active: dict[int, _ActiveEpisode] = {}
+        active: dict[int, ActiveEpisode] = {}
         used = 0
         with self._controller.batch(params, envs.size) as decide:
             while used < budget:
                 for slot in range(envs.size):
                     if slot not in active and used < quota and (entry := next(pending, None)):
-                        active[slot] = _ActiveEpisode(*entry, [envs.reset(slot, entry[1])])
+                        active[slot] = ActiveEpisode(*entry, [envs.reset(slot, entry[1])])
                         check_step(envs.spec, active[slot].steps[0], entry[1], 0)
                 if not active:
                     return
@@ -56,13 +64,11 @@ class HostDriver:
                     yield active.pop(slot).finish()
         yield from (active[slot].finish() for slot in sorted(active) if active[slot].plans)
 
-    def _agent_input(self, slot: int, episode: _ActiveEpisode) -> AgentInput:
+    def _agent_input(self, slot: int, episode: ActiveEpisode) -> AgentInput:
         obs = self._envs.state(slot) if self._controller.agent.sees_state else episode.steps[-1].obs
         return AgentInput(obs, np.uint32(episode.seed), np.int32(len(episode.plans)))
 
-    def _advance(
-        self, active: dict[int, _ActiveEpisode], plans: dict[int, np.ndarray], allowed: float
-    ) -> int:
+    def _advance(self, active: dict[int, ActiveEpisode], plans: dict[int, np.ndarray], allowed: float) -> int:
         """One agent step in each slot, within `allowed` env steps. Returns how many it took."""
         repeats: dict[int, int] = {}
         for slot in sorted(active):
@@ -71,11 +77,7 @@ class HostDriver:
             allowed -= repeats[slot]
         arrived = step_repeatedly(self._envs, {slot: plan[0] for slot, plan in plans.items()}, repeats)
         for slot, (step, taken) in arrived.items():
-            episode = active[slot]
-            check_step(self._envs.spec, step, episode.seed, len(episode.steps))
-            episode.steps.append(step)
-            episode.plans.append(plans[slot].copy())
-            episode.env_steps += taken
+            active[slot].add(self._envs.spec, step, plans[slot], taken)
         return sum(taken for _, taken in arrived.values())
 
 

@@ -14,6 +14,7 @@ from wmplan.agents.objective import Objective
 from wmplan.agents.returns import lambda_returns, replay_returns
 from wmplan.core.episode import Batch
 from wmplan.core.protocols import Outcome, Params, Weights
+from wmplan.training import chunked
 
 RANGE_RATE = 0.01
 
@@ -23,6 +24,21 @@ class Running(NamedTuple):
 
     slow_value: Any  # weights of a copy of the critic that lags behind
     return_range: Float[Array, " 2"]  # running 5th and 95th percentiles
+
+
+class _Arrival(NamedTuple):
+    """What the model expects on reaching a belief."""
+
+    gain: Array
+    discount: Array
+
+
+class _Rollouts(NamedTuple):
+    visited: Float[Array, "h n features"]  # before each step
+    outputs: Float[Array, "h n outputs"]  # of the actor
+    actions: Float[Array, "h n a"]
+    arrivals: _Arrival  # [h n] after each step
+    last: Float[Array, "n features"]
 
 
 @dataclass(frozen=True)
@@ -40,55 +56,102 @@ class Imagination:
         agent, config, frozen = self.agent, self.agent.config, stop_gradient(params)
         pick_key, rollout_key = jax.random.split(key)
         count = batch.first.size
-        picked = jax.random.permutation(pick_key, count)[: config.starts or count]
-        starts = jax.tree.map(lambda x: stop_gradient(x).reshape(count, -1)[picked], beliefs)
+        starts, picked = jax.tree.map(lambda x: stop_gradient(x).reshape(count, -1), beliefs), None
+        if 0 < config.starts < count:
+            picked = jax.random.permutation(pick_key, count)[: config.starts]
+            starts = jax.tree.map(lambda x: x[picked], starts)
 
         # With the "dynamics" gradient, the actor learns through the model and the critic, which stay fixed.
         by_dynamics = config.gradient == "dynamics"
         rollout_params = frozen._replace(actor=params.actor) if by_dynamics else frozen
-        imagined, actions, outputs = self._rollout(rollout_params, starts, rollout_key)
-        features, outcomes = agent.model.features(frozen, imagined), agent.model.predict(frozen, imagined)
-        values, discounts = agent.value(frozen, features), self.objective.discount * outcomes.continues
-        rewards = self._gain(frozen, outcomes)
-        if config.novelty:
-            rewards += config.novelty * self._novelty(frozen, imagined, batch)
-        returns = lambda_returns(rewards[1:], discounts[1:], values[1:], config.trace_decay)
-        weights, visited = stop_gradient((jnp.cumprod(discounts, 0)[:-1], features[:-1]))
+        rollouts = self._rollouts(rollout_params, starts, batch, rollout_key)
+        at_start = self._arrival(frozen, starts, batch).discount
+        weights = jnp.cumprod(
+            jnp.concatenate([at_start[None], stop_gradient(rollouts.arrivals.discount[:-1])]), 0
+        )
+        slow_value = optax.incremental_update(frozen.value, running.slow_value, config.slow_rate)
+        slow = frozen._replace(value=slow_value)
+        value_loss, (returns, values) = self._imagined_loss(params, slow, stop_gradient(rollouts), weights)
 
-        percentiles = jnp.percentile(stop_gradient(returns), jnp.array([5, 95]))
+        percentiles = jnp.percentile(returns, jnp.array([5, 95]))
         return_range = optax.incremental_update(percentiles, running.return_range, RANGE_RATE)
-        advantages = (returns - stop_gradient(values[:-1])) / jnp.maximum(1, jnp.diff(return_range))
-        outputs = outputs if by_dynamics else agent.actor_outputs(params, visited)
-        policy = agent.distribution(outputs)
-        gains = advantages if by_dynamics else policy.log_prob(actions) * advantages
-        gains += config.entropy * policy.entropy() - config.saturation * (outputs**2).sum(-1)
-
-        slow = frozen._replace(value=running.slow_value)
+        spread = jnp.maximum(1, jnp.diff(return_range))
+        if by_dynamics:
+            later = agent.value(frozen, jnp.concatenate([rollouts.visited[1:], rollouts.last[None]]))
+            advantages = (lambda_returns(*rollouts.arrivals, later, config.trace_decay) - values) / spread
+            actor_loss = -(weights * (advantages + self._regularisers(rollouts.outputs))).mean()
+        else:
+            actor_loss = self._reinforce_loss(params, rollouts, weights, (returns - values) / spread)
         # Each term is named after the weights that it trains. Those of the actor's critic are `value`.
-        terms = {
-            "actor": -(weights * gains).mean(),
-            "value": (weights * self._critic_loss(params, slow, visited, returns)).mean(),
-        }
+        terms = {"actor": actor_loss, "value": value_loss}
         if config.replay_weight:
             replayed = self._replay_loss(params, slow, beliefs, batch.time_first(), picked, returns[0])
             terms["replayed_value"] = config.replay_weight * replayed
-        slow_value = optax.incremental_update(frozen.value, running.slow_value, config.slow_rate)
         return terms, Running(slow_value, return_range)
 
-    def _rollout(self, params: Params, starts: Any, key: Array) -> tuple[Any, Array, Array]:
-        """The beliefs [1+h n] including the starts, the actions [h n a], and the actor's raw outputs."""
-        agent = self.agent
+    def _rollouts(self, params: Params, starts: Any, batch: Batch, key: Array) -> _Rollouts:
+        agent, first = self.agent, self.agent.model.features(params, starts)
+        all_at_once = chunked.all_at_once(agent.config.horizon, len(first))
 
-        def step(belief: Any, keys: Array) -> tuple[Any, tuple[Any, Array, Array]]:
-            outputs = agent.actor_outputs(params, stop_gradient(agent.model.features(params, belief)))
+        def step(now: tuple[Any, Array], keys: Array) -> tuple[tuple[Any, Array], tuple[Any, ...]]:
+            belief, features = now
+            outputs = agent.actor_outputs(params, stop_gradient(features))
             action = agent.distribution(outputs).draw(keys[0])
             belief = agent.model.imagine(params, belief, agent.taken(action), keys[1])
-            return belief, (belief, action, outputs)
+            reached = belief if all_at_once else self._arrival(params, belief, batch)
+            return (belief, agent.model.features(params, belief)), (features, outputs, action, reached)
 
-        later, actions, outputs = jax.lax.scan(
-            step, starts, jax.random.split(key, (agent.config.horizon, 2))
-        )[1]
-        return jax.tree.map(lambda a, b: jnp.concatenate([a[None], b]), starts, later), actions, outputs
+        keys = jax.random.split(key, (agent.config.horizon, 2))
+        (_, last), (visited, outputs, actions, reached) = jax.lax.scan(step, (starts, first), keys)
+        arrivals = self._arrival(params, reached, batch) if all_at_once else reached
+        return _Rollouts(visited, outputs, actions, arrivals, last)
+
+    def _arrival(self, params: Params, beliefs: Any, batch: Batch) -> _Arrival:
+        outcomes = self.agent.model.predict(params, beliefs)
+        gain = self._gain(params, outcomes)
+        if self.agent.config.novelty:
+            gain += self.agent.config.novelty * self._novelty(params, beliefs, batch)
+        return _Arrival(gain, self.objective.discount * outcomes.continues)
+
+    def _imagined_loss(
+        self, params: Params, slow: Params, rollouts: _Rollouts, weights: Array
+    ) -> tuple[Array, tuple[Array, Array]]:
+        """The critic's loss, and the lambda-returns and values [h n] of the visited beliefs."""
+        agent, code = self.agent, self.agent.value_code(slow.scales)
+
+        def loss(value: Weights, beyond: tuple[Array, Array], rows: Any) -> tuple[Array, Any]:
+            visited, arrivals, weights = rows
+            outputs = agent.value_outputs(slow._replace(value=value), visited)
+            values = code.mean(stop_gradient(outputs))
+            later = jnp.concatenate([values[1:], beyond[1][None]])
+            returns = lambda_returns(
+                arrivals.gain, arrivals.discount, later, agent.config.trace_decay, beyond[0]
+            )
+            errors = weights * self._critic_loss(slow, visited, outputs, returns)
+            return errors.mean(), ((returns[0], values[0]), (returns, values))
+
+        last = agent.value(stop_gradient(params), rollouts.last)
+        return chunked.mean_loss(
+            loss, params.value, (last, last), (rollouts.visited, rollouts.arrivals, weights)
+        )
+
+    def _reinforce_loss(
+        self, params: Params, rollouts: _Rollouts, weights: Array, advantages: Array
+    ) -> Array:
+        agent, frozen = self.agent, stop_gradient(params)
+
+        def loss(actor: Weights, _: None, rows: Any) -> tuple[Array, Any]:
+            visited, actions, weights, advantages = rows
+            outputs = agent.actor_outputs(frozen._replace(actor=actor), visited)
+            gains = agent.distribution(outputs).log_prob(actions) * advantages + self._regularisers(outputs)
+            return -(weights * gains).mean(), (None, None)
+
+        rows = rollouts.visited, rollouts.actions, weights, advantages
+        return chunked.mean_loss(loss, params.actor, None, rows)[0]
+
+    def _regularisers(self, outputs: Array) -> Array:
+        config, entropy = self.agent.config, self.agent.distribution(outputs).entropy()
+        return config.entropy * entropy - config.saturation * (outputs**2).sum(-1)
 
     def _gain(self, params: Params, outcomes: Outcome) -> Array:
         """The planners' objective in the env's units. Without collisions, it is the reward."""
@@ -102,18 +165,21 @@ class Imagination:
         is_flat = jnp.nanmax(rewards) == jnp.nanmin(rewards)
         return is_flat * scales.reward * jnp.log1p(distance**2).mean(-1)
 
-    def _critic_loss(self, params: Params, slow: Params, features: Array, returns: Array) -> Array:
-        code, outputs = self.agent.value_code(params.scales), self.agent.value_outputs(params, features)
-        targets = stop_gradient((returns, self.agent.value(slow, features)))
-        return code.loss(outputs, targets[0]) + code.loss(outputs, targets[1])
+    def _critic_loss(self, slow: Params, features: Array, outputs: Array, returns: Array) -> Array:
+        """Draws the critic's `outputs` for `features` toward the returns, and toward its slow copy."""
+        code, targets = self.agent.value_code(slow.scales), (returns, self.agent.value(slow, features))
+        return code.loss(outputs, stop_gradient(targets[0])) + code.loss(outputs, stop_gradient(targets[1]))
 
     def _replay_loss(
-        self, params: Params, slow: Params, beliefs: Any, rows: Batch, picked: Array, imagined: Array
+        self, params: Params, slow: Params, beliefs: Any, rows: Batch, picked: Array | None, imagined: Array
     ) -> Array:
         """The critic's loss on real rewards, bootstrapped from imagined returns. It trains the model too."""
         features = self.agent.model.features(params, beliefs)
-        values = self.agent.value(slow, features).ravel().at[picked].set(imagined).reshape(rows.first.shape)
+        if picked is not None:
+            imagined = self.agent.value(slow, features).ravel().at[picked].set(imagined)
+        values = imagined.reshape(rows.first.shape)
         real = Outcome(rows.reward, rows.cost, clearance=jnp.nan_to_num(rows.clearance, nan=jnp.inf))
         gains, discounts = self._gain(params, real), self.objective.discount * rows.continues
         returns, valid = replay_returns(gains, discounts, values, rows.first, self.agent.config.trace_decay)
-        return (valid * self._critic_loss(params, slow, features[:-1], returns)).mean()
+        outputs = self.agent.value_outputs(params, features[:-1])
+        return (valid * self._critic_loss(slow, features[:-1], outputs, returns)).mean()

@@ -39,6 +39,6 @@ class OfflineTrainer(Trainer):
     def round(self) -> RoundMetrics:
         return self._row(self._update_until(min(self.progress + _ROUND, self.budget), threading.Event()), [])
 
-    def trees(self) -> dict[str, PyTree]:
+    def _collected(self) -> dict[str, PyTree]:
         """Leaves out the replay, which is read from the dataset again."""
-        return {**self._state._asdict(), "moments": self.moments}
+        return {}

@@ -1,5 +1,7 @@
 """The optimisers that `train.optimiser` names."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -16,24 +18,32 @@ def adam(learning_rate: float, warm_up: int) -> optax.GradientTransformation:
     return optax.flatten(optax.chain(clip, optax.adam(schedule, b2=0.99)))
 
 
-def laprop(learning_rate: float, warm_up: int) -> optax.GradientTransformation:
-    """DreamerV3's: like Adam, but the momentum follows the division by the gradient's size."""
+def laprop(learning_rate: float, warm_up: int, has_spread: bool = False) -> optax.GradientTransformation:
+    """DreamerV3's: like Adam, but the momentum follows the division by the gradient's size.
+
+    With `has_spread`, the two halves of the actor's output layer are clipped as two tensors.
+    """
+
+    def clip(path: tuple[Any, ...], gradient: Array, weight: Array) -> Array:
+        is_paired = has_spread and [entry.key for entry in path[:2]] == ["actor", "out"]
+        if not is_paired:
+            return _clip_to_weight(gradient, weight)
+        return jnp.concatenate(
+            [*map(_clip_to_weight, *(jnp.split(x, 2, -1) for x in (gradient, weight)))], -1
+        )
+
     return optax.chain(
-        optax.stateless(_clip_to_weights),
+        optax.stateless(partial(jax.tree.map_with_path, clip)),
         optax.scale_by_rms(0.999, eps=1e-20, eps_in_sqrt=False, bias_correction=True),
         optax.ema(0.9),
         optax.scale_by_learning_rate(optax.linear_schedule(0, learning_rate, warm_up)),
     )
 
 
-def _clip_to_weights(gradients: Any, weights: Any) -> Any:
-    """Clips each tensor as a whole, whereas `optax.adaptive_grad_clip` clips each unit."""
-
-    def clip(gradient: Array, weight: Array) -> Array:
-        limit = 0.3 * jnp.maximum(1e-3, jnp.linalg.norm(weight.ravel()))
-        return gradient / jnp.maximum(1, jnp.linalg.norm(gradient.ravel()) / limit)
-
-    return jax.tree.map(clip, gradients, weights)
+def _clip_to_weight(gradient: Array, weight: Array) -> Array:
+    """Clips a tensor as a whole, whereas `optax.adaptive_grad_clip` clips each unit."""
+    limit = 0.3 * jnp.maximum(1e-3, jnp.linalg.norm(weight.ravel()))
+    return gradient / jnp.maximum(1, jnp.linalg.norm(gradient.ravel()) / limit)
 
 
-OPTIMISERS = {"adam": adam, "laprop": laprop}
+OPTIMISERS: dict[str, Callable[[float, int], optax.GradientTransformation]] = {"adam": adam, "laprop": laprop}

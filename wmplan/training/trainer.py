@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, NotRequired, TypedDict
@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, NotRequired, TypedDict
 import jax
 import msgspec
 import numpy as np
+from jax.typing import ArrayLike
 from jaxtyping import PyTree
 
 from wmplan.agents.multiplier import Multiplier
@@ -52,6 +53,7 @@ class TrainConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     solid: bool = True  # false collects among obstacles that can be passed through; evaluation never does
     multiplier_rate: Share = 0.15  # under a cost budget: a round's step in the multiplier's logarithm
     elite_replay: Share = 0.0  # share of windows that come from the episodes with the best returns
+    interleaved: bool = False  # learns after every step of the envs, as DreamerV3 does, and not in rounds
 
     @property
     def capacity(self) -> int:
@@ -104,6 +106,7 @@ class Trainer:
         self.moments = Moments.empty(spec.obs_size)
         self.counts, self.budget = Counts(episode_steps=spec.max_steps), config.env_steps
         self._cost_budget, self.multiplier = cost_budget, Multiplier()
+        self.warnings: list[str] = []
 
     @property
     def params(self) -> Params:
@@ -219,21 +222,27 @@ class Trainer:
             batches = self.replay.sample(rng, shape, config.window, config.elite_replay)
             self._state, terms = self._update(self._state, scales, batches, key)
             if calls:  # waiting for the call before this one keeps the device busy meanwhile
-                _check_losses(calls[-1], counts.updates - UPDATES_PER_CALL)
+                check_losses(calls[-1], counts.updates - UPDATES_PER_CALL)
             calls.append(terms)
             counts.updates += UPDATES_PER_CALL
         if calls:
-            _check_losses(calls[-1], counts.updates - UPDATES_PER_CALL)
-            if not all(
-                np.isfinite(leaf).all() for leaf in jax.device_get(jax.tree.leaves(self._state.weights))
-            ):
-                raise _not_finite("gradient of the loss", counts.updates)
-        calls = jax.device_get(calls)
-        return {name: float(np.mean([terms[name] for terms in calls])) for name in calls[0]} if calls else {}
+            check_losses(calls[-1], counts.updates - UPDATES_PER_CALL)
+        return self._mean_losses(jax.device_get(calls))
+
+    def _mean_losses(self, calls: list[dict[str, np.ndarray]]) -> dict[str, float]:
+        """Also checks the weights, since no loss has seen those of the last update."""
+        if not calls:
+            return {}
+        if not all(np.isfinite(leaf).all() for leaf in jax.device_get(jax.tree.leaves(self._state.weights))):
+            raise _not_finite("gradient of the loss", self.counts.updates)
+        return {name: float(np.mean([terms[name] for terms in calls])) for name in calls[0]}
 
     def trees(self) -> dict[str, PyTree]:
         """What a checkpoint holds besides the counts."""
-        return {**self._state._asdict(), "moments": self.moments, "replay": self.replay.rows()}
+        return {**self._state._asdict(), "moments": self.moments, **self._collected()}
+
+    def _collected(self) -> dict[str, PyTree]:
+        return {"replay": self.replay.rows()}
 
     def restore(self, checkpoint: Checkpoint) -> None:
         self.counts = Counts(**checkpoint.record["counts"])
@@ -241,11 +250,14 @@ class Trainer:
         saved = self._state._make(checkpoint.tree(*item) for item in self._state._asdict().items())
         self._state = jax.device_put(saved)
         self.moments = checkpoint.tree("moments", self.moments)
+        self._restore_collected(checkpoint)
+
+    def _restore_collected(self, checkpoint: Checkpoint) -> None:
         if "replay-first" in checkpoint.arrays:  # absent while every episode has diverged
             self.replay.add(Batch._make(checkpoint.arrays[f"replay-{name}"] for name in Batch._fields))
 
 
-def _check_losses(terms: dict[str, jax.Array], updates: int) -> None:
+def check_losses(terms: Mapping[str, ArrayLike], updates: int) -> None:
     """Names the terms that went wrong first: one update later, all of them are NaN."""
     finite = {name: np.isfinite(values) for name, values in jax.device_get(terms).items()}
     if bad := {name: int(flags.argmin()) for name, flags in finite.items() if not flags.all()}:

@@ -1,4 +1,4 @@
-"""The RSSM's layers and losses as in DreamerV3 (Hafner et al., 2025). docs/dreamer.md lists departures."""
+"""The RSSM's layers and losses as in DreamerV3 (Hafner et al., 2025)."""
 
 from typing import TYPE_CHECKING
 
@@ -8,6 +8,7 @@ import optax
 from flax import nnx
 from jax import Array
 
+from wmplan.core import hardware
 from wmplan.core.episode import Batch
 from wmplan.core.protocols import Outcome, Scales
 from wmplan.models.rssm.latents import Belief, Categorical, Filtered
@@ -27,8 +28,9 @@ class DreamerLayers(nnx.Module):
     def __init__(self, config: "Rssm", rngs: nnx.Rngs) -> None:
         spec, deter, stoch, hidden = config.spec, config.deter, self.stoch_size(config), config.hidden
         features, units = deter + stoch, config.head_hidden
-        self.image, self.classes = spec.image, config.classes
+        self.image, self.classes, self.noise_size = spec.image, config.classes, config.latents
         self.kl_weight, self.free_nats = config.kl_weight, config.free_nats
+        self.continue_discount = config.continue_discount
         self.encoder: ConvEncoder | Stack
         self.decoder: ConvDecoder | NormedMlp
         if spec.image:
@@ -79,11 +81,19 @@ class DreamerLayers(nnx.Module):
         reward = _REWARD.mean(self.reward(features))
         return Outcome(
             reward=reward,
-            cost=jax.nn.sigmoid(self.collision(features)[..., 0]) * scales.has_cost,
-            continues=jax.nn.sigmoid(self.continues(features)[..., 0]),
+            cost=self._collision_chance(scales, features),
+            continues=jax.nn.sigmoid(self.continues(features)[..., 0]) / self.continue_discount,
             clearance=jnp.full_like(reward, jnp.inf),
             penalty=jnp.zeros_like(reward),
         )
+
+    def _collision_chance(self, scales: Scales, features: Array) -> Array:
+        def chance() -> Array:
+            return jax.nn.sigmoid(self.collision(features)[..., 0]) * scales.has_cost
+
+        if hardware.on_accelerator():  # a branch would cost more there than the head does
+            return chance()
+        return jax.lax.cond(scales.has_cost > 0, chance, lambda: jnp.zeros(features.shape[:-1]))
 
     def surprise(self, scales: Scales, prior: Categorical, posterior: Categorical) -> Array:
         return posterior.kl(prior).sum(-1)
@@ -100,7 +110,7 @@ class DreamerLayers(nnx.Module):
             "representation": self.kl_weight * representation,
             "observation": ((self.decoder(features) - target) ** 2).sum(-1),
             "reward": _REWARD.loss(self.reward(features), rows.reward),
-            "continue": binary(self.continues(features)[..., 0], rows.continues),
+            "continue": binary(self.continues(features)[..., 0], self.continue_discount * rows.continues),
             "collision": scales.has_cost * binary(self.collision(features)[..., 0], rows.cost),
         }
         return {name: term.mean() for name, term in terms.items()}

@@ -4,9 +4,11 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax.lax import optimization_barrier, stop_gradient
 from jaxtyping import Array, Float
 
-from wmplan.nn.outputs import one_hot_through, with_uniform
+from wmplan.nn.outputs import mixed_with_uniform, one_hot_through, with_uniform
 
 # Bounds on the standard deviation, in typical steps. Without them, prior and posterior widen each other.
 NARROWEST, WIDEST = 0.02, 2.0
@@ -47,25 +49,37 @@ class Gaussian(NamedTuple):
 class Categorical(NamedTuple):
     """Several one-hot variables. A sample is flat, and passes gradients straight through."""
 
-    log_probs: Float[Array, "*n latents classes"]
+    logits: Float[Array, "*n latents classes"]
 
     @classmethod
     def of(cls, logits: Float[Array, "*n stoch"], classes: int) -> "Categorical":
-        return cls(with_uniform(logits.reshape(*logits.shape[:-1], -1, classes)))
+        return cls(logits.reshape(*logits.shape[:-1], -1, classes))
+
+    @property
+    def log_probs(self) -> Float[Array, "*n latents classes"]:
+        return with_uniform(self.logits)
 
     @staticmethod
     def noise(key: Array, shape: tuple[int, ...]) -> Array:
-        return jax.random.gumbel(key, shape)
+        return jax.random.uniform(key, shape)
 
-    def sample(self, noise: Array) -> Float[Array, "*n stoch"]:
-        picked = (self.log_probs + noise.reshape(self.log_probs.shape)).argmax(-1)
-        return one_hot_through(picked, self.log_probs).reshape(noise.shape)
+    def sample(self, noise: Float[Array, "*n latents"]) -> Float[Array, "*n stoch"]:
+        """Inverts the cumulative distribution, which takes one random number for each variable."""
+        classes = self.logits.shape[-1]
+        # With the few classes as the first axis, a CPU vectorises over the variables.
+        by_class = optimization_barrier(stop_gradient(self.logits).reshape(-1, classes).T)
+        probs = mixed_with_uniform(by_class, axis=0)
+        below = jnp.matmul(np.tri(classes - 1, classes, dtype=np.float32), probs, precision="highest")
+        return self._one_hot(optimization_barrier((below <= noise.ravel()).sum(0)).reshape(noise.shape))
 
     def draw(self, key: Array | None) -> Float[Array, "*n stoch"]:
         """Without a key it gives the mode, because the layers are trained on one-hot samples only."""
-        *batch, latents, classes = self.log_probs.shape
-        shape = (*batch, latents * classes)
-        return self.sample(jnp.zeros(shape) if key is None else self.noise(key, shape))
+        if key is None:
+            return self._one_hot(self.logits.argmax(-1))
+        return self.sample(self.noise(key, self.logits.shape[:-1]))
+
+    def _one_hot(self, picked: Array) -> Float[Array, "*n stoch"]:
+        return one_hot_through(picked, self.log_probs).reshape(*picked.shape[:-1], -1)
 
     def kl(self, other: "Categorical") -> Array:
         """KL(self || other), by variable."""
@@ -81,5 +95,4 @@ class Filtered(NamedTuple):
 
     def divergences(self) -> tuple[Array, Array]:
         """KL(posterior || prior) twice: as it trains the prior, and as it trains the posterior."""
-        stop = jax.lax.stop_gradient
-        return stop(self.posterior).kl(self.prior), self.posterior.kl(stop(self.prior))
+        return stop_gradient(self.posterior).kl(self.prior), self.posterior.kl(stop_gradient(self.prior))

@@ -25,7 +25,7 @@ _RESIDUAL_ONLY = (
     *("extra_stoch", "regions", "open_loop_weight", "contacts", "max_std"),
     *("angles", "markov", "exact", "tails", "keypoints"),
 )
-_DREAMER_ONLY = ("latents", "classes", "blocks", "free_nats")
+_DREAMER_ONLY = ("latents", "classes", "blocks", "free_nats", "continue_discount")
 
 
 @dataclass
@@ -54,6 +54,7 @@ class Rssm:
     max_std: Annotated[float, Meta(ge=0.1, le=100)] = WIDEST  # of the residual prior, in typical steps
     exact: bool = False  # the observation has no noise, so the posterior's channels are copies of it
     tails: bool = False  # an actor also reads how far each channel lies in its tails
+    continue_discount: Annotated[float, Meta(ge=0.5, le=1)] = 1.0  # in the continue head's target
     _network: Network[ResidualLayers | DreamerLayers] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -119,13 +120,24 @@ class Rssm:
         return self.loss_and_beliefs(params, batch, key)[0]
 
     def loss_and_beliefs(self, params: Params, batch: Batch, key: Array) -> tuple[dict[str, Array], Belief]:
+        starts_anew = jnp.asarray(batch.first).at[:, 0].set(True)  # the window has no memory to start from
+        return self.loss_from(params, self.initial(params), batch._replace(first=starts_anew), key)
+
+    @property
+    def starts_from_beliefs(self) -> bool:
+        """The residual layers' losses take a window's first row for a reset."""
+        return self.layers == "dreamerv3"
+
+    def loss_from(
+        self, params: Params, start: Belief, batch: Batch, key: Array
+    ) -> tuple[dict[str, Array], Belief]:
+        """`start` is the belief [b size] at the row before each window."""
         layers, rows = self._network.bind(params.weights), batch.time_first()
-        rows = rows._replace(first=jnp.asarray(rows.first).at[0].set(True))  # a window starts without memory
         noise_key, loss_key = jax.random.split(key)
-        filtered = self._filter(layers, params.scales, rows, noise_key)
+        filtered = self._filter(layers, params.scales, start, rows, noise_key)
         return layers.losses(params.scales, filtered, rows, loss_key), filtered.beliefs
 
-    def _filter(self, layers: Any, scales: Scales, rows: Batch, key: Array) -> Filtered:
+    def _filter(self, layers: Any, scales: Scales, start: Belief, rows: Batch, key: Array) -> Filtered:
         length, width = rows.first.shape
         blank = Belief(jnp.zeros((width, self.deter)), jnp.zeros((width, layers.stoch_size(self))))
 
@@ -137,7 +149,8 @@ class Rssm:
             belief = Belief(deter, posterior.sample(noise))
             return belief, Filtered(belief, prior, posterior)
 
-        noise = layers.distribution.noise(key, (length, *blank.stoch.shape))
+        noise = layers.distribution.noise(key, (length, width, layers.noise_size))
         inputs = layers.encode_window(scales, rows.obs), rows.action, rows.first, noise
+        start = jax.tree.map(jnp.add, blank, start)  # broadcasts a single belief
         # On an accelerator the loop's overhead outweighs a step's small matrix products.
-        return jax.lax.scan(step, blank, inputs, unroll=8 if hardware.on_accelerator() else 1)[1]
+        return jax.lax.scan(step, start, inputs, unroll=8 if hardware.on_accelerator() else 1)[1]

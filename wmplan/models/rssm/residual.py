@@ -34,6 +34,7 @@ class ResidualLayers(nnx.Module):
         obs, deter, hidden = self.observed_size(config), config.deter, config.hidden
         stoch, angle_size = self.stoch_size(config), 2 * obs * config.angles
         self.obs_size, self.extra_size = obs, config.extra_stoch
+        self.noise_size = stoch
         self.angles, self.markov, self.max_std = config.angles, config.markov, config.max_std
         self.exact, self.tails = config.exact, config.tails
         self.kl_weight, self.open_loop_weight = config.kl_weight, config.open_loop_weight

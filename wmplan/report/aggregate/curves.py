@@ -1,5 +1,6 @@
 """Learning curves by seed, and their mean."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ class Seed(NamedTuple):
     curve: list[Point]  # in order of env steps
     test: Point | None = None
     finished: bool = True
+    training: Sequence[Point] = ()  # the returns of an interleaved run's own episodes, as DreamerV3 publishes
 
 
 class Task(NamedTuple):
@@ -49,6 +51,11 @@ class Group(NamedTuple):
     @property
     def finished(self) -> list[Seed]:
         return [seed for seed in self.seeds if seed.finished]
+
+    @property
+    def in_training(self) -> "Group":
+        """With the curves of training episodes in place of those of validation episodes."""
+        return self._replace(seeds=[seed._replace(curve=list(seed.training)) for seed in self.seeds])
 
     @property
     def tests(self) -> list[Point]:

@@ -1,4 +1,4 @@
-"""The curves file: a row for each validation and final test of each seed. docs/reports.md has its columns."""
+"""The curves file: a row for each point and final test of each seed. docs/reports.md has its columns."""
 
 from collections import defaultdict
 
@@ -30,7 +30,8 @@ def as_rows(groups: list[Group]) -> list[dict[str, object]]:
         }
         for group in groups
         for seed in group.seeds
-        for split, point in [*(("validation", point) for point in seed.curve), ("test", seed.test)]
+        for split, points in (("training", seed.training), ("validation", seed.curve), ("test", [seed.test]))
+        for point in points
         if point
     ]
 
@@ -59,7 +60,7 @@ def check_format(rows: list[CsvRow]) -> None:
 
 
 def _seed(number: int, rows: list[CsvRow]) -> Seed:
-    points: dict[str, dict[int, Point]] = {"validation": {}, "test": {}}
+    points: dict[str, dict[int, Point]] = {"validation": {}, "test": {}, "training": {}}
     for row in rows:
         own, steps = points[row.choice("split", *points)], row.integer("env_steps")
         if steps in own:
@@ -77,5 +78,5 @@ def _seed(number: int, rows: list[CsvRow]) -> Seed:
                 f"{row.location}: seed {number} has {len(tests)} test rows, but a finished seed has one "
                 "and an unfinished seed none. The file may be cut short."
             )
-    curve = [point for _, point in sorted(points["validation"].items())]
-    return Seed(number, curve, tests[0] if tests else None, bool(tests))
+    curve, training = ([own[x] for x in sorted(own)] for own in (points["validation"], points["training"]))
+    return Seed(number, curve, tests[0] if tests else None, bool(tests), tuple(training))

@@ -20,6 +20,7 @@ _MAX_MARKERS = 15  # a reference with more points than this in view is a plain l
 _UNITS = {"env_steps": 1, "wall_seconds": 60, "return": 1, "cost": 1} | dict.fromkeys(RATES, 0.01)
 
 Style = dict[str, Any]  # keyword arguments of a Matplotlib line
+_HELD_OUT: Style = {"linewidth": 0.8, "alpha": 0.7}  # beside a curve of training episodes
 
 
 def styles(groups: list[Group], references: list[Group]) -> dict[str, Style]:
@@ -47,12 +48,17 @@ def learning_curves(
     references = [other for other in references if other.task in tasks and has_points(other)]
     if not groups:
         return None
+    trained = {g.agent for g in (*groups, *references) if has_points(g.in_training)}
     figure, axes = panels(len(tasks), columns, height=2.8)
     for ax, task in zip(axes, tasks, strict=True):
         own, others = ([group for group in kind if group.task == task] for kind in (groups, references))
         end = _last_x(own, others, clock, score)
         for group in (*others, *own):
-            _draw_group(ax, group, clock, score, end, style[group.agent])
+            look = style[group.agent]
+            if has_points(group.in_training):
+                _draw_group(ax, group.in_training, clock, score, end, look)
+                look = look | _HELD_OUT
+            _draw_group(ax, group, clock, score, end, look)
         title = textwrap.fill(str(task), 44)
         if any(a.action_repeat != b.action_repeat for a, b in product(own, others)):
             title += "\nnot comparable: action repeats differ"
@@ -67,10 +73,12 @@ def learning_curves(
         elif score == "return" and dmc.is_standard(task.env):
             ax.set_ylim(0, 1.03 * dmc.MAX_RETURN)
     entries = {group.agent: style[group.agent] for group in (*groups, *references)}
+    entries |= {f"{agent}, validation episodes": style[agent] | _HELD_OUT for agent in sorted(trained)}
     if any(not seed.finished for group in (*groups, *references) for seed in group.seeds):
         entries["unfinished seed, in no mean"] = {"color": GREY, "linestyle": ":"}
+    kinds = [f"The thick line of {agent} is of its training episodes." for agent in sorted(trained)]
     sources = [f"{other.agent}: {other.source}." for other in references]
-    _annotate(figure, entries, [_about_seeds(groups), *sources])
+    _annotate(figure, entries, [_about_seeds(groups), *kinds, *sources])
     return figure
 
 

@@ -1,0 +1,40 @@
+"""A layer's matrix product, laid out as XLA's CPU kernels are fastest."""
+
+import math
+from typing import Any
+
+import jax
+from jax.lax import optimization_barrier
+from jaxtyping import Array, Float
+
+from wmplan.core import hardware
+
+_MANY_ROWS = 256
+
+
+def is_tall(x: Float[Array, "*n i"]) -> bool:
+    """Whether a CPU has so many rows to multiply that layout matters more than the count of calls."""
+    return not hardware.on_accelerator() and math.prod(x.shape[:-1]) >= _MANY_ROWS
+
+
+def product(x: Float[Array, "*n i"], kernel: Float[Array, "i o"], *_: Any, **__: Any) -> Float[Array, "*n o"]:
+    """`x @ kernel`. It takes the arguments of `dot_general`, so that a Flax layer can call it."""
+    if not is_tall(x):
+        return x @ kernel
+    return _tall_product(x.reshape(-1, x.shape[-1]), kernel).reshape(*x.shape[:-1], -1)
+
+
+@jax.custom_vjp
+def _tall_product(x: Array, kernel: Array) -> Array:
+    return x @ kernel
+
+
+def _gradients(saved: tuple[Array, Array], change: Array) -> tuple[Array, Array]:
+    """Left to itself, XLA sums over the rows of `x.T @ change` at half the speed of a plain product."""
+    x, kernel = saved
+    if x.shape[1] < change.shape[1]:  # the narrower of the two is transposed
+        return change @ kernel.T, optimization_barrier(x.T) @ change
+    return change @ kernel.T, optimization_barrier(optimization_barrier(change.T) @ x).T
+
+
+_tall_product.defvjp(lambda x, kernel: (x @ kernel, (x, kernel)), _gradients)
