@@ -9,6 +9,7 @@ from wmplan.cli import display
 from wmplan.config.loading import load_config
 from wmplan.experiment import assembly
 from wmplan.launch.bench import cases, meter, processes
+from wmplan.nn.products import product
 
 
 def test_arithmetic_counts_loops_and_leaves_out_what_is_unused():
@@ -16,6 +17,7 @@ def test_arithmetic_counts_loops_and_leaves_out_what_is_unused():
         return jax.lax.scan(lambda x, _: (x @ w, x @ w @ w), x, length=7)[0]
 
     assert meter.multiply_adds(work, jnp.ones((3, 5)), jnp.ones((5, 5))) == 7 * 3 * 5 * 5
+    assert meter.multiply_adds(product, jnp.ones((2, 300, 5)), jnp.ones((5, 4))) == 600 * 5 * 4
 
 
 def test_nested_spans_count_once():

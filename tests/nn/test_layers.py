@@ -10,6 +10,7 @@ from wmplan.models.rssm.latents import Categorical
 from wmplan.nn.normed import BlockGru, BlockLinear, initialiser
 from wmplan.nn.outputs import TwoHot, symexp, symlog
 from wmplan.nn.patches import _gather, _scatter
+from wmplan.nn.products import product
 
 KEY = jax.random.key(0)
 CODE = TwoHot(255)
@@ -78,3 +79,15 @@ def test_patches_are_squares_of_the_image():
     image = np.arange(32).reshape(1, 4, 8, 1)
     assert _gather(image, 2)[0, 1, 2].tolist() == [20, 21, 28, 29]
     np.testing.assert_array_equal(_scatter(_gather(image, 2), 2), image)
+
+
+@pytest.mark.parametrize("shape", [(3, 7), (7, 3)])
+def test_a_tall_product_and_its_gradients_are_those_of_a_plain_one(shape):
+    rng = np.random.default_rng(0)
+    x, kernel = rng.random((2, 150, shape[0]), "f"), rng.random(shape, "f")
+    ours, plain = (
+        jax.jit(jax.value_and_grad(lambda *both, f=f: (f(*both) ** 2).mean(), (0, 1)))(x, kernel)
+        for f in (product, jnp.matmul)
+    )
+    for found, expected in zip(jax.tree.leaves(ours), jax.tree.leaves(plain), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-4)

@@ -34,9 +34,13 @@ class Chain(nnx.Module):
         return [self.steps[f"step{i}"] for i in range(len(self.steps))]
 
     def __call__(self, x: Array) -> Array:
-        for module in self.in_order():
-            x = module(x)
-        return x
+        return _through(self.in_order(), x)
+
+
+def _through(modules: list[Any], x: Array) -> Array:
+    for module in modules:
+        x = module(x)
+    return x
 
 
 class Stack(Chain):
@@ -81,7 +85,8 @@ class BlockLinear(nnx.Module, Lowerable):
         return _from_blocks(self.product(_to_blocks(x, len(kernel)), kernel), x.shape[:-1]) + self.bias[...]
 
     def product(self, x: Array, kernel: Array) -> Array:
-        return (jnp.asarray(x, self.dtype) @ jnp.asarray(kernel, self.dtype)).astype(jnp.float32)
+        x, kernel = jnp.asarray(x, self.dtype), jnp.asarray(kernel, self.dtype)
+        return (product(x, kernel) if kernel.ndim == 2 else x @ kernel).astype(jnp.float32)
 
 
 # With the blocks as the first axis, XLA multiplies them without a transpose.
@@ -111,25 +116,20 @@ class BlockGru(nnx.Module):
         shared = jnp.concatenate([self.embed[f"input{i}"](x) for i, x in enumerate((state, *inputs))], -1)
         first, *middle, last = self.gates.in_order()
         # Each block reads its slice of the state and all of `shared`. The second is one dense product.
-        slices = _to_blocks(state, self.blocks)
-        own, common = jnp.split(first.kernel[...], [slices.shape[-1]], 1)
-        x = _from_blocks(first.product(slices, own), batch) + first.bias[...]
-        x += first.product(shared, common.swapaxes(0, 1).reshape(shared.shape[-1], -1))
-        for module in middle:
-            x = module(x)
-        x, kernel, bias = (
-            _to_blocks(x, self.blocks),
-            last.kernel[...],
-            last.bias[...].reshape(self.blocks, 1, -1),
-        )
-        if not is_tall(state):
-            return _from_blocks(_gated(slices, *jnp.split(last.product(x, kernel) + bias, 3, -1)), batch)
-        # XLA would fuse a split, the gates and a transpose into one loop that it cannot vectorise.
-        pairs = zip(jnp.split(kernel, 3, -1), jnp.split(bias, 3, -1), strict=True)
-        slices = _gated(slices, *(last.product(x, kernel) + bias for kernel, bias in pairs))
-        return jnp.concatenate(list(slices), -1).reshape(state.shape)
+        own, common = jnp.split(first.kernel[...], [state.shape[-1] // self.blocks], 1)
+        x = first.product(shared, common.swapaxes(0, 1).reshape(shared.shape[-1], -1)) + first.bias[...]
+        kernel, bias = last.kernel[...], last.bias[...].reshape(self.blocks, -1)
+        if is_tall(state):  # block by block, which needs no transposes and vectorises well
+            slices = jnp.split(state, self.blocks, -1)
+            x = _through(middle, x + jnp.concatenate(list(map(first.product, slices, own)), -1))
+            gates = map(jnp.add, map(last.product, jnp.split(x, self.blocks, -1), kernel), bias)
+            return jnp.concatenate(list(map(_gated, slices, gates)), -1)
+        blocks = _to_blocks(state, self.blocks)
+        x = _to_blocks(_through(middle, x + _from_blocks(first.product(blocks, own), batch)), self.blocks)
+        return _from_blocks(_gated(blocks, last.product(x, kernel) + bias[:, None]), batch)
 
 
-def _gated(state: Array, reset: Array, candidate: Array, update: Array) -> Array:
+def _gated(state: Array, gates: Array) -> Array:
+    reset, candidate, update = jnp.split(gates, 3, -1)
     update = jax.nn.sigmoid(update - 1)
     return update * jnp.tanh(jax.nn.sigmoid(reset) * candidate) + (1 - update) * state

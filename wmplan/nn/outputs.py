@@ -20,14 +20,11 @@ def symexp(x: Array) -> Array:
     return jnp.sign(x) * jnp.expm1(jnp.abs(x))
 
 
-def mixed_with_uniform(logits: Array, share: float = UNIFORM_SHARE, axis: int = -1) -> Array:
-    """Probabilities with a little of the uniform mixed in, which bounds every KL."""
-    return (1 - share) * jax.nn.softmax(logits, axis) + share / logits.shape[axis]
-
-
 def with_uniform(logits: Float[Array, "*n classes"], share: float = UNIFORM_SHARE) -> Array:
-    """Their logarithm."""
-    return jnp.log(mixed_with_uniform(logits, share)) if share else jax.nn.log_softmax(logits)
+    """Log-probabilities with a little of the uniform mixed in, which bounds every KL."""
+    if not share:
+        return jax.nn.log_softmax(logits)
+    return jnp.log((1 - share) * jax.nn.softmax(logits) + share / logits.shape[-1])
 
 
 @jax.custom_jvp

@@ -24,17 +24,20 @@ def product(x: Float[Array, "*n i"], kernel: Float[Array, "i o"], *_: Any, **__:
     return _tall_product(x.reshape(-1, x.shape[-1]), kernel).reshape(*x.shape[:-1], -1)
 
 
-@jax.custom_vjp
-def _tall_product(x: Array, kernel: Array) -> Array:
-    return x @ kernel
+def _as_convolution(x: Float[Array, "n i"], kernel: Float[Array, "i o"]) -> Float[Array, "n o"]:
+    """XLA gives a convolution to Eigen, which on two cores is a third faster than its kernel for products."""
+    layout = "NWC", "WIO", "NWC"
+    return jax.lax.conv_general_dilated(x[None], kernel[None], (1,), "VALID", dimension_numbers=layout)[0]
 
 
 def _gradients(saved: tuple[Array, Array], change: Array) -> tuple[Array, Array]:
     """Left to itself, XLA sums over the rows of `x.T @ change` at half the speed of a plain product."""
     x, kernel = saved
+    of_x = _as_convolution(change, optimization_barrier(kernel.T))
     if x.shape[1] < change.shape[1]:  # the narrower of the two is transposed
-        return change @ kernel.T, optimization_barrier(x.T) @ change
-    return change @ kernel.T, optimization_barrier(optimization_barrier(change.T) @ x).T
+        return of_x, _as_convolution(optimization_barrier(x.T), change)
+    return of_x, optimization_barrier(_as_convolution(optimization_barrier(change.T), x)).T
 
 
-_tall_product.defvjp(lambda x, kernel: (x @ kernel, (x, kernel)), _gradients)
+_tall_product = jax.custom_vjp(_as_convolution)
+_tall_product.defvjp(lambda x, kernel: (_as_convolution(x, kernel), (x, kernel)), _gradients)

@@ -41,6 +41,14 @@ class _Rollouts(NamedTuple):
     last: Float[Array, "n features"]
 
 
+class _Valued(NamedTuple):
+    rollouts: _Rollouts
+    weights: Float[Array, "h n"]  # the discounted chance of reaching each visited belief
+    returns: Float[Array, "h n"]
+    values: Float[Array, "h n"]
+    critic_loss: Float[Array, ""]
+
+
 @dataclass(frozen=True)
 class Imagination:
     agent: ActorCritic
@@ -53,7 +61,7 @@ class Imagination:
         self, params: Params, running: Running, beliefs: Any, batch: Batch, key: Array
     ) -> tuple[dict[str, Array], Running]:
         """`beliefs` are the model's over `batch`, time first."""
-        agent, config, frozen = self.agent, self.agent.config, stop_gradient(params)
+        config, frozen = self.agent.config, stop_gradient(params)
         pick_key, rollout_key = jax.random.split(key)
         count = batch.first.size
         starts, picked = jax.tree.map(lambda x: stop_gradient(x).reshape(count, -1), beliefs), None
@@ -61,31 +69,17 @@ class Imagination:
             picked = jax.random.permutation(pick_key, count)[: config.starts]
             starts = jax.tree.map(lambda x: x[picked], starts)
 
-        # With the "dynamics" gradient, the actor learns through the model and the critic, which stay fixed.
-        by_dynamics = config.gradient == "dynamics"
-        rollout_params = frozen._replace(actor=params.actor) if by_dynamics else frozen
-        rollouts = self._rollouts(rollout_params, starts, batch, rollout_key)
-        at_start = self._arrival(frozen, starts, batch).discount
-        weights = jnp.cumprod(
-            jnp.concatenate([at_start[None], stop_gradient(rollouts.arrivals.discount[:-1])]), 0
-        )
         slow_value = optax.incremental_update(frozen.value, running.slow_value, config.slow_rate)
         slow = frozen._replace(value=slow_value)
-        value_loss, (returns, values) = self._imagined_loss(params, slow, stop_gradient(rollouts), weights)
-
-        percentiles = jnp.percentile(returns, jnp.array([5, 95]))
+        valued = self._valued(params, slow, starts, batch, rollout_key)
+        percentiles = jnp.percentile(valued.returns, jnp.array([5, 95]))
         return_range = optax.incremental_update(percentiles, running.return_range, RANGE_RATE)
         spread = jnp.maximum(1, jnp.diff(return_range))
-        if by_dynamics:
-            later = agent.value(frozen, jnp.concatenate([rollouts.visited[1:], rollouts.last[None]]))
-            advantages = (lambda_returns(*rollouts.arrivals, later, config.trace_decay) - values) / spread
-            actor_loss = -(weights * (advantages + self._regularisers(rollouts.outputs))).mean()
-        else:
-            actor_loss = self._reinforce_loss(params, rollouts, weights, (returns - values) / spread)
+        actor_loss = self._dynamics_loss if config.gradient == "dynamics" else self._reinforce_loss
         # Each term is named after the weights that it trains. Those of the actor's critic are `value`.
-        terms = {"actor": actor_loss, "value": value_loss}
+        terms = {"actor": actor_loss(params, valued, spread), "value": valued.critic_loss}
         if config.replay_weight:
-            replayed = self._replay_loss(params, slow, beliefs, batch.time_first(), picked, returns[0])
+            replayed = self._replay_loss(params, slow, beliefs, batch.time_first(), picked, valued.returns[0])
             terms["replayed_value"] = config.replay_weight * replayed
         return terms, Running(slow_value, return_range)
 
@@ -113,11 +107,15 @@ class Imagination:
             gain += self.agent.config.novelty * self._novelty(params, beliefs, batch)
         return _Arrival(gain, self.objective.discount * outcomes.continues)
 
-    def _imagined_loss(
-        self, params: Params, slow: Params, rollouts: _Rollouts, weights: Array
-    ) -> tuple[Array, tuple[Array, Array]]:
-        """The critic's loss, and the lambda-returns and values [h n] of the visited beliefs."""
-        agent, code = self.agent, self.agent.value_code(slow.scales)
+    def _valued(self, params: Params, slow: Params, starts: Any, batch: Batch, key: Array) -> _Valued:
+        """Rollouts from `starts`, their lambda-returns, and the critic's loss on them."""
+        agent, code, frozen = self.agent, self.agent.value_code(slow.scales), stop_gradient(params)
+        # With the "dynamics" gradient, the actor learns through the model and the critic, which stay fixed.
+        actor = params.actor if agent.config.gradient == "dynamics" else frozen.actor
+        rollouts = self._rollouts(frozen._replace(actor=actor), starts, batch, key)
+        visited, arrivals, last = stop_gradient((rollouts.visited, rollouts.arrivals, rollouts.last))
+        at_start = self._arrival(frozen, starts, batch).discount
+        weights = jnp.cumprod(jnp.concatenate([at_start[None], arrivals.discount[:-1]]), 0)
 
         def loss(value: Weights, beyond: tuple[Array, Array], rows: Any) -> tuple[Array, Any]:
             visited, arrivals, weights = rows
@@ -130,15 +128,22 @@ class Imagination:
             errors = weights * self._critic_loss(slow, visited, outputs, returns)
             return errors.mean(), ((returns[0], values[0]), (returns, values))
 
-        last = agent.value(stop_gradient(params), rollouts.last)
-        return chunked.mean_loss(
-            loss, params.value, (last, last), (rollouts.visited, rollouts.arrivals, weights)
+        beyond = (agent.value(frozen, last),) * 2
+        critic_loss, (returns, values) = chunked.mean_loss(
+            loss, params.value, beyond, (visited, arrivals, weights)
         )
+        return _Valued(rollouts, weights, returns, values, critic_loss)
 
-    def _reinforce_loss(
-        self, params: Params, rollouts: _Rollouts, weights: Array, advantages: Array
-    ) -> Array:
+    def _dynamics_loss(self, params: Params, valued: _Valued, spread: Array) -> Array:
+        """Works the returns out again, this time with their gradient."""
+        visited, outputs, _, arrivals, last = valued.rollouts
+        later = self.agent.value(stop_gradient(params), jnp.concatenate([visited[1:], last[None]]))
+        returns = lambda_returns(arrivals.gain, arrivals.discount, later, self.agent.config.trace_decay)
+        return -(valued.weights * ((returns - valued.values) / spread + self._regularisers(outputs))).mean()
+
+    def _reinforce_loss(self, params: Params, valued: _Valued, spread: Array) -> Array:
         agent, frozen = self.agent, stop_gradient(params)
+        advantages = (valued.returns - valued.values) / spread
 
         def loss(actor: Weights, _: None, rows: Any) -> tuple[Array, Any]:
             visited, actions, weights, advantages = rows
@@ -146,7 +151,7 @@ class Imagination:
             gains = agent.distribution(outputs).log_prob(actions) * advantages + self._regularisers(outputs)
             return -(weights * gains).mean(), (None, None)
 
-        rows = rollouts.visited, rollouts.actions, weights, advantages
+        rows = valued.rollouts.visited, valued.rollouts.actions, valued.weights, advantages
         return chunked.mean_loss(loss, params.actor, None, rows)[0]
 
     def _regularisers(self, outputs: Array) -> Array:

@@ -20,6 +20,11 @@ from wmplan.training.learner import Learner, as_params
 from wmplan.training.trainer import UPDATES_PER_CALL, RoundMetrics, TrainConfig, Trainer, check_losses
 
 
+def updates_per_call(config: TrainConfig, envs: int) -> int:
+    """About those due after one step of the envs. A fixed count is compiled once."""
+    return int(np.clip(envs * config.updates_per_step, 1, UPDATES_PER_CALL))
+
+
 class _Position(NamedTuple):
     steps: Any  # of the replay
     served: Any
@@ -49,8 +54,7 @@ class InterleavedTrainer(Trainer):
         self._carries = jax.vmap(controller.initial, None, axis_size=envs.size)(self.params)
         self._streams = StreamReplay(envs.spec, config.capacity, config.window, envs.size, self._beliefs())
         self._envs, self._before_learning = Lockstep(envs, repeat, seed), 0
-        # A fixed count of updates in a call is compiled once.
-        self._per_call = int(np.clip(envs.size * config.updates_per_step, 1, UPDATES_PER_CALL))
+        self._per_call = updates_per_call(config, envs.size)
 
     def round(self) -> RoundMetrics:
         """The first lasts until learning can start, so that no update goes without the data's scales."""

@@ -111,7 +111,9 @@ class Learner:
             change, optimiser = self._optimiser.update(gradient, state.optimiser, state.weights)
             weights = optax.apply_updates(state.weights, change)
             rate = jnp.maximum(1 / self._average_over, 10 / (state.updates + 10))  # forgets the start quickly
-            average = optax.incremental_update(weights, state.average, rate)
+            average = (
+                optax.incremental_update(weights, state.average, rate) if self._average_over > 1 else weights
+            )
             state = LearnerState(weights, average, optimiser, state.updates + 1, found.running)
             return state, (found.terms, None if starts is None else found.beliefs)
 

@@ -22,16 +22,17 @@ from wmplan.core.protocols import Agent, Params
 from wmplan.core.spec import Actions, Field, Spec
 from wmplan.core.tables import RawTable
 from wmplan.data.moments import Moments
+from wmplan.data.stream_replay import StreamReplay
 from wmplan.envs.registry import make_environment
 from wmplan.evaluation.context import Context
 from wmplan.experiment import assembly
-from wmplan.experiment.components import Components, make_replay
+from wmplan.experiment.components import Components
 from wmplan.launch.bench import meter, processes
 from wmplan.launch.bench.results import Measurement, Speed
 from wmplan.rollout.controller import AgentInput, Controller
+from wmplan.training.interleaved import updates_per_call
 from wmplan.training.learner import as_params
 from wmplan.training.together import SeedBatch
-from wmplan.training.trainer import UPDATES_PER_CALL
 
 SPEC = Spec((Field((), 24),), Actions(6), max_steps=1000)
 
@@ -92,27 +93,40 @@ def decisions(config: Config, episodes: int) -> Iterator[Work]:
 
 @contextmanager
 def updates(config: Config, seeds: int) -> Iterator[Work]:
-    """Includes sampling the batches from replay."""
-    learner, train = assembly.make_learner(config, SPEC, assembly.make_model(config, SPEC)), config.train
-    rng, key, scales = np.random.default_rng(0), jax.random.key(0), Moments.empty(SPEC.obs_size).scales()
-    replay, rows = make_replay(config, SPEC), np.arange(10_000)
-    obs, action, reward = (
-        rng.random((len(rows), *x), "f") for x in ([SPEC.obs_size], [SPEC.actions.size], [])
+    """Includes drawing the windows from replay, and writing their beliefs back."""
+    model, train, envs = assembly.make_model(config, SPEC), config.train, config.env.num_envs
+    learner, scales = assembly.make_learner(config, SPEC, model), Moments.empty(SPEC.obs_size).scales()
+    rng, key = np.random.default_rng(0), jax.random.key(0)
+    beliefs = jax.tree.map(
+        lambda x: rng.random((envs, *x.shape), "f"),
+        jax.eval_shape(model.initial, as_params({"model": None}, scales)),
     )
-    replay.add(Batch(obs, action, reward, 0 * reward, np.nan * reward, 1 + 0 * reward, rows % 500 == 0))
-    # On a CPU, a call's overhead is negligible, and twenty updates of 8 seeds would take minutes.
-    per_call = UPDATES_PER_CALL if hardware.on_accelerator() else max(1, 4 // seeds)
-    draw = partial(replay.sample, rng, (per_call, train.batch), train.window)
+    replay = StreamReplay(SPEC, 10_000, train.window, envs, beliefs)
+    while not replay.is_full:
+        obs, action, reward = (
+            rng.random((envs, *x), "f") for x in ([SPEC.obs_size], [SPEC.actions.size], [])
+        )
+        replay.add(Batch(obs, action, reward, 0, np.nan, 1, replay.steps % 500 == 0), beliefs)
+    # On a CPU, a call's overhead is negligible, and all its updates for 8 seeds would take too long.
+    per_call = 1 if seeds > 1 and not hardware.on_accelerator() else updates_per_call(train, envs)
+    draw = partial(replay.draw, rng, (per_call, train.batch))
     states = [learner.init(jax.random.key(seed)) for seed in range(seeds)]
-    batch = SeedBatch(learner.update, seeds) if seeds > 1 else lambda calls: [learner.update(*calls[0])]
+    update = learner.update_from
+    batch = SeedBatch(update, seeds) if seeds > 1 else lambda calls: [update(*calls[0])]
 
     def call() -> Any:
-        states[:] = [state for state, _ in batch([(state, scales, draw(), key) for state in states])]
+        places = [draw() for _ in states]
+        results = batch(
+            [(state, scales, *replay.read(own), key) for state, own in zip(states, places, strict=True)]
+        )
+        for own, (*_, found) in zip(places, results, strict=True):
+            replay.refresh(own, jax.tree.map(lambda x: x.swapaxes(1, 2), jax.device_get(found)))
+        states[:] = [state for state, *_ in results]
         return states
 
     # Counting traces a second learner, so that the first one's tracing is still timed.
     counted = assembly.make_learner(config, SPEC, assembly.make_model(config, SPEC))
-    cost = meter.multiply_adds(counted.update, states[0], scales, draw(), key) / per_call
+    cost = meter.multiply_adds(counted.update_from, states[0], scales, *replay.read(draw()), key) / per_call
     shape = {"seeds": seeds, "batch": train.batch, "window": train.window}
     yield Work("update", call, lambda: seeds * per_call, cost, shape)
 

@@ -62,7 +62,7 @@ def covered(spans: list[tuple[float, float]]) -> float:
 
 
 def multiply_adds(function: Callable[..., Any], *arguments: Any) -> int:
-    """Counts those in the matrix products that the result needs. XLA's own count ignores loop lengths."""
+    """Counts those in the products and convolutions that the result needs. XLA's count ignores loops."""
     jaxpr = jax.make_jaxpr(function)(*arguments).jaxpr
     return _count(dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars))[0])
 
@@ -74,6 +74,9 @@ def _count(jaxpr: Any) -> int:
             summed = equation.params["dimension_numbers"][0][0]
             depth = math.prod(equation.invars[0].aval.shape[axis] for axis in summed)
             total += depth * equation.outvars[0].aval.size
+        elif equation.primitive.name == "conv_general_dilated":
+            kernel, outputs = equation.invars[1].aval, equation.params["dimension_numbers"].rhs_spec[0]
+            total += kernel.size // kernel.shape[outputs] * equation.outvars[0].aval.size
         times = equation.params["length"] if equation.primitive.name == "scan" else 1
         total += times * sum(map(_count, jaxprs_in_params(equation.params)))
     return total

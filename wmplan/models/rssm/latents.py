@@ -8,7 +8,7 @@ import numpy as np
 from jax.lax import optimization_barrier, stop_gradient
 from jaxtyping import Array, Float
 
-from wmplan.nn.outputs import mixed_with_uniform, one_hot_through, with_uniform
+from wmplan.nn.outputs import UNIFORM_SHARE, one_hot_through, with_uniform
 
 # Bounds on the standard deviation, in typical steps. Without them, prior and posterior widen each other.
 NARROWEST, WIDEST = 0.02, 2.0
@@ -68,9 +68,11 @@ class Categorical(NamedTuple):
         classes = self.logits.shape[-1]
         # With the few classes as the first axis, a CPU vectorises over the variables.
         by_class = optimization_barrier(stop_gradient(self.logits).reshape(-1, classes).T)
-        probs = mixed_with_uniform(by_class, axis=0)
-        below = jnp.matmul(np.tri(classes - 1, classes, dtype=np.float32), probs, precision="highest")
-        return self._one_hot(optimization_barrier((below <= noise.ravel()).sum(0)).reshape(noise.shape))
+        odds = optimization_barrier(jnp.exp(by_class - by_class.max(0)))
+        sums = jnp.matmul(np.tri(classes, dtype=np.float32), odds, precision="highest")
+        even = np.arange(1, classes, dtype=np.float32)[:, None] / classes
+        below = (1 - UNIFORM_SHARE) * sums[:-1] / sums[-1] + UNIFORM_SHARE * even
+        return self._one_hot((below <= noise.ravel()).sum(0).reshape(noise.shape))
 
     def draw(self, key: Array | None) -> Float[Array, "*n stoch"]:
         """Without a key it gives the mode, because the layers are trained on one-hot samples only."""
