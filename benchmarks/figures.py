@@ -55,7 +55,11 @@ CASES = {
         for seed in range(3 if task in DMC else 1)
     },
     **{f"{name}-{seed}": f"run {name} --seed {seed}" for name in ("maze", "safety") for seed in range(3)},
-    **{f"{task}-0": f"run metaworld --set env.id=metaworld:{task}" for task in METAWORLD},
+    **{
+        f"{task}-{seed}": f"run metaworld --set env.id=metaworld:{task} --seed {seed}"
+        for task in METAWORLD
+        for seed in range(3 if task == "sweep-into" else 1)
+    },
     **{
         f"{task}-controls": f"compare {OUT}/{task}-0 --planners policy --policies controls:reach_then_carry"
         for task in METAWORLD

@@ -24,6 +24,7 @@ from wmplan.experiment import checks
 from wmplan.experiment.run_warnings import run_warnings
 from wmplan.rollout.checks import check_step
 from wmplan.runs.folder import RunFolder
+from wmplan.training.trainer import Counts
 
 OBS = np.zeros(1, np.float32)
 
@@ -52,7 +53,7 @@ def episode_length(environment):
 
 def warnings_of(environment, **settings):
     config = load_config("gym", [f"env.{key}={value}" for key, value in settings.items()])
-    trainer = SimpleNamespace(counts=SimpleNamespace(diverged_episodes=0), moments=toys.Moments.empty(1))
+    trainer = SimpleNamespace(counts=Counts(updates=1), moments=toys.Moments.empty(1), warnings=[])
     return run_warnings(
         config, trainer, dict.fromkeys(["success", "collision", "cost", "diverged"]), environment
     )

@@ -1,5 +1,7 @@
 """A new run refuses a model option that the user set and that would have no effect."""
 
+import re
+
 import pytest
 from toys import LINE
 
@@ -38,8 +40,8 @@ def start(experiment, overrides, spec):
 @pytest.mark.parametrize(
     ("kind", "variant", "spec", "ignored"),
     [
-        ("rssm", [], LINE, "cnn_depth keypoints latents classes blocks free_nats"),
-        ("rssm", [], IMAGES, "angles markov latents classes blocks free_nats exact tails"),
+        ("rssm", [], LINE, "cnn_depth keypoints latents classes blocks free_nats continue_discount"),
+        ("rssm", [], IMAGES, "angles markov latents classes blocks free_nats exact tails continue_discount"),
         (
             "rssm",
             [DREAMER],
@@ -63,6 +65,7 @@ def test_each_variant_refuses_what_it_ignores_and_nothing_else(kind, variant, sp
         if option == "layers":
             continue
         key, changed = f"models.{kind}.{option}", not default if isinstance(default, bool) else 2 * default
+        changed = 0.9 if option == "continue_discount" else changed  # which cannot pass 1
         start("gym", [*variant, f"{key}={default}"], spec)
         try:
             start("gym", [*variant, f"{key}={changed}"], spec)
@@ -74,7 +77,9 @@ def test_each_variant_refuses_what_it_ignores_and_nothing_else(kind, variant, sp
 
 @pytest.mark.parametrize("spec", [LINE, IMAGES], ids=["states", "images"])
 def test_what_shipped_files_set_is_never_refused(spec):
-    presets = [name for name in catalog.files("agents") if not (spec.image and "hybrid" in name)]
+    presets = [
+        name for name in catalog.files("agents") if not (spec.image and re.search("hybrid|tdmpc", name))
+    ]
     for name in catalog.files("experiments").keys() - {"assess"}:  # it has no model of ours
         file = read_experiment(name)
         if "study" in file:
