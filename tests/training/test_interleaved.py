@@ -54,12 +54,12 @@ class Uneven(Counter):
         return super().reset(seed=seed)
 
 
-def trainer(envs=None, **options):
+def trainer(envs=None, repeat=1, **options):
     envs, model = envs or GymVectorEnv(Uneven, 2), Tally()
     settings = {"env_steps": 100, "random_steps": 1, "round_steps": 14, "updates_per_step": 0.5}
     config = TrainConfig(**settings | {"batch": 2, "window": 3} | options)
     controller = Controller(ActsOnWeight(model, Stateless(), Objective(), envs.spec.actions))
-    return InterleavedTrainer(config, Learner(model, None, 1e-2, 1, warm_up=1), 0, envs, controller, 1)
+    return InterleavedTrainer(config, Learner(model, None, 1e-2, 1, warm_up=1), 0, envs, controller, repeat)
 
 
 def finish(trainer):
@@ -103,6 +103,14 @@ def test_resuming_in_the_middle_of_episodes_is_exact(replay_rows, tmp_path):
     resumed.restore(saved(stopped, tmp_path))
     assert rows + finish(resumed) == finish(whole) and not resumed.warnings
     chex.assert_trees_all_equal(resumed.trees(), whole.trees())
+
+
+def test_the_budget_is_spent_exactly_and_can_then_be_raised(tmp_path):
+    short, longer = (trainer(GymVectorEnv(Uneven, 3), 2, env_steps=steps) for steps in (47, 90))
+    before = len(Counter.seeds_stepped)
+    assert finish(short)[-1]["env_steps"] == 47 == len(Counter.seeds_stepped) - before
+    longer.restore(saved(short, tmp_path))
+    assert finish(longer)[-1]["env_steps"] == 90 and not longer.warnings
 
 
 def test_an_env_that_does_not_repeat_is_named_and_its_episodes_start_again(tmp_path):

@@ -115,8 +115,6 @@ def check_budget_not_spent(checkpoint: Checkpoint, config: Config) -> None:
     if config.data.source:  # updates come in whole calls, so the budget may be overshot a little
         key, budget = "data.updates", config.data.updates
         done = checkpoint.record["counts"]["updates"] - (-budget % UPDATES_PER_CALL)
-    elif assembly.is_interleaved(config):  # all envs step together, so it may be overshot too
-        done -= config.env.num_envs * config.env.action_repeat - 1
     if done > budget:
         raise InputError(
             f"{key} is {budget}, but {checkpoint.path} has already taken {done}. "

@@ -31,13 +31,18 @@ class Lockstep:
         self.env_steps = self.agent_steps = 0  # of the last call
         self._started = 0
 
-    def step(self, actions: Float[np.ndarray, "envs a"]) -> list[ActiveEpisode]:
-        """Returns the episodes that ended. The row of one that diverged is the next episode's reset."""
+    def step(self, actions: Float[np.ndarray, "envs a"], allowed: int) -> list[ActiveEpisode]:
+        """Returns the episodes that ended. One that diverges or finds `allowed` env steps spent is reset."""
         going = [slot for slot, episode in self.active.items() if not episode.steps[-1].done]
-        self.env_steps, self.agent_steps = self._advance(going, actions), len(going)
+        repeats = {
+            slot: min(max(allowed - i * self._repeat, 0), self._repeat) for i, slot in enumerate(going)
+        }
+        self.env_steps = self._advance(repeats, actions)
+        whole = [slot for slot in going if repeats[slot] == self._repeat]
+        self.agent_steps = len(whole)
         ended = [self.active[slot] for slot in going if self.active[slot].steps[-1].done]
         for slot in range(self._envs.size):
-            if slot not in going or self.active[slot].steps[-1].diverged:
+            if slot not in whole or self.active[slot].steps[-1].diverged:
                 self._reset(slot, self._started)
                 self._started += 1
         return ended
@@ -75,7 +80,7 @@ class Lockstep:
             self._reset(slot, int(index))
         for row in range(trace.length.max()):
             going = [i for i, e in self.active.items() if row < trace.length[i] and not e.steps[-1].done]
-            self._advance(going, trace.actions[:, row])
+            self._advance(dict.fromkeys(going, self._repeat), trace.actions[:, row])
         self._started, (obs, _, length) = int(trace.episode.max()) + 1, self.agent_inputs()
         strayed = np.flatnonzero((obs != trace.obs).any(-1) | (length != trace.length))
         for steps in (self.active[int(slot)].steps for slot in strayed):
@@ -87,11 +92,11 @@ class Lockstep:
         self.active[slot] = ActiveEpisode(index, seed, [self._envs.reset(slot, seed)])
         check_step(self._envs.spec, self.active[slot].steps[0], seed, 0)
 
-    def _advance(self, slots: list[int], actions: np.ndarray) -> int:
+    def _advance(self, repeats: dict[int, int], actions: np.ndarray) -> int:
         """Returns the env steps taken."""
-        for slot in slots:
+        for slot in repeats:
             check_action(actions[slot], self.active[slot].seed, len(self.active[slot].plans))
-        arrived = step_repeatedly(self._envs, actions, dict.fromkeys(slots, self._repeat))
+        arrived = step_repeatedly(self._envs, actions, repeats)
         for slot, (step, taken) in arrived.items():
             self.active[slot].add(self._envs.spec, step, actions[slot][None], taken)
         return sum(taken for _, taken in arrived.values())

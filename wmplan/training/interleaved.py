@@ -62,15 +62,17 @@ class InterleavedTrainer(Trainer):
         end = (counts.env_steps // config.round_steps + 1) * config.round_steps
         seen = {episode.index: len(episode.plans) for episode in self._envs.active.values()}
         ended: list[ActiveEpisode] = []
+        played: dict[int, ActiveEpisode] = {}
         calls: list[dict[str, np.ndarray]] = []
         while not self.finished and (counts.env_steps < end if is_learning else not self._can_learn()):
+            played |= {episode.index: episode for episode in self._envs.active.values()}
             ended += self._act(scales)
             if not is_learning:
                 self._before_learning = counts.agent_steps
             due = config.updates_per_step * (counts.agent_steps - self._before_learning)
             while counts.updates + self._per_call <= due:
                 calls.append(self._learn_once(scales))
-        for episode in {e.index: e for e in (*ended, *self._envs.active.values())}.values():
+        for episode in played.values():
             start = seen.get(episode.index, 0)
             if len(episode.plans) > start and not episode.steps[-1].diverged:
                 self.moments = self.moments.add(episode.finish(start))
@@ -92,7 +94,7 @@ class InterleavedTrainer(Trainer):
     def _act(self, scales: Scales) -> list[ActiveEpisode]:
         """Takes the actions that were chosen last, stores what follows, and chooses the next."""
         envs, params = self._envs, as_params(self._state.average, scales)
-        ended = envs.step(jax.device_get(self._carries.action))
+        ended = envs.step(jax.device_get(self._carries.action), self.budget - self.counts.env_steps)
         self.counts.env_steps += envs.env_steps
         self.counts.agent_steps += envs.agent_steps
         inputs = jax.device_put(envs.agent_inputs())
