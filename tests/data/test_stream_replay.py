@@ -42,7 +42,7 @@ def test_a_window_starts_from_the_belief_before_it_even_after_the_ring_has_wrapp
 
 def test_refreshing_replaces_the_beliefs_of_the_windows_rows_alone():
     replay = filled(6)
-    replay.refresh(drawn(replay, 1)[0], np.float32([[[11], [12], [13], [14]]]))
+    replay.refresh(drawn(replay, 1)[0], np.float32([[[11]], [[12]], [[13]], [[14]]]))
     assert replay.beliefs()[:, 0, 0].tolist() == [0, 11, 12, 13, 14, -5]
     assert replay.beliefs()[:, 1, 0].tolist() == list(-1000 - np.arange(6))
 

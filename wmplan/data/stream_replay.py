@@ -67,9 +67,9 @@ class StreamReplay:
         return starts, Batch._make(column[slots[..., 1:], places.env] for column in self._columns)
 
     def refresh(self, places: Places, beliefs: Any) -> None:
-        """Replaces the beliefs at the windows' rows with `beliefs` [*n window size]."""
+        """Replaces the beliefs at the windows' rows with those that updates found [*n window b size]."""
         for column, found in zip(jax.tree.leaves(self._beliefs), jax.tree.leaves(beliefs), strict=True):
-            column[places.steps[..., 1:] % self._length, places.env] = found
+            column[places.steps[..., 1:] % self._length, places.env] = found.swapaxes(-3, -2)
 
     def rows(self) -> Batch:
         """Everything held, as `Replay.rows` gives it: one env's stream after another."""

@@ -109,7 +109,7 @@ class InterleavedTrainer(Trainer):
         self._state, *found = self._update(self._state, scales, *windows, self._update_key)
         terms, beliefs = jax.device_get(found)
         check_losses(terms, self.counts.updates)
-        self._streams.refresh(places, jax.tree.map(lambda x: x.swapaxes(1, 2), beliefs))
+        self._streams.refresh(places, beliefs)
         self.counts.updates += self._per_call
         return terms
 

@@ -120,7 +120,7 @@ def updates(config: Config, seeds: int) -> Iterator[Work]:
             [(state, scales, *replay.read(own), key) for state, own in zip(states, places, strict=True)]
         )
         for own, (*_, found) in zip(places, results, strict=True):
-            replay.refresh(own, jax.tree.map(lambda x: x.swapaxes(1, 2), jax.device_get(found)))
+            replay.refresh(own, jax.device_get(found))
         states[:] = [state for state, *_ in results]
         return states
 
