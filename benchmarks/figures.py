@@ -70,8 +70,8 @@ CASES = {
         for seed in range(3 if name == "highway-merge" else 1)
     },
     **{
-        f"{name}-controls": f"compare {OUT}/{name}-0 --planners policy --policies controls:slow_down"
-        for name in HIGHWAY
+        f"{name}-controls": f"compare {OUT}/{name}-{seed} --planners policy --policies controls:slow_down"
+        for name, seed in (("highway-merge", 1), ("highway-fast", 0))
     },
     "maze-controls": f"compare {OUT}/maze-0 --planners guided,policy,random --policies controls:towards_goal",
     "safety-planners": f"compare {OUT}/safety-0 --planners policy,guided,random",
