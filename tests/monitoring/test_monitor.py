@@ -13,6 +13,7 @@ import wmplan
 from wmplan.cli import app
 from wmplan.monitoring.fitted import Monitor
 from wmplan.monitoring.series import Series
+from wmplan.monitoring.stored import Columns
 
 NAMES = ["<b>flow</b>", "=cmd|heat"]
 RELEASED = Path(__file__).parents[1] / "runs/released/format-1-monitor"
@@ -29,17 +30,16 @@ def table(rows=900, fault=700):
 
 def series(values, first=()):
     starts = np.isin(np.arange(len(values)), [0, *first])
-    return Series(values, values[:, :0], starts, np.ones(values.shape, bool))
+    return Series(values, values[:, :0], starts, np.ones(values.shape, bool), np.arange(len(values)))
 
 
 @pytest.fixture(scope="module")
 def fitted():
-    return Monitor.fit(NAMES, [], 1.0, series(table()[NAMES].to_numpy()[:400]))
+    return Monitor.fit(Columns(NAMES, [], 1.0), series(table()[NAMES].to_numpy()[:400]))
 
 
 def scores(monitor, values, first=()):
-    rows = monitor.standardised(series(values, first))
-    alarms = monitor.alarms(rows, surprise := monitor.surprise(rows))
+    surprise, alarms = monitor.watch(series(values, first), 0, with_curve=True)
     return np.column_stack([surprise, *(x for found in alarms.values() for x in (found.score, found.raised))])
 
 
@@ -54,6 +54,12 @@ def test_no_window_crosses_a_gap(fitted):
     values = table(fault=900)[NAMES].to_numpy(copy=True)
     values[500:, 1] += 300
     assert scores(fitted, values)[500, 2] > 1 > scores(fitted, values, [500])[:, 2].max()
+
+
+def test_a_fault_stays_in_alarm_across_a_gap(fitted):
+    values = table(fault=900)[NAMES].to_numpy(copy=True)
+    values[500:, 1] += 300
+    assert fitted.watch(series(values, [600]), 400)[1]["world_model"].on[100:].all()
 
 
 def test_a_sensor_that_gets_noisy_raises_an_alarm(fitted):
@@ -117,6 +123,7 @@ def test_a_monitor_that_the_first_release_saved_gives_the_same_alarms(tmp_path):
     ]
     now, then = (pd.read_csv(folder / "log.rows.csv") for folder in (tmp_path, RELEASED))
     pd.testing.assert_frame_equal(now, then, rtol=1e-4, atol=1e-4)
+    assert "no_model" in result["baselines"] and "format 1" in result["warnings"][-1]
 
 
 @pytest.mark.parametrize(
@@ -128,6 +135,13 @@ def test_a_monitor_that_the_first_release_saved_gives_the_same_alarms(tmp_path):
         ({"train_rows": 900}, "a.csv: too few rows"),
         ({"repeated_times": "mean"}, "repeated_times"),
         ({"load": __file__}, "damaged"),
+        ({"model": "chronoss"}, "Did you mean 'chronos'"),
+        ({"model": "json:dumps"}, "needs the arguments obj"),
+        ({"false_alarms": "2"}, "and its unit"),
+        ({"false_alarms": "0/day"}, "above 0"),
+        ({"false_alarms": "1/day", "time": "none", "ignore": "time"}, "it has no times"),
+        ({"period": "1h"}, "two periods"),
+        ({"period": "often"}, "--period cannot be"),
     ],
 )
 def test_bad_input_is_refused_before_anything_is_written(tmp_path, options, message):
@@ -147,4 +161,6 @@ def test_on_skab(tmp_path):
         3816,
         5370,
     ]
-    assert result["f1"] >= 0.84 and result["false_alarm_rate"] <= 0.1
+    assert result["f1"] >= 0.88 and result["false_alarm_rate"] <= 0.03
+    healthy = wmplan.monitor(files[0].parents[1] / "anomaly-free/anomaly-free.csv", 400, out=tmp_path)
+    assert healthy["alarm_rows"] <= 0.05 * healthy["rows"]

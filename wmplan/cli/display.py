@@ -159,11 +159,10 @@ def names(result: dict[str, dict[str, str]]) -> Output:
 
 
 def monitor(result: MonitorResult) -> Output:
-    from wmplan.monitoring.tables import tables
+    from wmplan.monitoring.tables import conclusions, tables
 
-    return Output(
-        tables(result, max_alarms=10), [*_warnings(result["warnings"]), f"Report: {result['report']}"]
-    )
+    lines = [*_warnings(result["warnings"]), *conclusions(result), f"Report: {result['report']}"]
+    return Output(tables(result, max_alarms=10), lines)
 
 
 def export(result: Exported) -> Output:

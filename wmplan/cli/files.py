@@ -46,10 +46,17 @@ def monitor(
     missing: Annotated[
         list[str] | None, _text("A,B", "Values that mean no reading, such as -9999, ERR or flow=0.")
     ] = None,
+    model: Annotated[
+        list[str] | None, _text("NAME", "default, chronos, rssm or module:object. Several are compared.")
+    ] = None,
+    false_alarms: Annotated[str | None, _text("RATE", "A budget, such as 1/day or 1% of the rows.")] = None,
+    period: Annotated[str | None, _text("SPAN", "Of a cycle, such as 8h. Default: day and week.")] = None,
+    simulate: Annotated[str, _text("NAME", "Use the simulated cycles, load, modes or relation.")] = "",
 ) -> None:
     """Fit a world model on the healthy start of each sensor log, and raise alarms on the rest."""
     options: dict[str, Any] = {"actions": actions, "out": out, "save": save, "load": load, "seed": seed}
-    options |= {"simulated": example, "horizon": horizon, "lead_rows": lead_rows}
+    options |= {"simulated": simulate or example, "horizon": horizon, "lead_rows": lead_rows}
+    options |= {"model": model or None, "false_alarms": false_alarms, "period": period}
     options |= {"time": time, "episode": episode, "gap": gap, "date_order": date_order, "decimal": decimal}
     options |= {"time_format": time_format, "time_unit": time_unit, "repeated_times": repeated_times}
     options |= {"header_line": header_line, "encoding": encoding, "separator": separator}

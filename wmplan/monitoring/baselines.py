@@ -1,12 +1,15 @@
 """Detectors that a world model has to beat. Each gives a score, and alarms above 1."""
 
+from collections.abc import Iterator
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 from scipy import ndimage, stats
 
-from wmplan.monitoring.series import Series, segment_starts, trailing_sum
+from wmplan.monitoring.alarms import Alarms, above
+from wmplan.monitoring.series import Series, ages, trailing_sum
 
 _MEDIAN, LAGS, _SUMMED = 5, 5, 20
 
@@ -42,20 +45,35 @@ class Autoregression(NamedTuple):
         usable = _has_lags(series)
         fits = [np.linalg.lstsq(_lagged(x)[usable], x[usable].astype(float))[0] for x in series.obs.T]
         unscaled = cls(np.array(fits), np.ones(len(fits)), np.ones(()))
-        spread = np.sqrt((unscaled._residuals(series) ** 2).sum(0) / max(usable.sum(), 1))
+        spread = np.sqrt(np.array([(x**2).sum() for x in unscaled._residuals(series)]) / max(usable.sum(), 1))
         scaled = unscaled._replace(spread=np.maximum(spread, 1e-6))
         return scaled._replace(limit=np.maximum(2 * scaled.score(series).max(), 1e-6))
 
-    def _residuals(self, series: Series) -> Float[np.ndarray, "n c"]:
-        columns = [x - (_lagged(x) * w).sum(1) for x, w in zip(series.obs.T, self.weights, strict=True)]
-        return np.stack(columns, 1) * _has_lags(series)[:, None] / self.spread
+    def _residuals(self, series: Series) -> Iterator[Float[np.ndarray, " n"]]:
+        """One channel at a time, which keeps the memory of a long log low."""
+        usable = _has_lags(series)
+        for x, weights, spread in zip(series.obs.T, self.weights, self.spread, strict=True):
+            yield (np.convolve(x, np.r_[1, -weights[:-1]])[: len(x)] - weights[-1]) * usable / spread
 
     def score(self, series: Series) -> Float[np.ndarray, " n"]:
-        return np.abs(trailing_sum(self._residuals(series), series.first, _SUMMED)).max(1) / self.limit
+        sums = (
+            trailing_sum(errors[:, None], series.first, _SUMMED)[:, 0] for errors in self._residuals(series)
+        )
+        return reduce(np.maximum, map(np.abs, sums)) / self.limit
+
+
+def baseline_alarms(
+    autoregression: Autoregression, hotelling: Hotelling, series: Series
+) -> dict[str, Alarms]:
+    return {
+        "autoregression": above(autoregression.score(series)),
+        "hotelling_t2": above(hotelling.score(series)),
+        "always_alarm": above(np.full(len(series.first), np.inf)),
+    }
 
 
 def _has_lags(series: Series) -> np.ndarray:
-    return np.arange(len(series.first)) - segment_starts(series.first) >= LAGS
+    return ages(series.first) >= LAGS
 
 
 def _lagged(x: np.ndarray) -> Float[np.ndarray, "n lags+1"]:

@@ -1,50 +1,70 @@
-"""`wmplan monitor --example`: the motor's log, and the checks that only a simulator allows."""
+"""`wmplan monitor --example`: the simulated logs, and the checks that only a simulator allows."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from wmplan import metrics
-from wmplan.monitoring import motor
+from wmplan.core.errors import unknown
+from wmplan.monitoring import motor, plants
 from wmplan.monitoring.fitted import Monitor
+from wmplan.monitoring.format1.monitor import FirstMonitor
 from wmplan.monitoring.outputs import rms_surprise
 from wmplan.monitoring.results import ImpossibleEvent, SimulatorChecks
 from wmplan.monitoring.series import Series
-from wmplan.runs.folder import RunFolder
+from wmplan.runs.folder import RunFolder, write_text
 
 ROWS, TRAIN_ROWS, LEAD_ROWS = 9000, 3600, 1200  # the wear begins LEAD_ROWS before it is a fault
-_CLIPS, _PAST, _AFTER, _TOLERANCE = 200, 200, 60, 0.25
-_HEAT, _BANDS = motor.CHANNELS.index("bearing_temperature"), slice(3, 6)
+_CLIPS, _PAST, _AFTER, _TOLERANCE = 200, 600, 60, 0.25
 
 
-def write_log(folder: RunFolder, seed: int) -> Path:
-    rng = np.random.default_rng([seed, 0])
-    faulty, load = int(rng.integers(7500, 8200)), motor.loads(rng, ROWS).round(3)
-    worn = motor.wear(ROWS, faulty - LEAD_ROWS, faulty)
-    values = motor.with_sensor_noise(rng, motor.simulate(load, worn)).round(4).tolist()
-    rows = [
-        {
-            "time_s": t,
-            "load": load[t],
-            **dict(zip(motor.CHANNELS, row, strict=True)),
-            "fault": int(t >= faulty),
+class Example(NamedTuple):
+    path: Path
+    actions: str
+    train_rows: int
+    lead_rows: int
+
+
+def write_log(folder: RunFolder, name: str, seed: int) -> Example:
+    if name not in (names := ("motor", *plants.PLANTS)):
+        raise unknown("simulation", name, names)
+    rng, path = np.random.default_rng([seed, 0]), folder.created().path / f"{name}.csv"
+    if name == "motor":
+        onset, load = int(rng.integers(7500, 8200)), motor.loads(rng, ROWS).round(3)
+        values = motor.with_sensor_noise(
+            rng, motor.simulate(load, motor.wear(ROWS, onset - LEAD_ROWS, onset))
+        )
+        columns = {
+            "time_s": np.arange(ROWS),
+            "load": load,
+            **dict(zip(motor.CHANNELS, values.T.round(4), strict=True)),
         }
-        for t, row in enumerate(values)
-    ]
-    folder.created().write_csv("motor.csv", rows)
-    return folder.path / "motor.csv"
+        faulty, made = np.arange(ROWS) >= onset, Example(path, "load", TRAIN_ROWS, LEAD_ROWS)
+    else:
+        faulty, plant = plants.faults(rng), plants.PLANTS[name]
+        columns = {"time": plants.START + plants.STEP * np.arange(plants.ROWS)}
+        columns |= {key: values.round(4) for key, values in plant.simulate(rng, faulty).items()}
+        made = Example(path, plant.actions, plants.TRAIN_ROWS, 0)
+    write_text(path, pd.DataFrame(columns | {"fault": 1 * faulty}).to_csv(index=False, lineterminator="\n"))
+    return made
 
 
-def checks(monitor: Monitor, seed: int) -> SimulatorChecks:
+def checks(monitor: Monitor | FirstMonitor, seed: int) -> SimulatorChecks:
     """Scores impossible events and open-loop forecasts on new runs of the healthy motor."""
+    order = [motor.CHANNELS.index(name) for name in monitor.columns.channels]
+    heat, bands = motor.CHANNELS.index("bearing_temperature"), slice(3, 6)
     rng = np.random.default_rng([seed, 1])
     load = np.stack([motor.loads(rng, _PAST + _AFTER) for _ in range(_CLIPS)])
     truth = np.stack([motor.simulate(each) for each in load])  # [clips rows c]
     seen = motor.with_sensor_noise(rng, truth)
 
     def series(obs: np.ndarray) -> Series:
-        flat, first = obs.reshape(load.size, -1), np.arange(load.size) % load.shape[1] == 0
-        return monitor.standardised(Series(flat, load.reshape(-1, 1), first, np.ones(flat.shape, bool)))
+        flat, clock = obs.reshape(load.size, -1)[:, order], np.arange(load.size) % load.shape[1]
+        return monitor.standardised(
+            Series(flat, load.reshape(-1, 1), clock == 0, np.ones(flat.shape, bool), clock)
+        )
 
     def peak(obs: np.ndarray) -> np.ndarray:
         return (
@@ -52,10 +72,10 @@ def checks(monitor: Monitor, seed: int) -> SimulatorChecks:
         )
 
     subtle, jumped, reshaped = np.arange(_CLIPS) % 2 == 0, seen.copy(), seen.copy()
-    jumped[:, _PAST:, _HEAT] += (rng.choice([-1, 1], _CLIPS) * np.where(subtle, 0.5, 3.0))[:, None]
+    jumped[:, _PAST:, heat] += (rng.choice([-1, 1], _CLIPS) * np.where(subtle, 0.5, 3.0))[:, None]
     # Each band takes a level that the motor reaches, but never together with the others.
-    reshaped[:, _PAST:, _BANDS] += (
-        truth[:, _PAST:, _BANDS] * np.where(subtle, 0.1, 0.4)[:, None, None] * [-1, 1, -1]
+    reshaped[:, _PAST:, bands] += (
+        truth[:, _PAST:, bands] * np.where(subtle, 0.1, 0.4)[:, None, None] * [-1, 1, -1]
     )
     possible, events = peak(seen), dict[str, ImpossibleEvent]()
     for kind, impossible in ("temperature_jump", peak(jumped)), ("vibration_spectrum", peak(reshaped)):
@@ -66,8 +86,7 @@ def checks(monitor: Monitor, seed: int) -> SimulatorChecks:
             "subtle": metrics.voe_scores(possible[subtle], impossible[subtle]),
         }
     starts = np.arange(_CLIPS) * load.shape[1] + _PAST - 1
-    no_noise = np.zeros((_CLIPS, _AFTER, len(motor.CHANNELS), 1), np.float32)
-    forecast = monitor.model.rollouts(series(seen), starts, no_noise)[..., 0]
+    forecast = monitor.forecast(series(seen), starts, _AFTER)
     real = series(truth).obs.reshape(truth.shape)
     rmse, persistence = (
         np.sqrt(((guess - real[:, _PAST:]) ** 2).mean((0, 2))).tolist()

@@ -41,9 +41,9 @@ def signals(trace: Trace) -> Figure:
 
 
 def lead_against_false_alarms(result: MonitorScores) -> Figure | None:
-    found = {name: f["lead_curve"] for name, f in detectors(result).items() if name != NAMES["always_alarm"]}
     if not (lead := result["lead_time"]) or not lead["faults"]:
         return None
+    found = {name: f["lead_curve"] for name, f in detectors(result).items() if name != NAMES["always_alarm"]}
     figure, axes = panels(2)
     keys: list[FalseAlarmMeasure] = ["false_alarms_per_hour", "healthy_rows_in_alarm"]
     for ax, key in zip(axes, keys, strict=True):

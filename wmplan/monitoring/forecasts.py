@@ -1,97 +1,86 @@
-"""The residuals and open-loop forecasts of a fitted sensor model."""
+"""Open-loop forecasts of a log's rows, and their errors."""
 
-from functools import cache
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol
 
-import jax
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Bool, Float, Int
 
 from wmplan import metrics
-from wmplan.core.chunks import in_chunks, scan_in_chunks
-from wmplan.monitoring.model import Channels, SensorModel, Weights
 from wmplan.monitoring.results import ForecastErrors
-from wmplan.monitoring.series import Series, segment_starts
+from wmplan.monitoring.series import Residuals, Series, segment_starts
 
-CONTEXT, MEMBERS, MAX_STARTS = 32, 16, 256
-
-
-class _Compiled:
-    def __init__(self, channels: int, commands: int) -> None:
-        self.model = SensorModel(channels, commands)
-        self.filter = jax.jit(self.model.filter)
-        self.rollouts = jax.jit(jax.vmap(self._rollouts, (None, None, 0, 0, 0)))
-
-    def _rollouts(
-        self, weights: Weights, channels: Channels, past: Series, drive: Array, noise: Array
-    ) -> Array:
-        belief, _ = self.model.filter(weights, channels, self.model.start(past.obs[0]), *past[:3])
-        return jax.vmap(self.model.rollout, (None, None, None, None, -1), -1)(
-            weights, channels, belief, drive, noise
-        )
+MEMBERS, MAX_STARTS = 16, 256
+_MAX_CELLS = 2**20  # of the histories in one call
 
 
-compiled = cache(_Compiled)
-
-
-class FittedModel(NamedTuple):
-    """Its methods take standardised series that hold `command_features` as commands."""
-
-    weights: Weights
-    channels: Channels
-    commands: int
+class Predicts(Protocol):
+    """The contract of docs/assess.md, on standardised rows. With `clock`, the last action is the time."""
 
     @property
-    def _compiled(self) -> _Compiled:
-        return compiled(len(self.channels.step), self.commands)
-
-    def residuals(self, series: Series) -> Float[np.ndarray, "n c"]:
-        """Each row minus its one-step forecast; 0 where there is nothing to compare."""
-        weights, channels = jax.device_put((self.weights, self.channels))
-        start = self._compiled.model.start(series.obs[0])
-        residuals = scan_in_chunks(
-            lambda belief, rows: self._compiled.filter(weights, channels, belief, *rows), start, series[:3]
-        )
-        return residuals * series.scored
-
-    def rollouts(
-        self, series: Series, starts: np.ndarray, noise: Float[np.ndarray, "n h c members"]
-    ) -> Float[np.ndarray, "n h c members"]:
-        """Forecasts of the rows after each start, given their commands."""
-        rows = np.maximum(
-            starts[:, None] + np.arange(1 - CONTEXT, 1), segment_starts(series.first)[starts, None]
-        )
-        past = series.at(rows)
-        past.first[:, 0] = True
-        drive = series.commands[_after(series, starts, noise.shape[1])]
-        rollouts = self._compiled.rollouts
-        return in_chunks(lambda *x: rollouts(self.weights, self.channels, *x), past, drive, noise, size=64)
+    def context(self) -> int: ...
+    @property
+    def clock(self) -> bool: ...
+    def predict(self, obs: np.ndarray, actions: np.ndarray, plans: np.ndarray) -> Mapping[str, Any]: ...
 
 
-def _after(series: Series, starts: np.ndarray, horizon: int) -> np.ndarray:
+class Forecaster(Predicts, Protocol):
+    @property
+    def settle(self) -> int:
+        """The rows at the start of a segment for which it has too little history."""
+
+    def residuals(self, rows: Series) -> Residuals: ...
+
+
+def history(begins: np.ndarray, starts: Int[np.ndarray, " n"], context: int) -> Int[np.ndarray, "n context"]:
+    """The rows up to each start, padded with the first row of its segment. `begins` is `segment_starts`."""
+    return np.maximum(starts[:, None] + np.arange(1 - context, 1), begins[starts, None])
+
+
+def after(series: Series, starts: Int[np.ndarray, " n"], horizon: int) -> Int[np.ndarray, "n horizon"]:
     return np.minimum(starts[:, None] + np.arange(1, horizon + 1), len(series.first) - 1)
 
 
-def forecast_errors(
-    model: FittedModel,
-    series: Series,
-    usable: np.ndarray,
-    noise: np.ndarray,
-    change: np.ndarray,
-    horizon: int,
-) -> ForecastErrors | None:
-    """Errors over `usable` rows. Ensemble members add rows of `noise`, the residuals on healthy data."""
-    rng, usable = np.random.default_rng(0), usable & series.known.all(1)
+def forecast(
+    model: Predicts, series: Series, starts: Int[np.ndarray, " n"], horizon: int
+) -> Float[np.ndarray, "n h c"]:
+    """The rows after each start, given their commands."""
+    inputs = np.c_[series.commands, series.clock] if model.clock else series.commands
+    size = max(_MAX_CELLS // ((model.context + horizon) * (series.obs.shape[1] + inputs.shape[1])), 1)
+    parts, begins = [np.zeros((0, horizon, series.obs.shape[1]), np.float32)], segment_starts(series.first)
+    for some in np.split(starts, range(size, len(starts), size)) if len(starts) else ():
+        past = history(begins, some, model.context)
+        plans = inputs[after(series, some, horizon)][:, None]
+        parts.append(model.predict(series.obs[past], inputs[past], plans)["obs"][:, 0])
+    return np.concatenate(parts)
+
+
+def reached(
+    series: Series, usable: Bool[np.ndarray, " n"], starts: np.ndarray, horizon: int
+) -> Bool[np.ndarray, "starts horizon"]:
+    """Whether each forecast row exists, is usable, and lies in the segment of its start."""
+    later, segment = after(series, starts, horizon), segment_starts(series.first)
+    exists = later - starts[:, None] == np.arange(1, horizon + 1)
+    return exists & usable[later] & (segment[later] == segment[starts, None])
+
+
+def sampled_starts(series: Series, usable: Bool[np.ndarray, " n"], rng: np.random.Generator) -> np.ndarray:
     candidates = np.flatnonzero(usable[:-1] & usable[1:] & ~series.first[1:])
-    if not len(candidates):
+    return np.sort(rng.choice(candidates, min(MAX_STARTS, len(candidates)), replace=False))
+
+
+def forecast_errors(
+    ensemble: Callable[[np.ndarray, np.random.Generator], Float[np.ndarray, "n h c 1+members"]],
+    series: Series,
+    usable: Bool[np.ndarray, " n"],
+    change: Float[np.ndarray, " c"],
+) -> ForecastErrors | None:
+    """Errors over `usable` rows. For some starts, `ensemble` gives the point forecast and then samples."""
+    rng, usable = np.random.default_rng(0), usable & series.known.all(1)
+    if not len(starts := sampled_starts(series, usable, rng)):
         return None
-    starts = np.sort(rng.choice(candidates, min(MAX_STARTS, len(candidates)), replace=False))
-    draws = noise[rng.integers(len(noise), size=(len(starts), horizon, 1 + MEMBERS))].swapaxes(2, 3)
-    draws[..., 0] = 0  # the path without noise is the point forecast
-    paths = model.rollouts(series, starts, draws)
-    later, segment = _after(series, starts, horizon), segment_starts(series.first)
-    valid = (later - starts[:, None] == np.arange(1, horizon + 1)) & usable[later]
-    valid &= segment[later] == segment[starts, None]
+    paths = ensemble(starts, rng)
+    later, valid = after(series, starts, paths.shape[1]), reached(series, usable, starts, paths.shape[1])
     errors = ForecastErrors(horizon=[], forecasts=[], mase=[], persistence_mase=[], crps=[])
     for h in np.flatnonzero(np.cumprod(valid.any(0))):
         used = valid[:, h]

@@ -19,15 +19,15 @@ def wear(rows: int, begins: int, faulty: int) -> Float[np.ndarray, " rows"]:
     return FAULTY_WEAR * np.maximum((np.arange(rows) - begins) / (faulty - begins), 0) ** 2
 
 
-def _first_order_lag(target: np.ndarray, seconds: float) -> np.ndarray:
-    return target[0] + lfilter([1 / seconds], [1, 1 / seconds - 1], target - target[0])
+def first_order_lag(target: np.ndarray, rows: float) -> np.ndarray:
+    return target[0] + lfilter([1 / rows], [1, 1 / rows - 1], target - target[0])
 
 
 def simulate(load: Float[np.ndarray, " rows"], worn: np.ndarray | float = 0.0) -> Float[np.ndarray, "rows c"]:
     """What perfect sensors would read: °C, A, rpm, and mm/s at once and twice the speed and far above it."""
-    torque = _first_order_lag(load + 0.02 * worn, 2)
-    speed = _first_order_lag(1500 - 90 * torque, 4)
-    heat = _first_order_lag(35 + 20 * torque**2 + 8 * worn, 40)
+    torque = first_order_lag(load + 0.02 * worn, 2)
+    speed = first_order_lag(1500 - 90 * torque, 4)
+    heat = first_order_lag(35 + 20 * torque**2 + 8 * worn, 40)
     vibration = (speed / 1500) ** 2 * (0.8 + 1.2 * torque)
     spectrum = vibration * (1 + 0.1 * worn), 0.45 * vibration, 0.2 * vibration + 0.5 * worn
     return np.stack([heat, np.hypot(3, 11 * torque), speed, *spectrum], 1)

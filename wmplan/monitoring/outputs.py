@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow
+from pyarrow import csv
 
 from wmplan.core.errors import InputError
-from wmplan.monitoring.alarms import DEFAULT, Alarms
+from wmplan.monitoring.alarms import Alarms
 from wmplan.monitoring.results import AlarmEvent, LogAlarms, Trace
 from wmplan.monitoring.rows import PreparedLog
 from wmplan.runs.folder import RunFolder, as_cell, writing
 
-MAX_ALARMS_LISTED, _POINTS, _CHANNELS_DRAWN, _CHUNK = 200, 400, 8, 100_000
+MAX_ALARMS_LISTED, _POINTS, _CHANNELS_DRAWN = 200, 400, 8
 
 
 def csv_names(paths: list[Path]) -> list[str]:
@@ -45,7 +47,7 @@ def _spans(flags: np.ndarray) -> np.ndarray:
 
 
 def log_alarms(log: PreparedLog, name: str, alarms: Alarms) -> LogAlarms:
-    raised, events = alarms.raised[:, DEFAULT], list[AlarmEvent]()
+    raised, events = alarms.on, list[AlarmEvent]()
     for start, stop in _spans(raised)[:MAX_ALARMS_LISTED].tolist():
         held, stamp = alarms.channels[start:stop].sum(0), _stamps(log, start)
         events.append(
@@ -65,7 +67,6 @@ def log_alarms(log: PreparedLog, name: str, alarms: Alarms) -> LogAlarms:
         "channels": log.channels,
         "train_rows": log.train_rows,
         "rows": len(raised),
-        "alarm_rows": int(raised.sum()),
         "alarm_count": len(_spans(raised)),
         "alarms": events,
     }
@@ -75,28 +76,41 @@ def rms_surprise(surprise: np.ndarray) -> np.ndarray:
     return np.sqrt((surprise**2).mean(-1))
 
 
-def write_rows(path: Path, log: PreparedLog, surprise: np.ndarray, alarms: dict[str, Alarms]) -> None:
-    own, names = alarms["world_model"], np.array(log.channels)
-    with writing(path), path.open("w", encoding="utf-8", newline="") as file:
-        for start in range(0, len(surprise), _CHUNK):
-            rows = slice(start, start + _CHUNK)
-            kinds, kind = np.unique(own.channels[rows], axis=0, return_inverse=True)
-            columns = {
-                "row": log.log.rows[log.train_rows :][rows],
-                "time": _stamps(log, rows),
-                "label": None if log.labels is None else pd.array(log.labels[log.train_rows :][rows], "Int8"),
-                "alarm": own.raised[rows, DEFAULT].astype(int),
-                "score": own.score[rows],
-                "surprise": rms_surprise(surprise[rows]),
-                "channels": np.array([as_cell("; ".join(names[held])) for held in kinds])[kind],
-            }
-            for name in "autoregression", "hotelling_t2":
-                columns[f"{name}_score"] = np.float32(alarms[name].score[rows])
-                columns[f"{name}_alarm"] = alarms[name].raised[rows, DEFAULT].astype(int)
-            columns |= {
-                f"surprise: {name}": z for name, z in zip(log.channels, surprise[rows].T, strict=True)
-            }
-            pd.DataFrame(columns).to_csv(file, header=not start, index=False, lineterminator="\n")
+def _coarsest(stamps: np.ndarray | None) -> np.ndarray | None:
+    """Dates in the unit that needs the fewest digits."""
+    units = ("s", "ms", "us") if stamps is not None and stamps.dtype.kind == "M" else ()
+    casts = (np.asarray(stamps, f"datetime64[{unit}]") for unit in units)
+    return next((cast for cast in casts if (cast == stamps).all()), stamps)
+
+
+def write_rows(
+    path: Path, log: PreparedLog, surprise: np.ndarray, alarms: dict[str, Alarms], with_no_model: bool
+) -> None:
+    own, names, start = alarms["world_model"], np.array(log.channels), log.train_rows
+    held, kind = np.unique(np.packbits(own.channels[own.on], 1), axis=0, return_inverse=True)
+    kinds = [as_cell("; ".join(names[np.unpackbits(bits, count=len(names)) > 0])) for bits in held]
+    index, stamps, empty = (
+        np.zeros(len(surprise), int),
+        _coarsest(_stamps(log, slice(None))),
+        pyarrow.nulls(len(surprise)),
+    )
+    index[own.on] = kind
+    columns = {
+        "row": log.log.rows[start:],
+        "time": empty if stamps is None else stamps,
+        "label": empty if log.labels is None else pyarrow.array(log.labels[start:], from_pandas=True),
+        "alarm": own.on.astype(np.int8),
+        "score": own.score,
+        "surprise": rms_surprise(surprise),
+        "channels": pyarrow.array(kinds, pyarrow.string()).take(pyarrow.array(index, mask=~own.on)),
+    }
+    for name in ["no_model"] * with_no_model + ["autoregression", "hotelling_t2"]:
+        columns[f"{name}_score"] = np.float32(alarms[name].score)
+        columns[f"{name}_alarm"] = alarms[name].on.astype(np.int8)
+    columns |= {f"surprise: {name}": z for name, z in zip(log.channels, surprise.T, strict=True)}
+    with writing(path), path.open("wb") as file:
+        file.write(pd.DataFrame(columns=list(columns)).to_csv(index=False, lineterminator="\n").encode())
+        csv.write_csv(pyarrow.table(columns), file, csv.WriteOptions(include_header=False))
 
 
 def trace(log: PreparedLog, surprise: np.ndarray, alarms: Alarms) -> Trace:
@@ -116,6 +130,6 @@ def trace(log: PreparedLog, surprise: np.ndarray, alarms: Alarms) -> Trace:
         "signals": {log.channels[i]: downsampled(log.log.columns[log.channels[i]]) for i in shown},
         "surprise": downsampled(rms_surprise(surprise))[1],
         "score": downsampled(alarms.score)[1],
-        "alarm": downsampled(alarms.raised[:, DEFAULT])[1],
+        "alarm": downsampled(alarms.on)[1],
         "label": None if log.labels is None else downsampled(log.labels)[1],
     }

@@ -23,4 +23,10 @@ def section(result: StoredResult) -> Section:
     for trace in result["traces"]:  # one at a time, since each figure is large
         pictures += as_pictures([Drawing(trace["file"], caption, figures.signals(trace))])
     lead += f" The first {drawn} are drawn." * (drawn < logs)
-    return Section("Monitor", lead, result["warnings"], tables.tables(result, 500), pictures)
+    return Section(
+        "Monitor",
+        " ".join([*tables.conclusions(result), lead]),
+        result["warnings"],
+        tables.tables(result, 500),
+        pictures,
+    )

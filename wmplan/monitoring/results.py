@@ -18,8 +18,9 @@ class LeadTime(TypedDict):
 
 
 class DetectorScores(AlarmRates):
-    """One detector against the labels. Without labels, every value is None and there is no curve."""
+    """One detector against the labels. Without labels, only `alarm_rows` has a value."""
 
+    alarm_rows: int
     tp: int | None
     fp: int | None
     fn: int | None
@@ -31,7 +32,7 @@ class DetectorScores(AlarmRates):
 class LabelScores(DetectorScores):
     """The world model's scores, with those of the other detectors by name."""
 
-    baselines: dict[str, DetectorScores] | None
+    baselines: dict[str, DetectorScores]  # "no_model" is the same rule on the raw channels
 
 
 class ForecastErrors(TypedDict):
@@ -42,6 +43,26 @@ class ForecastErrors(TypedDict):
     mase: list[float]
     persistence_mase: list[float]
     crps: list[float]  # in training standard deviations
+
+
+class ModelWorth(TypedDict):
+    adds: bool | None  # whether it does better than the same rule without a model; None if nothing shows it
+    text: str
+
+
+class BudgetResult(TypedDict):
+    allowed: float
+    unit: str
+    achieved: float | None  # on the healthy scored rows, in that unit
+    within: bool | None
+    false_alarms: int
+    healthy_rows: int
+    labelled: bool  # without labels every alarm counts as false
+
+
+class ModelScores(DetectorScores):
+    fidelity: ForecastErrors | None
+    budget: BudgetResult | None
 
 
 class AlarmEvent(TypedDict):
@@ -58,13 +79,13 @@ class LogAlarms(TypedDict):
     channels: list[str]
     train_rows: int
     rows: int  # that were scored
-    alarm_rows: int
     alarm_count: int
     alarms: list[AlarmEvent]  # only the first ones, if there are many
 
 
 class LogResult(LogAlarms, LabelScores):
     fidelity: ForecastErrors | None
+    predictors: dict[str, str]  # by channel, the cycles and columns from which the default model predicts it
 
 
 class ImpossibleEvent(VoeScores):
@@ -94,8 +115,11 @@ class MonitorScores(LabelScores, SimulatorChecks):
 
     format: int
     folder: str
+    model: str  # the one that raises the alarms
+    models: dict[str, ModelScores]  # that one, and those that it is compared with
+    worth: ModelWorth
+    budget: BudgetResult | None  # of false alarms
     rows: int  # that were scored
-    alarm_rows: int
     lead_rows: int  # how early an alarm may count
     fidelity: ForecastErrors | None
     files: list[LogResult]

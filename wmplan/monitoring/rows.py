@@ -1,41 +1,68 @@
 """Chooses a log's channels, commands, labels and training rows, and checks them."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
 from wmplan.data.logs.log import Log, carried_forward
+from wmplan.data.logs.options import SECONDS
 from wmplan.data.logs.source import folded
-from wmplan.monitoring.fitted import MAX_CHANNELS, MIN_ROWS, Monitor
+from wmplan.monitoring.budget import Span
+from wmplan.monitoring.fitted import MIN_ROWS
 from wmplan.monitoring.series import Series
+from wmplan.monitoring.stored import MAX_CHANNELS, Columns
 
 _LABEL_NAMES = ("anomaly", "label", "fault", "changepoint", "attack")
 
 
+class Wanted(NamedTuple):
+    train_rows: int | None = None
+    label: str = ""
+    actions: str | Sequence[str] = ()
+    every_column: bool = False  # in the file's order, as a user's model expects them
+    period: Span | None = None
+    needs_times: bool = False
+
+
 class PreparedLog(NamedTuple):
     log: Log
-    channels: list[str]
-    actions: list[str]
-    step: float | None
+    columns: Columns
     train_rows: int
     labels: Float[np.ndarray, " n"] | None  # 1, 0, or NaN for a row without one
     warnings: list[str]
+    silent: tuple[int, ...] = ()  # channels that a model reads, but that are not monitored
+    period: float | None = None  # in the units of the clock
+
+    @property
+    def channels(self) -> list[str]:
+        return self.columns.channels
 
     def series(self) -> Series:
         log = self.log
-        obs, commands = log.table(self.channels), log.table(self.actions)
+        obs, commands = log.table(self.channels), log.table(self.columns.actions)
         filled = (carried_forward(x, log.episodes) for x in (obs, commands))
-        return Series(next(filled), next(filled), log.starts(self.step), ~np.isnan(obs))
+        return Series(next(filled), next(filled), log.starts(self.columns.step), ~np.isnan(obs), _clock(log))
 
 
-def prepare(
-    log: Log, train_rows: int | None, label: str, actions: str | list[str], saved: Monitor | None
-) -> PreparedLog:
+def _clock(log: Log) -> Float[np.ndarray, " n"]:
+    """Counted from the times' own origin, so that a saved cycle keeps its phase in a later log."""
+    if log.stamps is None or log.seconds is None:
+        return np.arange(len(log), dtype=float)
+    if log.stamps.dtype.kind == "M":
+        return (log.stamps - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    steps = np.diff(log.stamps)
+    unit = np.median(np.diff(log.seconds)[steps > 0] / steps[steps > 0]) if (steps > 0).any() else 1
+    return log.stamps * min(SECONDS.values(), key=lambda seconds: abs(np.log(seconds / unit)))
+
+
+def prepare(log: Log, wanted: Wanted, saved: Columns | None = None) -> PreparedLog:
     """Raises any input error now, so that nothing is fitted before every log is checked."""
-    labelled, notes = log.named([label]), list[str]()
+    label, notes, silent = wanted.label, list[str](), list[str]()
+    labelled = log.named([label])
     if saved:
-        channels, commands, rows = log.named(saved.channels), log.named(saved.actions), train_rows or 0
+        channels, commands, rows = log.named(saved.channels), log.named(saved.actions), wanted.train_rows or 0
         if set(labelled) & {*channels, *commands}:
             raise log.source.error("the saved monitor reads this column, so it cannot be the label.", label)
         usual, step = log.usual_step(MIN_ROWS), saved.step
@@ -44,7 +71,8 @@ def prepare(
                 f"its rows are {usual:g} s apart, and the saved monitor's were {step:g} s."
             )
     else:
-        rows, commands = len(log) // 3 if train_rows is None else train_rows, log.named(actions)
+        rows = len(log) // 3 if wanted.train_rows is None else wanted.train_rows
+        commands = log.named(wanted.actions if isinstance(wanted.actions, str) else list(wanted.actions))
         if set(labelled) & set(commands):
             raise log.source.error("the label cannot be an action too.", label)
         if rows < MIN_ROWS:
@@ -58,11 +86,32 @@ def prepare(
         channels, step = _monitored_channels(log, rows, labelled, commands, notes), log.usual_step(rows)
         if (~log.starts(step)[:rows]).sum() < MIN_ROWS // 2:
             raise log.source.error("too few training rows follow another in their episode without a gap.")
+        if wanted.every_column:
+            monitored, channels = channels, [name for name in log.columns if name not in labelled + commands]
+            silent = [name for name in channels if name not in monitored]
+        if len(channels) + len(commands) > min(MAX_CHANNELS, rows // 2):
+            raise log.source.error(
+                f"it has {len(channels) + len(commands)} channels. The limit is {MAX_CHANNELS}, and each "
+                "needs two training rows. Use --ignore, or raise --train-rows."
+            )
+    if wanted.needs_times and not step:
+        raise log.source.error("it has no times, so give --false-alarms in rows, as in 1/1000rows or 1%.")
     labels = _labels(log, labelled[0], rows, bool(saved), notes) if labelled else None
     if empty := sum(int(np.isnan(log.columns[name]).sum()) for name in channels + commands):
         notes.append(f"{empty:,} empty cell(s) take the last value before them, and raise no surprise.")
     warnings = log.warnings + [f"{log.source.path}: {note}" for note in notes]
-    return PreparedLog(log, channels, commands, step, rows, labels, warnings)
+    period = _period(log, wanted.period, step, rows) if wanted.period else None
+    columns = Columns(channels, commands, step)
+    return PreparedLog(log, columns, rows, labels, warnings, tuple(map(channels.index, silent)), period)
+
+
+def _period(log: Log, period: Span, step: float | None, rows: int) -> float:
+    if not period.in_rows and not step:
+        raise log.source.error("it has no times, so give --period in rows, as in 96rows.")
+    length = period.size * (step or 1) if period.in_rows else period.size
+    if not 2 * (step or 1) <= length <= (np.ptp(_clock(log)[:rows]) + (step or 1)) / 2:
+        raise log.source.error("--period must span at least two rows, and the training rows two periods.")
+    return length
 
 
 def _monitored_channels(
@@ -94,11 +143,6 @@ def _monitored_channels(
         channels.append(name)
     if not channels:
         raise log.source.error("no column of sensor values changes in the training rows.")
-    if len(channels) + len(commands) > min(MAX_CHANNELS, rows // 2):
-        raise log.source.error(
-            f"it has {len(channels) + len(commands)} channels. The limit is {MAX_CHANNELS}, and each needs "
-            "two training rows. Use --ignore, or raise --train-rows."
-        )
     return channels
 
 

@@ -41,28 +41,38 @@ def tallies(
     return found
 
 
-def label_scores(logs: Sequence[dict[str, list[Tally]]]) -> LabelScores:
-    """Pools the tallies of each log, which are by detector, and empty for a log without labels."""
+class Detected(NamedTuple):
+    """One detector on one log."""
+
+    alarm_rows: int
+    tallies: list[Tally]  # empty for a log without labels
+
+
+def label_scores(logs: Sequence[dict[str, Detected]]) -> LabelScores:
+    """Pools the logs, each of which has its detectors by name."""
+    scores = {name: pooled([log[name] for log in logs]) for name in logs[0]}
+    return {**scores.pop("world_model"), "baselines": scores}
+
+
+def pooled(detected: Sequence[Detected]) -> DetectorScores:
+    rows, logs = sum(log.alarm_rows for log in detected), [log.tallies for log in detected]
     if not logs[0]:
+        rates = metrics.alarm_rates(0, 0, 0, 0)
         return {
+            "alarm_rows": rows,
             "tp": None,
             "fp": None,
             "fn": None,
             "tn": None,
-            **metrics.alarm_rates(0, 0, 0, 0),
+            **rates,
             "lead_time": None,
-            "baselines": None,
         }
-    scores = {name: _pooled([log[name] for log in logs]) for name in logs[0]}
-    return {**scores.pop("world_model"), "baselines": scores}
-
-
-def _pooled(logs: Sequence[list[Tally]]) -> DetectorScores:
     counts = AlarmCounts(tp=0, fp=0, fn=0, tn=0)
     for name in "tp", "fp", "fn", "tn":
         counts[name] = sum(log[DEFAULT].counts[name] for log in logs)
     curve = [_lead_time(multiple, [log[i] for log in logs]) for i, multiple in enumerate(MULTIPLES)]
-    return {**counts, **metrics.alarm_rates(**counts), "lead_time": curve[DEFAULT], "lead_curve": curve}
+    rates = metrics.alarm_rates(**counts)
+    return {"alarm_rows": rows, **counts, **rates, "lead_time": curve[DEFAULT], "lead_curve": curve}
 
 
 def _lead_time(threshold: float, logs: Sequence[Tally]) -> LeadTime:

@@ -1,5 +1,7 @@
 """Tables of `wmplan monitor`."""
 
+from collections.abc import Mapping
+
 from wmplan.monitoring.results import (
     DetectorScores,
     DigitalTwin,
@@ -11,6 +13,7 @@ from wmplan.report.cells import NOT_MEASURED, Table, cell, percent, two
 
 NAMES = {
     "world_model": "world model",
+    "no_model": "no model, same rule",
     "autoregression": "linear autoregression",
     "hotelling_t2": "Hotelling T²",
     "always_alarm": "always alarm",
@@ -19,11 +22,23 @@ _HORIZONS = (1, 2, 5, 10, 20, 50)
 
 
 def detectors(result: MonitorScores) -> dict[str, DetectorScores]:
-    """By the name that is shown. Empty without labels."""
-    found: dict[str, DetectorScores] = (
-        {"world_model": result, **result["baselines"]} if result["baselines"] else {}
-    )
-    return {NAMES[name]: scores for name, scores in found.items()}
+    """By the name that is shown. Results that an earlier release stored may lack `models` and `baselines`."""
+    models = result.get("models", {})
+    own: Mapping[str, DetectorScores] = models if len(models) > 1 else {NAMES["world_model"]: result}
+    return {**own, **{NAMES[name]: scores for name, scores in (result["baselines"] or {}).items()}}
+
+
+def conclusions(result: MonitorScores) -> list[str]:
+    lines = [result["worth"]["text"]] if "worth" in result else []
+    if budget := result.get("budget"):
+        counted = "healthy rows" if budget["labelled"] else "rows without labels, so every alarm counts"
+        state = {True: "kept", False: "EXCEEDED", None: NOT_MEASURED}[budget["within"]]
+        lines.append(
+            f"Budget of false alarms, {budget['allowed']:g} {budget['unit']}: {state}. Achieved: "
+            f"{cell(budget['achieved'])}, from {budget['false_alarms']:,} in {budget['healthy_rows']:,} "
+            f"{counted}."
+        )
+    return lines
 
 
 def _rates(scores: DetectorScores) -> list[str]:
@@ -32,15 +47,18 @@ def _rates(scores: DetectorScores) -> list[str]:
 
 
 def tables(result: MonitorScores, max_alarms: int) -> list[Table]:
-    found = [_scores(result), *_lead(result), _forecasts(result["fidelity"])]
+    found = [_scores(result), *_lead(result), _forecasts(result["fidelity"]), *_models(result)]
     if "digital_twin" in result:
         found += [_impossible_events(result["plausibility"]), _digital_twin(result["digital_twin"])]
-    return [*found, _files(result), _alarms(result, max_alarms)]
+    return [*found, *_predictors(result, max_alarms), _files(result), _alarms(result, max_alarms)]
 
 
 def _scores(result: MonitorScores) -> Table:
-    if not detectors(result):
-        return Table("Against the labels", [], [], "Not measured: --label names a column of labels.")
+    if result["tp"] is None:
+        counts = {name: found["alarm_rows"] for name, found in detectors(result).items()}
+        shares = [[name, str(count), percent(count / result["rows"])] for name, count in counts.items()]
+        note = "F1 is not measured: --label names a column of labels."
+        return Table("Rows in alarm", ["", "rows", "share"], shares, note)
     rows = [
         [name, *_rates(f), *map(str, (f["tp"], f["fp"], f["fn"], f["tn"]))]
         for name, f in detectors(result).items()
@@ -88,6 +106,25 @@ def _forecasts(curves: ForecastErrors | None) -> Table:
     return _by_horizon("Forecasts", curves["horizon"], columns, note)
 
 
+def _models(result: MonitorScores) -> list[Table]:
+    curves = {
+        name: found["fidelity"] for name, found in result.get("models", {}).items() if found["fidelity"]
+    }
+    if len(curves) < 2 or not result["fidelity"]:
+        return []
+    columns = {f"MASE, {name}": found["mase"] for name, found in curves.items()}
+    columns |= {f"CRPS, {name}": found["crps"] for name, found in curves.items()}
+    return [_by_horizon("Models", result["fidelity"]["horizon"], columns, "On the same starts.")]
+
+
+def _predictors(result: MonitorScores, limit: int) -> list[Table]:
+    rows = [[log["file"], *pair] for log in result["files"] for pair in log.get("predictors", {}).items()]
+    note = (
+        f"{min(limit, len(rows))} of {len(rows)}. The other channels are predicted from their own past alone."
+    )
+    return [Table("What the model uses", ["", "channel", "predicted from"], rows[:limit], note)] * bool(rows)
+
+
 def _impossible_events(kinds: dict[str, ImpossibleEvent]) -> Table:
     rows = [
         [
@@ -113,7 +150,7 @@ def _digital_twin(curves: DigitalTwin) -> Table:
 
 
 def _files(result: MonitorScores) -> Table:
-    labelled = bool(result["baselines"])
+    labelled = result["tp"] is not None
     rows = [
         [log["file"], *(str(log[key]) for key in ("train_rows", "rows", "alarm_count", "alarm_rows"))]
         + (_rates(log) if labelled else [])

@@ -104,7 +104,3 @@ class SensorModel:
             return self.observe(belief, forecast + row[1]), forecast + row[1]
 
         return jax.lax.scan(step, belief, (drive, noise))[1]
-
-    def coupling(self, weights: Weights) -> Float[Array, " c"]:
-        """A group lasso penalty, which keeps the GRU out of a channel's forecast unless it helps clearly."""
-        return jnp.sqrt((weights["out"]["kernel"] ** 2).sum(0) + weights["out"]["bias"] ** 2 + 1e-8)

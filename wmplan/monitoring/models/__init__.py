@@ -1,0 +1,1 @@
+"""The forecasters that `--model` chooses among. All follow the `predict` contract of docs/assess.md."""
