@@ -151,7 +151,7 @@ def test_chronos_forecasts_a_cycle_without_training(tmp_path):
     )
     pd.DataFrame({"x": x, "fault": 1 * (time >= 500)}).to_csv(tmp_path / "a.csv", index=False)
     try:
-        result = run(tmp_path / "a.csv", tmp_path, model="chronos=amazon/chronos-bolt-tiny", train_rows=300)
+        result = run(tmp_path / "a.csv", tmp_path, model="chronos", train_rows=300)
     except wmplan.InputError as error:
         if "Cannot load" not in str(error):
             raise

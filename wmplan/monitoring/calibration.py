@@ -19,7 +19,8 @@ _LIMITS = np.array([6.5, 8, 5.2])  # for each rate, in standard deviations
 _SKEW = 1.15  # widens the limits of a magnitude, whose upper tail is long
 _MARGIN = 1.25  # a limit is also this many times the largest value in the training rows
 _FEW = 12  # the limits of a level are doubled if the training rows hold this many independent samples of it
-_MAX_WIDENING, _MAX_ERROR_WIDENING = 5, 1.75
+_MAX_WIDENING = 5
+_SHORT = 300  # with this many training rows, the limits of a drifting channel's one-step error may double
 _OFF_DELAY, _OFF_DELAY_ROWS = 60, (20, 46)  # seconds, within these rows
 _FLOOR = 1e-4  # of any spread, in training standard deviations
 
@@ -93,7 +94,7 @@ def _channel(residuals: Float[np.ndarray, "kinds n"], rate: float) -> list[np.nd
     signals.append(_statistics(np.minimum(np.abs(errors) / spread, SPIKE), rate, _SKEW))
     reference, drift, widening, variance, limit = (np.array(x, float).T for x in zip(*signals, strict=True))
     count = levels(len(residuals))
-    widening[count:] = np.fmin.reduce(widening[:count], initial=_MAX_ERROR_WIDENING)
+    widening[count:] = np.fmin.reduce(widening[:count], initial=1 + _SHORT / residuals.shape[1])
     if len(residuals) > 1:  # the levels hold a lasting fault, and this average would outlast it
         limit[-1, -2] = NEVER
     return [np.array(spread), reference, drift, np.nan_to_num(widening, nan=1), variance, limit]

@@ -76,12 +76,12 @@ def _raw(rows: Series) -> Residuals:
 def _error_paths(model: Forecaster, rows: Series, settings: Settings) -> Float[np.ndarray, "paths h c"]:
     """Samples of the error at each horizon. One that no training segment reaches repeats the one before."""
     rng, usable = np.random.default_rng(settings.seed), ages(rows.first) >= model.settle - 1
-    starts = forecasts.sampled_starts(rows, usable, rng)
+    starts = forecasts.sampled_starts(rows, usable, rng, _ERROR_PATHS)
     truth = rows.obs[forecasts.after(rows, starts, settings.horizon)]
     errors = truth - forecasts.forecast(model, rows, starts, settings.horizon)
     paths = np.zeros((_ERROR_PATHS, *errors.shape[1:]), np.float32)
     for h, valid in enumerate(forecasts.reached(rows, usable, starts, settings.horizon).T):
-        paths[:, h] = rng.choice(errors[valid, h], _ERROR_PATHS) if valid.any() else paths[:, h - 1]
+        paths[:, h] = np.resize(errors[valid, h], paths[:, h].shape) if valid.any() else paths[:, h - 1]
     return paths
 
 

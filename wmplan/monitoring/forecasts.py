@@ -64,9 +64,11 @@ def reached(
     return exists & usable[later] & (segment[later] == segment[starts, None])
 
 
-def sampled_starts(series: Series, usable: Bool[np.ndarray, " n"], rng: np.random.Generator) -> np.ndarray:
+def sampled_starts(
+    series: Series, usable: Bool[np.ndarray, " n"], rng: np.random.Generator, count: int
+) -> np.ndarray:
     candidates = np.flatnonzero(usable[:-1] & usable[1:] & ~series.first[1:])
-    return np.sort(rng.choice(candidates, min(MAX_STARTS, len(candidates)), replace=False))
+    return np.sort(rng.choice(candidates, min(count, len(candidates)), replace=False))
 
 
 def forecast_errors(
@@ -77,7 +79,7 @@ def forecast_errors(
 ) -> ForecastErrors | None:
     """Errors over `usable` rows. For some starts, `ensemble` gives the point forecast and then samples."""
     rng, usable = np.random.default_rng(0), usable & series.known.all(1)
-    if not len(starts := sampled_starts(series, usable, rng)):
+    if not len(starts := sampled_starts(series, usable, rng, MAX_STARTS)):
         return None
     paths = ensemble(starts, rng)
     later, valid = after(series, starts, paths.shape[1]), reached(series, usable, starts, paths.shape[1])

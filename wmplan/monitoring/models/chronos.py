@@ -10,7 +10,7 @@ from jaxtyping import Float
 from wmplan.core.errors import InputError
 from wmplan.core.extras import require_extra
 
-DEFAULT = "amazon/chronos-bolt-small"
+DEFAULT = "amazon/chronos-bolt-tiny"  # the next size does six times the work
 STRIDE = 8  # rows between two forecasts, since each costs a pass through the transformer
 _BATCH = 128
 

@@ -9,16 +9,15 @@ from jaxtyping import Float, Int
 from msgspec import Meta, Struct
 from scipy.ndimage import uniform_filter1d
 
+from wmplan.monitoring.series import independent_samples
+
 DAY = 86_400.0
 _MAX_BINS = 1440  # in one period
 _WIDTHS = (129, 33, 9, 3, 1)  # in bins, of the smoothing that is tried
 _GAIN = 0.95  # a profile must cut the held-out squared error to this share of a simpler one's
-# Which days of the week share a profile: all, those on either side of a two-day weekend, or none.
-_SAME_DAYS = {
-    "daily": [(0,) * 7],
-    "workday and weekend": [tuple(np.roll([1, 1, 0, 0, 0, 0, 0], day)) for day in range(7)],
-    "weekly": [tuple(range(7))],
-}
+_EVIDENCE = 15  # and by a log likelihood ratio of this much, counted in independent samples
+_PER_PERIOD = 4  # independent samples at least, since noise that is slower than a cycle cannot mimic it
+_WEEKENDS = [tuple(np.roll([1, 1, 0, 0, 0, 0, 0], day)) for day in range(7)]
 
 
 class Cycle(Struct):
@@ -41,6 +40,7 @@ class Shape(NamedTuple):
     name: str
     groups: tuple[int, ...]  # for each day; days of one group share a profile
     width: int
+    swell: bool = False  # whether a smooth curve over the week is added
 
 
 class Calendar:
@@ -49,7 +49,7 @@ class Calendar:
     def __init__(self, clock: np.ndarray, folds: np.ndarray, period: float, step: float) -> None:
         self._period, self._folds, self._size = period, folds, min(round(period / step), _MAX_BINS)
         self._days = 7 if period == DAY else 1
-        self.usable = self._size >= 1 and np.ptp(clock) + step >= 2 * period
+        self._periods = (np.ptp(clock) + 1.01 * step) / period if self._size else 0
         self._bins = _bins(clock, self._days * period or 1, self._days * max(self._size, 1))
 
     def at(self, rows: np.ndarray) -> "Calendar":
@@ -75,17 +75,30 @@ class Calendar:
         profile = np.zeros(())
         for sums, counts in totals.sum((-1, -2), keepdims=True), smooth.sum(-2, keepdims=True), smooth:
             profile = np.where(counts > 1e-6, sums / np.maximum(counts, 1e-6), profile)
-        return profile[..., groups, :]
+        profile = profile[..., groups, :]
+        if shape.swell:
+            left = np.array([totals[0] - totals[1] * profile, totals[1]]).reshape(*totals.shape[:-2], -1)
+            for _ in range(2):
+                left = uniform_filter1d(left, totals.shape[-1] // 4 | 1, mode="wrap")
+            profile = profile + (left[0] / np.maximum(left[1], 1e-6) * (left[1] > 1e-6)).reshape(
+                profile.shape
+            )
+        return profile
 
     def _candidates(self) -> Iterator[list[Shape]]:
         """From the simplest kind to the most detailed."""
         widths = [width for width in _WIDTHS if width == 1 or 4 * width < self._size]
-        for name, groupings in (_SAME_DAYS if self._days > 1 else {"periodic": [(0,)]}).items():
-            yield [Shape(name, groups, width) for groups in groupings for width in widths]
+        same = (0,) * self._days
+        yield [Shape("daily" if self._days > 1 else "periodic", same, width) for width in widths]
+        if self._days > 1 and self._periods >= 7:
+            yield [Shape("workday and weekend", groups, width) for groups in _WEEKENDS for width in widths]
+        if self._days > 1 and self._periods >= 14:
+            yield [Shape("daily and weekly", same, width, swell=True) for width in widths]
+            yield [Shape("weekly", tuple(range(7)), width) for width in widths]
 
     def best(self, values: Float[np.ndarray, " n"]) -> Shape | None:
         """The shape that best predicts each fold from the others, or None if a constant does as well."""
-        if not self.usable:
+        if self._periods < 2:
             return None
         totals, squares = self._totals(values), values @ values
         others = totals.sum(1, keepdims=True) - totals
@@ -97,8 +110,10 @@ class Calendar:
         chosen, least = None, len(values) * values.var()
         for shapes in self._candidates():
             errors = [error(shape) for shape in shapes]
-            if min(errors) < _GAIN * least:
-                chosen, least = shapes[int(np.argmin(errors))], min(errors)
+            shape, cost = shapes[int(np.argmin(errors))], max(min(errors), 1e-10 * len(values))
+            samples = max(independent_samples(self.held_out(values, shape)), _PER_PERIOD * self._periods)
+            if cost < _GAIN * least and samples * np.log(least / cost) > _EVIDENCE:
+                chosen, least = shape, cost
         return chosen
 
     def held_out(self, values: Float[np.ndarray, " n"], shape: Shape | None) -> Float[np.ndarray, " n"]:
@@ -110,6 +125,6 @@ class Calendar:
         return values - profiles.reshape(len(profiles), -1)[self._folds, self._bins]
 
     def fit(self, values: Float[np.ndarray, " n"], shape: Shape) -> Cycle:
-        days = self._days if any(shape.groups) else 1
+        days = self._days if any(shape.groups) or shape.swell else 1
         profile = self._profile(self._totals(values).sum(1), shape)[:days]
         return Cycle(shape.name, days * self._period, profile.ravel().tolist())

@@ -75,6 +75,7 @@ class Selection:
         best = [columns[i] for i in np.argsort(-correlation)[:_SCREENED] if correlation[i] > _MIN_CORRELATION]
         used = sorted({column for source in choice for column in source.columns})
         groups = [self._curves[column][:size] for column in sorted({*best, *used}) for size in (1, None)]
+        groups += [[Input((column,)), Input((column, column))] for column in sorted({*best, *used})]
         groups += [[Input(pair)] for pair in combinations(used, 2)]
         found = [
             choice | {source: max(size, choice.get(source, 0)) for source in group}
