@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from wmplan import metrics
     from wmplan.core.errors import InputError, RunError
+    from wmplan.evaluation.plausibility.videos.command import surprise
+    from wmplan.evaluation.plausibility.videos.export import pairs
     from wmplan.evaluation.video.folders import video
     from wmplan.evaluation.video.ratings import agreement, rate
     from wmplan.experiment.assess import assess
@@ -33,8 +35,10 @@ __all__ = [
     "make_env",
     "metrics",
     "monitor",
+    "pairs",
     "rate",
     "run",
+    "surprise",
     "sweep",
     "video",
 ]
@@ -54,6 +58,8 @@ _HOMES = {
     "monitor": "monitoring.api:monitor",
     "export": "experiment.export:export",
     "video": "evaluation.video.folders:video",
+    "pairs": "evaluation.plausibility.videos.export:pairs",
+    "surprise": "evaluation.plausibility.videos.command:surprise",
     "rate": "evaluation.video.ratings:rate",
     "agreement": "evaluation.video.ratings:agreement",
     "run": "launch.run:run",

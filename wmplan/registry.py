@@ -53,6 +53,7 @@ BUILT_IN = {
         "evaluation.json": "wmplan.report.sections:evaluation_section",
         "compare.json": "wmplan.evaluation.comparison.report:section",
         "video.json": "wmplan.evaluation.video.tables:section",
+        "surprise.json": "wmplan.evaluation.plausibility.videos.report:section",
         "study.json": "wmplan.launch.study.report:section",
         "monitor.json": "wmplan.monitoring.report:section",
     },

@@ -95,7 +95,7 @@ def test_depth_penetration_and_a_users_own_networks():
 
 def test_with_dinov2(monkeypatch):
     monkeypatch.setattr(networks, "Backbone", load := cache(Backbone))
-    config = VideoConfig(size=56)
+    config = VideoConfig(size=56, lpips="none")
     try:
         load(config.backbone, config.size, False)
     except InputError as error:

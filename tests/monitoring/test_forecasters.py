@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import numpy as np
@@ -79,6 +80,17 @@ def test_channels_that_drift_apart_from_each_other_are_not_related():
     assert Monitor.fit(Columns(list("abcdefghijkl"), [], 1.0), rows).describe() == {}
 
 
+def test_a_level_that_later_drifts_far_is_forecast_as_well_as_by_persistence():
+    rng, time = np.random.default_rng(0), np.arange(800.0)
+    obs = (
+        rng.normal(size=(800, 8)) + 0.3 * rng.normal(size=(800, 8)).cumsum(0) + 0.1 * time.clip(400)[:, None]
+    )
+    rows = Series(obs, obs[:, :0], time == 0, np.ones(obs.shape, bool), time)
+    monitor = Monitor.fit(Columns(list("abcdefgh"), [], 1.0), rows.part(0, 400))
+    errors = monitor.forecast_errors(rows, 400, np.ones(400, bool), 10)
+    assert errors["mase"][9] < 1.15 * errors["persistence_mase"][9]
+
+
 def test_moving_averages_start_again_with_each_segment():
     values, first = np.array([4.0, 0, 0, 8, 2, 2]), np.array([1, 0, 0, 1, 0, 0]) > 0
     assert Averages(first, (0.5,)).before(values, 0.5).tolist() == [4, 4, 2, 8, 8, 5]
@@ -153,7 +165,7 @@ def test_chronos_forecasts_a_cycle_without_training(tmp_path):
     try:
         result = run(tmp_path / "a.csv", tmp_path, model="chronos", train_rows=300)
     except wmplan.InputError as error:
-        if "Cannot load" not in str(error):
+        if "Cannot load" not in str(error) or os.environ.get("WMPLAN_NEEDS_HUB"):
             raise
         pytest.skip(str(error))
     assert result["fidelity"]["mase"][9] < result["fidelity"]["persistence_mase"][9] / 5

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from wmplan.core.errors import InputError
-from wmplan.report.aggregate import curves_csv, references
+from wmplan.report.aggregate import curves_csv
+from wmplan.report.aggregate.csv_rows import MAX_BYTES
 from wmplan.report.aggregate.figures import learning_curves
 from wmplan.report.aggregate.published import published_means
 from wmplan.report.aggregate.references import read_reference
@@ -104,7 +105,7 @@ def test_score_files_as_people_save_them(name, content, agent, pixels, tmp_path)
         ("proprio.json", json.dumps([RUN | {"ys": [1]}]), "2 xs but 1 ys"),
         ("proprio.json", json.dumps([RUN | {"task": "atari_pong"}]), "no dm_control task"),
         ("proprio.json.gz", gzip.compress(RUNS)[:-12], "Cannot read"),
-        ("proprio.json.gz", gzip.compress(b" " * (references.MAX_BYTES + 1)), "over the limit"),
+        ("proprio.json.gz", gzip.compress(b" " * (MAX_BYTES + 1)), "over the limit"),
         ("curves.csv", "format,task\n2,pillars\n", "A newer one may read it"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",

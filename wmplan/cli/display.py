@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 
 if TYPE_CHECKING:
     from wmplan.evaluation.comparison.results import Comparison
+    from wmplan.evaluation.plausibility.videos.results import ExportedPairs, SurpriseScores
     from wmplan.evaluation.video.results import Agreement, FolderScores, RatingPage
     from wmplan.experiment.export import Exported
     from wmplan.experiment.results import Summary
@@ -175,6 +176,24 @@ def video(result: FolderScores) -> Output:
     from wmplan.evaluation.video import tables
 
     return Output(tables.video(result), [f"Report: {result['report']}"])
+
+
+def pairs(result: ExportedPairs) -> Output:
+    skipped = [f"{kind}: not applicable, since {why}." for kind, why in result["not_applicable"].items()]
+    counts = result["pairs"]
+    return Output(
+        lines=[
+            *skipped,
+            f"Wrote {sum(counts.values()):,} pairs of {len(counts)} kind(s) to {result['folder']}.",
+        ]
+    )
+
+
+def surprise(result: SurpriseScores) -> Output:
+    from wmplan.evaluation.plausibility.videos.report import tables
+
+    lines = [*_warnings(result["warnings"]), f"Scored by {result['scorer']}.", f"Report: {result['report']}"]
+    return Output(tables(result), lines)
 
 
 def rate(result: RatingPage) -> Output:

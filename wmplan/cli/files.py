@@ -100,6 +100,43 @@ def video(
 
 
 @app.command()
+def pairs(
+    out: Annotated[Path, typer.Option(help="The folder for the videos and their index.")],
+    env: Annotated[str, typer.Option(help="A MuJoCo task.")] = "ball",
+    count: Annotated[int, typer.Option("--pairs", help="Of each kind of violation.")] = 50,
+    kinds: Annotated[str, _text("A,B", "Default: all.")] = "",
+    size: Annotated[int, typer.Option(help="The side of a frame, in pixels.")] = 256,
+    seed: int = 0,
+    lossless: Annotated[bool, typer.Option("--lossless", help="Write FFV1 in .mkv, not .mp4.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Write possible and impossible clips as video files, for any video model to score."""
+    options: dict[str, Any] = {"kinds": kinds, "size": size, "seed": seed, "lossless": lossless}
+    answer(lambda: wmplan.pairs(out, env, count, **options), display.pairs, as_json)
+
+
+@app.command()
+def surprise(
+    clips: Annotated[Path, typer.Argument(help="A folder from `wmplan pairs`, or a split of IntPhys 2.")],
+    scores: Annotated[Path | None, _text("FILE", "A CSV with each clip's name and surprise.")] = None,
+    scorer: Annotated[str | None, _text("NAME", "vjepa2, difference or module:function.")] = None,
+    window: Annotated[int, typer.Option(help="Frames in a window of vjepa2.")] = 16,
+    context: Annotated[int, typer.Option(help="Frames of a window from which it predicts the rest.")] = 8,
+    stride: Annotated[int, typer.Option(help="Frames from one window to the next.")] = 2,
+    frame_step: Annotated[
+        int | None, _text("N", "Score every Nth frame. Default: 1; 10 on IntPhys 2.")
+    ] = None,
+    minutes: Annotated[float | None, _text("N", "Start no pair after this long.")] = None,
+    out: Annotated[Path | None, typer.Option(help="Folder for the results. Default: runs/surprise.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Score a video model's surprise at impossible clips against their possible twins."""
+    options: dict[str, Any] = {"window": window, "context": context, "stride": stride, "out": out}
+    options |= {"frame_step": frame_step, "minutes": minutes}
+    answer(lambda: wmplan.surprise(clips, scores, scorer, **options), display.surprise, as_json)
+
+
+@app.command()
 def rate(
     folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Folders of clips.")],
     out: Annotated[Path, typer.Option(help="The HTML file.")] = Path("rate.html"),

@@ -114,7 +114,12 @@ def within(budget: Budget, residuals: Residuals, step: float | None) -> tuple[Ca
     if len(reliable) and low > top:
         slope = np.log(alarms[low] / alarms[top]) / (_MULTIPLES[top] - _MULTIPLES[low])
         multiple = max(multiple, _MULTIPLES[top] + np.log(upper[top] / budget.allowed) / slope)
-    else:
+    # If the training rows may not hold even one alarm, they are no ground for limits below the usual ones.
+    if (
+        low == top
+        or not len(reliable)
+        or budget.rate(counts[0]._replace(alarms=1, alarm_rows=1)) > budget.allowed
+    ):
         multiple = max(multiple, 1)
     return fitted._replace(multiple=np.array(min(multiple, _MULTIPLES[0]), np.float32)), True
 

@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 from jaxtyping import Float
 
+from wmplan.envs.mujoco.scenes import SceneSimulator
 from wmplan.envs.tasks.ball import Ball
 from wmplan.evaluation.axis import NO_SIMULATOR, Axis, Context, Drawing, Table
 from wmplan.evaluation.plausibility import ball, edited, report, simulated
@@ -17,6 +18,10 @@ from wmplan.evaluation.plausibility.surprise import SurpriseScorer
 from wmplan.report.cells import NOT_MEASURED, applicable, title
 
 _KINDS = (*KINDS, *EDITS, "solidity_*")  # the last matches solidity for each kind of obstacle
+
+
+def simulated_makers(simulator: SceneSimulator) -> dict[str, Maker | str]:
+    return (ball if isinstance(simulator.task, Ball) else simulated).makers(simulator)
 
 
 def violations(
@@ -32,7 +37,7 @@ def violations(
     if context.environment.make_simulator is None:
         return score({**dict.fromkeys(KINDS, NO_SIMULATOR), **edited.makers(context.held_out)})
     with closing(context.environment.make_simulator()) as simulator:
-        return score((ball if isinstance(simulator.task, Ball) else simulated).makers(simulator))
+        return score(simulated_makers(simulator))
 
 
 @dataclass(frozen=True)

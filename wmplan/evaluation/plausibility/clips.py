@@ -1,5 +1,6 @@
 """Matched pairs of a possible and an impossible clip."""
 
+import zlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -32,6 +33,10 @@ class Pairs(NamedTuple):
 
 # Makes up to a given number of pairs, or gives the reason why this env cannot show the violation.
 Maker = Callable[[np.random.Generator, int], Pairs | str]
+
+
+def kind_generator(seed: int, kind: str) -> np.random.Generator:
+    return np.random.default_rng([seed, zlib.crc32(kind.encode())])
 
 
 def around(tree: Tree, events: Int[np.ndarray, " n"], half: int) -> Tree:

@@ -22,13 +22,14 @@ _COMPARED: dict[str, Callable[[KindScores], VoeScores | None]] = {
 }
 
 
+def brief(scores: VoeScores | None) -> str:
+    return f"{scores['pairwise_acc']:.2f} / {scores['abs_auroc']:.2f}" if scores else "none"
+
+
 def tables(kinds: ByKind | None) -> list[Table]:
     if kinds is None:
         return [Table("Plausibility", [], [], "Not measured. `wmplan evaluate` measures it.")]
     scored: dict[str, KindScores] = applicable(kinds)
-
-    def brief(scores: VoeScores | None) -> str:
-        return f"{scores['pairwise_acc']:.2f} / {scores['abs_auroc']:.2f}" if scores else "none"
 
     def both(surprise: MeanSurprise) -> str:
         return f"{cell(surprise['possible'])} / {cell(surprise['impossible'])}"

@@ -1,6 +1,5 @@
 """Scores a model and the controls on pairs of clips, for each kind of violation."""
 
-import zlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TypedDict, final
@@ -12,7 +11,7 @@ from jaxtyping import Float
 from wmplan import metrics
 from wmplan.core.protocols import Params
 from wmplan.evaluation.axis import NotApplicable
-from wmplan.evaluation.plausibility.clips import Clips, Maker, Pairs
+from wmplan.evaluation.plausibility.clips import Clips, Maker, Pairs, kind_generator
 from wmplan.evaluation.plausibility.rules import RulesByControl, StateRule
 from wmplan.evaluation.plausibility.surprise import WARM_UP, SurpriseScorer
 from wmplan.metrics.intervals import Interval
@@ -78,7 +77,7 @@ def plausibility(
         baselines[name] = partial(scorer.extrapolate, params.scales, momentum=momentum)
     result: ByKind = {}
     for kind, make in makers.items():
-        rng = np.random.default_rng([seed, zlib.crc32(kind.encode())])
+        rng = kind_generator(seed, kind)
         pairs = make if isinstance(make, str) else make(rng, count)
         if isinstance(pairs, str):
             result[kind] = {"pairs": 0, "not_applicable": pairs}

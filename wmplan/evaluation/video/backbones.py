@@ -1,4 +1,4 @@
-"""Pretrained networks from Hugging Face or a folder. This is the only file that needs PyTorch."""
+"""Pretrained networks from Hugging Face or a folder. PyTorch is imported only when one is loaded."""
 
 import inspect
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from wmplan.core.extras import require_extra
 from wmplan.evaluation.video.clip import resized
 
 _BATCH, _CLIP_FRAMES = 16, 16
-_IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
+IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
 _ANY_SIZE = ("dinov3_vit",)  # model types that compute their rotary positions from the input's shape
 
 
@@ -57,28 +57,40 @@ def _native_size(name: str, config: Any) -> tuple[int, int] | None:
     return (size, size) if isinstance(size, int) else (size[-2], size[-1])
 
 
+def torch_device() -> str:
+    import torch
+
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def pretrained(name: str) -> Any:
+    require_extra("video", "A backbone", "torch", "transformers")
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:  # only safetensors are loaded, so nothing is unpickled and no remote code runs
+        return transformers.AutoModel.from_pretrained(name, use_safetensors=True, trust_remote_code=False)
+    except Exception as error:  # the hub and each kind of model fail in their own ways
+        raise InputError(f"Cannot load the backbone {name!r}: {str(error).splitlines()[0]}") from None
+
+
 class Backbone:
     def __init__(self, name: str, size: int, of_clips: bool = False) -> None:
         """Frames are resized to `size` if the model takes any size, and otherwise to its native size."""
-        require_extra("video", "A backbone", "torch", "transformers")
+        model = pretrained(name)
         import torch
         import transformers
 
-        self._torch = torch
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
-        try:  # only safetensors are loaded, so nothing is unpickled and no remote code runs
-            model = transformers.AutoModel.from_pretrained(
-                name, use_safetensors=True, trust_remote_code=False
-            )
+        self._torch, self._device = torch, torch_device()
+        try:
             processor = (
                 {} if of_clips else transformers.ImageProcessingMixin.get_image_processor_dict(name)[0]
             )
-        except Exception as error:  # the hub and each kind of model fail in their own ways
+        except OSError as error:
             raise InputError(f"Cannot load the backbone {name!r}: {str(error).splitlines()[0]}") from None
-        self._device = "cuda" if torch.cuda.is_available() else "cpu"
         self._model = getattr(model, "vision_model", model).float().eval().to(self._device)
-        self._mean, self._std = (np.float32(processor.get(key, usual)) for key, usual in _IMAGENET.items())
+        self._mean, self._std = (np.float32(processor.get(key, usual)) for key, usual in IMAGENET.items())
         accepted = inspect.signature(self._model.forward).parameters
         self._options = {
             key: True for key in ("interpolate_pos_encoding", "skip_predictor") if key in accepted

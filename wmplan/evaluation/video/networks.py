@@ -1,5 +1,6 @@
 """The metrics that need a network: a backbone, or one of the user's own."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import combinations
@@ -12,6 +13,8 @@ from wmplan.core.errors import InputError, RunError
 from wmplan.core.objects import import_object
 from wmplan.evaluation.video.backbones import Backbone, batches, spaced_frames, unit
 from wmplan.evaluation.video.clip import Pair
+from wmplan.evaluation.video.i3d import I3d
+from wmplan.evaluation.video.lpips import VGG, Lpips
 from wmplan.evaluation.video.options import NO_BACKBONE, VideoConfig
 
 
@@ -57,7 +60,19 @@ class Networks:
         )
         self._frames, self._background = load(config.backbone, False), load(config.background_backbone, False)
         self._clips, self._scale = load(config.video_backbone, True), config.jepa_scale
-        self._vectors: dict[str, list[list[np.ndarray]]] = {"jepa_similarity": [], "frechet_distance": []}
+        self._vectors: dict[str, list[list[np.ndarray]]] = defaultdict(list)
+        self.reasons: dict[str, str] = {}  # why a metric is not measured, where it is not the usual reason
+        self._i3d, self._lpips = I3d(config.i3d, config.fvd_frames) if config.i3d else None, None
+        if (config.lpips or config.backbone) not in NO_BACKBONE:
+            try:
+                self._lpips = Lpips(config.lpips or VGG)
+            except InputError as error:
+                if config.lpips:
+                    raise
+                self.reasons["lpips"] = str(error)  # it was not asked for, so the other metrics go on
+        self.warnings = [
+            f"{config.i3d} is not the standard I3D file, by its SHA-256, so FVD may not compare with others'."
+        ] * bool(self._i3d and not self._i3d.is_standard)
         frames = self._frames.name if self._frames else None
         clips = self._clips.name if self._clips else frames and f"{frames}, pooled over time"
         self.names: dict[str, str | None] = {str(key): name for key, name in config.judges.items()} | {
@@ -66,6 +81,8 @@ class Networks:
             "perceptual_distance": config.perceptual or frames,
             "jepa_similarity": clips,
             "frechet_distance": config.features or clips,
+            "lpips": self._lpips.name if self._lpips else None,
+            "fvd": self._i3d.name if self._i3d else None,
         }
         if self._background:
             self.names["background_consistency"] = self._background.name
@@ -95,10 +112,15 @@ class Networks:
             for values, frames in zip((own, real), both, strict=True):
                 values["background_consistency"] = consistency(self._background.embeddings(frames))
         features = [np.ravel(self._features(frames)) for frames in both] if self._features else vectors
-        for name, found in ("jepa_similarity", vectors), ("frechet_distance", features):
+        if self._lpips:
+            own["lpips"] = float(self._lpips(*both).mean())
+        if self._i3d and len(both[0]) < self._i3d.frames:
+            self.reasons["fvd"] = f"{pair.name} has fewer frames than video.fvd_frames, {self._i3d.frames}"
+        logits = [*map(self._i3d, both)] if self._i3d and "fvd" not in self.reasons else []
+        for name, found in ("jepa_similarity", vectors), ("frechet_distance", features), ("fvd", logits):
             if found:
                 self._vectors[name].append(found)
-        if not all(np.isfinite(x).all() for x in (*own.values(), *features)):
+        if not all(np.isfinite(x).all() for x in (*own.values(), *features, *logits)):
             raise RunError(f"A network gave NaN or infinity for the clip {pair.name}.")
         return own, real
 
@@ -118,6 +140,7 @@ class Networks:
             found["jepa_similarity"] = float(
                 np.exp(-100 * self._scale * metrics.kernel_distance(x[:, 0], x[:, 1]))
             )
-        if len(pairs := self._vectors["frechet_distance"]) > 1:
-            found["frechet_distance"] = metrics.frechet_distance(*np.array(pairs).swapaxes(0, 1))
+        for name in "frechet_distance", "fvd":
+            if len(pairs := self._vectors[name]) > 1 and name not in self.reasons:
+                found[name] = metrics.frechet_distance(*np.array(pairs).swapaxes(0, 1))
         return found

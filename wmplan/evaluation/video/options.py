@@ -35,3 +35,7 @@ class VideoConfig:
     # These apply only to the clips of a run.
     clips: Annotated[int, Meta(ge=2, le=2000)] = 32
     frames: Annotated[int, Meta(ge=3, le=500)] = 16
+    # The published metrics.
+    lpips: str = ""  # VGG-16, by name or folder, or "none". If empty, timm's, unless the backbone is "none"
+    i3d: str = ""  # the path of i3d_torchscript.pt, for FVD. Loading it runs its code
+    fvd_frames: Annotated[int, Meta(ge=10, le=500)] = 16

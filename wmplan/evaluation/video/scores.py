@@ -13,6 +13,7 @@ from wmplan.evaluation.video.options import VideoConfig
 from wmplan.evaluation.video.results import ClipScores, Measured, NotMeasured, VideoScores
 
 _DIS, _JUDGE, _BACKBONE = "OpenCV DIS flow", "it needs a judge in video.judges", "it needs a backbone"
+_FVD_CLIPS = 256
 
 
 class Metric(NamedTuple):
@@ -55,8 +56,17 @@ METRICS = {
     "ssim": Metric(None, "", "pixels"),
     "perceptual_distance": Metric(None, "a calibrated perceptual network"),
     "frechet_distance": Metric(None, "I3D", reason="it needs a backbone and two clips"),
+    "lpips": Metric(None, "", reason="it needs a backbone, or VGG-16 in video.lpips"),
+    "fvd": Metric(None, "", reason="it needs two clips, and the I3D file in video.i3d"),
 }
-LOWER_IS_BETTER = ("penetration_rate", "depth_error", "perceptual_distance", "frechet_distance")
+LOWER_IS_BETTER = (
+    "penetration_rate",
+    "depth_error",
+    "perceptual_distance",
+    "frechet_distance",
+    "lpips",
+    "fvd",
+)
 _GATED = ("subject_consistency", "background_consistency", "photometric_consistency")
 # WorldArena's bounds for these depend on its own flow estimators, so the reference's value is the bound here.
 _RELATIVE = ("flow_score", "smoothness", "photometric_consistency")
@@ -128,9 +138,7 @@ def score(
         rows.append(_score_pair(pair, networks, config.colour))
         advance()
     of_set = networks.set_metrics()
-    figures = {
-        name: _summarise(name, rows, of_set.get(name), networks.names.get(name), config) for name in METRICS
-    }
+    figures = {name: _summarise(name, rows, of_set.get(name), networks, config) for name in METRICS}
     scores = {
         name: figure["score"]
         for name, figure in figures.items()
@@ -142,7 +150,9 @@ def score(
         dimension: _mean([value for name, value in scores.items() if METRICS[name].dimension == dimension])
         for dimension in dict.fromkeys(metric.dimension for metric in METRICS.values() if metric.dimension)
     }
-    warnings = []
+    warnings = list(networks.warnings)
+    if "fvd" in of_set and len(rows) < _FVD_CLIPS:
+        warnings.append(f"FVD is biased upward with few clips. Published figures use {_FVD_CLIPS} or more.")
     if unequal:
         warnings.append(
             f"{len(unequal)} pair(s) differ in length or size, so both were cut to the shorter and the "
@@ -169,16 +179,20 @@ def _mean(values: list[float]) -> float | None:
 
 
 def _summarise(
-    name: str, rows: list[_PairScores], of_set: float | None, network: str | None, config: VideoConfig
+    name: str, rows: list[_PairScores], of_set: float | None, networks: Networks, config: VideoConfig
 ) -> Measured | NotMeasured:
     """`of_set` is the value of a metric that is taken on all clips at once."""
-    metric = METRICS[name]
+    metric, network = METRICS[name], networks.names.get(name)
     values = [row.clip["values"][name] for row in rows if name in row.clip["values"]]
     scores = [row.clip["scores"][name] for row in rows if name in row.clip["scores"]]
     if of_set is not None:
         values, scores = [of_set], [of_set] if metric.dimension else []
     if not values:
-        return {"dimension": metric.dimension, "value": None, "not_measured": metric.reason}
+        return {
+            "dimension": metric.dimension,
+            "value": None,
+            "not_measured": networks.reasons.get(name, metric.reason),
+        }
     from_user = network in (*config.judges.values(), config.perceptual, config.features)
     return {
         "dimension": metric.dimension,

@@ -4,7 +4,7 @@ from wmplan.evaluation.video.results import Agreement, FolderScores, Measured, N
 from wmplan.report.cells import NOT_MEASURED, Table, cell, two
 from wmplan.report.sections import Section
 
-_TITLES = {"psnr": "PSNR (dB)", "ssim": "SSIM"}
+_TITLES = {"psnr": "PSNR (dB)", "ssim": "SSIM", "lpips": "LPIPS", "fvd": "FVD"}
 
 
 def metric_title(name: str) -> str:

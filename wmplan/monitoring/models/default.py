@@ -14,7 +14,7 @@ from wmplan.monitoring.models.selection import Selection
 from wmplan.monitoring.series import Averages, Residuals, Series
 
 _MEMORY = (1 / 2, 1 / 4, 1 / 16, 1 / 64)  # rates of the averages of its own past that a residual follows
-_RIDGE = 1e-3
+_RIDGE = 1e-2
 _RELATED = 0.4  # a relation is watched if it leaves less than this share of the variance
 # The error that is watched has a shorter memory, or it would stay large for long after a fault has ended.
 _SHORT_MEMORY = _MEMORY[:-1]
@@ -23,6 +23,7 @@ _SHORT_MEMORY = _MEMORY[:-1]
 class Channel(Struct):
     level: Regression  # on the time and the commands
     own: Annotated[list[float], Meta(min_length=4, max_length=4)]  # forecasts what `level` leaves
+    reach: float  # averages further than this from the last value are of another level, and are moved
     watched: Annotated[list[float], Meta(min_length=3, max_length=3)]  # and what the last regression leaves
     relation: Regression | None = None  # on the other channels too; None if they do not help
 
@@ -54,6 +55,13 @@ def _fit_own(
     return weights.tolist(), np.where(first, np.nan, change - pulls @ weights)
 
 
+def _reach(residuals: Float[np.ndarray, " n"]) -> float:
+    """Nearly the furthest that a value was from the slowest of its averages."""
+    values = residuals[~np.isnan(residuals)]
+    pulls = _pulls(values, Averages(np.arange(len(values)) == 0, (1, _MEMORY[-1])), _MEMORY[-1:])[1]
+    return float(np.quantile(np.abs(pulls), 0.99))
+
+
 class Structural(Struct):
     """Its columns are the channels and then the commands, all standardised."""
 
@@ -71,7 +79,6 @@ class Structural(Struct):
         """Also returns the training rows' residuals, each from a fit that left it out."""
         table, count = np.hstack([rows.obs, rows.commands]), rows.obs.shape[1]
         selection = Selection(table, rows.first, rows.clock, period, step)
-        first = rows.first | (np.diff(selection.folds, prepend=0) > 0)
         commands, channels = list(range(count, table.shape[1])), []
         values = np.full((len(table), 3, count), np.nan, np.float32)
         for i, known in enumerate(rows.known.T):
@@ -81,9 +88,12 @@ class Structural(Struct):
             related = bool(sources) and np.nanvar(relation.residuals) < _RELATED * np.nanvar(level.residuals)
             values[:, 0, i] = level.residuals
             values[:, 1, i] = np.where(related & rows.known[:, sources].all(1), relation.residuals, np.nan)
-            own = _fit_own(level.residuals, first, _MEMORY)[0]
-            watched, values[:, 2, i] = _fit_own(values[:, int(related), i], first, _SHORT_MEMORY)
-            channels.append(Channel(level.regression, own, watched, relation.regression if related else None))
+            own, reach = _fit_own(level.residuals, rows.first, _MEMORY)[0], _reach(level.residuals)
+            watched, values[:, 2, i] = _fit_own(values[:, int(related), i], rows.first, _SHORT_MEMORY)
+            channels.append(
+                Channel(level.regression, own, reach, watched, relation.regression if related else None)
+            )
+        values[np.diff(selection.folds, prepend=0) > 0, 2] = np.nan  # where one fit gives way to the next
         return cls(channels), Residuals(values, rows.first)
 
     def residuals(self, rows: Series) -> Residuals:
@@ -118,6 +128,8 @@ class Structural(Struct):
         decay = (1 - rates) ** np.arange(past)[::-1, None]
         last, means = left[:, -1], left.swapaxes(1, 2) @ np.r_[decay[:1], rates * decay[1:]]  # [b c rates]
         weights = np.array([channel.own for channel in self.channels])
+        reach = np.array([channel.reach for channel in self.channels])[:, None]
+        means = last[..., None] + np.clip(means - last[..., None], -reach, reach)
         for h in range(past, past + horizon):
             last = last + (weights * (means - last[..., None])).sum(-1)
             means += rates * (last[..., None] - means)

@@ -1,15 +1,19 @@
 """Rows of a user's CSV file, whose errors name the line and the column."""
 
 import csv
+import gzip
 import io
 import math
 import re
+import zlib
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from wmplan.core.errors import InputError
 from wmplan.data.separators import HEAD_LINES, likely_separators
+
+MAX_BYTES = 10_000_000  # also after decompression; the largest published file of scores has under 4 MB
 
 
 class CsvRow(NamedTuple):
@@ -44,6 +48,20 @@ class CsvRow(NamedTuple):
         if not self.cells[column]:
             raise self.error(column, "a name")
         return re.sub(r"^'(?=[=+\-@\t\r])", "", self.cells[column])
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            is_gzipped = file.peek(2).startswith(b"\x1f\x8b")
+            data = (gzip.GzipFile(fileobj=file) if is_gzipped else file).read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise InputError(f"{path} is over the limit of {MAX_BYTES:,} bytes, unpacked.")
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as CSV or JSON in UTF-8.") from None
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
 
 
 def read_rows(path: Path, text: str) -> list[CsvRow]:

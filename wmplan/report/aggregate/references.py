@@ -1,8 +1,6 @@
 """Reads a file given as --reference: DreamerV3's JSON, TD-MPC2's CSV, or wmplan's own curves."""
 
-import gzip
 import re
-import zlib
 from collections import defaultdict
 from pathlib import Path
 from typing import Annotated
@@ -11,10 +9,9 @@ import msgspec
 
 from wmplan.core.errors import InputError
 from wmplan.report.aggregate import curves_csv, dmc
-from wmplan.report.aggregate.csv_rows import CsvRow, read_rows
+from wmplan.report.aggregate.csv_rows import CsvRow, read_rows, read_text
 from wmplan.report.aggregate.curves import Group, Point, Seed, Task
 
-MAX_BYTES = 10_000_000  # also after decompression; the largest file of either project has under 4 MB
 _ACTION_REPEAT = 2
 _CAVEAT = "The file states neither its step unit nor its action repeat: env steps at repeat 2 are assumed."
 _TDMPC2_COLUMNS = ("step", "reward", "seed")
@@ -30,7 +27,7 @@ class _DreamerRun(msgspec.Struct):
 
 def read_reference(path: Path) -> list[Group]:
     """The content decides which kind of file it is, since a browser may unpack it and keep its name."""
-    text = _read_text(path)
+    text = read_text(path)
     if text.lstrip().startswith(("[", "{")):
         return _dreamerv3(path, text)
     rows = read_rows(path, text)
@@ -44,20 +41,6 @@ def read_reference(path: Path) -> list[Group]:
             f"{', '.join(_TDMPC2_COLUMNS)}, as in TD-MPC2's results, or that of an exported curves.csv."
         )
     return curves_csv.as_groups(rows, str(path)) if "format" in columns else [_tdmpc2(path, rows)]
-
-
-def _read_text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            is_gzipped = file.peek(2).startswith(b"\x1f\x8b")
-            data = (gzip.GzipFile(fileobj=file) if is_gzipped else file).read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise InputError(f"{path} is over the limit of {MAX_BYTES:,} bytes, unpacked, for a reference.")
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as CSV or JSON in UTF-8.") from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
 
 
 def _dreamerv3(path: Path, text: str) -> list[Group]:

@@ -1,0 +1,133 @@
+"""Violation pairs as video files."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import transformers
+from typer.testing import CliRunner
+
+import wmplan
+from wmplan.cli import app
+from wmplan.evaluation.plausibility.videos import export, vjepa
+from wmplan.evaluation.video.files import read_clip
+
+TYPES = ["1_Possible", "1_Impossible", "2_Possible", "2_Impossible"]
+
+
+@pytest.fixture
+def intphys(tmp_path):
+    """Two scenes in IntPhys 2's layout. An impossible clip flashes."""
+    (videos := tmp_path / "Main/Videos").mkdir(parents=True)
+    rows = []
+    for i in range(8):
+        frames = np.full((80, 32, 32, 3), 10 * i, np.uint8)
+        frames[40:50] += np.uint8(100 * (i % 2))
+        export._write_video(videos / f"v{i}.mp4", frames)
+        rows.append([i // 4, f"v{i}", f"Videos/v{i}.mp4", ["solidity", "<b>x"][i // 4], TYPES[i % 4], "Easy"])
+    columns = ["SceneIndex", "name", "file_name", "condition", "type", "Difficulty"]
+    pd.DataFrame(rows[::-1], columns=columns).to_csv(tmp_path / "Main/metadata.csv", index=False)
+    return tmp_path / "Main"
+
+
+def from_text(folder, text):
+    (folder / "scores.csv").write_text(text, encoding="utf-8")
+    return wmplan.surprise(folder, folder / "scores.csv", out=folder / "out")
+
+
+def test_a_csv_gives_the_known_answer(intphys):
+    values = [1, 2, 10, 11, 100, 101, 5, 5]
+    result = from_text(
+        intphys, "\ufeffName;Surprise\r\n" + "".join(f"v{i}.mp4;{x}\r\n" for i, x in enumerate(values))
+    )
+    assert (result["all"]["pairwise_acc"], result["all"]["scenes"]) == (0.875, 2)
+    assert result["all"]["abs_auroc"] == wmplan.metrics.voe_scores(values[::2], values[1::2])["abs_auroc"]
+    assert result["groups"]["condition"]["solidity"]["abs_auroc"] == 0.75 and not result["warnings"]
+    assert "<b>x" not in (intphys / "out/report.html").read_text()
+    partial = from_text(intphys, "file_name,plausibility\nVideos/v0.mp4,1\nVideos/v1.mp4,0\nv2,3\n")
+    assert partial["all"]["pairwise_acc"] == 1 and "Only 1 of the 4" in partial["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("name,surprise\nv0,1\nv9,2\n", "line 3: name is 'v9'"),
+        ("name,surprise\nv0,1\nv0,2\n", "named once"),
+        ("name,surprise\nv0,nan\nv1,2\n", "finite"),
+        ("name,score\nv0,1\nv1,2\n", "no column 'surprise' or 'plausibility'"),
+        ("name,surprise\nv0,1\nv2,2\n", "no pair"),
+    ],
+)
+def test_a_bad_csv_is_refused(intphys, text, message):
+    with pytest.raises(wmplan.InputError, match=message):
+        from_text(intphys, text)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [("Videos/v3", "../v3", "inside the folder"), ("2_Possible", "2_Impossible", "0 possible and 2")],
+)
+def test_a_bad_index_is_refused(intphys, old, new, message):
+    (intphys / "metadata.csv").write_text((intphys / "metadata.csv").read_text().replace(old, new))
+    with pytest.raises(wmplan.InputError, match=message):
+        wmplan.surprise(intphys, scorer="difference", out=intphys / "out")
+    with pytest.raises(wmplan.InputError, match=r"Name one split: .*Main"):
+        wmplan.surprise(intphys.parent, scorer="difference")
+
+
+def test_a_function_gets_every_tenth_frame_of_intphys_and_its_csv_reads_back(intphys):
+    def flash(frames):
+        assert frames.shape == (8, 32, 32, 3)
+        return np.abs(np.diff(frames.mean((1, 2, 3))))
+
+    result = wmplan.surprise(intphys, scorer=flash, out=intphys / "a", quiet=True)
+    assert result["all"]["abs_auroc"] == result["all"]["frame_difference"]["abs_auroc"] == 1
+    assert (
+        wmplan.surprise(intphys, intphys / "a/surprise.csv", out=intphys / "b")["groups"] == result["groups"]
+    )
+
+
+@pytest.fixture
+def tiny_vjepa(monkeypatch):
+    sizes = {"hidden_size": 24, "num_hidden_layers": 1, "num_attention_heads": 2, "crop_size": 32}
+    torch.manual_seed(0)
+    config = transformers.VJEPA2Config(**sizes, pred_hidden_size=72, pred_num_hidden_layers=1)
+    model = transformers.AutoModel.from_config(config)
+    monkeypatch.setattr(vjepa, "pretrained", lambda name: model)
+    return model
+
+
+def test_the_predictor_of_vjepa_never_sees_the_future(tiny_vjepa):
+    predicted = []
+    tiny_vjepa.predictor.register_forward_hook(
+        lambda _, __, output: predicted.append(output.last_hidden_state)
+    )
+    frames = np.random.default_rng(0).integers(0, 256, (11, 48, 64, 3), np.uint8)
+    scorer = vjepa.Vjepa("tiny", window=8, context=4, stride=2)
+    errors, changed = scorer(frames), scorer(np.concatenate([frames[:8], 255 - frames[8:]]))
+    assert len(errors) == 3 and errors[0] == changed[0] and (errors[1:] != changed[1:]).all()
+    assert all(torch.equal(a, b) for a, b in zip(predicted[:3], predicted[3:], strict=True))
+
+
+def test_a_job_that_is_cut_short_resumes(intphys, tiny_vjepa):
+    calls, options = (
+        [],
+        {"scorer": "vjepa2", "window": 8, "context": 4, "out": intphys / "out", "quiet": True},
+    )
+    tiny_vjepa.predictor.register_forward_hook(lambda *_: calls.append(1))
+    assert wmplan.surprise(intphys, minutes=1e-9, **options)["all"]["pairs"] == 1
+    assert wmplan.surprise(intphys, **options)["all"]["pairs"] == 4 and len(calls) == 8
+
+
+def test_exported_twins_are_identical_up_to_their_event(tmp_path, opengl):
+    command = f"pairs --out {tmp_path}/clips --pairs 2 --size 64 --kinds shape --json"
+    assert json.loads(CliRunner().invoke(app, command.split()).stdout)["pairs"] == {"shape": 2}
+    index = pd.read_csv(tmp_path / "clips/metadata.csv")
+    assert index["type"].tolist() == TYPES and index["SceneIndex"].nunique() == 1
+    possible, impossible = (read_clip(tmp_path / "clips" / file).frames for file in index["file_name"][:2])
+    differs = (possible != impossible).any((1, 2, 3))
+    assert differs.argmax() == index["event_frame"][0] == 10 and possible.shape == (20, 64, 64, 3)
+    command = f"surprise {tmp_path}/clips --scorer difference --out {tmp_path}/out"
+    assert "pair accuracy" in CliRunner().invoke(app, command.split()).stdout
