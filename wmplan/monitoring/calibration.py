@@ -95,8 +95,8 @@ def _channel(residuals: Float[np.ndarray, "kinds n"], rate: float) -> list[np.nd
     reference, drift, widening, variance, limit = (np.array(x, float).T for x in zip(*signals, strict=True))
     count = levels(len(residuals))
     widening[count:] = np.fmin.reduce(widening[:count], initial=1 + _SHORT / residuals.shape[1])
-    if len(residuals) > 1:  # the levels hold a lasting fault, and this average would outlast it
-        limit[-1, -2] = NEVER
+    if len(residuals) > 1 and not (widening[:count] > DRIFTING).all(where=~np.isnan(widening[:count])):
+        limit[-1, -2] = NEVER  # a steady level holds a lasting fault, and this average would outlast it
     return [np.array(spread), reference, drift, np.nan_to_num(widening, nan=1), variance, limit]
 
 
