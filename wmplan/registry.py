@@ -26,6 +26,7 @@ BUILT_IN = {
         "jepa": "wmplan.models.jepa:Jepa",
         "tdmpc": "wmplan.models.tdmpc:Tdmpc",
         "hybrid": "wmplan.models.hybrid:Hybrid",
+        "diffusion": "wmplan.models.diffusion:Diffusion",
     },
     "planner": {
         "shooting": "wmplan.planners.shooting:Shooting",

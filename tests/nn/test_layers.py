@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from wmplan.models.rssm.latents import Categorical
 from wmplan.nn.normed import BlockGru, BlockLinear, initialiser
 from wmplan.nn.outputs import TwoHot, symexp, symlog
-from wmplan.nn.patches import _gather, _scatter
+from wmplan.nn.patches import from_patches, to_patches
 from wmplan.nn.products import product
 
 KEY = jax.random.key(0)
@@ -77,8 +77,8 @@ def test_initial_weights_are_a_cut_normal_of_variance_one_over_fan_in():
 
 def test_patches_are_squares_of_the_image():
     image = np.arange(32).reshape(1, 4, 8, 1)
-    assert _gather(image, 2)[0, 1, 2].tolist() == [20, 21, 28, 29]
-    np.testing.assert_array_equal(_scatter(_gather(image, 2), 2), image)
+    assert to_patches(image, 2)[0, 1, 2].tolist() == [20, 21, 28, 29]
+    np.testing.assert_array_equal(from_patches(to_patches(image, 2), 2), image)
 
 
 @pytest.mark.parametrize("shape", [(3, 7), (7, 3)])

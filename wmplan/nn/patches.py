@@ -17,15 +17,15 @@ _PATCH = 4
 _REACH = 3.0  # a keypoint's coordinates lie within this of the centre, so their spread is near 1
 
 
-def _gather(x: Float[Array, "n h w c"], side: int) -> Array:
+def to_patches(x: Float[Array, "n h w c"], side: int) -> Array:
     """Each side x side square becomes the channels of one position."""
     n, height, width, _ = x.shape
     squares = x.reshape(n, height // side, side, width // side, -1).swapaxes(2, 3)
     return squares.reshape(n, height // side, width // side, -1)
 
 
-def _scatter(x: Float[Array, "n h w c"], side: int) -> Array:
-    """The reverse of `_gather`."""
+def from_patches(x: Float[Array, "n h w c"], side: int) -> Array:
+    """The reverse of `to_patches`."""
     n, height, width, _ = x.shape
     return x.reshape(n, height, width, side, -1).swapaxes(2, 3).reshape(n, height * side, width * side, -1)
 
@@ -55,7 +55,7 @@ class KeypointEncoder(nnx.Module):
 
     def __call__(self, flat: Float[Array, "*n pixels"]) -> Float[Array, "*n outputs"]:
         """Takes the difference from the mean image. Gives the coordinates, and then a code as long."""
-        squares = _gather(flat.reshape(-1, *self.image), _PATCH)
+        squares = to_patches(flat.reshape(-1, *self.image), _PATCH)
         maps = jax.nn.relu(self.patches(squares))
         x = maps.reshape(len(maps), self.rows * self.columns, -1)
         axes = (_pixel_centres(size) for size in (self.rows, self.columns))
@@ -66,7 +66,7 @@ class KeypointEncoder(nnx.Module):
         logits += 2 * jnp.log((squares**2).mean(-1) + 1e-3).reshape(len(x), 1, -1)
         attention = jax.nn.softmax(logits)  # [n keypoints patches]
         points = attention @ grid + 0.2 * jnp.tanh(self.offsets(attention @ x))
-        code = jnp.tanh(self.code(jax.nn.relu(self.coarse(_gather(maps, 2))).reshape(len(x), -1)) / 4)
+        code = jnp.tanh(self.code(jax.nn.relu(self.coarse(to_patches(maps, 2))).reshape(len(x), -1)) / 4)
         return jnp.concatenate([points.reshape(len(x), -1), code], -1).reshape(*flat.shape[:-1], -1)
 
 
@@ -86,7 +86,7 @@ class KeypointDecoder(nnx.Module):
     def __call__(self, features: Float[Array, "*n features"], points: Float[Array, "*n 2k"]) -> Array:
         hidden = jax.nn.silu(self.hidden(features.reshape(-1, features.shape[-1])))
         x = jax.nn.relu(self.spread(hidden)).reshape(-1, *self.smallest)
-        rest = _scatter(self.pixels(jax.nn.relu(_scatter(self.finer(x), 2))), _PATCH)
+        rest = from_patches(self.pixels(jax.nn.relu(from_patches(self.finer(x), 2))), _PATCH)
 
         points = points.reshape(len(hidden), -1, 2)
         spots = self.spots(hidden).reshape(*points.shape[:2], -1)
