@@ -89,6 +89,10 @@ CASES = {
     "gap-merge": "run gap --set study.experiment=merge",
     "pixels": "run pixels",
     "dreamerv3-small": f"run dreamerv3 --set {SMALL_DREAMER}",
+    **{
+        f"dreamerv3-{task}": f"run dreamerv3 --set env.id=dmc:{task} --set train.env_steps=48000"
+        for task in ("cartpole-swingup", "walker-walk")
+    },
     "guided": f"compare {OUT}/walker-walk-0 --planners policy,guided,mppi --episodes 10",
     "dreamerv3-guided": f"compare {OUT}/dreamerv3-small --planners policy,guided,random",
     "planners": f"compare {MODEL} --planners {PLANNERS},random --episodes 100",

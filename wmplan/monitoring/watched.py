@@ -50,8 +50,8 @@ def watch(
     differing = int((on != alarms["no_model"].on).sum())
     waiting = int((ages(series.first)[start:] < monitor.settle).sum()) * (monitor.settle > _FEW_ROWS)
     notes = [
-        f"the model needs {monitor.settle} rows of history, so after the log's start or a gap some channels "
-        f"go unwatched: {waiting:,} rows in all."
+        f"the model {monitor.name} needs {monitor.settle} rows of history, so after the log's start or a gap "
+        f"some channels go unwatched: {waiting:,} rows in all."
     ] * bool(waiting)
     false = Count.of(on, outside, log.columns.step)
     return surprise, alarms, Scored(detectors, fidelity, false, differing, notes)

@@ -16,7 +16,7 @@ def _f1(scores: DetectorScores, lead: LeadTime) -> float:
 
 def _summary(scores: DetectorScores, lead: LeadTime) -> str:
     ahead = lead["median_lead"]
-    timing = "" if ahead is None else f", {abs(ahead):,.0f} {lead['unit']} {'early' if ahead > 0 else 'late'}"
+    timing = "" if not ahead else f", {abs(ahead):,.0f} {lead['unit']} {'early' if ahead > 0 else 'late'}"
     return f"F1 {scores['f1'] or 0:.3f}, {lead['detected']} of {lead['faults']} faults{timing}"
 
 
