@@ -144,7 +144,8 @@ def test_the_built_in_planners_keep_the_contract(name):
 
 @pytest.mark.parametrize("name", registry.BUILT_IN["model"])
 def test_the_built_in_models_keep_the_contract(name, config):
-    contracts.check_model(name, registry.find("model", name)(LINE), config, LINE)
+    spec = LINE.of_images((16, 16, 3)) if name == "diffusion" else LINE
+    contracts.check_model(name, registry.find("model", name)(spec), config, spec)
 
 
 def test_the_documented_examples_keep_the_contract(monkeypatch):

@@ -63,6 +63,8 @@ def test_a_saved_cycle_keeps_its_phase_and_later_rows_change_nothing(tmp_path):
     log[plants.TRAIN_ROWS : 9000].to_csv(tmp_path / "b.csv", index=False)
     run(tmp_path / "b.csv", tmp_path, load=tmp_path / "m.json")
     assert pd.read_csv(tmp_path / "b.rows.csv")["score"].equals(scores[: 9000 - plants.TRAIN_ROWS])
+    with pytest.raises(wmplan.InputError, match="follows a cycle"):
+        run(tmp_path / "b.csv", tmp_path, load=tmp_path / "m.json", time="none", ignore="time")
 
 
 def test_another_period_in_a_log_without_times(tmp_path):
@@ -141,7 +143,7 @@ def test_a_model_that_breaks_the_contract_gets_one_message(tmp_path, change, mes
         def predict(self, *arguments):
             return {"obs": change(super().predict(*arguments)["obs"])}
 
-    with pytest.raises((wmplan.InputError, wmplan.RunError), match=message):
+    with pytest.raises(wmplan.InputError, match=message):
         run(write_tank(tmp_path / "a.csv"), tmp_path, model=Broken)
 
 

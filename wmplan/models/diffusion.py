@@ -142,7 +142,7 @@ class Diffusion:
             raise InputError(f"train.window must be above models.diffusion.context, {self.context}.")
         layers, frames = self._network.bind(params.weights), _centred(params.scales, batch.obs)
 
-        def append(belief: History, row: tuple[Array, Array, Array]) -> tuple[History, History]:
+        def append(belief: History, row: tuple[Array, ...]) -> tuple[History, History]:
             action, frame, first = row
             belief = select(first, self.initial(params), belief).append(action, frame)
             return belief, belief

@@ -97,6 +97,8 @@ def monitor(
         raise InputError(
             "Some of these logs have times and some do not, so their lead times cannot be pooled."
         )
+    if saved and saved.has_cycle and (logs[0].log.seconds is None) != (saved.columns.step is None):
+        raise InputError(f"{load} follows a cycle, so these logs need times if and only if its own had them.")
 
     entries, traces, warnings = list[LogResult](), list[Trace](), list[str]()
     scored: dict[str, list[Scored]] = {}  # by model, for each log
@@ -127,12 +129,11 @@ def monitor(
             first.save(Path(save))
         # These score 400,000 rows, which another model may take hours for.
         with_checks = simulated in (True, "motor") and models[0].name == DEFAULT
+        with_checks &= first.columns.actions == ["load"]
         checks = example.checks(first, seed) if with_checks else SimulatorChecks()
         pooled = scores.label_scores([log.detectors for log in scored[first.name]])
-        rows, by_model = (
-            sum(entry["rows"] for entry in entries),
-            {k: _pooled(v, allowed) for k, v in scored.items()},
-        )
+        rows = sum(entry["rows"] for entry in entries)
+        by_model = {name: _pooled(found, allowed) for name, found in scored.items()}
         differing = sum(log.differing for log in scored[first.name])
         result: MonitorScores = {
             "format": FORMAT,
@@ -156,10 +157,9 @@ def monitor(
 
 def _pooled(logs: Sequence[Scored], allowed: Budget | None) -> ModelScores:
     own = scores.pooled([log.detectors["world_model"] for log in logs])
+    counts, labelled = [log.false for log in logs], own["tp"] is not None
     return {
         **own,
         "fidelity": scores.pooled_forecasts([log.fidelity for log in logs]),
-        "budget": budget.achieved(allowed, [log.false for log in logs], own["tp"] is not None)
-        if allowed
-        else None,
+        "budget": budget.achieved(allowed, counts, labelled) if allowed else None,
     }

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 from wmplan.core.errors import InputError
+from wmplan.models.outside.user_code import ModelError
 from wmplan.monitoring import budget as budgets
 from wmplan.monitoring import forecasts
 from wmplan.monitoring.alarms import Alarms, raise_alarms
@@ -115,7 +116,11 @@ class Monitor:
             if isinstance(made, Trained):
                 made.fit(rows, settings.seed)
                 params = made.params
-            model = Predicting(made, stride, probed := probe(made, rows, needed))
+            try:
+                probed = probe(made, rows, needed)
+            except ModelError as error:  # a failure on the first calls is a fault of the input
+                raise InputError(str(error)) from error.__cause__
+            model = Predicting(made, stride, probed)
             residuals = model.residuals(rows)
 
         def limits(residuals: Residuals) -> tuple[Calibration, bool]:
@@ -150,6 +155,11 @@ class Monitor:
     @property
     def settle(self) -> int:
         return self.model.settle
+
+    @property
+    def has_cycle(self) -> bool:
+        channels = self.model.channels if isinstance(self.model, Structural) else []
+        return any(fit.cycle for channel in channels for fit in channel.regressions)
 
     def describe(self) -> dict[str, str]:
         names = self.columns.channels + self.columns.actions

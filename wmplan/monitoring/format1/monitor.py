@@ -36,7 +36,7 @@ class Learned(NamedTuple):
 
 
 class FirstMonitor:
-    name, budget, settle = "format 1", None, 0
+    name, budget, settle, has_cycle = "format 1", None, 0, False
     warnings = (
         "it was saved in format 1, and keeps that model and alarm rule. The limits of the rule without a "
         "model come from a simulation of its autoregression. Fit it again for the current model.",

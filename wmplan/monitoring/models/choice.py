@@ -25,6 +25,13 @@ class Untrained(NamedTuple):
     needed: int  # rows of history without which its forecasts are poor
 
 
+def _is_world_model(name: str) -> bool:
+    try:
+        return all(hasattr(import_object(name), part) for part in ("imagine", "loss"))
+    except Exception:  # `UserCode` imports it again, and reports the failure with the user's own frames
+        return False
+
+
 class Choice:
     """Loading it checks it, so that a wrong name is refused before any log is read."""
 
@@ -36,7 +43,7 @@ class Choice:
             chronos.pipeline(self._weights)
         elif ":" not in name and name not in (built_in := (DEFAULT, "chronos", *registry.BUILT_IN["model"])):
             raise InputError(f"{unknown('model', name, built_in)} Your own is named as module:object.")
-        elif ":" in name and not all(hasattr(import_object(name), part) for part in ("imagine", "loss")):
+        elif ":" in name and not _is_world_model(name):
             self._code = UserCode(name)
 
     @property

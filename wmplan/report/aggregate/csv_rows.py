@@ -35,7 +35,7 @@ class CsvRow(NamedTuple):
         except ValueError:
             raise self.error(column, "a number with a decimal point and no separators, such as 0.5") from None
         if not (math.isfinite(value) and low <= value <= high):
-            raise self.error(column, f"finite, from {low:g} to {high:g}")
+            raise self.error(column, f"finite, from {low:g} to {high:g}" if math.isfinite(low) else "finite")
         return value
 
     def choice(self, column: str, *choices: str) -> str:
