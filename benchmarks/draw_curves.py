@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import matplotlib
+from matplotlib.figure import Figure
 from PIL import Image
 
 from wmplan.core.errors import InputError
@@ -27,7 +28,11 @@ def draw(curves: Path = ROOT / "experiments/curves/dmc.csv", out: Path = ROOT / 
         figure = learning_curves(groups, references, "env_steps", "return", columns=len(tasks))
         if figure is None:
             raise InputError(f"{curves} holds no validation rows.")
-        image = Image.open(io.BytesIO(as_png(figure, dpi=150)))
+        save(figure, out)
+
+
+def save(figure: Figure, out: Path) -> None:
+    image = Image.open(io.BytesIO(as_png(figure, dpi=150)))
     # A palette makes the file a third of the size.
     image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(out, optimize=True)
     print(f"{out}: {out.stat().st_size:,} bytes")
