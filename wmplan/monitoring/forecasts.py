@@ -32,6 +32,10 @@ class Forecaster(Predicts, Protocol):
     def residuals(self, rows: Series) -> Residuals: ...
 
 
+def actions_for(model: Predicts, series: Series) -> Float[np.ndarray, "n a"]:
+    return np.c_[series.commands, series.clock] if model.clock else series.commands
+
+
 def history(begins: np.ndarray, starts: Int[np.ndarray, " n"], context: int) -> Int[np.ndarray, "n context"]:
     """The rows up to each start, padded with the first row of its segment. `begins` is `segment_starts`."""
     return np.maximum(starts[:, None] + np.arange(1 - context, 1), begins[starts, None])
@@ -45,7 +49,7 @@ def forecast(
     model: Predicts, series: Series, starts: Int[np.ndarray, " n"], horizon: int
 ) -> Float[np.ndarray, "n h c"]:
     """The rows after each start, given their commands."""
-    inputs = np.c_[series.commands, series.clock] if model.clock else series.commands
+    inputs = actions_for(model, series)
     size = max(_MAX_CELLS // ((model.context + horizon) * (series.obs.shape[1] + inputs.shape[1])), 1)
     parts, begins = [np.zeros((0, horizon, series.obs.shape[1]), np.float32)], segment_starts(series.first)
     for some in np.split(starts, range(size, len(starts), size)) if len(starts) else ():

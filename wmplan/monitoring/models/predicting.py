@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from wmplan.monitoring.forecasts import Predicts, forecast, history
+from wmplan.monitoring.forecasts import Predicts, actions_for, forecast, history
 from wmplan.monitoring.series import Residuals, Series, ages, segment_starts, usual_length
 
 _PROBES, _SHIFT, _SHIFTED_ROWS = 8, 2.0, 20
@@ -30,7 +30,7 @@ def probe(model: Predicts, rows: Series, needed: int) -> Probed:
     """`needed` is the rows of history without which the model's forecasts are poor."""
     count, starts = rows.obs.shape[1], np.linspace(0, len(rows.first) - 2, _PROBES + 1).astype(int)[1:]
     past = history(segment_starts(rows.first), starts, model.context)
-    inputs = np.c_[rows.commands, rows.clock] if model.clock else rows.commands
+    inputs = actions_for(model, rows)
 
     def next_row(shift: np.ndarray) -> np.ndarray:
         obs = rows.obs[past]
