@@ -20,11 +20,10 @@ from wmplan.core.errors import InputError
 from wmplan.core.history import History
 from wmplan.core.options import Count, NonNegative, Rule
 from wmplan.core.protocols import Outcome, Params, Scales
-from wmplan.core.repeat import select
 from wmplan.core.spec import Spec
 from wmplan.models import heads, recurrent
-from wmplan.nn.layers import Mlp, Network
-from wmplan.nn.patches import KeypointEncoder
+from wmplan.nn.layers import Hidden, Mlp, Network, zero_linear
+from wmplan.nn.patches import KeypointEncoder, from_patches, to_patches
 from wmplan.nn.unet import UNet
 
 _UNIT = 64.0  # pixel values; frames are held as their difference from the mean frame, in this unit
@@ -34,21 +33,23 @@ _HIGHEST, _LOWEST = 10.0, 0.3  # the first and the last noise level in sampling
 
 
 class _Layers(nnx.Module):
+    """Frames are flat and in the order [rows columns colours pixels] of their patches."""
+
     def __init__(self, config: "Diffusion", rngs: nnx.Rngs) -> None:
-        (height, width, colours), actions = config.spec.image, config.spec.actions.size
-        self.image = config.spec.image
-        self.unet = UNet(
-            (height, width, (config.context + 1) * colours),
-            colours + 2,
-            config.context * actions + 3,
-            patch=config.patch,
-            width=config.width,
-            levels=config.levels,
-            blocks=config.blocks,
-            rngs=rngs,
+        *grid, colours, pixels = self.layout = config.layout
+        width, actions = config.width, config.context * config.spec.actions.size
+        self.embed = nnx.Dict(
+            {
+                f"frame{i}": Hidden(colours * pixels, width, use_bias=False, rngs=rngs)
+                for i in range(config.context + 1)
+            }
         )
+        self.position = nnx.Param(jnp.zeros((*grid, width)))
+        self.condition = Hidden(actions + 3, width, rngs=rngs)
+        self.unet = UNet(width, config.levels, config.blocks, rngs)
+        self.out = zero_linear(width, (colours + 2) * pixels, rngs)
         self.encoder = KeypointEncoder(config.spec.image, config.cnn_depth, config.keypoints, rngs)
-        features = 2 * KeypointEncoder.outputs(config.keypoints) + actions
+        features = config.context * KeypointEncoder.outputs(config.keypoints) + actions
         self.heads = Mlp(features, [config.head_hidden] * 2, heads.SIZE, rngs)
 
     def denoise(
@@ -60,22 +61,25 @@ class _Layers(nnx.Module):
         corruption: Float[Array, " n"],
     ) -> Float[Array, "n o"]:
         """The last of `actions` leads to the noisy frame."""
-        level, noisy = level[:, None, None, None], noisy.reshape(-1, *self.image)
-        recent = list(frames.swapaxes(0, 1).reshape(frames.shape[1], -1, *self.image))
-        change = (noisy - recent[-1]) / jnp.hypot(level, _DATA)
-        levels = jnp.log(level.ravel()) / 2, 1 / (1 + level.ravel()), 5 * corruption
-        condition = jnp.concatenate([actions.reshape(len(noisy), -1), jnp.stack(levels, -1)], -1)
-        output = self.unet(jnp.concatenate([*recent, change], -1), condition)
+        levels = jnp.stack([jnp.log(level) / 2, 1 / (1 + level), 5 * corruption], -1)
+        condition = self.condition(jnp.concatenate([actions.reshape(len(noisy), -1), levels], -1))
+        level, noisy = level.reshape(-1, 1, 1, 1, 1), noisy.reshape(-1, *self.layout)
+        recent = [frame.reshape(noisy.shape) for frame in frames.swapaxes(0, 1)]
+        x = self.position[...]
+        for i, frame in enumerate([*recent, (noisy - recent[-1]) / jnp.hypot(level, _DATA)]):
+            x += self.embed[f"frame{i}"](frame.reshape(*frame.shape[:3], -1))
+        output = self.out(self.unet(x, jax.nn.silu(condition))).reshape(*noisy.shape[:3], -1, noisy.shape[-1])
         # Each pixel has its own share of the last frame and of the noisy one. A small network could not
         # carry both through its patches.
-        expected = jax.nn.sigmoid(output[..., :1] + 3) * recent[-1] + output[..., 2:]
-        trust = jax.nn.sigmoid(4 * output[..., 1:2] + 2 * jnp.log(_DATA / level))
+        kept, trusted, added = jnp.split(output, [1, 2], -2)
+        expected = jax.nn.sigmoid(4 * kept + 1) * recent[-1] + added
+        trust = jax.nn.sigmoid(4 * trusted + 2 * jnp.log(_DATA / level))
         return (expected + trust * (noisy - expected)).reshape(len(noisy), -1)
 
-    def read(self, frames: Float[Array, "*n t o"], actions: Float[Array, "*n t-1 a"]) -> Array:
-        """The heads' outputs for each step between two frames."""
-        codes = self.encoder(frames)
-        return self.heads(jnp.concatenate([codes[..., 1:, :], jnp.diff(codes, axis=-2), actions], -1))
+    def read(self, codes: Float[Array, "*n context code"], actions: Float[Array, "*n context a"]) -> Array:
+        """The heads' outputs for the step that led to the last frame."""
+        parts = codes[..., -1:, :], jnp.diff(codes, axis=-2), actions
+        return self.heads(jnp.concatenate([x.reshape(*x.shape[:-2], -1) for x in parts], -1))
 
 
 @dataclass
@@ -83,7 +87,7 @@ class Diffusion:
     """An action-conditioned video model that denoises the next frame. Its belief is the recent frames."""
 
     spec: Spec
-    context: Annotated[int, Meta(ge=2, le=64)] = 2  # frames
+    context: Annotated[int, Meta(ge=2, le=64)] = 3  # frames
     patch: Count = 4
     width: Count = 48
     levels: Annotated[int, Meta(ge=1, le=6)] = 2
@@ -104,6 +108,20 @@ class Diffusion:
             )
         self._network = Network(lambda rngs: _Layers(self, rngs))
 
+    @property
+    def layout(self) -> tuple[int, int, int, int]:
+        """Frames are kept in patches, since cutting them up at every step costs as much as the U-Net."""
+        (height, width, colours), patch = self.spec.image, self.patch
+        return height // patch, width // patch, colours, patch**2
+
+    def _patched(self, images: Float[Array, "*n o"]) -> Float[Array, "*n o"]:
+        patches = to_patches(images.reshape(-1, *self.spec.image), self.patch)
+        return patches.reshape(-1, self.patch**2, self.spec.image[2]).swapaxes(1, 2).reshape(images.shape)
+
+    def _unpatched(self, frames: Float[Array, "*n o"]) -> Float[Array, "*n o"]:
+        patches = frames.reshape(-1, *self.layout).swapaxes(3, 4)
+        return from_patches(patches.reshape(*patches.shape[:3], -1), self.patch).reshape(frames.shape)
+
     def compute_in(self, dtype: str) -> None:
         self._network.compute_in(dtype)
 
@@ -117,64 +135,59 @@ class Diffusion:
     def observe(
         self, params: Params, belief: History, action: Array, obs: Array, key: Array | None
     ) -> History:
-        return belief.append(action, _centred(params.scales, obs))
+        return belief.append(action, self._patched(_centred(params.scales, obs)))
 
     def imagine(self, params: Params, belief: History, action: Array, key: Array | None) -> History:
         """Euler steps. Without a key the noise is always the same, since zeros are no likely noise."""
         layers, actions = self._network.bind(params.weights), belief.append(action, belief.obs[-1]).actions
         noise = jax.random.normal(jax.random.key(0) if key is None else key, (1, self.spec.obs_size))
+        black, white = (self._patched(_centred(params.scales, value)) for value in (0, 255))
         frame = belief.obs[-1] + _HIGHEST * noise
         for level, lower in pairwise([*np.geomspace(_HIGHEST, _LOWEST, self.steps).tolist(), 0]):
             clean = layers.denoise(frame, jnp.full(1, level), belief.obs[None], actions[None], jnp.zeros(1))
-            clean = clean.clip(_centred(params.scales, 0), _centred(params.scales, 255))
+            clean = clean.clip(black, white)
             frame = clean + lower / level * (frame - clean)
         return belief.append(action, frame[0])
 
     def predict(self, params: Params, belief: History) -> Outcome:
-        outputs = self._network.bind(params.weights).read(belief.obs[-2:], belief.actions[-1:])
-        return heads.outcome(params.scales, outputs[0])
+        layers = self._network.bind(params.weights)
+        codes = layers.encoder(self._unpatched(belief.obs))
+        return heads.outcome(params.scales, layers.read(codes, belief.actions))
 
     def decode(self, params: Params, belief: History) -> Array:
-        return params.scales.obs_mean + _UNIT * belief.obs[-1]
+        return params.scales.obs_mean + _UNIT * self._unpatched(belief.obs[-1])
 
     def loss(self, params: Params, batch: Batch, key: Array) -> dict[str, Array]:
+        """The first `context` rows of a window are read, and not predicted."""
         if batch.first.shape[1] <= self.context:
             raise InputError(f"train.window must be above models.diffusion.context, {self.context}.")
-        layers, frames = self._network.bind(params.weights), _centred(params.scales, batch.obs)
+        layers, keys = self._network.bind(params.weights), jax.random.split(key, 4)
+        rows: Batch = jax.tree.map(lambda x: x[:, self.context :].reshape(-1, *x.shape[2:]), batch)
+        corruption = self.corruption * jax.random.uniform(keys[0], (len(batch.first), 1, 1)) ** 2
+        images = _centred(params.scales, batch.obs)
+        target = self._patched(images[:, self.context :]).reshape(rows.obs.shape)
+        images += corruption * jax.random.uniform(keys[1], images.shape, minval=-1) * 3**0.5
 
-        def append(belief: History, row: tuple[Array, ...]) -> tuple[History, History]:
-            action, frame, first = row
-            belief = select(first, self.initial(params), belief).append(action, frame)
-            return belief, belief
-
-        def beliefs_of(*rows: Array) -> History:
-            return jax.lax.scan(append, self.initial(params), rows)[1]
-
-        # The first rows of a window are only context.
-        beliefs = jax.vmap(beliefs_of)(batch.action, frames, batch.first)
-        recent, actions, target, first = (
-            x.reshape(-1, *x.shape[2:])
-            for x in (
-                beliefs.obs[:, self.context - 1 : -1],
-                beliefs.actions[:, self.context :],
-                frames[:, self.context :],
-                batch.first[:, self.context :],
+        def histories(values: Float[Array, "b t size"], lag: int = 0) -> Float[Array, "n context size"]:
+            """As `History` has them: an episode's first row fills the places before it."""
+            ends = np.arange(self.context, values.shape[1]) - lag
+            starts = jax.lax.cummax(batch.first * np.arange(values.shape[1]), 1)[:, ends, None]
+            chosen = jnp.maximum(ends[:, None] + np.arange(1 - self.context, 1), starts)
+            return jax.vmap(lambda own, index: own[index])(values, chosen).reshape(
+                len(target), self.context, -1
             )
-        )
-        keys = jax.random.split(key, 4)
-        level = jnp.exp(_LOG_NOISE[0] + _LOG_NOISE[1] * jax.random.normal(keys[0], first.shape))
-        corruption = self.corruption * jax.random.uniform(keys[1], first.shape) ** 2
-        noisy = target + level[:, None] * jax.random.normal(keys[2], target.shape)
-        recent += corruption[:, None, None] * jax.random.normal(keys[3], recent.shape)
-        error = layers.denoise(noisy, level, recent, actions, corruption) - target
+
+        actions = histories(batch.action * ~batch.first[..., None])
+        level = jnp.exp(_LOG_NOISE[0] + _LOG_NOISE[1] * jax.random.normal(keys[2], rows.first.shape))
+        noisy = target + level[:, None] * jax.random.normal(keys[3], target.shape)
+        recent, by_row = histories(self._patched(images), lag=1), corruption.repeat(len(level) // len(images))
+        error = layers.denoise(noisy, level, recent, actions, by_row) - target
         # EDM's weight, in units of a typical change, since most of a frame is as it was.
         typical = jnp.maximum((params.scales.change_std**2).mean(), 1) / _UNIT**2
         denoising = (error**2).mean(-1) * (1 + (_DATA / level) ** 2) / typical
-        arrivals: Batch = jax.tree.map(lambda x: x[:, 1:], batch)
-        terms = recurrent.head_losses(
-            params.scales, layers.read(frames, arrivals.action), arrivals, arrivals.first
-        )
-        return {"observation": heads.masked_mean(denoising, ~first)} | terms
+        outputs = layers.read(histories(layers.encoder(images)), actions)
+        terms = recurrent.head_losses(params.scales, outputs, rows, rows.first)
+        return {"observation": heads.masked_mean(denoising, ~rows.first)} | terms
 
 
 def _centred(scales: Scales, obs: Any) -> Array:
