@@ -79,8 +79,7 @@ CASES = {
     "bfloat16": "run quickstart --set model.precision=bfloat16",
     "ghosts": "run ghosts",
     "ball": "run ball",
-    "ball-pixels": "run ball --set env.pixels=true --set train.env_steps=60000 "
-    "--set train.random_steps=20000 --set eval.episodes=32",
+    **{f"ball-pixels-{seed}": f"run ball-pixels --seed {seed}" for seed in range(3)},
     **{axis: f"evaluate {MODEL} --axes {axis}" for axis in ("plausibility", "reasoning", "shift", "roles")},
     "pillars-v0": f"export {MODEL}",
     "offline": f"run offline --set data.source={OUT}/pillars-v0 --set env.id=pillars",

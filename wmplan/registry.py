@@ -27,6 +27,7 @@ BUILT_IN = {
         "tdmpc": "wmplan.models.tdmpc:Tdmpc",
         "hybrid": "wmplan.models.hybrid:Hybrid",
         "diffusion": "wmplan.models.diffusion:Diffusion",
+        "objects": "wmplan.models.objects:Objects",
     },
     "planner": {
         "shooting": "wmplan.planners.shooting:Shooting",

@@ -1,3 +1,4 @@
+from contextlib import closing
 from functools import cache
 
 import jax
@@ -13,6 +14,7 @@ from wmplan.envs.task import Sim
 from wmplan.envs.tasks.ball import RADII, with_ball
 from wmplan.evaluation.plausibility import ball, edited, report, scores, simulated
 from wmplan.evaluation.plausibility.clips import EDITS, KINDS, UNDER_COVER
+from wmplan.evaluation.plausibility.pixel_rules import pixel_rules
 from wmplan.evaluation.plausibility.rules import state_rules
 from wmplan.evaluation.plausibility.surprise import SurpriseScorer
 
@@ -67,6 +69,15 @@ def test_a_quadruplets_impossible_clips_hold_the_frames_of_its_possible_ones(kin
 def test_a_one_line_rule_on_the_state_detects_the_violation(task, kind):
     (rule,) = state_rules(environment(task).task_env, 1)[kind]["state_rule"]
     assert metrics.voe_scores(*(rule(clips.frames) for clips in pairs_of(task, kind)[:2]))["abs_auroc"] > 0.9
+
+
+def test_a_one_line_rule_on_the_pixels_detects_what_is_in_sight(opengl):
+    seen = make_environment(EnvConfig(id="ball", pixels=True))
+    rules = pixel_rules(seen.task_env, 1, seen.spec.image)
+    with closing(seen.make_simulator()) as rendering:
+        for kind in "solidity", "continuity", "permanence", "gravity", "shape":
+            pairs = ball.makers(rendering)[kind](np.random.default_rng(0), 16)
+            assert scores._best_rule(rules[kind]["pixel_rule"], *pairs[:2])["abs_auroc"] > 0.85, kind
 
 
 @pytest.mark.parametrize("kind", UNDER_COVER)

@@ -144,7 +144,7 @@ def test_the_built_in_planners_keep_the_contract(name):
 
 @pytest.mark.parametrize("name", registry.BUILT_IN["model"])
 def test_the_built_in_models_keep_the_contract(name, config):
-    spec = LINE.of_images((16, 16, 3)) if name == "diffusion" else LINE
+    spec = LINE.of_images((16, 16, 3)) if name in ("diffusion", "objects") else LINE
     contracts.check_model(name, registry.find("model", name)(spec), config, spec)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from jax import Array
 
 from wmplan.core.episode import Batch
-from wmplan.core.protocols import Params
+from wmplan.core.protocols import FrozenEncoder, Params
 
 
 def needs_actor(planner_class: object) -> bool:
@@ -52,6 +52,11 @@ def loss_from(model: Any) -> Callable[[Params, Any, Batch, Array], tuple[dict[st
     If the model's `starts_from_beliefs` is true, `train.interleaved` keeps beliefs in replay and calls it.
     """
     return model.loss_from if getattr(model, "starts_from_beliefs", False) else None
+
+
+def frozen_encoder(model: object) -> FrozenEncoder | None:
+    """With one, `batch.obs` in the model's loss holds the encoder's codes."""
+    return getattr(model, "frozen_encoder", None)
 
 
 def lacks(model: object) -> frozenset[str]:

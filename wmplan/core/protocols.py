@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from jaxtyping import Array, Float, UInt8
+from jaxtyping import Array, Bool, Float, Shaped, UInt8
 
 from wmplan.core.episode import Batch, Episode, Step
 from wmplan.core.spec import Spec
@@ -110,6 +110,17 @@ class LatentModel(WorldModel, Protocol):
     def features(self, params: Params, belief: Any) -> Float[Array, "*n features"]: ...
     def loss_and_beliefs(self, params: Params, batch: Batch, key: Array) -> tuple[dict[str, Array], Any]:
         """Also the belief at every row: arrays of the shape [t b size]."""
+
+
+class FrozenEncoder(Protocol):
+    """Fitted once to the first data, and never trained. Replay holds its codes in place of observations."""
+
+    @property
+    def size(self) -> int: ...
+    def fit(self, obs: Shaped[np.ndarray, "n o"], first: Bool[np.ndarray, " n"]) -> Weights:
+        """The model's weights hold the result under "encoder". `first` marks where episodes start."""
+
+    def encode(self, weights: Weights, obs: Shaped[Array, "*n o"]) -> Float[Array, "*n size"]: ...
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import msgspec
 import numpy as np
 
+from wmplan.core import optional
 from wmplan.core.episode import Batch, Episode
-from wmplan.core.spec import Spec
+from wmplan.core.spec import Field, Spec
 
 _ELITE_QUANTILE = 0.9
 
@@ -21,6 +23,12 @@ def episode_rows(episode: Episode) -> Batch:
         continues=~rows.terminated,
         first=np.arange(episode.length + 1) == 0,
     )
+
+
+def replay_spec(spec: Spec, model: object) -> Spec:
+    """What replay holds for this model: the env's observations, or the codes of a frozen encoder."""
+    encoder = optional.frozen_encoder(model)
+    return msgspec.structs.replace(spec, fields=(Field((), encoder.size),), image=()) if encoder else spec
 
 
 def row_bytes(spec: Spec) -> int:

@@ -147,6 +147,11 @@ def make_actor(config: Config, spec: Spec, model: Any) -> ActorCritic | None:
 
 def make_learner(config: Config, spec: Spec, model: WorldModel) -> Learner:
     train, critic, actor = config.train, make_critic(config, spec), make_actor(config, spec, model)
+    if optional.frozen_encoder(model) and (critic or is_interleaved(config)):
+        raise InputError(
+            f"Replay holds no observations for {config.model.kind!r}, which has a frozen encoder. "
+            "Set train.interleaved=false and objective.terminal_value=0."
+        )
     imagination = Imagination(actor, config.objective) if actor else None
     if isinstance(actor, QActorCritic):
         imagination = QLearning(actor, config.objective)

@@ -14,7 +14,7 @@ from wmplan.core.errors import InputError
 from wmplan.core.options import Rule
 from wmplan.core.spec import Spec
 from wmplan.core.tables import RawTable
-from wmplan.data.replay import row_bytes
+from wmplan.data.replay import replay_spec, row_bytes
 from wmplan.envs.environment import Data, Environment
 from wmplan.experiment import assembly, memory
 from wmplan.runs.checkpoints import Checkpoint
@@ -68,7 +68,7 @@ def as_toml(config: Config) -> str:
 
 def check_memory(config: Config, spec: Spec, quiet: bool = True) -> None:
     memory.check(config, spec)
-    needed = config.train.capacity * row_bytes(spec)
+    needed = config.train.capacity * row_bytes(replay_spec(spec, assembly.make_model(config, spec)))
     if needed > 1e9:
         progress.notice(f"Replay may take up to {needed / 1e9:.1f} GB.", quiet)
 

@@ -19,7 +19,7 @@ from wmplan.core.errors import InputError
 from wmplan.core.protocols import Outcome, Params, Planner, PlanSpace, Problem
 from wmplan.core.spec import Spec
 from wmplan.data.moments import Moments
-from wmplan.data.replay import Replay
+from wmplan.data.replay import Replay, replay_spec
 
 
 class _Text(str):
@@ -104,7 +104,8 @@ def _check_outcome(contract: _Contract, outcome: Any, config: Config) -> None:
 
 def _check_loss(contract: _Contract, model: Any, params: Params, config: Config, spec: Spec) -> None:
     windows, key = (config.train.batch, config.train.window), jax.random.key(0)
-    batch = Batch._make(jax.ShapeDtypeStruct(windows + x.shape[1:], x.dtype) for x in Replay(spec, 1).columns)
+    columns = Replay(replay_spec(spec, model), 1).columns
+    batch = Batch._make(jax.ShapeDtypeStruct(windows + x.shape[1:], x.dtype) for x in columns)
     if config.actor.enabled and hasattr(model, "loss_and_beliefs"):
         method, result = "loss_and_beliefs", jax.eval_shape(model.loss_and_beliefs, params, batch, key)
         terms = _pair(contract, method, "the loss terms and the beliefs", result)[0]

@@ -8,6 +8,7 @@ from typing import TypedDict
 
 import numpy as np
 
+from wmplan.core import optional
 from wmplan.core.episode import Batch
 from wmplan.core.errors import InputError
 from wmplan.data.datasets import conversion, minari_format
@@ -28,6 +29,11 @@ def export(run: str | Path, out: str | Path) -> Exported:
     stored, folder = open_run(run), Path(out)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} exists and is not an empty folder. Choose another --out.")
+    if optional.frozen_encoder(stored.model):
+        raise InputError(
+            f"{run} kept the codes of its model, {stored.config.model.kind!r}, and not the observations. "
+            "Export a run of another model."
+        )
     rows = stored.replay()
     if rows is None:
         raise InputError(f"{run} collected no episodes of its own.")

@@ -13,6 +13,7 @@ from wmplan.config.schema import Config
 from wmplan.core import machine, progress
 from wmplan.core.errors import InputError, RunError
 from wmplan.core.seeds import Stream
+from wmplan.data.replay import replay_spec
 from wmplan.envs.environment import Environment
 from wmplan.evaluation.context import Context
 from wmplan.evaluation.cost_budget import budget_warnings, calibrate
@@ -87,8 +88,9 @@ class Job:
     def _make_trainer(self, stack: ExitStack, update: Callable[..., Any] | None) -> Trainer:
         config, spec, components = self.config, self.environment.spec, self.components
         shared = config.train, components.learner, spec, config.seed
+        held = replay_spec(spec, components.model)
         if data := self.environment.data:
-            replay = make_replay(config, spec, self.together, sum(len(e.actions) for e in data.train))
+            replay = make_replay(config, held, self.together, sum(len(e.actions) for e in data.train))
             return OfflineTrainer(*shared, data.train, config.data.updates, replay, update)
         envs = stack.enter_context(closing(components.training_environment.make_envs()))
         budget = config.objective.budget
@@ -96,7 +98,7 @@ class Job:
             acting = envs, components.collecting.controller, config.env.action_repeat
             return InterleavedTrainer(config.train, components.learner, config.seed, *acting, update, budget)
         drivers = components.random.driver(envs), components.collecting.driver(envs)
-        return Trainer(*shared, *drivers, make_replay(config, spec, self.together), update, budget)
+        return Trainer(*shared, *drivers, make_replay(config, held, self.together), update, budget)
 
     def _open(self) -> None:
         """Resumes from the last checkpoint, if any. Writes nothing until it is known to match the config."""

@@ -14,7 +14,7 @@ from wmplan.core import hardware, optional
 from wmplan.core.errors import InputError
 from wmplan.core.spec import Spec
 from wmplan.data.moments import Moments
-from wmplan.data.replay import row_bytes
+from wmplan.data.replay import replay_spec, row_bytes
 from wmplan.experiment import assembly
 from wmplan.training.learner import as_params, initial_weights
 from wmplan.training.trainer import UPDATES_PER_CALL
@@ -40,14 +40,15 @@ def _needs(config: Config, spec: Spec) -> tuple[int, list[Need]]:
     belief = _bytes(jax.eval_shape(model.initial, as_params(weights, Moments.empty(spec.obs_size).scales())))
     rows = train.batch * train.window
     imagined = actor.enabled * actor.horizon * min(actor.starts or rows, rows)
-    replay = train.capacity * row_bytes(spec)
+    row = row_bytes(replay_spec(spec, model))
+    replay = train.capacity * row
     if assembly.is_interleaved(config) and optional.loss_from(model):
         replay += belief * min(train.capacity, train.env_steps // config.env.action_repeat)
     return replay, [
         # With their average, their gradient and the optimiser's two moments.
         Need(5 * _bytes(weights), "the weights", f"Lower the sizes in models.{config.model.kind} or actor."),
         Need(
-            rows * UPDATES_PER_CALL * row_bytes(spec) + 4 * (rows + imagined) * belief,
+            rows * UPDATES_PER_CALL * row + 4 * (rows + imagined) * belief,
             "a batch and its gradient",
             "Lower train.batch, train.window or actor.horizon.",
         ),

@@ -77,6 +77,8 @@ class Learner:
             make = partial(laprop, has_spread=imagination.agent.has_spread)
         parts = {part: make(rate, warm_up) for part, rate in rates.items()}
         self._optimiser = optax.partition(parts, lambda weights: {part: part for part in weights})
+        self.encoder = optional.frozen_encoder(model)
+        self.encode = jax.jit(self.encoder.encode) if self.encoder else None
         self.init = jax.jit(self._init)
         self.update = jax.jit(self._update)
         self.update_from = jax.jit(self._update_from)

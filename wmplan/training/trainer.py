@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 import jax
@@ -15,6 +16,7 @@ from jaxtyping import PyTree
 
 from wmplan.agents.multiplier import Multiplier
 from wmplan.core import seeds
+from wmplan.core.chunks import in_chunks
 from wmplan.core.episode import Batch, Episode
 from wmplan.core.errors import RunError
 from wmplan.core.options import Count, NonNegative, Positive, Rule, Share, Whole
@@ -26,6 +28,7 @@ from wmplan.runs.checkpoints import Checkpoint
 from wmplan.training.learner import Learner, as_params
 
 UPDATES_PER_CALL = 20
+_ENCODED_AT_ONCE = 16
 # Each round draws its share of `train.reckless_risk`. Only 0 tests a region that the model is sure of.
 _RISK_SHARES = 0, 0, 0.03, 0.2, 1
 
@@ -101,7 +104,7 @@ class Trainer:
         """`update` stands in for the learner's own, where several seeds share one program."""
         self._config, self._seed, self._random, self._planner = config, seed, random, planner
         self._update, self._state = update or learner.update, learner.init(seeds.init_key(seed))
-        self._update_key = seeds.update_key(seed)
+        self._learner, self._update_key = learner, seeds.update_key(seed)
         self.replay = replay or Replay(spec, config.capacity)
         self.moments = Moments.empty(spec.obs_size)
         self.counts, self.budget = Counts(episode_steps=spec.max_steps), config.env_steps
@@ -202,7 +205,20 @@ class Trainer:
         for episode in episodes:
             self.moments = self.moments.add(episode)
         if episodes:
-            self.replay.add(Batch._make(map(np.concatenate, zip(*map(episode_rows, episodes), strict=True))))
+            rows = Batch._make(map(np.concatenate, zip(*map(episode_rows, episodes), strict=True)))
+            self.replay.add(self._encoded(rows))
+
+    def _encoded(self, rows: Batch) -> Batch:
+        """A frozen encoder is fitted to the first rows that it meets."""
+        encoder, encode, state = self._learner.encoder, self._learner.encode, self._state
+        if not (encoder and encode):
+            return rows
+        if not self.replay.size:
+            model = state.weights["model"] | {"encoder": encoder.fit(rows.obs, rows.first)}
+            weights = jax.device_put(state.weights | {"model": model})
+            self._state = state._replace(weights=weights, average=weights)
+        fitted = self._state.weights["model"]["encoder"]
+        return rows._replace(obs=in_chunks(partial(encode, fitted), rows.obs, size=_ENCODED_AT_ONCE))
 
     def _learn(self, stop: threading.Event) -> dict[str, float]:
         """Runs the updates that are due for the data collected so far."""

@@ -12,6 +12,7 @@ from wmplan.envs.tasks.ball import Ball
 from wmplan.evaluation.axis import NO_SIMULATOR, Axis, Context, Drawing, Table
 from wmplan.evaluation.plausibility import ball, edited, report, simulated
 from wmplan.evaluation.plausibility.clips import EDITS, KINDS, Maker
+from wmplan.evaluation.plausibility.pixel_rules import pixel_rules
 from wmplan.evaluation.plausibility.rules import state_rules
 from wmplan.evaluation.plausibility.scores import ByKind, plausibility
 from wmplan.evaluation.plausibility.surprise import SurpriseScorer
@@ -30,8 +31,10 @@ def violations(
     """The clips are simulated in a MuJoCo task, and otherwise edited from the held-out episodes."""
 
     def score(makers: dict[str, Maker | str]) -> ByKind:
-        config, env = context.config, context.environment.task_env
-        rules = state_rules(env, config.env.action_repeat) if env and not config.env.pixels else {}
+        config, env, image = context.config, context.environment.task_env, context.environment.spec.image
+        repeat, rules = config.env.action_repeat, {}
+        if env:
+            rules = pixel_rules(env, repeat, image) if image else state_rules(env, repeat)
         return plausibility(makers, scorer, context.params, config.seed, config.eval.pairs, noise, rules)
 
     if context.environment.make_simulator is None:

@@ -18,6 +18,7 @@ _COMPARED: dict[str, Callable[[KindScores], VoeScores | None]] = {
     "persistence": lambda scores: scores["controls"]["persistence"],
     "constant velocity": lambda scores: scores["controls"]["constant_velocity"],
     "one-line rule on the state": lambda scores: scores["controls"].get("state_rule"),
+    "one-line rule on the pixels": lambda scores: scores["controls"].get("pixel_rule"),
     "dead reckoning under cover": lambda scores: scores["controls"].get("dead_reckoning"),
 }
 

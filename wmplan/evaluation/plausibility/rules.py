@@ -12,8 +12,8 @@ from wmplan.envs.mujoco.task_env import TaskEnv
 from wmplan.envs.tasks.ball import ENV_STEP, RADII, SCREEN_HALF_WIDTH, SPEEDS, Ball
 from wmplan.evaluation.plausibility.clips import UNDER_COVER
 
-# From clips of state observations to a score for each, which is higher for an impossible one.
-StateRule = Callable[[Float[np.ndarray, "n t o"]], Float[np.ndarray, " n"]]
+# From clips to a score for each, which is higher for an impossible one. Several rules give a row each.
+StateRule = Callable[[Float[np.ndarray, "n t o"]], Float[np.ndarray, "*rules n"]]
 RulesByControl = dict[str, list[StateRule]]  # a control is the best of its rules
 
 _VISIBLE, _X, _Z, _VX, _VZ, _RADIUS, _WALL = range(7)  # the channels of `ball`

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 from wmplan import metrics
+from wmplan.core import optional
 from wmplan.core.protocols import Params
 from wmplan.evaluation.axis import NotApplicable
 from wmplan.evaluation.plausibility.clips import Clips, Maker, Pairs, kind_generator
@@ -48,7 +49,8 @@ class KindScores(VoeScores):
     max_surprise: MeanSurprise  # each clip's maximum, averaged over clips
     mean_surprise: MeanSurprise
     over_time: SurpriseOverTime
-    # "persistence" and "constant_velocity"; where they apply, "untrained", "state_rule" and "dead_reckoning"
+    # "persistence" and "constant_velocity"; where they apply, "untrained", "state_rule", "dead_reckoning"
+    # and "pixel_rule"
     controls: dict[str, VoeScores]
 
 
@@ -71,8 +73,10 @@ def plausibility(
     """Sensor `noise` is a standard deviation for each channel. Both clips of a pair get the same draw."""
     baselines: dict[str, Callable[[Clips], Curves]] = {}
     if scorer.initial_weights:
-        untrained = params._replace(weights=scorer.initial_weights(jax.random.key(seed)))
-        baselines["untrained"] = partial(scorer.surprise, untrained)
+        weights = scorer.initial_weights(jax.random.key(seed))
+        if optional.frozen_encoder(scorer.model):  # without its encoder the control would be blind
+            weights |= {"encoder": params.weights["encoder"]}
+        baselines["untrained"] = partial(scorer.surprise, params._replace(weights=weights))
     for name, momentum in ("persistence", 0), ("constant_velocity", 1):
         baselines[name] = partial(scorer.extrapolate, params.scales, momentum=momentum)
     result: ByKind = {}
@@ -103,7 +107,11 @@ def _best_rule(rules: Sequence[StateRule], possible: Clips, impossible: Clips) -
 
     A rule that is reliably wrong gives the answer away too, so each is also tried with the other sign.
     """
-    by_rule = [np.array([rule(possible.frames), rule(impossible.frames)], float) for rule in rules]
+    by_rule = np.stack(
+        [np.vstack([rule(clips.frames) for rule in rules]) for clips in (possible, impossible)],
+        1,
+        dtype=float,
+    )
     usable = [values for values in by_rule if np.isfinite(values).all()]  # a task may give no clearance
     scored = [metrics.voe_scores(*(sign * values)) for values in usable for sign in (1, -1)]
     return max(scored, key=lambda scores: scores["abs_auroc"], default=None)

@@ -1,0 +1,5 @@
+"""An object-centric model of video: `segments` finds objects in a frame, and `filter` predicts them."""
+
+from wmplan.models.objects.model import Objects
+
+__all__ = ["Objects"]
