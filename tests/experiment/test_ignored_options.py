@@ -77,7 +77,7 @@ def test_each_variant_refuses_what_it_ignores_and_nothing_else(kind, variant, sp
 
 @pytest.mark.parametrize("spec", [LINE, IMAGES], ids=["states", "images"])
 def test_what_shipped_files_set_is_never_refused(spec):
-    unfit = "hybrid|tdmpc" if spec.image else "diffusion"  # they read states only, or images only
+    unfit = "hybrid|tdmpc" if spec.image else "diffusion|objects"  # they read states only, or images only
     presets = [name for name in catalog.files("agents") if not re.search(unfit, name)]
     for name in catalog.files("experiments").keys() - {"assess"}:  # it has no model of ours
         file = read_experiment(name)

@@ -26,7 +26,7 @@ class _Block(nnx.Module):
     def __call__(self, x: Float[Array, "n h w c"], condition: Float[Array, "n c"]) -> Array:
         scale, shift = jnp.split(self.modulation(condition)[:, None, None], 2, -1)
         hidden = self.hidden(jnp.concatenate([x, _depthwise(x, self.kernel[...])], -1))
-        return x + self.out(jax.nn.silu(hidden * (1 + scale) + shift))
+        return x + self.out(jax.nn.relu(hidden * (1 + scale) + shift))
 
 
 class UNet(nnx.Module):
