@@ -18,6 +18,14 @@ def test_spellings_of_true(flag):
     assert load_config("smoke", [f"env.kwargs.fast={flag}"]).env.kwargs["fast"] is True
 
 
+def test_a_list_without_brackets_is_told_how_to_be_written():
+    with pytest.raises(InputError, match=r"roles.trajectories.*written \[1,2\]"):
+        load_config("smoke", ["roles.trajectories=10,30"])
+    assert load_config("smoke", ["roles.trajectories=[10,30]"]) == load_config(
+        "smoke", {"roles.trajectories": [10, 30]}
+    )
+
+
 def test_a_file_as_windows_and_python_users_write_it(tmp_path):
     path = tmp_path / "mine.toml"
     lines = ['description = "a = True"', "[train]", "env_steps = 1e5", "[env.kwargs]", "fast = True # yes"]

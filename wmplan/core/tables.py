@@ -39,4 +39,6 @@ def convert(value: Any, kind: Any, name: str = "") -> Any:
         key = (name + where.removesuffix("`")).strip(".")
         if problem.startswith("Invalid enum value"):
             problem += " (docs/configuration.md lists the choices)"
+        elif problem.startswith("Expected `array"):
+            problem += """ (a list is written [1,2], or '["a","b"]' in a shell)"""
         raise InputError(f"Bad value for {key}: {problem}.") from None
