@@ -16,10 +16,11 @@ from wmplan.core.chunks import in_chunks
 from wmplan.core.episode import Episode
 from wmplan.core.protocols import Params, Scales
 from wmplan.core.spec import Spec
+from wmplan.evaluation.roles import image_moments
 from wmplan.models.heads import normalise
 from wmplan.nn.layers import Mlp, Network
 
-_HIDDEN, _BATCH, _UPDATES_PER_CALL, _POOLED_SIDE = [96, 96], 128, 100, 16
+_HIDDEN, _BATCH, _UPDATES_PER_CALL = [96, 96], 128, 100
 
 Weights = dict[str, Any]
 _TrainState = tuple[Any, optax.OptState]  # the weights, and the optimiser's state
@@ -27,16 +28,15 @@ _Carry = tuple[Array, Array]  # the last step's features, and the last random ac
 
 
 def features(spec: Spec, scales: Scales, obs: Any) -> Float[Array, "*n size"]:
-    """The input of the small networks: a normalised observation, or an image pooled to 16 x 16."""
+    """The input of the small networks: a normalised observation, or the moments of an image."""
     if not spec.image:
         return normalise(scales, obs)
-    block, batch = spec.image[0] // _POOLED_SIDE, obs.shape[:-1]
-    blocks = ((obs - scales.obs_mean) / 64).reshape(*batch, _POOLED_SIDE, block, _POOLED_SIDE, block, 3)
-    return blocks.mean((-2, -4)).reshape(*batch, -1)
+    difference = ((obs - scales.obs_mean) / 64).reshape(*obs.shape[:-1], *spec.image)
+    return image_moments.image_moments(difference)
 
 
 def feature_size(spec: Spec) -> int:
-    return 3 * _POOLED_SIDE**2 if spec.image else spec.obs_size
+    return image_moments.SIZE if spec.image else spec.obs_size
 
 
 def episode_features(spec: Spec, scales: Scales, episodes: Sequence[Episode]) -> list[np.ndarray]:
