@@ -1,6 +1,29 @@
-"""Policies without a model, for `wmplan compare --policies`."""
+"""Policies without a model, for `wmplan compare --policies`, and a planner that ignores its model."""
 
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
 import numpy as np
+
+from wmplan.core.protocols import PlanSpace, Problem
+
+
+@dataclass(frozen=True)
+class Wander:
+    """Holds each random action for about ten steps. Every model is then scored on the same episodes."""
+
+    space: PlanSpace
+    rollouts = 0
+
+    def initial(self) -> jax.Array:
+        return jnp.zeros(self.space.shape)
+
+    def plan(self, state: jax.Array, problem: Problem, key: jax.Array) -> tuple[jax.Array, jax.Array]:
+        draw_key, hold_key = jax.random.split(key)
+        fresh = jax.random.uniform(draw_key, state.shape[1:], minval=-1, maxval=1)
+        plan = jnp.where(jax.random.bernoulli(hold_key, 0.9) & state.any(), state, fresh)
+        return plan, plan
 
 
 def towards_goal(obs: dict[str, np.ndarray]) -> np.ndarray:

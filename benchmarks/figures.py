@@ -23,6 +23,13 @@ DMC = "cartpole-swingup", "reacher-easy", "walker-walk"
 ONE_SEED = "hopper-stand", "walker-run", "pendulum-swingup", "cheetah-run", "ball_in_cup-catch"
 METAWORLD = "button-press-topdown", "drawer-open", "door-open", "hammer", "sweep-into", "peg-insert-side"
 HIGHWAY = {"highway-merge": "merge-v0", "highway-fast": "highway-fast-v0"}
+VIDEO_MODELS = {
+    "rssm-32": f"{OUT}/rssm-32",
+    "diffusion": f"{OUT}/diffusion",
+    "diffusion-1": f"{OUT}/diffusion --set models.diffusion.steps=1",
+}
+# Four times the learning rate, on a quarter of the rows. Learning starts at the same step as with all rows.
+FASTER_DREAMER = "--set train.learning_rate=1.6e-4 --set train.window=16 --set train.random_steps=4096"
 # DreamerV3's layers and losses, at a size and a learning rate that suit a CPU.
 SMALL_DREAMER = (
     "env.id=gym:Pendulum-v1 models.rssm.deter=128 models.rssm.latents=16 models.rssm.classes=8 "
@@ -87,10 +94,22 @@ CASES = {
     "gap": "run gap",
     "gap-merge": "run gap --set study.experiment=merge",
     "pixels": "run pixels",
+    "diffusion": "run diffusion",
+    "rssm-32": "run diffusion --set preset=rssm-cem --set train.batch=24 --set train.window=10",
+    "diffusion-1": f"evaluate {VIDEO_MODELS['diffusion-1']}",
+    **{
+        f"{name}-video": f"evaluate {model} --axes video --episodes 32 --set agent.planner=controls:Wander"
+        for name, model in VIDEO_MODELS.items()
+    },
+    **{
+        f"{name}-roles": f"evaluate {model} --axes roles --episodes 50 --set roles.trajectories=[10,30]"
+        for name, model in VIDEO_MODELS.items()
+    },
     "dreamerv3-small": f"run dreamerv3 --set {SMALL_DREAMER}",
     **{
-        f"dreamerv3-{task}": f"run dreamerv3 --set env.id=dmc:{task} --set train.env_steps=48000"
+        f"dreamerv3-{task}{name}": f"run dreamerv3 --set env.id=dmc:{task} --set train.env_steps=48000 {keys}"
         for task in ("cartpole-swingup", "walker-walk")
+        for name, keys in {"": "", "-faster": FASTER_DREAMER}.items()
     },
     "guided": f"compare {OUT}/walker-walk-0 --planners policy,guided,mppi --episodes 10",
     "dreamerv3-guided": f"compare {OUT}/dreamerv3-small --planners policy,guided,random",

@@ -19,6 +19,7 @@ def test_a_colour_has_its_own_centroid_and_spread():
     by_colour = np.reshape(image_moments(image), (6, -1)).T
     assert by_colour[1] == pytest.approx([np.log(9), -3, 1.5, 0, 2.25, 0], abs=0.12)
     assert not np.any(image_moments(scene()))
+    assert np.array_equal(image_moments(scene((8, 3, GREY))[..., :1]), image_moments(scene((8, 3, GREY))))
 
 
 def test_a_network_finds_a_spot_at_places_that_it_never_saw():

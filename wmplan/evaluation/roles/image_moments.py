@@ -12,13 +12,14 @@ _FAINT = 0.1  # a weight under this counts as an absent colour, whose moments ar
 SIZE = 6 * len(_COLOURS)
 
 
-def image_moments(difference: Float[Array, "*n h w 3"]) -> Float[Array, "*n size"]:
+def image_moments(difference: Float[Array, "*n h w c"]) -> Float[Array, "*n size"]:
     """How much of each colour there is, its centroid and its covariance.
 
     `difference` is from the mean image, in units of 64 pixel values. The moments change smoothly as an
     object moves. Given pixels instead, a network memorises the places that it has seen.
     """
     *batch, height, width, _ = difference.shape
+    difference = jnp.broadcast_to(difference, (*batch, height, width, 3))  # a grey image has one channel
     weights = (jax.nn.relu(difference @ _COLOURS.T) ** 2).reshape(*batch, -1, len(_COLOURS)).swapaxes(-1, -2)
     axes = (np.linspace(-_REACH, _REACH, size, dtype=np.float32) for size in (height, width))
     y, x = (grid.ravel() for grid in np.meshgrid(*axes, indexing="ij"))
