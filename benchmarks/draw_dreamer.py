@@ -12,9 +12,10 @@ from draw_curves import ROOT, save
 
 from wmplan.report.aggregate.curves import Point
 from wmplan.report.aggregate.references import read_reference
-from wmplan.report.canvas import BLUE, GREY, STYLE, panels
+from wmplan.report.canvas import BLUE, GREY, ORANGE, STYLE, panels
 
 BEYOND = 12_000  # env steps of the published curves that are shown after ours end
+OURS = {"ours, 1M": BLUE, "ours, 1M at 4 times the learning rate": ORANGE}  # in the order of the file
 
 
 def xy(points: Sequence[Point]) -> tuple[list[float], list[float]]:
@@ -25,16 +26,18 @@ def draw(scores: Path) -> None:
     groups = read_reference(ROOT / "experiments/curves/dreamerv3.csv")
     published = {group.task: group for group in read_reference(scores)}
     with matplotlib.rc_context(STYLE):
-        figure, axes = panels(len(groups), len(groups), height=3)
-        for ax, group in zip(axes, groups, strict=True):
-            (own,) = group.seeds
-            end = own.training[-1].env_steps + BEYOND
-            for i, seed in enumerate(published[group.task].seeds):
+        tasks = list(dict.fromkeys(group.task for group in groups))
+        figure, axes = panels(len(tasks), len(tasks), height=3)
+        for ax, task in zip(axes, tasks, strict=True):
+            runs = [group.seeds[0] for group in groups if group.task == task]
+            end = runs[0].training[-1].env_steps + BEYOND
+            for i, seed in enumerate(published[task].seeds):
                 shown = [point for point in seed.curve if point.env_steps <= end]
                 ax.plot(*xy(shown), color=GREY, linewidth=0.8, label=None if i else "published seeds, 12M")
-            ax.plot(*xy(own.training), "o-", color=BLUE, linewidth=2, label="ours, 1M: training episodes")
-            ax.plot(*xy(own.curve), ".:", color=BLUE, linewidth=1, label="ours, 1M: validation episodes")
-            ax.set(title=str(group.task), xlabel="env steps (thousands)", ylabel="return")
+            for own, (label, colour) in zip(runs, OURS.items(), strict=True):
+                ax.plot(*xy(own.training), "o-", color=colour, linewidth=2, label=label)
+                ax.plot(*xy(own.curve), ".:", color=colour, linewidth=1)
+            ax.set(title=str(task), xlabel="env steps (thousands)", ylabel="return")
             ax.set(xlim=(0, None), ylim=(0, None))
         axes[0].legend()
         save(figure, ROOT / "docs/dreamerv3.png")
