@@ -22,7 +22,8 @@ def image_moments(difference: Float[Array, "*n h w c"]) -> Float[Array, "*n size
     difference = jnp.broadcast_to(difference, (*batch, height, width, 3))  # a grey image has one channel
     weights = (jax.nn.relu(difference @ _COLOURS.T) ** 2).reshape(*batch, -1, len(_COLOURS)).swapaxes(-1, -2)
     axes = (np.linspace(-_REACH, _REACH, size, dtype=np.float32) for size in (height, width))
-    y, x = (grid.ravel() for grid in np.meshgrid(*axes, indexing="ij"))
+    row, column = (grid.ravel() for grid in np.meshgrid(*axes, indexing="ij"))
     total = weights.sum(-1)
-    y, x, yy, xx, xy = (weights @ term / (total + _FAINT) for term in (y, x, y * y, x * x, x * y))
+    terms = row, column, row * row, column * column, column * row
+    y, x, yy, xx, xy = (weights @ term / (total + _FAINT) for term in terms)
     return jnp.concatenate([jnp.log1p(total), y, x, yy - y * y, xx - x * x, xy - x * y], -1)
