@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
+from wmplan.agents.random import Random
 from wmplan.core.protocols import PlanSpace, Problem
+from wmplan.core.spec import Actions
 
 
 @dataclass(frozen=True)
@@ -16,14 +17,16 @@ class Wander:
     space: PlanSpace
     rollouts = 0
 
+    @property
+    def _agent(self) -> Random:
+        return Random(Actions(self.space.action_size), hold=0.9)
+
     def initial(self) -> jax.Array:
-        return jnp.zeros(self.space.shape)
+        return self._agent.initial(None)
 
     def plan(self, state: jax.Array, problem: Problem, key: jax.Array) -> tuple[jax.Array, jax.Array]:
-        draw_key, hold_key = jax.random.split(key)
-        fresh = jax.random.uniform(draw_key, state.shape[1:], minval=-1, maxval=1)
-        plan = jnp.where(jax.random.bernoulli(hold_key, 0.9) & state.any(), state, fresh)
-        return plan, plan
+        action, plan = self._agent.act(None, state, None, key)
+        return action, plan.repeat(self.space.horizon, 0)
 
 
 def towards_goal(obs: dict[str, np.ndarray]) -> np.ndarray:
