@@ -107,9 +107,9 @@ CASES = {
     },
     "dreamerv3-small": f"run dreamerv3 --set {SMALL_DREAMER}",
     **{
-        f"dreamerv3-{task}{name}": f"run dreamerv3 --set env.id=dmc:{task} --set train.env_steps=48000 {keys}"
+        f"dreamerv3-{task}{name}": f"run dreamerv3 --set env.id=dmc:{task} {keys}"
         for task in ("cartpole-swingup", "walker-walk")
-        for name, keys in {"": "", "-faster": FASTER_DREAMER}.items()
+        for name, keys in {"": "--set train.env_steps=48000", "-faster": FASTER_DREAMER}.items()
     },
     "guided": f"compare {OUT}/walker-walk-0 --planners policy,guided,mppi --episodes 10",
     "dreamerv3-guided": f"compare {OUT}/dreamerv3-small --planners policy,guided,random",

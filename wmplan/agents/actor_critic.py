@@ -62,7 +62,10 @@ class ActorCritic:
         return {"actor": self._actor.init(actor_key), "value": self._critic.init(critic_key)}
 
     def actor_outputs(self, params: Params, features: Array) -> Array:
-        return self._actor.bind(params.actor)(features)
+        return self.actor_network(params)(features)
+
+    def actor_network(self, params: Params) -> NormedMlp:
+        return self._actor.bind(params.actor)
 
     def distribution(self, outputs: Array) -> actor.Normal | actor.Choice:
         return actor.distribution(self._actions, outputs, self.config.uniform_share)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
@@ -16,12 +15,18 @@ def initialiser(scale: float = 1.0) -> nnx.Initializer:
     return nnx.initializers.variance_scaling(scale**2, "fan_in", "truncated_normal")
 
 
+def _sigmoid(x: Array) -> Array:
+    """Through tanh, which a CPU computes and differentiates faster than the usual form."""
+    return 0.5 + 0.5 * jnp.tanh(0.5 * x)
+
+
 class Activation(nnx.Module):
     def __init__(self, size: int, rngs: nnx.Rngs) -> None:
         self.norm = nnx.RMSNorm(size, epsilon=1e-4, rngs=rngs)
 
     def __call__(self, x: Array) -> Array:
-        return jax.nn.silu(self.norm(x))
+        x = self.norm(x)
+        return x * _sigmoid(x)
 
 
 class Chain(nnx.Module):
@@ -69,6 +74,15 @@ class NormedMlp(nnx.Module):
             return self.out(self.hidden(x))
         # XLA's CPU kernels are several times slower on more than two axes.
         return self(x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], -1)
+
+    def project(self, x: Float[Array, "*n inputs"]) -> Float[Array, "*n width"]:
+        """The first layer's product, which is most of the work when the input is wide."""
+        return self.hidden.in_order()[0](x)
+
+    def finish(self, projected: Float[Array, "*n width"]) -> Float[Array, "*n outputs"]:
+        """The rest of the network, after `project`."""
+        rows = _through(self.hidden.in_order()[1:], projected.reshape(-1, projected.shape[-1]))
+        return self.out(rows).reshape(*projected.shape[:-1], -1)
 
 
 class BlockLinear(nnx.Module, Lowerable):
@@ -131,5 +145,5 @@ class BlockGru(nnx.Module):
 
 def _gated(state: Array, gates: Array) -> Array:
     reset, candidate, update = jnp.split(gates, 3, -1)
-    update = jax.nn.sigmoid(update - 1)
-    return update * jnp.tanh(jax.nn.sigmoid(reset) * candidate) + (1 - update) * state
+    update = _sigmoid(update - 1)
+    return update * jnp.tanh(_sigmoid(reset) * candidate) + (1 - update) * state

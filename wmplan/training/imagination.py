@@ -35,6 +35,7 @@ class _Arrival(NamedTuple):
 
 class _Rollouts(NamedTuple):
     visited: Float[Array, "h n features"]  # before each step
+    projected: Float[Array, "h n width"]  # by the actor's first layer
     outputs: Float[Array, "h n outputs"]  # of the actor
     actions: Float[Array, "h n a"]
     arrivals: _Arrival  # [h n] after each step
@@ -47,6 +48,15 @@ class _Valued(NamedTuple):
     returns: Float[Array, "h n"]
     values: Float[Array, "h n"]
     critic_loss: Float[Array, ""]
+
+
+@jax.custom_jvp
+def _known(again: Array, value: Array) -> Array:
+    """`value`, with the gradient of `again`, which must equal it. XLA then never computes `again`."""
+    return value
+
+
+_known.defjvps(lambda change, *_: change, None)
 
 
 @dataclass(frozen=True)
@@ -89,16 +99,21 @@ class Imagination:
 
         def step(now: tuple[Any, Array], keys: Array) -> tuple[tuple[Any, Array], tuple[Any, ...]]:
             belief, features = now
-            outputs = agent.actor_outputs(params, stop_gradient(features))
+            actor = agent.actor_network(params)
+            projected = actor.project(stop_gradient(features))
+            outputs = actor.finish(projected)
             action = agent.distribution(outputs).draw(keys[0])
             belief = agent.model.imagine(params, belief, agent.taken(action), keys[1])
             reached = belief if all_at_once else self._arrival(params, belief, batch)
-            return (belief, agent.model.features(params, belief)), (features, outputs, action, reached)
+            found = features, projected, outputs, action
+            return (belief, agent.model.features(params, belief)), (found, reached)
 
         keys = jax.random.split(key, (agent.config.horizon, 2))
-        (_, last), (visited, outputs, actions, reached) = jax.lax.scan(step, (starts, first), keys)
+        (_, last), ((visited, projected, outputs, actions), reached) = jax.lax.scan(
+            step, (starts, first), keys
+        )
         arrivals = self._arrival(params, reached, batch) if all_at_once else reached
-        return _Rollouts(visited, outputs, actions, arrivals, last)
+        return _Rollouts(visited, projected, outputs, actions, arrivals, last)
 
     def _arrival(self, params: Params, beliefs: Any, batch: Batch) -> _Arrival:
         outcomes = self.agent.model.predict(params, beliefs)
@@ -136,7 +151,7 @@ class Imagination:
 
     def _dynamics_loss(self, params: Params, valued: _Valued, spread: Array) -> Array:
         """Works the returns out again, this time with their gradient."""
-        visited, outputs, _, arrivals, last = valued.rollouts
+        visited, _, outputs, _, arrivals, last = valued.rollouts
         later = self.agent.value(stop_gradient(params), jnp.concatenate([visited[1:], last[None]]))
         returns = lambda_returns(arrivals.gain, arrivals.discount, later, self.agent.config.trace_decay)
         return -(valued.weights * ((returns - valued.values) / spread + self._regularisers(outputs))).mean()
@@ -146,12 +161,14 @@ class Imagination:
         advantages = (valued.returns - valued.values) / spread
 
         def loss(actor: Weights, _: None, rows: Any) -> tuple[Array, Any]:
-            visited, actions, weights, advantages = rows
-            outputs = agent.actor_outputs(frozen._replace(actor=actor), visited)
+            visited, projected, actions, weights, advantages = rows
+            network = agent.actor_network(frozen._replace(actor=actor))
+            outputs = network.finish(_known(network.project(visited), projected))
             gains = agent.distribution(outputs).log_prob(actions) * advantages + self._regularisers(outputs)
             return -(weights * gains).mean(), (None, None)
 
-        rows = valued.rollouts.visited, valued.rollouts.actions, valued.weights, advantages
+        rollouts = valued.rollouts
+        rows = rollouts.visited, rollouts.projected, rollouts.actions, valued.weights, advantages
         return chunked.mean_loss(loss, params.actor, None, rows)[0]
 
     def _regularisers(self, outputs: Array) -> Array:

@@ -152,5 +152,8 @@ class Rssm:
         noise = layers.distribution.noise(key, (length, width, layers.noise_size))
         inputs = layers.encode_window(scales, rows.obs), rows.action, rows.first, noise
         start = jax.tree.map(jnp.add, blank, start)  # broadcasts a single belief
-        # On an accelerator the loop's overhead outweighs a step's small matrix products.
-        return jax.lax.scan(step, start, inputs, unroll=8 if hardware.on_accelerator() else 1)[1]
+        if hardware.on_accelerator():  # there, the loop's overhead outweighs a step's small matrix products
+            return jax.lax.scan(step, start, inputs, unroll=8)[1]
+        # DreamerV3's norms and gates cost a CPU less to compute again for the gradient than to store.
+        recomputed = jax.checkpoint(step, prevent_cse=False, policy=jax.checkpoint_policies.dots_saveable)
+        return jax.lax.scan(recomputed if self.layers == "dreamerv3" else step, start, inputs)[1]
