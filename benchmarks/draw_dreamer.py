@@ -14,7 +14,6 @@ from wmplan.report.aggregate.curves import Point
 from wmplan.report.aggregate.references import read_reference
 from wmplan.report.canvas import BLUE, GREY, ORANGE, STYLE, panels
 
-BEYOND = 12_000  # env steps of the published curves that are shown after ours end
 OURS = {"ours, 1M": BLUE, "ours, 1M at 4 times the learning rate": ORANGE}  # in the order of the file
 
 
@@ -30,7 +29,7 @@ def draw(scores: Path) -> None:
         figure, axes = panels(len(tasks), len(tasks), height=3)
         for ax, task in zip(axes, tasks, strict=True):
             runs = [group.seeds[0] for group in groups if group.task == task]
-            end = runs[0].training[-1].env_steps + BEYOND
+            end = max(run.curve[-1].env_steps for run in runs)
             for i, seed in enumerate(published[task].seeds):
                 shown = [point for point in seed.curve if point.env_steps <= end]
                 ax.plot(*xy(shown), color=GREY, linewidth=0.8, label=None if i else "published seeds, 12M")
