@@ -29,7 +29,12 @@ VIDEO_MODELS = {
     "diffusion-1": f"{OUT}/diffusion --set models.diffusion.steps=1",
 }
 # Four times the learning rate, on a quarter of the rows. Learning starts at the same step as with all rows.
-FASTER_DREAMER = "--set train.learning_rate=1.6e-4 --set train.window=16 --set train.random_steps=4096"
+SHORT_WINDOWS = "--set train.window=16 --set train.random_steps=4096"
+DREAMER_VARIANTS = {
+    "": "--set train.env_steps=48000",
+    "-short": f"--set train.env_steps=48000 {SHORT_WINDOWS}",
+    "-faster": f"--set train.learning_rate=1.6e-4 {SHORT_WINDOWS}",
+}
 # DreamerV3's layers and losses, at a size and a learning rate that suit a CPU.
 SMALL_DREAMER = (
     "env.id=gym:Pendulum-v1 models.rssm.deter=128 models.rssm.latents=16 models.rssm.classes=8 "
@@ -109,7 +114,7 @@ CASES = {
     **{
         f"dreamerv3-{task}{name}": f"run dreamerv3 --set env.id=dmc:{task} {keys}"
         for task in ("cartpole-swingup", "walker-walk")
-        for name, keys in {"": "--set train.env_steps=48000", "-faster": FASTER_DREAMER}.items()
+        for name, keys in DREAMER_VARIANTS.items()
     },
     "guided": f"compare {OUT}/walker-walk-0 --planners policy,guided,mppi --episodes 10",
     "dreamerv3-guided": f"compare {OUT}/dreamerv3-small --planners policy,guided,random",
