@@ -28,7 +28,7 @@ VIDEO_MODELS = {
     "diffusion": f"{OUT}/diffusion",
     "diffusion-1": f"{OUT}/diffusion --set models.diffusion.steps=1",
 }
-# Four times the learning rate, on a quarter of the rows. Learning starts at the same step as with all rows.
+# A quarter of the rows. Learning starts at the same step as with all rows.
 SHORT_WINDOWS = "--set train.window=16 --set train.random_steps=4096"
 DREAMER_VARIANTS = {
     "": "--set train.env_steps=48000",
