@@ -19,10 +19,12 @@ import numpy as np
 import orbax.checkpoint as ocp
 
 from wmplan.core.errors import InputError, RunError
-from wmplan.runs.folder import check_format
+from wmplan.runs.folder import check_format, writing
+from wmplan.runs.ledger import PREFIX
 
 FORMAT = 1
 _RECORD, _DIGESTS = "record.json", "sha256.json"
+_PARTIAL = f"{PREFIX}partial"
 _LOSSES_BY_WEIGHTS = "losses_named_by_weights"  # a record without this key has `critic` and `value` swapped
 
 
@@ -67,7 +69,7 @@ class Checkpoints:
 
     def save(self, step: int, trees: dict[str, Any], record: dict[str, Any], keep: int) -> None:
         arrays = {name: np.asarray(leaf) for name, leaf in named_leaves(trees).items() if np.size(leaf)}
-        path, partial = self._folder / str(step), self._folder / "partial"
+        path, partial = self._folder / str(step), self._folder / _PARTIAL
         try:
             _write_arrays(partial, arrays)
             (partial / _RECORD).write_text(json.dumps({"format": FORMAT, _LOSSES_BY_WEIGHTS: True} | record))
@@ -81,10 +83,12 @@ class Checkpoints:
                 "space and run the same command to resume."
             ) from None
         finally:
-            for leftover in self._folder.glob("partial*"):
+            for leftover in self._folder.glob(f"{_PARTIAL}*"):
                 shutil.rmtree(leftover, ignore_errors=True)
-        for old in self.steps()[:-keep]:
-            shutil.rmtree(self._folder / str(old))
+        for old in (self._folder / str(step) for step in self.steps()[:-keep]):
+            if _is_as_saved(old):
+                with writing(old):
+                    shutil.rmtree(old.rename(partial))  # so that a kill leaves no half of a checkpoint
 
     def latest(self) -> Checkpoint | None:
         return self.load(steps[-1]) if (steps := self.steps()) else None
@@ -171,6 +175,14 @@ def _first_damaged_file(path: Path) -> str | None:
     return next(
         (n for n, sha in digests.items() if not (path / n).is_file() or _digest(path / n) != sha), None
     )
+
+
+def _is_as_saved(path: Path) -> bool:
+    """Its digests are a checkpoint's ledger. One with a changed or an added file is never deleted."""
+    if path.is_symlink() or _first_damaged_file(path):
+        return False
+    files = {file.relative_to(path).as_posix() for file in path.rglob("*") if not file.is_dir()}
+    return files == {_DIGESTS, *json.loads((path / _DIGESTS).read_bytes())}
 
 
 def _brief(error: BaseException) -> str:

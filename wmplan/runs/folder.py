@@ -1,10 +1,15 @@
-"""The run folder: its files, its lock, and writes that a crash cannot leave half done."""
+"""A folder of results: its files, its lock, and writes that a crash cannot leave half done.
+
+No file that wmplan did not write is changed or deleted, and a later result never erases an earlier one.
+"""
 
 import csv
 import errno
 import io
 import json
 import tempfile
+import tomllib
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,10 +18,27 @@ from typing import Any
 import filelock
 
 from wmplan.core.errors import InputError, RunError
+from wmplan.runs import ledger
+from wmplan.runs.ledger import Owner
 
 FORMAT = 1  # of every JSON and JSON Lines file in a run folder
 CONFIG = "config.toml"
+EARLIER = "earlier"  # holds a numbered folder for each result that a later one took the place of
+MAX_CLIPS = 3
+# The files that a run writes when it is scored. They make up one result.
+RUN_RESULT = (
+    "summary.json",
+    "episodes.csv",
+    "paths.json",
+    "dream.webp",
+    "clips.json",
+    *(f"clip-{index}.webp" for index in range(MAX_CLIPS)),
+    "report.html",
+)
+_LOGS = ("metrics.jsonl", "timings.jsonl")
+_ENVIRONMENT = "environment.json"
 _LOCK = ".lock"
+_RESULT_LOCK = f"{ledger.PREFIX}lock"
 _RESULTS = ("summary.json", "metrics.jsonl", "episodes.csv", "report.html", "checkpoints")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -32,19 +54,38 @@ def writing(path: Path) -> Iterator[None]:
         ) from None
 
 
-def write_text(path: Path, text: str) -> None:
-    write_bytes(path, text.encode("utf-8"))
+@contextmanager
+def replacing(path: Path, kind: str | None = None, grows: bool = False) -> Iterator[Path]:
+    """Yields a file to write, with the same suffix, which then takes the place of `path`.
 
-
-def write_bytes(path: Path, data: bytes) -> None:
-    partial = path.with_name(f".{path.name}.partial")
+    Every write comes through here, and is refused if `path` is a file that wmplan did not write. `kind` is
+    for a file whose name the user chooses, and `grows` for one that is then appended to.
+    """
+    partial = path.with_name(f"{ledger.PREFIX}partial-{uuid.uuid4().hex}{path.suffix}")
     with writing(path):
         try:
-            partial.write_bytes(data)
+            yield partial
+            ledger.check(path, kind)
+            ledger.record(path, partial, kind, grows)
             partial.replace(path)
         finally:
             with suppress(OSError):
                 partial.unlink()
+
+
+def write_bytes(path: Path, data: bytes, kind: str | None = None) -> None:
+    with replacing(path, kind) as partial:
+        partial.write_bytes(data)
+
+
+def write_text(path: Path, text: str, kind: str | None = None) -> None:
+    write_bytes(path, text.encode("utf-8"), kind)
+
+
+def check_file(path: Path, kind: str) -> None:
+    """For an output whose name the user chooses. Call it before the work."""
+    ledger.check(path, kind)
+    RunFolder(path.parent).writable()
 
 
 class RunFolder:
@@ -87,7 +128,13 @@ class RunFolder:
 
     @contextmanager
     def locked(self, results: Sequence[str] = _RESULTS) -> Iterator[None]:
-        """The system frees the lock when a process is killed. `results` without a config are refused."""
+        """The system frees the lock when a process is killed.
+
+        With `results`, the folder is to hold a run: they are refused without a config, and so is any file
+        of the user's that has the name of one of a run's.
+        """
+        if (self.path / _LOCK).is_file() and self.read_bytes(_LOCK):  # taking a lock empties its file
+            ledger.check(self.path / _LOCK)
         lock = filelock.FileLock(self.writable().path / _LOCK, timeout=1)  # `in_use` holds it for a moment
         with writing(self.path):
             try:
@@ -99,12 +146,14 @@ class RunFolder:
         try:
             if not self.config.exists() and (taken := [n for n in results if (self.path / n).exists()]):
                 raise InputError(f"{self.path} holds {taken[0]} but no {CONFIG}. Choose another --out.")
+            if results:
+                self.check(*RUN_RESULT, *_LOGS)
             yield
         finally:
             lock.release()
 
     def in_use(self) -> bool:
-        if not (self.path / _LOCK).exists():
+        if self.read_bytes(_LOCK) != b"":  # absent, or not a lock
             return False
         try:
             with filelock.FileLock(self.path / _LOCK, blocking=False):
@@ -112,16 +161,120 @@ class RunFolder:
         except filelock.Timeout:
             return True
 
+    def check(self, *names: str) -> None:
+        """Refuses if one of `names` is taken by a file that wmplan did not write. Call it before the work."""
+        for name in names:
+            ledger.check(self.path / name)
+        if (self.path / EARLIER).is_file():
+            ledger.check(self.path / EARLIER)
+
+    def check_holds_no_other_run(self, own: Sequence["RunFolder"] = ()) -> None:
+        """Its report would show the result as that run's."""
+        if self.config.exists() and not any(self.path.samefile(folder.path) for folder in own):
+            raise InputError(f"{self.path} is the folder of another run. Choose another --out.")
+
+    def written(self, pattern: str) -> list[str]:
+        """The names of the files that match the glob `pattern`, and that wmplan wrote."""
+        return sorted(path.name for path in self.path.glob(pattern) if ledger.owner(path) is Owner.WMPLAN)
+
+    def delete(self, *names: str) -> None:
+        """Only what wmplan wrote is deleted. Not for results, which `new_result` keeps."""
+        for path in (self.path / name for name in names):
+            if ledger.owner(path) is Owner.WMPLAN:
+                with writing(path):
+                    path.unlink(missing_ok=True)
+
+    def clear(self, pattern: str) -> None:
+        """Deletes what wmplan wrote under the glob `pattern`, and the folder if that leaves it empty."""
+        self.delete(*(path.name for path in self.path.glob(pattern)))
+        left = list(self.path.glob("*"))
+        if all(path.name.startswith(ledger.PREFIX) for path in left) and not self.path.is_symlink():
+            with suppress(OSError):
+                for path in left:
+                    path.unlink()
+                self.path.rmdir()
+
+    @contextmanager
+    def new_result(self, *names: str, kind: str | None = None) -> Iterator[None]:
+        """Moves the files `names`, which make up one result, to earlier/<n>/. The block writes the new ones.
+
+        Another process that brings a result to this folder waits for the block to end.
+        """
+        with self.results_locked():
+            for name in names:
+                ledger.check(self.path / name, kind)
+            self.keep_earlier(*names, kind=kind)
+            yield
+
+    @contextmanager
+    def results_locked(self) -> Iterator[None]:
+        """A thread that holds this lock may take it again."""
+        lock = filelock.FileLock(self.created().path.resolve() / _RESULT_LOCK, is_singleton=True)
+        with writing(self.path):
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def keep_earlier(self, *names: str, kind: str | None = None) -> None:
+        """Moves those of `names` that wmplan wrote, even if edited since, to a new earlier/<n>/."""
+        owners = {name: ledger.owner(self.path / name, kind) for name in names}
+        self._move_to_earlier([name for name in names if owners[name] in (Owner.WMPLAN, Owner.EDITED)])
+
+    def _move_to_earlier(self, names: Sequence[str]) -> None:
+        if not names:
+            return
+        with self.results_locked(), writing(self.path / EARLIER):
+            taken = [int(path.name) for path in self.path.glob(f"{EARLIER}/*") if path.name.isdecimal()]
+            kept = self.path / EARLIER / str(max(taken, default=0) + 1)
+            for name in names:
+                (kept / name).parent.mkdir(parents=True, exist_ok=True)
+                (self.path / name).rename(kept / name)
+
+    def earlier(self, name: str) -> list["RunFolder"]:
+        """The folders under earlier/ that hold a file `name`, newest first."""
+        paths = [
+            path.parent for path in self.path.glob(f"{EARLIER}/*/{name}") if path.parent.name.isdecimal()
+        ]
+        return [RunFolder(path) for path in sorted(paths, key=lambda path: int(path.name), reverse=True)]
+
+    def write_start(self, config: str, starts: Sequence[Mapping[str, object]]) -> None:
+        """Writes config.toml, unless it has these settings already, and environment.json.
+
+        A run that has begun needs both, so an edited or damaged one is moved to earlier/ and not refused.
+        """
+        texts = {CONFIG: config, _ENVIRONMENT: _as_json({"format": FORMAT, "starts": starts})}
+        stored = self.read_bytes(CONFIG)
+        if stored and tomllib.loads(stored.decode("utf-8-sig")) == tomllib.loads(config):
+            del texts[CONFIG]
+        has_started = ledger.owner(self.path / _ENVIRONMENT) in (Owner.WMPLAN, Owner.EDITED)
+        if not has_started and not any(self.checkpoints.glob("*/sha256.json")):
+            self.check(*texts)
+        for name, text in texts.items():
+            with replacing(self.path / name) as partial:
+                partial.write_bytes(text.encode("utf-8"))
+                if ledger.owner(self.path / name) not in (Owner.NOBODY, Owner.WMPLAN):
+                    self._move_to_earlier([name])
+
     def write_json(self, name: str, content: Mapping[str, object]) -> None:
-        write_text(self.path / name, json.dumps(content, indent=1, allow_nan=False) + "\n")
+        write_text(self.path / name, _as_json(content))
 
     def write_lines(self, name: str, rows: Sequence[Mapping[str, object]], append: bool = False) -> None:
         text = "".join(json.dumps({"format": FORMAT, **row}, allow_nan=False) + "\n" for row in rows)
-        if append:
-            with writing(self.path / name), (self.path / name).open("a", encoding="utf-8") as file:
+        path = self.path / name
+        if append and self._is_log(path):
+            with writing(path), path.open("a", encoding="utf-8") as file:
                 file.write(text)
         else:
-            write_text(self.path / name, text)
+            write_text(path, text)
+
+    def _is_log(self, path: Path) -> bool:
+        """Only its first row is looked at, so that a row costs the same however long the log is."""
+        if not path.is_file():
+            return False
+        with writing(path), path.open("rb") as file:
+            return ledger.holds_rows(file.readline())
 
     def write_csv(self, name: str, rows: Sequence[Mapping[str, object]]) -> None:
         text = io.StringIO()
@@ -149,6 +302,10 @@ class RunFolder:
 
     def ends_in_half_a_line(self, name: str) -> bool:
         return bool((self.read_bytes(name) or b"").rpartition(b"\n")[2].strip())
+
+
+def _as_json(content: Mapping[str, object]) -> str:
+    return json.dumps(content, indent=1, allow_nan=False) + "\n"
 
 
 def _parse(path: Path, data: bytes) -> Any:

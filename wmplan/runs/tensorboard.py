@@ -1,13 +1,16 @@
 """Writes the rows of metrics.jsonl as TensorBoard scalars."""
 
-import shutil
 import time
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from wmplan.core.errors import InputError
-from wmplan.runs.folder import writing
+from wmplan.runs import ledger
+from wmplan.runs.folder import RunFolder, writing
+
+_EVENTS = "events.out.tfevents.*"
 
 
 def require_writer() -> Any:
@@ -25,11 +28,15 @@ class Board:
         # SummaryWriter writes from a thread, where a full disk would print a traceback and stop nothing.
         from tensorboardX.event_file_writer import EventsWriter
 
-        shutil.rmtree(folder, ignore_errors=True)
+        board = RunFolder(folder).created()
+        board.delete(*board.written(_EVENTS))
         self._folder = folder
+        suffix = f".{uuid.uuid4().hex[:8]}"  # the rest of the name is the host and the second
         with writing(folder):
-            folder.mkdir(parents=True, exist_ok=True)
-            self._writer = EventsWriter(str(folder.absolute() / "events"))
+            self._writer = EventsWriter(str(folder.absolute() / "events"), suffix)
+            self._writer.flush()
+            (events,) = folder.glob(_EVENTS + suffix)
+            ledger.record(events, events, grows=True)
         for row in rows:
             self.add(row)
 
