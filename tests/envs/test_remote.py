@@ -7,14 +7,12 @@ from contextlib import closing
 import numpy as np
 import psutil
 import pytest
-from remote_toys import Walk
 
 import wmplan
 from wmplan import InputError, RunError
 from wmplan.config.loading import load_env_config
 from wmplan.core import machine
 from wmplan.core.episode import Step
-from wmplan.envs.gym.vector import GymVectorEnv, InfoKeys
 from wmplan.envs.registry import make_environment
 from wmplan.envs.remote import suites
 from wmplan.rollout.host import step_repeatedly
@@ -140,6 +138,7 @@ def installed(suite):
 def test_metaworld_is_seeded_and_shows_its_goal():
     spec, rows = play("metaworld:door-open", steps=200)
     assert (spec.obs_size, spec.actions.size, spec.max_steps) == (39, 4, 200)
+    assert spec.success_at == "last"
     assert rows.truncated.argmax(0).tolist() == [200] * 3
     goals = rows.obs[0, :, -3:]
     assert (rows.obs[:, 0] == rows.obs[:, 2]).all() and goals.any() and (goals[0] != goals[1]).any()
@@ -151,10 +150,3 @@ def test_safety_gymnasium_is_seeded_and_reports_cost():
     assert (spec.obs_size, spec.actions.size, spec.max_steps) == (60, 2, 1000)
     assert (rows.obs[:, 0] == rows.obs[:, 2]).all() and (rows.obs[:, 0] != rows.obs[:, 1]).any()
     assert (rows.safety_cost[1:] == 0).all() and (rows.cost[1:] == 0).all()
-
-
-def test_a_protocol_may_read_success_at_the_last_step_only():
-    for limit, expected in (2, [0, 1]), (3, [0, 0, 0]):
-        envs = GymVectorEnv(Walk, 1, InfoKeys(success_at_end=True), limit)
-        envs.reset(0, 0)
-        assert [envs.step([0], np.eye(2)[:1])[0].success for _ in expected] == expected

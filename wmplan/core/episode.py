@@ -35,6 +35,7 @@ class Step(NamedTuple):
     truncated: Any = False
     diverged: Any = False
     safety_cost: Any = np.nan  # cost as safe RL defines it: an amount that is summed over an episode
+    left_goal: Any = False  # under a repeated action: there was a success, but not at the last env step
 
     @property
     def done(self) -> Any:
@@ -46,6 +47,7 @@ class Step(NamedTuple):
             reward=self.reward + later.reward,
             cost=xp.fmax(self.cost, later.cost),
             success=xp.fmax(self.success, later.success),
+            left_goal=later.left_goal | ((self.success == 1) & (later.success != 1)),
             clearance=xp.fmin(self.clearance, later.clearance),
             contacts=xp.maximum(self.contacts, later.contacts),
             safety_cost=xp.where(

@@ -34,6 +34,11 @@ def scene_seeds(rng: np.random.Generator, count: int) -> np.ndarray:
     return rng.integers(len(Stream) * _STREAM_SIZE, 2**32, count, np.uint32)
 
 
+def probe_seeds(count: int) -> list[int]:
+    """Seeds for trials of the env itself, from the quarter of the range that no stream uses."""
+    return [len(Stream) * _STREAM_SIZE + index for index in range(count)]
+
+
 def env_key(seed: ArrayLike) -> Array:
     return jax.random.fold_in(jax.random.key(seed), 0)
 

@@ -1,7 +1,7 @@
 """What an environment observes and accepts, and the mapping to the flat vectors used inside."""
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from wmplan.core.errors import InputError
+
+SuccessAt = Literal["any", "last"]  # the steps of an episode at which success counts
 
 
 class Field(msgspec.Struct, frozen=True):
@@ -75,6 +77,7 @@ class Spec(msgspec.Struct, frozen=True):
     tolerance: float = 0.25  # of open-loop RMSE, in training standard deviations
     collision_kinds: tuple[str, ...] = ()
     image: tuple[int, ...] = ()  # height, width and channels, if the one field is an image
+    success_at: SuccessAt = "any"
 
     @property
     def obs_size(self) -> int:

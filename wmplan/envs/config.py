@@ -15,6 +15,8 @@ class EnvConfig(Struct, frozen=True, forbid_unknown_fields=True):
     max_steps: Annotated[Whole, Rule.TASK] = 0  # 0 keeps the env's own limit
     tolerance: Annotated[NonNegative, Rule.EVALUATE] = 0.0  # 0 keeps the task's own
     clearance: bool = True  # false hides a MuJoCo task's clearance, which leaves only the collision flag
+    # Empty follows the env's own convention.
+    success_at: Annotated[Literal["", "any", "last"], Rule.EVALUATE | Rule.COMPARE | Rule.TASK] = ""
     # These apply to Gymnasium envs only.
     success_key: Annotated[str, Rule.TASK] = ""  # empty: "success", then "is_success"
     collision_key: Annotated[str, Rule.TASK] = ""  # empty: "collision"

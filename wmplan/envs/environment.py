@@ -1,13 +1,13 @@
 """Where a run's episodes come from: an env, a dataset, or both."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypedDict
 
 from wmplan.core.episode import Episode
 from wmplan.core.protocols import HostEnvs
 from wmplan.core.spec import Field, Spec
-from wmplan.envs.gym.vector import EnvNotes
+from wmplan.envs.gym.vector import EnvNotes, Signal
 from wmplan.envs.mujoco.scenes import SceneSimulator
 from wmplan.envs.mujoco.task_env import TaskEnv
 
@@ -53,6 +53,14 @@ class Environment:
     notes: EnvNotes = field(default_factory=EnvNotes)  # shared by all copies of a Gymnasium env
     # The observation's entries in the env's own order, if it has one. `spec` has them sorted.
     flatten_order: tuple[Field, ...] = ()
+    # For each signal whose key the user named, a search with random actions. Each runs once at most.
+    searches: Mapping[Signal, Callable[[], None]] = field(default_factory=dict)
+
+    def reports(self, signal: Signal) -> bool:
+        """Whether the env was ever seen to report it, which tells a rare key from a misspelt one."""
+        if signal not in self.notes.signals and signal in self.searches:
+            self.searches[signal]()
+        return signal in self.notes.signals
 
     @property
     def channels(self) -> list[str]:

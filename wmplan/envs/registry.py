@@ -3,8 +3,9 @@
 import copy
 from collections.abc import Callable
 from contextlib import closing
-from functools import partial
-from typing import Any, NamedTuple
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any, NamedTuple, get_args
 
 import gymnasium
 import msgspec
@@ -14,11 +15,13 @@ from wmplan.core import hardware
 from wmplan.core.errors import InputError
 from wmplan.core.objects import import_object
 from wmplan.core.protocols import HostEnvs
-from wmplan.core.spec import Spec
+from wmplan.core.spec import Spec, SuccessAt
 from wmplan.envs.config import EnvConfig
 from wmplan.envs.dmc import DmcEnv
 from wmplan.envs.environment import NO_ENV, Environment
-from wmplan.envs.gym.vector import EnvNotes, GymVectorEnv, InfoKeys
+from wmplan.envs.gym.conventions import usual_success_at
+from wmplan.envs.gym.probe import search_for
+from wmplan.envs.gym.vector import EnvNotes, GymVectorEnv, InfoKeys, Signal
 from wmplan.envs.mujoco.changes import NO_CHANGE, Change
 from wmplan.envs.mujoco.physics import keep_warnings_out_of_files
 from wmplan.envs.mujoco.scenes import SceneSimulator
@@ -62,6 +65,18 @@ def make_environment(config: EnvConfig, change: Change = NO_CHANGE) -> Environme
     if isinstance(found, Task):
         return _task_environment(config, found, change)
     return _gym_environment(config, found)
+
+
+def judged_as_stored(environment: Environment, config: EnvConfig, stored: Spec) -> Environment:
+    """A run keeps the convention for success that it began with, unless its config names one."""
+    success_at = _given_success_at(config) or stored.success_at
+    return replace(environment, spec=msgspec.structs.replace(environment.spec, success_at=success_at))
+
+
+def _given_success_at(config: EnvConfig) -> SuccessAt | None:
+    """The user's, or else the one that the protocol of the env's suite fixes."""
+    suite = SUITES.get(config.id.partition(":")[0])
+    return config.success_at or (suite.success_at if suite else None)
 
 
 def find_env(config: EnvConfig) -> Task | Callable[..., gymnasium.Env]:
@@ -109,7 +124,7 @@ def _task_environment(config: EnvConfig, task: Task, change: Change) -> Environm
         renderer = Renderer(env.model, config.image_size, config.camera) if config.pixels else None
         return SceneSimulator(env, config.action_repeat, renderer)
 
-    spec = _image_spec(envs, config) if config.pixels else _with_tolerance(env.spec, config)
+    spec = _with_settings(_image_spec(envs) if config.pixels else env.spec, config)
     return Environment(spec, envs, env, simulator, warnings=warnings)
 
 
@@ -139,7 +154,7 @@ def _gym_environment(config: EnvConfig, factory: Callable[..., gymnasium.Env]) -
         return Unobserved(env) if config.pixels else env
 
     named = {key.removesuffix("_key"): (name,) for key in _INFO_KEYS if (name := getattr(config, key))}
-    keys = InfoKeys(**named, success_at_end=prefix in SUITES and SUITES[prefix].success_at_end)
+    keys = InfoKeys(**named)
     vector_env = RemoteVectorEnv if isinstance(factory, RemoteEnvs) else GymVectorEnv
 
     def states() -> GymVectorEnv:
@@ -148,18 +163,28 @@ def _gym_environment(config: EnvConfig, factory: Callable[..., gymnasium.Env]) -
     def images() -> GymPixels:
         return GymPixels(states(), config.image_size, config.camera)
 
-    if config.pixels:
-        return Environment(_image_spec(images, config), images, notes=notes)
-    with closing(states()) as probe:
-        spec = _with_tolerance(probe.spec, config)
-        return Environment(spec, states, notes=notes, flatten_order=probe.flatten_order)
+    with closing(states()) as envs:
+        success_at = usual_success_at(config.id, envs.envs[0])
+    spec = _with_settings(_image_spec(images) if config.pixels else envs.spec, config, success_at)
+    searches = {
+        signal: cache(partial(search_for, signal, states)) for signal in get_args(Signal) if signal in named
+    }
+    return Environment(
+        spec,
+        images if config.pixels else states,
+        notes=notes,
+        flatten_order=() if config.pixels else envs.flatten_order,
+        searches=searches,
+    )
 
 
-def _image_spec(envs: Callable[[], HostEnvs], config: EnvConfig) -> Spec:
+def _image_spec(envs: Callable[[], HostEnvs]) -> Spec:
     with closing(envs()) as probe:
         probe.reset(0, 0)  # renders a frame, so that an env which cannot render is refused now
-        return _with_tolerance(probe.spec, config)
+        return probe.spec
 
 
-def _with_tolerance(spec: Spec, config: EnvConfig) -> Spec:
-    return msgspec.structs.replace(spec, tolerance=config.tolerance or spec.tolerance)
+def _with_settings(spec: Spec, config: EnvConfig, usual: SuccessAt = "any") -> Spec:
+    return msgspec.structs.replace(
+        spec, tolerance=config.tolerance or spec.tolerance, success_at=_given_success_at(config) or usual
+    )

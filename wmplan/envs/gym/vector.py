@@ -4,10 +4,11 @@ These are plain envs and not a Gymnasium vector env, whose autoreset adds steps 
 transitions and whose seeding ties an episode to its slot.
 """
 
+import math
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import gymnasium
 import mujoco
@@ -23,6 +24,7 @@ from wmplan.envs.mujoco.physics import has_diverged
 from wmplan.envs.user_code import calling_env
 
 DEFAULT_MAX_STEPS = 1000  # for an env without a time limit of its own
+Signal = Literal["success", "collision", "cost"]
 
 
 class InfoKeys(NamedTuple):
@@ -32,7 +34,6 @@ class InfoKeys(NamedTuple):
     collision: tuple[str, ...] = ("collision",)
     clearance: tuple[str, ...] = ()
     cost: tuple[str, ...] = ()
-    success_at_end: bool = False  # success counts at an episode's last step only
 
 
 @dataclass
@@ -40,8 +41,9 @@ class EnvNotes:
     """What stepping an env has shown, for the run's warnings."""
 
     info_keys: set[str] = field(default_factory=set)  # the keys that held numbers
+    signals: set[Signal] = field(default_factory=set)  # those that any step has reported
     truncated_at: set[int] = field(default_factory=set)  # steps at which it truncated before `max_steps`
-    trial_steps: int = 0  # taken to choose the run's defaults
+    trial_steps: int = 0  # taken to probe the env, and to choose the run's defaults
 
 
 class GymVectorEnv:
@@ -106,14 +108,15 @@ class GymVectorEnv:
         if np.isinf(cost):
             raise RunError(f"The env gave an infinite cost in info[{keys.cost[0]!r}].")
         collision, success = _signal(info, keys.collision, np.max), _signal(info, keys.success, np.max)
-        if keys.success_at_end and not (terminated or truncated):
-            success *= 0
         # Without a collision signal, any cost counts as a collision, so that the planner avoids it.
-        by_cost = np.isnan(collision) and keys.collision == InfoKeys().collision
+        if np.isnan(collision) and keys.collision == InfoKeys().collision:
+            collision = cost
+        values: dict[Signal, float] = {"success": success, "collision": collision, "cost": cost}
+        self.notes.signals.update(signal for signal, value in values.items() if not math.isnan(value))
         return Step(
             obs=obs,
             reward=reward,
-            cost=np.heaviside(cost if by_cost else collision, 0),
+            cost=np.heaviside(collision, 0),
             success=np.heaviside(success, 0),
             clearance=_signal(info, keys.clearance, np.min),
             terminated=terminated,

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import platformdirs
 
 from wmplan.core.errors import InputError
+from wmplan.core.spec import SuccessAt
 
 
 class Suite(NamedTuple):
@@ -14,12 +15,12 @@ class Suite(NamedTuple):
     module: str
     usage: str
     description: str
-    success_at_end: bool = False  # its protocol reads success at an episode's last step only
+    success_at: SuccessAt | None = None  # if its protocol fixes that for every task
 
 
 SUITES = {
     "metaworld": Suite(
-        "metaworld==3.1.2", "3.11", "metaworld", "metaworld:<task>", "A task of Meta-World.", True
+        "metaworld==3.1.2", "3.11", "metaworld", "metaworld:<task>", "A task of Meta-World.", "last"
     ),
     "safety": Suite(
         "safety-gymnasium==1.0.0", "3.10", "safety_gymnasium", "safety:<id>", "An env of Safety-Gymnasium."

@@ -8,7 +8,7 @@ from typing import TypedDict
 import numpy as np
 
 from wmplan import metrics
-from wmplan.evaluation.utility.scores import FIGURES, RATES, column, over_seeds
+from wmplan.evaluation.utility.scores import FIGURES, RATES, are_identical, column, over_seeds, without_bounds
 from wmplan.metrics.intervals import Interval
 
 Runs = Sequence[Sequence[Mapping[str, object]]]  # an agent's episode rows, by training seed
@@ -36,12 +36,16 @@ class Shortfall(TypedDict):
 def difference(first: Runs, second: Runs, figure: str, confidence: float = 0.95) -> Interval:
     """`first` minus `second`: over episodes for one run, and over training seeds for several."""
     a, b = ([np.array(column(rows, figure), float) for rows in runs] for runs in (first, second))
+    is_one_trial = are_identical([*first, *second])  # for each run
+    if is_one_trial:
+        a = [values[:1] for values in a]
+        b = [values[:1] for values in b]
     if figure in RATES:
         pooled = metrics.paired_rate_interval(np.concatenate(a), np.concatenate(b), confidence)
     else:
         pooled = metrics.mean_interval(np.concatenate(a) - np.concatenate(b), confidence)
     if len(a) == 1:
-        return pooled
+        return without_bounds(pooled) if is_one_trial else pooled
     gaps = [x - y for x, y in zip(a, b, strict=True)]
     return over_seeds(gaps, pooled, (-1, 1) if figure in RATES else None, confidence)
 

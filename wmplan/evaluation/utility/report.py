@@ -21,10 +21,14 @@ def table(
         return Table("Utility", [], [], note)
     kinds = list(first["collision_by_kind"]) if len(first["collision_by_kind"]) > 1 else []
     has_cost = any(figures.get("cost") for figures in agents.values())  # format 1 has no such entry
+    any_and_last_differ = any(own.get("success_any") != own.get("success_last") for own in agents.values())
 
     def cells(agent: str) -> dict[str, str]:
         figures = agents[agent]
         row = {title(name): cell(figures[name], percent) for name in RATES}
+        if any_and_last_differ:
+            row["success at any step"] = cell(figures["success_any"], percent)
+            row["success at the last step"] = cell(figures["success_last"], percent)
         row |= {"return": cell(figures["return"]), "steps to success": cell(figures["steps_to_success"])}
         row |= {"cost": cell(figures.get("cost"))} if has_cost else {}
         row |= {f"collision: {kind}": cell(figures["collision_by_kind"][kind], percent) for kind in kinds}
@@ -33,6 +37,14 @@ def table(
     note = f"{first['episodes']} held-out episodes; 95% intervals over {over}."
     if diverged := [f"{name} {own['diverged']}" for name, own in agents.items() if own["diverged"]]:
         note += f" Diverged episodes, counted as failures: {', '.join(diverged)}."
+    if any_and_last_differ:
+        is_last = all(own["success"] == own["success_last"] for own in agents.values())
+        note += f" Success counts at {'the last' if is_last else 'any'} step; env.success_at changes that."
+    if repeated := [name for name, own in agents.items() if own.get("identical")]:
+        note += (
+            f" Every seed gave the same episode for {', '.join(repeated)}. That is one trial from one start,"
+            " so it has no interval over episodes."
+        )
     rows = {agent: cells(agent) for agent in agents}
     first_row = next(iter(rows.values()))
     if len(agents) == 1:

@@ -1,5 +1,6 @@
 """What happened in real episodes: success, collisions and return."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NotRequired, TypedDict, cast
@@ -9,7 +10,10 @@ from numpy.typing import ArrayLike
 
 from wmplan import metrics
 from wmplan.core.episode import Episode
+from wmplan.core.spec import SuccessAt
 from wmplan.data.moments import Moments
+from wmplan.envs.environment import Environment
+from wmplan.envs.gym.vector import Signal
 from wmplan.metrics.intervals import Interval
 
 FigureName = Literal["success", "collision", "safe_success", "return"]
@@ -32,7 +36,10 @@ EpisodeRow = TypedDict(
         "agent_steps": int,
         "env_steps": int,
         "diverged": int,
+        "success_any": int | None,  # at any step; `success` is this or the next, by env.success_at
+        "success_last": int | None,  # at the last step
         "cost": NotRequired[float],  # summed over the episode; present if the env reports one
+        "identical": NotRequired[int],  # 1, and present, if every seed gave this very episode
     },
 )
 
@@ -41,7 +48,10 @@ UtilityFigures = TypedDict(
     {
         "episodes": int,
         "diverged": int,
+        "identical": bool,  # every seed gave the same episode, so there are no intervals over episodes
         "success": Interval | None,  # None if no episode measured it
+        "success_any": Interval | None,
+        "success_last": Interval | None,
         "collision": Interval | None,
         "safe_success": Interval | None,
         "return": Interval | None,
@@ -64,32 +74,71 @@ def record(
     moments: Moments,
     tick: Callable[[], object] = lambda: None,
     keep: int = KEPT_EPISODES,
+    environment: Environment | None = None,
 ) -> Rollouts:
-    """An env may report a flag only when it is true, so a signal counts as measured if it was ever seen."""
-    rows, kept = [], []
-    has_success, has_cost = bool(moments.success.seen), bool(moments.cost.seen)
+    """`environment` says when success counts, and which signals the env has reported elsewhere."""
+    success_at = environment.spec.success_at if environment else "any"
+    rows: list[EpisodeRow] = []
+    kept: list[Episode] = []
+    digests: set[bytes] = set()
+    seen = _signals_of_training(moments)
     for episode in episodes:
-        has_success |= bool(np.isfinite(episode.rows.success).any())
-        has_cost |= bool(np.isfinite(episode.rows.cost).any())
-        rows.append(_row(episode, kinds))
+        rows.append(_row(episode, kinds, success_at))
+        seen |= _signals_of(episode)
+        if len(digests) < 2:
+            digests.add(_digest(episode))
         if episode.index < keep and not episode.diverged:
             kept.append(episode)
         tick()
-    has_amount = any("cost" in row for row in rows)
+    if environment and rows:
+        # Cost comes first, since a step with a cost may also count as a collision.
+        order: tuple[Signal, ...] = "cost", "collision", "success"
+        seen |= {signal for signal in order if signal not in seen and environment.reports(signal)}
+    is_one_episode = len(digests) == 1 and len({row["seed"] for row in rows}) > 1
     for row in rows:
-        if has_amount:
-            row.setdefault("cost", 0.0)
-        if not has_success:
-            row["success"] = row["safe_success"] = None
-        if not has_cost:
-            row["collision"] = row["safe_success"] = None
+        _keep_measured(row, seen)
+        if is_one_episode:
+            row["identical"] = 1
     return Rollouts(sorted(rows, key=lambda row: row["episode"]), sorted(kept, key=lambda e: e.index))
 
 
-def _row(episode: Episode, kinds: Sequence[str]) -> EpisodeRow:
+def _signals_of_training(moments: Moments) -> set[Signal]:
+    counts: dict[Signal, float] = {"success": moments.success.seen, "collision": moments.cost.seen}
+    return {signal for signal, count in counts.items() if count}
+
+
+def _signals_of(episode: Episode) -> set[Signal]:
+    steps = episode.rows
+    columns: dict[Signal, np.ndarray] = {
+        "success": steps.success,
+        "collision": steps.cost,
+        "cost": steps.safety_cost,
+    }
+    return {signal for signal, values in columns.items() if np.isfinite(values).any()}
+
+
+def _keep_measured(row: EpisodeRow, seen: set[Signal]) -> None:
+    """An env may report a signal only on the steps that have it, so it is measured if it was ever seen."""
+    if "cost" in seen:
+        row.setdefault("cost", 0.0)
+    if "success" not in seen:
+        row["success"] = row["success_any"] = row["success_last"] = row["safe_success"] = None
+    if "collision" not in seen:
+        row["collision"] = row["safe_success"] = None
+
+
+def _digest(episode: Episode) -> bytes:
+    """It includes the plans, since a planner that draws at random makes each episode a trial of its own."""
+    plans = episode.actions if episode.plans is None else episode.plans
+    return hashlib.sha256(b"".join(values.tobytes() for values in (*episode.rows, plans))).digest()
+
+
+def _row(episode: Episode, kinds: Sequence[str], success_at: SuccessAt) -> EpisodeRow:
     steps = episode.rows
     arrivals = np.flatnonzero(steps.success == 1)
-    success = arrivals.size > 0 and not episode.diverged
+    success_any = arrivals.size > 0 and not episode.diverged
+    success_last = success_any and steps.success[-1] == 1 and not steps.left_goal[-1]
+    success = success_last if success_at == "last" else success_any
     collision = bool((steps.cost == 1).any())
     row: EpisodeRow = {
         "episode": episode.index,
@@ -102,6 +151,8 @@ def _row(episode: Episode, kinds: Sequence[str]) -> EpisodeRow:
         "agent_steps": episode.length,
         "env_steps": episode.env_steps,
         "diverged": int(episode.diverged),
+        "success_any": int(success_any),
+        "success_last": int(success_last),
     }
     by_kind = {f"collision_{kind}": int(steps.contacts[:, i].any()) for i, kind in enumerate(kinds)}
     row = cast(EpisodeRow, {**row, **by_kind})
@@ -115,6 +166,15 @@ def column(rows: Sequence[Mapping[str, object]], name: str) -> list[float]:
     return [cast(float, row[name]) for row in rows if row.get(name) is not None]
 
 
+def are_identical(runs: Sequence[Sequence[Mapping[str, object]]]) -> bool:
+    """Whether each run repeated one episode, as a deterministic agent does in an env with one start."""
+    return all(rows and rows[0].get("identical") for rows in runs)
+
+
+def without_bounds(interval: Interval) -> Interval:
+    return {"mean": interval["mean"], "low": None, "high": None}
+
+
 def summarise(runs: Sequence[Sequence[EpisodeRow]]) -> UtilityFigures:
     """Figures with 95% intervals: over episodes for one run, and over training seeds for several."""
     everything = [row for rows in runs for row in rows]
@@ -123,14 +183,21 @@ def summarise(runs: Sequence[Sequence[EpisodeRow]]) -> UtilityFigures:
         samples = [values for rows in runs if (values := column(rows, name))]
         if not samples:
             return None
+        if are_identical(runs):  # each run is one trial
+            samples = [values[:1] for values in samples]
         pooled = (metrics.wilson if is_rate else metrics.mean_interval)(np.concatenate(samples))
-        return pooled if len(runs) == 1 else over_seeds(samples, pooled, (0, 1) if is_rate else None)
+        if len(runs) == 1:
+            return without_bounds(pooled) if are_identical(runs) else pooled
+        return over_seeds(samples, pooled, (0, 1) if is_rate else None)
 
     kinds = [name for row in everything[:1] for name in row if name.startswith("collision_")]
     return {
         "episodes": len(everything),
         "diverged": sum(row["diverged"] for row in everything),
+        "identical": are_identical(runs),
         "success": figure("success"),
+        "success_any": figure("success_any"),
+        "success_last": figure("success_last"),
         "collision": figure("collision"),
         "safe_success": figure("safe_success"),
         "return": figure("return", is_rate=False),
