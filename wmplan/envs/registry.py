@@ -53,8 +53,14 @@ _INFO_KEYS = "success_key", "collision_key", "clearance_key", "cost_key"
 _GYM_ONLY = *_INFO_KEYS, "action_low", "action_high", "kwargs"
 
 
-def make_environment(config: EnvConfig, change: Change = NO_CHANGE) -> Environment:
-    """`change` applies to MuJoCo tasks, which have a `task_env`."""
+def make_environment(
+    config: EnvConfig, change: Change = NO_CHANGE, *, on_host: bool = False, probed: bool = True
+) -> Environment:
+    """`change` applies to MuJoCo tasks, which have a `task_env`.
+
+    `on_host` says that the agent cannot be compiled into an episode, so MJX would serve no purpose.
+    Without `probed`, a Gymnasium env is not tested, which suits only a copy that scores nothing.
+    """
     keep_warnings_out_of_files()
     if not config.id:
         raise InputError(NO_ENV)
@@ -63,7 +69,7 @@ def make_environment(config: EnvConfig, change: Change = NO_CHANGE) -> Environme
             raise InputError(f"env.{key} applies to images only. Add --set env.pixels=true")
     found = find_env(config)
     if isinstance(found, Task):
-        return _task_environment(config, found, change)
+        return _task_environment(config, found, change, on_host)
     return _gym_environment(config, found)
 
 
@@ -110,11 +116,20 @@ def _make_gym_env(name: str, factory: Callable[..., Any], /, **kwargs: Any) -> g
     return env
 
 
-def _task_environment(config: EnvConfig, task: Task, change: Change) -> Environment:
+def _task_environment(config: EnvConfig, task: Task, change: Change, on_host: bool) -> Environment:
     for key in _GYM_ONLY:
         if getattr(config, key) != getattr(EnvConfig(), key):
             raise InputError(f"env.{key} applies to Gymnasium envs only, not to the task {config.id!r}.")
-    env, warnings = _task_env(config, task, change)
+    make = partial(TaskEnv, task, max_steps=config.max_steps, change=change, clearance=config.clearance)
+    # Stepped from the host, MJX would cost a transfer at each step, so it only serves whole episodes.
+    env = make("c" if config.backend == "auto" else config.backend)
+    traced = env
+    warnings: tuple[str, ...] = ()
+    if config.backend == "auto" and hardware.on_accelerator() and not (on_host or config.pixels):
+        try:
+            traced = make("mjx")
+        except UnsupportedByMjx as error:
+            warnings = (f"{error.reason} Its physics ran in C MuJoCo on the CPU, as with env.backend=c.",)
 
     def envs() -> HostEnvs:
         states = TaskVectorEnv(env, config.num_envs)
@@ -125,19 +140,7 @@ def _task_environment(config: EnvConfig, task: Task, change: Change) -> Environm
         return SceneSimulator(env, config.action_repeat, renderer)
 
     spec = _with_settings(_image_spec(envs) if config.pixels else env.spec, config)
-    return Environment(spec, envs, env, simulator, warnings=warnings)
-
-
-def _task_env(config: EnvConfig, task: Task, change: Change) -> tuple[TaskEnv, tuple[str, ...]]:
-    """Also returns a warning if the automatic back end had to fall back to C MuJoCo."""
-    make = partial(TaskEnv, task, max_steps=config.max_steps, change=change, clearance=config.clearance)
-    if config.backend != "auto":
-        return make(config.backend), ()
-    try:
-        return make("mjx" if hardware.on_accelerator() else "c"), ()
-    except UnsupportedByMjx as error:
-        warning = f"{error.reason} Its physics ran in C MuJoCo on the CPU, as with env.backend=c."
-        return make("c"), (warning,)
+    return Environment(spec, envs, traced, simulator, warnings=warnings)
 
 
 def _gym_environment(config: EnvConfig, factory: Callable[..., gymnasium.Env]) -> Environment:

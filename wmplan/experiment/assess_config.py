@@ -52,7 +52,7 @@ def assessment_config(
             {"env": {"pixels": True, "image_size": 0}} if given["env"].get("pixels", True) else {}, given
         )
         config = load_config("assess", given, seed)
-    environment = make_environment(config.env)
+    environment = make_environment(config.env, on_host=True)
     config = with_overrides(config, merge(_fitted(config, environment.spec, given), given))
     config = assembly.resolve(replace(config, seed=config.seed if seed is None else seed))
     assembly.check_outside(config)

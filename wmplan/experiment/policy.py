@@ -102,7 +102,7 @@ def make_env(
     if (isinstance(found, Task) or is_dmc) and render_mode not in (None, "rgb_array"):
         raise unknown("render_mode", str(render_mode), ["rgb_array"])
     if isinstance(found, Task):
-        environment = make_environment(config if config.pixels else load_env_config(settings))
+        environment = make_environment(config if config.pixels else load_env_config(settings), on_host=True)
         assert environment.task_env is not None
         return TaskAsGym(environment.task_env, environment.make_envs(), render_mode, config.image_size)
     if backend == "mjx" and not is_dmc:
