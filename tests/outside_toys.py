@@ -1,6 +1,7 @@
 """Models from elsewhere for `toys.Slider`. A child interpreter imports this file, so it needs only NumPy."""
 
 import os
+import subprocess
 import time
 from collections import ChainMap
 from pathlib import Path
@@ -44,3 +45,9 @@ class Served:
 
     def pid(self):
         return os.getpid()
+
+    def start_workers(self):
+        """A plain one, one in a session of its own, and one of those whose parent has gone."""
+        workers = [subprocess.Popen(["sleep", "60"], start_new_session=own).pid for own in (False, True)]
+        daemon = subprocess.check_output("sleep 60 >/dev/null & echo $!", shell=True, start_new_session=True)
+        return [*workers, int(daemon)]

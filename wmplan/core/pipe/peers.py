@@ -8,13 +8,16 @@ import subprocess
 import sys
 import threading
 import time
+import uuid
 import weakref
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import IO, Any, Protocol
 
 from wmplan.core.errors import InputError, RunError
-from wmplan.core.pipe import wire
+from wmplan.core.pipe import tree, wire
 
 _LAST_LINES = 12  # of the child's output, quoted when it fails
 _POLL_SECONDS, _GRACE_SECONDS = 0.2, 2.0
@@ -61,6 +64,7 @@ class Child:
         (their_requests, self._requests), (self._replies, their_replies) = os.pipe(), os.pipe()
         theirs, ours = (their_requests, their_replies), (self._requests, self._replies)
         command = [os.path.expanduser(python), "-u", wire.__file__, inspect.getfile(served), served.__name__]
+        mark = uuid.uuid4().hex
         try:
             self._process = subprocess.Popen(
                 [*command, *map(str, theirs)],
@@ -68,6 +72,7 @@ class Child:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 pass_fds=theirs,
+                env=os.environ | {tree.MARK: mark},
                 start_new_session=True,  # so that it can be ended with the processes that it starts
             )
         except OSError as error:
@@ -79,7 +84,9 @@ class Child:
         finally:
             for descriptor in theirs:
                 os.close(descriptor)
-        self._stop = weakref.finalize(self, _stop, self._process, *ours)
+        self._kill = partial(tree.end_tree, self._process.pid, mark)
+        watchdog = tree.start_watchdog(self._process.pid, mark)
+        self._stop = weakref.finalize(self, _stop, self._process, watchdog, self._kill, *ours)
         for descriptor in ours:
             os.set_blocking(descriptor, False)
             with suppress(ImportError, AttributeError, OSError):  # Linux alone can enlarge a pipe
@@ -115,7 +122,7 @@ class Child:
                 self._ended = self._explain(isinstance(error, TimeoutError), doing)
                 raise RunError(self._ended) from None
             except BaseException:  # the rest of this reply would be read as the next
-                _kill(self._process)
+                self._kill()
                 self.close()
                 raise
         if kind == "failure":
@@ -152,7 +159,7 @@ class Child:
 
     def _explain(self, is_hung: bool, doing: str) -> str:
         if is_hung:
-            _kill(self._process)
+            self._kill()
         self._stop()
         self._relay.join(_GRACE_SECONDS)
         code, who = self._process.returncode, f"The {self._table}'s process"
@@ -178,16 +185,18 @@ def _relay(output: IO[bytes], last: deque[str]) -> None:
                 sys.stderr.write(last[-1])
 
 
-def _kill(process: subprocess.Popen[bytes]) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)
-
-
-def _stop(process: subprocess.Popen[bytes], *descriptors: int) -> None:
+def _stop(
+    process: subprocess.Popen[bytes],
+    watchdog: subprocess.Popen[bytes],
+    kill_tree: Callable[[], None],
+    *descriptors: int,
+) -> None:
     """The child exits when its requests end."""
     for descriptor in descriptors:
         os.close(descriptor)
     with suppress(subprocess.TimeoutExpired):
         process.wait(_GRACE_SECONDS)
-    _kill(process)
+    kill_tree()
     process.wait()
+    watchdog.kill()
+    watchdog.wait()

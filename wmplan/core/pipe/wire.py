@@ -13,8 +13,6 @@ import math
 import os
 import struct
 import sys
-import threading
-import time
 import traceback
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -90,17 +88,9 @@ def decode(read: Callable[[int], bytearray]) -> Any:
     return untagged(json.loads(read(_LENGTH.unpack(read(_LENGTH.size))[0])))
 
 
-def _exit_with(parent: int) -> None:
-    """A child that is busy or hung would not notice that its pipe has closed."""
-    while os.getppid() == parent:
-        time.sleep(1)
-    os._exit(1)
-
-
 def _serve(path: str, name: str, requests: int, replies: int) -> None:
     """Answers each (method, arguments) with ("result", value) or ("failure", Failure)."""
     faulthandler.enable()
-    threading.Thread(target=_exit_with, args=(os.getppid(),), daemon=True).start()
     spec: Any = importlib.util.spec_from_file_location("_wmplan_served", path)
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
