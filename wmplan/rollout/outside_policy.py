@@ -18,6 +18,7 @@ from wmplan.core.spec import Spec
 from wmplan.envs.gym.vector import GymVectorEnv
 from wmplan.rollout.checks import check_step
 from wmplan.rollout.host import step_repeatedly
+from wmplan.rollout.sb3 import TrainingView
 
 _FORMS = (
     "A policy is a function of the observation, an object with act(obs) and an optional reset(), or one with "
@@ -44,6 +45,8 @@ class OutsidePolicy:
         self._act = policy.predict if self._is_sb3 else getattr(policy, "act", policy)
         if not callable(self._act):
             raise InputError(f"The policy {name!r} is a {type(policy).__name__}. {_FORMS}")
+        if self._is_sb3:
+            self._view = TrainingView(name, policy, envs.envs[0] if isinstance(envs, GymVectorEnv) else None)
         self._accepted = _keywords(self._act, "state", "episode_start", "deterministic")
         try:  # so that a policy for another env is refused before anything plays
             self.reset(0)
@@ -68,7 +71,7 @@ class OutsidePolicy:
 
     def _predict(self, obs: Any) -> Any:
         options = {"state": self._state, "episode_start": np.array([self._starting]), "deterministic": True}
-        result = self._act(obs, **{key: options[key] for key in self._accepted})
+        result = self._act(self._view(obs, self._starting), **{key: options[key] for key in self._accepted})
         action, self._state = result if isinstance(result, tuple) else (result, None)
         return action
 
