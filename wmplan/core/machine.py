@@ -25,12 +25,22 @@ _RECORDED = {
 }
 
 
-def configure_jax() -> None:
-    """Every command calls this before JAX starts."""
+def configure_jax(trains: bool = False) -> None:
+    """Every command calls this before JAX starts. Only one that `trains` may reserve GPU memory."""
+    if not trains:
+        share_gpu()
     platforms = jax.config.values["jax_platforms"]
     if platforms and "cpu" not in platforms.split(","):  # a call to C MuJoCo goes through JAX's CPU device
         jax.config.update("jax_platforms", f"{platforms},cpu")
     _keep_compiled_programs()
+
+
+def share_gpu() -> None:
+    """JAX will take GPU memory as it needs it, and not 75% at its start, unless the user has chosen.
+
+    That leaves room for PyTorch, in this process or in a child.
+    """
+    os.environ.setdefault(PREALLOCATE, "false")
 
 
 def _keep_compiled_programs() -> None:

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
 from wmplan.config.loading import from_table, inherited_keys
-from wmplan.config.schema import Config
-from wmplan.core import machine, progress
+from wmplan.config.schema import Config, as_table
+from wmplan.core import machine, progress, sources
 from wmplan.core.tables import RawTable, merge
 from wmplan.experiment import assembly, checks, collision_defaults, memory
 from wmplan.experiment.components import Components
@@ -25,6 +25,7 @@ def run_experiment(
 ) -> Summary:
     """`table` is the experiment's and `given` the user's. `stem` starts the default folder's name."""
     plain = from_table(merge(table, given))
+    _leave_room_on_the_gpu(plain)
     words = stem, Path(plain.data.source).stem, plain.env.id
     name = re.sub(r"[^\w-]+", "-", "-".join(filter(None, [*words, f"seed{plain.seed}"])))
     folder = RunFolder(out or Path("runs") / name)
@@ -40,6 +41,12 @@ def run_experiment(
         for notice in assembly.check_ignored_options(config, components.model, inherited_keys(table, given)):
             progress.notice(notice, quiet)
     return _run_until_sigterm(Job(config, environment, components, folder, started, quiet))
+
+
+def _leave_room_on_the_gpu(config: Config) -> None:
+    """The video scorers use PyTorch, and so may anything of the user's."""
+    if "video" in config.eval.axes or config.env.python or sources.has_users_code(as_table(config)):
+        machine.share_gpu()
 
 
 def _run_until_sigterm(job: Job) -> Summary:
@@ -69,7 +76,8 @@ def run_together(
     Yields each folder as its run ends, with the error that ended it, if any.
     """
     started, first, size = time.monotonic(), runs[0][0], len(runs)
-    machine.configure_jax()
+    machine.configure_jax(trains=True)
+    _leave_room_on_the_gpu(first)
     environment = open_environment(first)
     memory.check(first, environment.spec, size)
     components = Components(first, environment)

@@ -23,7 +23,7 @@ def run(
 ) -> Summary | StudyResult:
     """Runs or resumes an experiment in the folder `out`, and returns its summary, or that of a study."""
     started, stem = time.monotonic(), Path(experiment).stem
-    machine.configure_jax()
+    machine.configure_jax(trains=True)
     if not is_sweep(experiment) and "study" in (file := read_experiment(experiment)):
         return study(stem, file, out, seed, overrides, quiet)
     with accepting_objects():
