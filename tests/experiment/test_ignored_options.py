@@ -108,3 +108,23 @@ def test_only_a_new_run_is_refused(slider_toml, tmp_path, monkeypatch):
 
     stored.write_text(checks.as_toml(assembly.resolve(load_config("dreamerv3"))))
     assert len(start(stored, [], LINE)) == 1  # the preset's cnn_depth
+
+
+@pytest.mark.parametrize(
+    ("experiment", "change", "way_out"),
+    [
+        ("quickstart", "train.interleaved=true", "train.reckless=0"),
+        ("dreamerv3", "train.reckless=0.2", "train.reckless=0"),
+        ("dreamerv3", "train.elite_replay=0.2", "train.elite_replay=0"),
+    ],
+)
+def test_what_cancels_interleaved_training_is_refused(experiment, change, way_out):
+    with pytest.raises(wmplan.InputError, match=f"--set {way_out}"):
+        start(experiment, [change], LINE)
+    start(experiment, [change, way_out], LINE)
+
+
+def test_a_dataset_cancels_only_the_interleaving_that_the_user_did_not_ask_for():
+    assert "takes no env steps" in start("dreamerv3", ["data.source=steps.csv"], LINE)[0]
+    with pytest.raises(wmplan.InputError, match="takes no env steps"):
+        start("gym", ["data.source=steps.csv", "train.interleaved=true"], LINE)

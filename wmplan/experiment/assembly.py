@@ -92,11 +92,12 @@ def make_model(config: Config, spec: Spec) -> WorldModel:
 
 
 def check_ignored_options(config: Config, model: WorldModel, inherited: Container[str]) -> list[str]:
-    """Refuses an option that the user set and the model ignores. A stored run is never checked.
+    """Refuses an option that the user set and the run ignores. A stored run is never checked.
 
     `inherited` holds the keys that shipped files set. Those are not refused, and a notice is returned.
     """
-    kind, notices = config.model.kind, []
+    kind = config.model.kind
+    notices = _check_interleaved(config, inherited)
     given, defaults = config.models.get(kind, {}), registry.options("model", kind, {})
     for option, applies_to in optional.ignored_options(model).items():
         if option not in given or given[option] == defaults.get(option):
@@ -107,6 +108,24 @@ def check_ignored_options(config: Config, model: WorldModel, inherited: Containe
             raise InputError(f"{problem} Leave it out, or set it to {str(defaults.get(option)).lower()}.")
         notices.append(problem)
     return notices
+
+
+def _check_interleaved(config: Config, inherited: Container[str]) -> list[str]:
+    train = config.train
+    if not train.interleaved or is_interleaved(config):
+        return []
+    if config.data.source:
+        problem = "train.interleaved=true has no effect here: a run with data.source takes no env steps."
+        if "train.interleaved" in inherited:
+            return [problem]
+        raise InputError(f"{problem} Set it to false.")
+    shares = {"train.reckless": train.reckless, "train.elite_replay": train.elite_replay}
+    keys = [key for key, share in shares.items() if share]
+    raise InputError(
+        f"train.interleaved=true cannot go with {' or '.join(f'{key}={shares[key]:g}' for key in keys)}: "
+        "only training in rounds handles whole episodes. "
+        f"Add {' '.join(f'--set {key}=0' for key in keys)}, or --set train.interleaved=false"
+    )
 
 
 def _set_precision(config: Config, part: object) -> None:
@@ -161,7 +180,7 @@ def make_learner(config: Config, spec: Spec, model: WorldModel) -> Learner:
 
 
 def is_interleaved(config: Config) -> bool:
-    """A dataset has no steps to take, and the two other options act on whole episodes."""
+    """A dataset has no steps to take. Stored runs may have the two other options, and go on in rounds."""
     train = config.train
     return train.interleaved and not (config.data.source or train.reckless or train.elite_replay)
 
