@@ -17,6 +17,7 @@ from wmplan.core.tables import RawTable
 from wmplan.data.replay import replay_spec, row_bytes
 from wmplan.envs.environment import Data, Environment
 from wmplan.experiment import assembly, memory
+from wmplan.experiment.advice import how_to_resume
 from wmplan.runs.checkpoints import Checkpoint
 from wmplan.runs.folder import FORMAT, RunFolder, check_format
 from wmplan.training.trainer import UPDATES_PER_CALL
@@ -76,13 +77,14 @@ def check_memory(config: Config, spec: Spec, quiet: bool = True) -> None:
 def check_same_experiment(folder: RunFolder, config: Config) -> None:
     if not folder.config.exists():
         return
-    changed = differences(assembly.resolve(load_config(folder.config)), config, unless=Rule.RESUME)
+    stored = assembly.resolve(load_config(folder.config))
+    changed = differences(stored, config, unless=Rule.RESUME)
     refused = [f"{key} was {before!r} and is now {after!r}" for key, (before, after) in changed.items()]
     if refused:
         more = f", and {len(refused) - 4} more" if len(refused) > 4 else ""
         raise InputError(
             f"{folder.path} holds a different experiment: {'; '.join(refused[:4])}{more}. "
-            f"Choose another --out, or resume that one with: wmplan run {folder.config} --out {folder.path}"
+            f"Choose another --out, or {how_to_resume(folder, stored, changed)}"
         )
 
 
