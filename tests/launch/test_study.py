@@ -20,10 +20,14 @@ def test_gap_has_at_least_twelve_models():
 
 def test_a_study_of_trained_runs_correlates_and_resumes(slider_run, tmp_path, monkeypatch):
     twin = shutil.copytree(slider_run, tmp_path / "twin")
-    settings = QUICK | {"study.runs": [str(slider_run), str(twin)]}
+    settings = QUICK | {"study.runs": [str(slider_run), str(twin)], "study.checkpoints": 3}
+    with pytest.raises(wmplan.InputError, match=r"3 different trained checkpoints.*same weights"):
+        wmplan.run("gap", tmp_path / "gap", overrides=settings, quiet=True)
+    wmplan.run(twin / "config.toml", twin, overrides=["train.env_steps=1050"], quiet=True)
     result = wmplan.run("gap", tmp_path / "gap", overrides=settings, quiet=True)
     early, late = (model["cheap"]["rmse_1"]["value"] for model in result["models"][:2])
     assert len(result["models"]) == 4 and early != late and result["targets"]["utility"] == "success"
+    assert sum("counts once" in warning for warning in result["warnings"]) == 2
     assert 'class="sortable"' in (tmp_path / "gap/report.html").read_text()
     monkeypatch.delattr(measures, "measure")
     assert wmplan.run("gap", tmp_path / "gap", overrides=settings, quiet=True)["models"] == result["models"]

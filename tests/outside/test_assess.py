@@ -28,8 +28,9 @@ def files(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != ".lock"}
 
 
-def test_objects_give_an_ordinary_run_which_changed_weights_never_overwrite(tmp_path):
+def test_objects_give_an_ordinary_run_which_changed_weights_never_overwrite(tmp_path, tmp_path_factory):
     model, env = Exact(), Slider()
+    copy = tmp_path_factory.mktemp("copies") / "copy"
     summary = wmplan.assess(model, env=env, out=tmp_path, overrides=SMALL, quiet=True)
     assert summary == json.loads((tmp_path / "summary.json").read_text())
     utility = summary["utility"]["evolution"]
@@ -52,6 +53,9 @@ def test_objects_give_an_ordinary_run_which_changed_weights_never_overwrite(tmp_
     assert total == pytest.approx(float(row["return"]), abs=1e-4)
     with pytest.raises(wmplan.InputError, match="needs a gradient"):
         wmplan.load(tmp_path, ["agent.planner=gradient"])
+
+    with pytest.raises(wmplan.InputError, match="would count twice"):
+        wmplan.compare([tmp_path, shutil.copytree(tmp_path, copy)], overrides={"model.kind": model})
 
     model.gain, before = 1.01, files(tmp_path)
     with pytest.raises(wmplan.InputError, match="has changed since it was assessed"):
@@ -155,3 +159,12 @@ def test_the_second_interpreter_example(examples, other_python):
     summary = examples("second_interpreter.py", other_python, *words(overrides))["summary"]
     assert summary["utility"]["evolution"]["return"]["mean"] == 50
     assert max(summary["fidelity"]["rmse"]) < 1e-4
+
+
+@pytest.mark.parametrize("name", ["paths.json", "journal", f"journal/{2**31}.npz"])
+def test_a_file_of_the_users_that_is_in_the_way_is_refused(name, tmp_path):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(wmplan.InputError, match=name):
+        wmplan.assess(Exact, Slider, tmp_path, overrides=SMALL, quiet=True)
+    assert files(tmp_path) == {tmp_path / name: b"mine"}

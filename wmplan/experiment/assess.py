@@ -41,7 +41,7 @@ from wmplan.report.axes import Scores
 from wmplan.rollout.checks import check_step
 from wmplan.rollout.script import play_scripts
 from wmplan.runs.checkpoints import Checkpoints
-from wmplan.runs.folder import FORMAT, RunFolder, write_text
+from wmplan.runs.folder import FORMAT, RunFolder
 from wmplan.runs.summary import RunInfo, RunMachine
 
 _TRIALS, _TRIAL_STEPS = 8, 16
@@ -140,6 +140,7 @@ class _Assessment:
         """Writes nothing until the folder is known to hold no results of another model. Returns warnings."""
         config, folder, predictor = self.config, self.folder, self.predictor
         checks.check_same_experiment(folder, config)
+        self.journal.check(episode_seeds(config.seed, Stream.TEST, config.eval.episodes))
         if checkpoint := Checkpoints(folder.checkpoints).latest():
             checks.check_same_spaces(checkpoint, self.environment.spec)
             interface, self.reference, self.fingerprints = outside.restore(checkpoint)
@@ -157,9 +158,8 @@ class _Assessment:
             cases = make_cases(self.environment.spec, episodes, config.agent.horizon)
             self.fingerprints = [take_fingerprint(predictor, cases)]
         starts, warnings = checks.earlier_starts(folder)
-        write_text(folder.config, checks.as_toml(config))
         starts.append({"from_env_steps": 0, **self.machine})
-        folder.write_json("environment.json", {"format": FORMAT, "starts": starts})
+        folder.write_start(checks.as_toml(config), starts)
         if not checkpoint:
             outside.save(folder, predictor, self.reference, self.fingerprints)
         objects.remember((folder.path.resolve(), self.fingerprints[0].digest))

@@ -48,6 +48,7 @@ def open_contenders(
             view = tuple(getattr(run.config.env, name) for name in _VIEW)
             environment = environments[view] = environments.get(view) or run.environment()
         checks.check_same_spaces(run.checkpoint, environment.spec)
+        _check_no_copy(run, [earlier for runs, _ in groups for earlier in runs])
         if seeds := next((runs for runs, _ in groups if _are_replicates(runs[0], run)), None):
             seeds.append(run)
         else:
@@ -66,6 +67,16 @@ def _check_same_task(first: StoredRun, run: StoredRun) -> None:
             raise InputError(
                 f"{first.folder.path} and {run.folder.path} are not on one task: they differ in {key} "
                 f"({a!r} and {b!r}). `wmplan report` sets runs on different tasks side by side."
+            )
+
+
+def _check_no_copy(run: StoredRun, earlier: list[StoredRun]) -> None:
+    for other in earlier:
+        is_alike = not differences(other.config, run.config, unless=Rule.COMPARE)
+        if is_alike and other.config.seed == run.config.seed and other.digest == run.digest:
+            raise InputError(
+                f"{run.folder.path} holds the same model as {other.folder.path}, and would count twice. "
+                "A repeated seed is no replication: leave one out."
             )
 
 

@@ -26,7 +26,7 @@ from wmplan.experiment.finish import finish_run
 from wmplan.experiment.results import MetricsRow, Summary, TimingRow
 from wmplan.experiment.run_warnings import run_warnings
 from wmplan.runs.checkpoints import Checkpoints
-from wmplan.runs.folder import FORMAT, RunFolder, write_text
+from wmplan.runs.folder import FORMAT, RunFolder
 from wmplan.runs.summary import RunInfo, RunMachine
 from wmplan.runs.tensorboard import Board, require_writer
 from wmplan.training.interleaved import InterleavedTrainer
@@ -115,8 +115,7 @@ class Job:
             progress.notice(f"Resuming {self.folder.path} from {self._progress()}.", self.quiet)
         starts, self.warnings = checks.earlier_starts(self.folder)
         starts.append({"from_env_steps": self.resumed_from, **self.machine})
-        write_text(self.folder.config, checks.as_toml(self.config))
-        self.folder.write_json("environment.json", {"format": FORMAT, "starts": starts})
+        self.folder.write_start(checks.as_toml(self.config), starts)
         for name, rows in self.logs.items():
             self.folder.write_lines(name, rows)  # drops the rows that came after the checkpoint
 
@@ -129,9 +128,8 @@ class Job:
             could_not_start = isinstance(error, InputError) or not self.metrics
             saved = self.folder.checkpoints.exists() or (self.folder.path / "summary.json").exists()
             if could_not_start and not saved:
-                with suppress(OSError):
-                    for name in *self.logs, "environment.json", self.folder.config.name:
-                        (self.folder.path / name).unlink(missing_ok=True)
+                with suppress(RunError):
+                    self.folder.delete(*self.logs, "environment.json", self.folder.config.name)
             raise
 
     def _train(self, pause: threading.Event) -> None:

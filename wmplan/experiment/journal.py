@@ -1,7 +1,6 @@
 """Saves an agent's episodes as they end, so that an assessment which stops does not play them again."""
 
 import io
-import shutil
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +10,9 @@ import numpy as np
 from wmplan.core import npz
 from wmplan.core.episode import Episode, Step
 from wmplan.core.protocols import Driver, Params
+from wmplan.runs import ledger
 from wmplan.runs.folder import RunFolder, write_bytes
+from wmplan.runs.ledger import Owner
 
 FORMAT = 2
 
@@ -20,14 +21,22 @@ class Journal:
     """A file for each episode, named by its seed. The caller vouches that the agent is the same."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self._folder = RunFolder(folder)
 
     def __len__(self) -> int:
-        return len(list(self._folder.glob("*.npz")))
+        return len(self._folder.written("*.npz"))
+
+    def check(self, episode_seeds: Iterable[int]) -> None:
+        """Refuses if a file of the user's is where one of these episodes would be saved."""
+        if self._folder.path.is_file():
+            ledger.check(self._folder.path)
+        for name in (f"{seed}.npz" for seed in episode_seeds):
+            if ledger.owner(self._folder.path / name) is not Owner.EDITED:
+                self._folder.check(name)
 
     def play(self, driver: Driver, params: Params, episode_seeds: Iterable[int]) -> Iterator[Episode]:
         """As `driver.play`, which is given only the episodes that are not saved."""
-        RunFolder(self._folder).created()
+        self._folder.created()
         missing: list[tuple[int, int]] = []
         for index, seed in enumerate(episode_seeds):
             if episode := self._read(index, seed):
@@ -39,17 +48,23 @@ class Journal:
             yield replace(episode, index=missing[episode.index][0])
 
     def clear(self) -> None:
-        shutil.rmtree(self._folder, ignore_errors=True)
+        self._folder.clear("*.npz")
 
     def _write(self, episode: Episode) -> None:
         own = {"actions": episode.actions, "plans": episode.plans, "env_steps": episode.env_steps}
         np.savez_compressed(file := io.BytesIO(), format=FORMAT, **own, **episode.rows._asdict())  # type: ignore[arg-type]
-        write_bytes(self._folder / f"{episode.seed}.npz", file.getvalue())
+        path = self._folder.path / f"{episode.seed}.npz"
+        if ledger.owner(path) is Owner.EDITED:
+            self._folder.keep_earlier(path.name)
+        write_bytes(path, file.getvalue())
 
     def _read(self, index: int, seed: int) -> Episode | None:
         """None if it is absent, damaged or of another format. It is then played again."""
+        path = self._folder.path / f"{seed}.npz"
+        if ledger.owner(path) is not Owner.WMPLAN:
+            return None
         try:
-            with npz.open_npz(self._folder / f"{seed}.npz") as (arrays, _):
+            with npz.open_npz(path) as (arrays, _):
                 if arrays["format"] != FORMAT:
                     return None
                 rows = Step._make(arrays[name] for name in Step._fields)

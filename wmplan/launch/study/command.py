@@ -41,6 +41,7 @@ from wmplan.runs.checkpoints import Checkpoints
 from wmplan.runs.folder import FORMAT, RunFolder
 
 _ADVISED_MODELS = 12
+_RESULT = ("study.json", "leaderboard.csv")
 _SCORES_VERSION = 2  # raise it when a measure changes, so that a resumed study does not mix two definitions
 # For each role, the target is the first of these figures that every model has.
 _TARGETS: dict[Role, tuple[Target, ...]] = {
@@ -68,13 +69,15 @@ def study(
     home = RunFolder(out or Path("runs", f"{name}-{Path(plan.table.experiment).stem}-seed{plan.config.seed}"))
     if home.config.exists():
         raise InputError(f"{home.path} is the folder of a single run. Choose another --out.")
-    home.writable()
+    home.writable().check(*_RESULT, "report.html")
+    scores = RunFolder(home.path / "scores").writable()
     runs = plan.existing or _train(_with_inherited_keys(plan, file, overrides), home, quiet)
-    models = [Model(run, step) for run in dict.fromkeys(runs) for step in _steps(run, plan.table.checkpoints)]
+    models, copies = _distinct_models(runs, plan.table.checkpoints)
     if len(models) < MIN_MODELS:
-        raise InputError(
-            f"These runs have {len(models)} trained checkpoints, and a study needs {MIN_MODELS}."
+        problem = (
+            f"These runs have {len(models)} different trained checkpoints, and a study needs {MIN_MODELS}."
         )
+        raise InputError(" ".join([problem, *copies[:2], "Name more runs, or raise study.checkpoints."]))
     first = open_run(runs[0], plan.scoring)
     for run in runs[1:]:
         if (env := open_run(run).config.env) != first.config.env:
@@ -82,7 +85,7 @@ def study(
                 f"{run} has another [env] ({env.id}) than {runs[0]}, so their scores do not compare."
             )
     with home.locked(results=()):
-        rows = _leaderboard(plan, first, models, RunFolder(home.path / "scores").writable(), quiet)
+        rows = _leaderboard(plan, first, models, scores, quiet)
         few = len(rows) < _ADVISED_MODELS
         result: StudyResult = {
             "format": FORMAT,
@@ -92,13 +95,27 @@ def study(
             "trajectories": plan.table.trajectories,
             "models": rows,
             **_findings(rows),
-            "warnings": [f"With {len(rows)} models, the correlations say little."] if few else [],
+            "warnings": [f"With {len(rows)} models, the correlations say little."] * few + copies,
             "wall_seconds": time.monotonic() - started,
         }
-        home.write_json("study.json", result)
-        home.write_csv("leaderboard.csv", [_csv_row(row, result["targets"]) for row in rows])
+        with home.new_result(*_RESULT):
+            home.write_csv("leaderboard.csv", [_csv_row(row, result["targets"]) for row in rows])
+            home.write_json("study.json", result)
         result["report"] = str(write_report([home.path]))
     return result
+
+
+def _distinct_models(runs: list[Path], checkpoints: int) -> tuple[list[Model], list[str]]:
+    """Each set of weights once, and a warning for each copy that is left out."""
+    by_weights: dict[str, Model] = {}
+    copies = []
+    for run in dict.fromkeys(runs):
+        for step in _steps(run, checkpoints):
+            model = Model(run, step)
+            first = by_weights.setdefault(open_run(run, step=step).digest, model)
+            if first != model:
+                copies.append(f"{run} at {step:,} has the same weights as {first.run}, and counts once.")
+    return list(by_weights.values()), copies
 
 
 def _leaderboard(
