@@ -93,7 +93,9 @@ class Discs(nnx.Module):
         self, start: Float[Array, "*n i"], end: Float[Array, "*n i"], unit: Float[Array, " i"]
     ) -> Float[Array, "*n count"]:
         """The logit that the straight path between two inputs enters each disc. `unit` is a typical step."""
-        (x, dx), (y, dy) = ((start @ view, (end - start) @ view) for view in self._views(unit))
+        # These products subtract raw coordinates, of which a GPU's default TF32 keeps about three digits.
+        with jax.default_matmul_precision("highest"):
+            (x, dx), (y, dy) = ((start @ view, (end - start) @ view) for view in self._views(unit))
         nearest = jax.lax.stop_gradient(jnp.clip(-(x * dx + y * dy) / (dx**2 + dy**2 + 1e-6), 0, 1))
         distance = jnp.sqrt((x + nearest * dx) ** 2 + (y + nearest * dy) ** 2 + _ROUNDING / 10)
         return 2 * jnp.exp(3 * self.log_sharpness[...]) * (1 + 3 * self.radii[...] - distance)

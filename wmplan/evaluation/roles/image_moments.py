@@ -25,5 +25,6 @@ def image_moments(difference: Float[Array, "*n h w c"]) -> Float[Array, "*n size
     row, column = (grid.ravel() for grid in np.meshgrid(*axes, indexing="ij"))
     total = weights.sum(-1)
     terms = row, column, row * row, column * column, column * row
-    y, x, yy, xx, xy = (weights @ term / (total + _FAINT) for term in terms)
+    with jax.default_matmul_precision("highest"):  # a variance is a small difference of these moments
+        y, x, yy, xx, xy = (weights @ term / (total + _FAINT) for term in terms)
     return jnp.concatenate([jnp.log1p(total), y, x, yy - y * y, xx - x * x, xy - x * y], -1)

@@ -15,7 +15,7 @@ import jax
 import numpy as np
 
 from wmplan.config.loading import load_config
-from wmplan.config.schema import Config
+from wmplan.config.schema import Config, ModelConfig
 from wmplan.core import hardware, machine
 from wmplan.core.episode import Batch
 from wmplan.core.protocols import Agent, Params
@@ -163,7 +163,7 @@ def measure(
 ) -> Measurement:
     accelerated = hardware.on_accelerator()
     if precision == "auto":
-        precision = "bfloat16" if accelerated else "float32"
+        precision = ModelConfig().precision
     cases: dict[str, tuple[Callable[..., Any], str, RawTable, int]] = {
         "cem": (decisions, "quickstart", PLANET, 1),
         "cem-batch": (decisions, "quickstart", PLANET, 100),

@@ -21,7 +21,8 @@ def bench(
 ) -> BenchResult:
     """Measures planning and training speed on this machine.
 
-    `quick` uses toy sizes, which check a set-up and give no comparable figures.
+    The precision "auto" is that of a default run. `quick` uses toy sizes, which check a set-up and give no
+    comparable figures.
 
     With `overlap`, all cases compile at once, and are then timed one at a time and more briefly.
     """
