@@ -144,6 +144,8 @@ def quickstart(environment: dict[str, str]) -> dict[str, Outcome]:
 def bench(environment: dict[str, str], simulate: bool) -> dict[str, Outcome]:
     """A rate under its target is reported and is no failure, since the targets are for one kind of GPU."""
     outcome = run("bench", Check("bench --overlap" + " --quick" * simulate), environment)
+    if outcome.result and outcome.result["precision"] != "float32":
+        outcome = outcome._replace(state="FAILED", detail="it is not in the precision of a default run")
     rows = {"bench": outcome}
     for name, case in outcome.result["cases"].items() if outcome.result and not simulate else ():
         detail = f"{case['per_second']:,.1f} {case['unit']}s/s in {outcome.result['precision']}"

@@ -1,3 +1,4 @@
+import csv
 import json
 
 import numpy as np
@@ -41,9 +42,20 @@ def test_the_true_model_earns_the_best_return_for_each_budget(tmp_path):
         cost, budget = point["cost"]["mean"], point["cost_budget"]
         assert budget - 2.5 <= cost <= 1.1 * budget
         assert point["return"]["mean"] == pytest.approx(best_return(cost), abs=0.3)
-    assert result["cost_sweep"][1]["cost"] == summary["utility"]["shooting"]["cost"]
+    with (tmp_path / "episodes.csv").open() as file:
+        costs = [float(row["cost"]) for row in csv.DictReader(file)]
+    assert result["cost_sweep"][1]["cost"]["mean"] == pytest.approx(np.mean(costs[:40]))
     assert [pair["better"] for pair in result["paired"] if pair["figure"] == "cost"] == ["shooting"]
     assert "Return against cost" in (tmp_path / "report.html").read_text()
+
+
+def test_episodes_without_a_cost_are_played_until_they_show_the_budget_kept(tmp_path):
+    settings = AGENT | {"env.max_steps": 4, "objective.cost_budget": 0}
+    summary = wmplan.assess("toll_road:TrueModel", "toll_road:TollRoad", overrides=settings, out=tmp_path)
+    assert summary["utility"]["shooting"]["cost"] == {"mean": 0, "low": 0, "high": None}
+    with (tmp_path / "episodes.csv").open() as file:
+        assert [int(row["episode"]) for row in csv.DictReader(file)] == list(range(300))
+    assert "0 in all 300, which is within the budget" in " ".join(summary["verdict"]["reasons"])
 
 
 def test_a_trained_agent_keeps_its_budget_resumes_exactly_and_loads(tmp_path):

@@ -5,6 +5,7 @@ import pytest
 
 from wmplan import metrics
 from wmplan.evaluation.comparison import paired
+from wmplan.evaluation.utility.cost import episodes_needed, keeps_budget
 from wmplan.evaluation.utility.scores import RATES, over_seeds
 
 TRIALS = 1000  # the standard error of a coverage is then 0.007
@@ -69,3 +70,54 @@ def test_a_sweep_corrects_for_the_pairs_of_all_its_settings():
     assert paired.beaten([close]) == [{"a": ["b"], "b": []}]
     wide = {"a": runs(10), "b": runs(90), "c": runs(90), "d": runs(90)}
     assert paired.beaten([close, wide]) == [{"a": [], "b": []}, {"a": [], "b": ["a"], "c": ["a"], "d": ["a"]}]
+
+
+def rare_costs(rng, count, share=0.1, spread=False):
+    """Their mean is 12."""
+    amounts = rng.exponential(1, count) if spread else 1
+    return (rng.random(count) < share) * amounts * 12 / share
+
+
+def test_costs_that_few_episodes_have():
+    def interval(rng, spread):
+        found = metrics.cost_interval(rare_costs(rng, 30, spread=spread))
+        return found | {"high": found["high"] or np.inf}
+
+    assert coverage(lambda rng: interval(rng, False), 12) >= 0.95
+    assert coverage(lambda rng: interval(rng, True), 12) >= 0.9
+    assert coverage(lambda rng: metrics.mean_interval(rare_costs(rng, 30, spread=True)), 12) < 0.8
+
+
+def test_zeros_alone_do_not_bound_a_cost():
+    assert metrics.cost_interval([0] * 30) == {"mean": 0, "low": 0, "high": None}
+    assert keeps_budget([0] * 30, 10) is None
+    assert keeps_budget([0] * 300, 0) is True
+
+
+def passes(costs, budget):
+    count = 30
+    while (needed := episodes_needed(costs[:count], budget)) > count:
+        count = needed
+    return keeps_budget(costs[:count], budget) is True
+
+
+@pytest.mark.parametrize(("share", "spread"), [(0.1, False), (0.1, True), (0.02, True)])
+def test_a_cost_over_its_budget_rarely_passes(share, spread):
+    rng = np.random.default_rng(0)
+    assert np.mean([passes(rare_costs(rng, 300, share, spread), 10) for _ in range(300)]) <= 0.05
+
+
+def test_a_cost_well_within_its_budget_passes_with_more_episodes():
+    rng = np.random.default_rng(0)
+    assert np.mean([passes(rare_costs(rng, 300), 25) for _ in range(100)]) >= 0.9
+
+
+def test_a_reliability_bin_takes_the_episode_as_its_unit():
+    episodes = np.arange(20).repeat(20)
+
+    def observed(rng, groups):
+        happened = rng.random(400) < rng.beta(0.3, 0.7, 20)[episodes]  # an episode's plans overlap
+        return metrics.reliability(np.full(400, 0.3), happened, groups)[0]["observed"]
+
+    assert coverage(lambda rng: observed(rng, episodes), 0.3) >= 0.95
+    assert coverage(lambda rng: observed(rng, None), 0.3) < 0.7

@@ -10,6 +10,7 @@ from wmplan.models.rssm.latents import Categorical
 from wmplan.nn.normed import BlockGru, BlockLinear, initialiser
 from wmplan.nn.outputs import TwoHot, symexp, symlog
 from wmplan.nn.patches import from_patches, to_patches
+from wmplan.nn.polytopes import Discs
 from wmplan.nn.products import product
 
 KEY = jax.random.key(0)
@@ -91,3 +92,10 @@ def test_a_tall_product_and_its_gradients_are_those_of_a_plain_one(shape):
     )
     for found, expected in zip(jax.tree.leaves(ours), jax.tree.leaves(plain), strict=True):
         np.testing.assert_allclose(found, expected, rtol=1e-4)
+
+
+def test_discs_subtract_coordinates_in_true_float32():
+    points = jnp.ones((3, 4))
+    equations = jax.make_jaxpr(Discs(4, 2))(points, points, jnp.ones(4)).eqns
+    of_points = [e for e in equations if e.primitive.name == "dot_general" and e.invars[0].aval.ndim == 2]
+    assert [e.params["precision"] for e in of_points] == [(jax.lax.Precision.HIGHEST,) * 2] * 4

@@ -31,8 +31,9 @@ class Multiplier(NamedTuple):
         return Multiplier(float(np.clip(value, *_TRAINING_RANGE)), usual)
 
 
-def no_cost() -> InputError:
+def no_cost(key: str = "") -> InputError:
+    lack = f"this env's info never held {key!r}" if key else "this env reports none"
     return InputError(
-        "objective.cost_budget needs a cost, and this env reports none. For a Gymnasium env, name its key in "
-        "`info` with --set env.cost_key=KEY, or return six values from `step`."
+        f"objective.cost_budget needs a cost, and {lack}. For a Gymnasium env, name its key in `info` with "
+        "--set env.cost_key=KEY, or return six values from `step`."
     )

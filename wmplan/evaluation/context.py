@@ -16,10 +16,21 @@ from wmplan.core.protocols import Agent, Driver, HostEnvs, Params, WorldModel
 from wmplan.core.seeds import Stream, episode_seeds
 from wmplan.data.moments import Moments
 from wmplan.envs.environment import Environment
+from wmplan.evaluation.comparison.signals import with_signals_of
 from wmplan.evaluation.forecaster import Forecaster
-from wmplan.evaluation.utility.scores import KEPT_EPISODES, KEPT_IMAGE_EPISODES, Rollouts, record
+from wmplan.evaluation.utility.cost import episodes_needed
+from wmplan.evaluation.utility.scores import (
+    KEPT_EPISODES,
+    KEPT_IMAGE_EPISODES,
+    EpisodeRow,
+    Rollouts,
+    are_identical,
+    column,
+    record,
+)
 from wmplan.rollout.runner import Runner
 
+MIN_EPISODES = 10  # for a verdict
 _UNCONSTRAINED_EPISODES = 50
 
 
@@ -65,10 +76,18 @@ class Context:
         return "reward" not in optional.lacks(self.model)
 
     def play(
-        self, runner: Runner, count: int, label: str = "", journal: SavedEpisodes | None = None
+        self,
+        runner: Runner,
+        count: int,
+        label: str = "",
+        journal: SavedEpisodes | None = None,
+        first: int = 0,
     ) -> Rollouts:
-        """The stream's first `count` episodes, which start alike for every agent. `label` shows progress."""
-        seeds = episode_seeds(self.config.seed, self.stream, count)
+        """The stream's episodes from `first` up to `count`, which start alike for every agent.
+
+        With a `label`, progress is shown.
+        """
+        seeds = episode_seeds(self.config.seed, self.stream, count)[first:]
         played: Iterable[Episode] = ()
         if self.envs:
             driver = runner.driver(self.envs)
@@ -77,19 +96,33 @@ class Context:
                 if journal is None
                 else journal.play(driver, self.params, seeds)
             )
-        with progress.bar(label, count, self.quiet or not label) as advance:
-            rollouts = record(
-                played, self.environment.spec.collision_kinds, self.moments, advance, self._kept
-            )
+            played = (replace(episode, index=first + episode.index) for episode in played)
+        with progress.bar(label, len(seeds), self.quiet or not label) as advance:
+            kinds = self.environment.spec.collision_kinds
+            rollouts = record(played, kinds, self.moments, advance, self._kept, self.environment)
         self.env_steps += sum(row["env_steps"] for row in rollouts.rows)
         return rollouts
 
     @cached_property
     def rollouts(self) -> Rollouts:
-        """The agent's episodes: a row of outcomes for each, and the first 200 whole."""
+        """The agent's episodes: a row of outcomes for each, and the first 200 whole.
+
+        Under a cost budget, a test goes on past `episodes` where that could show the budget to be kept.
+        """
         if not self.can_plan:
             return Rollouts([], [])
-        return self.play(self.runner, self.episodes, "Evaluating", self._journal)
+        played = self.play(self.runner, self.episodes, "Evaluating", self._journal)
+        while (needed := self._episodes_needed(played.rows)) > len(played.rows):
+            more = self.play(self.runner, needed, "Evaluating cost", self._journal, len(played.rows))
+            rows = played.rows + more.rows
+            played = Rollouts(with_signals_of(rows, [more.rows]), played.episodes + more.episodes)
+        return played
+
+    def _episodes_needed(self, rows: list[EpisodeRow]) -> int:
+        budget, costs = self.config.objective.budget, column(rows, "cost")
+        if budget is None or self.stream != Stream.TEST or len(costs) < MIN_EPISODES or are_identical([rows]):
+            return len(rows)
+        return episodes_needed(costs, budget)
 
     @cached_property
     def random_rollouts(self) -> Rollouts:

@@ -52,9 +52,8 @@ def _trial(context: Context, multiplier: float, budget: float) -> CalibrationTri
     rows = trying.play(context.runner, config.eval.validation_episodes, label).rows
     context.env_steps += trying.env_steps
     costs = column(rows, "cost")
-    if not (costs or config.env.cost_key):
-        raise no_cost()
-    costs = costs or [0.0]  # an env may leave the key out while there is no cost
+    if not costs:
+        raise no_cost(config.env.cost_key)
     # The best of several noisy trials is optimistic, so a trial needs one standard error to spare.
     spare = np.std(costs, ddof=1) / math.sqrt(len(costs)) if len(costs) > 1 else 0.0
     return {

@@ -7,7 +7,14 @@ from wmplan.metrics.correlation import pearson, spearman
 from wmplan.metrics.features import frechet_distance, kernel_distance, warped_distance
 from wmplan.metrics.forecast import crps, mase, tolerance_horizon
 from wmplan.metrics.images import psnr, ssim
-from wmplan.metrics.intervals import Interval, mean_interval, paired_rate_interval, wilson
+from wmplan.metrics.intervals import (
+    Interval,
+    clustered_rate,
+    cost_interval,
+    mean_interval,
+    paired_rate_interval,
+    wilson,
+)
 from wmplan.metrics.physics import auccess, voe_intervals, voe_scores
 
 __all__ = [
@@ -16,6 +23,8 @@ __all__ = [
     "alarm_rates",
     "auccess",
     "brier",
+    "clustered_rate",
+    "cost_interval",
     "crps",
     "frechet_distance",
     "iqm",

@@ -22,6 +22,48 @@ def wilson(flags: ArrayLike, confidence: float = 0.95) -> Interval:
     return {"mean": float(np.mean(flags != 0)), "low": float(bounds.low), "high": float(bounds.high)}
 
 
+def clustered_rate(happened: ArrayLike, episodes: ArrayLike, confidence: float = 0.95) -> Interval:
+    """For a rate over cases that come in groups, such as the plans of one episode.
+
+    Wilson's interval with each group as one case. Groups of unequal size count for less (Kish, 1965).
+    """
+    happened, episodes = matched(happened=happened, episodes=episodes)
+    sizes = np.unique(episodes, return_counts=True)[1]
+    count = sizes.sum() ** 2 / np.square(sizes, dtype=float).sum()
+    rate = float(np.mean(happened != 0))
+    prior = stats.norm.ppf((1 + confidence) / 2) ** 2 / count
+    centre = (rate + prior / 2) / (1 + prior)
+    half = np.sqrt(prior * rate * (1 - rate) + prior**2 / 4) / (1 + prior)
+    low, high = np.clip([centre - half, centre + half], [0, rate], [rate, 1]).tolist()
+    return {"mean": rate, "low": low, "high": high}
+
+
+def cost_interval(costs: ArrayLike, confidence: float = 0.95) -> Interval:
+    """For the mean of amounts that are often 0 and sometimes large, where Student's t is far too narrow.
+
+    Gaffke's (2005) bounds: the Bayesian bootstrap with one unseen episode added, which costs nothing for the
+    lower bound and twice the worst one for the upper. Zeros alone give no upper bound.
+    """
+    costs = finite("costs", costs).ravel()
+    if costs.size < 2 or costs.min() < 0:
+        return mean_interval(costs, confidence)
+    if not costs.any():
+        return {"mean": 0.0, "low": 0.0, "high": None}
+    tail = (1 - confidence) / 2
+    low = _bootstrap_quantile(np.append(costs, 0), tail)
+    high = _bootstrap_quantile(np.append(costs, 2 * costs.max()), 1 - tail)
+    return {"mean": float(costs.mean()), "low": low, "high": high}
+
+
+def _bootstrap_quantile(values: np.ndarray, level: float) -> float:
+    """Of their mean under uniform Dirichlet weights, by the beta distribution with the same two moments."""
+    lowest, span = values.min(), np.ptp(values)
+    shares = (values - lowest) / span
+    mean = shares.mean()
+    weight = mean * (1 - mean) * (values.size + 1) / shares.var() - 1
+    return float(lowest + span * stats.beta.ppf(level, weight * mean, weight * (1 - mean)))
+
+
 def mean_interval(values: ArrayLike, confidence: float = 0.95) -> Interval:
     """Student's t. One value gives no interval."""
     values = finite("values", values)

@@ -1,6 +1,7 @@
 """A `Task` joined to a physics back end."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -145,12 +146,20 @@ class TaskEnv:
         return self.task.clearance(sim) if self._has_clearance else jnp.float32(jnp.nan)
 
 
+def _on_device(device: Any, program: Callable[..., Any], *arguments: Any) -> Any:
+    with jax.default_device(device):
+        return program(*arguments)
+
+
 class TaskVectorEnv:
     """A `TaskEnv` as `HostEnvs`."""
 
     def __init__(self, env: TaskEnv, size: int) -> None:
         self.spec, self.size = env.spec, size
-        self._reset, self._step = env.compiled_reset, env.compiled_steps
+        # Around C MuJoCo, a task's rules run on the CPU too, or each step would cross to the GPU and back.
+        device = jax.devices("cpu")[0] if env.backend == "c" else None
+        self._reset = partial(_on_device, device, env.compiled_reset)
+        self._step = partial(_on_device, device, env.compiled_steps)
         state, _ = self._reset(np.uint32(0))
         self._states = jax.tree.map(lambda x: np.repeat(np.asarray(x)[None], size, 0), state)
 

@@ -47,7 +47,13 @@ class Roles(Axis[Result]):
         assert context.envs
         trained = context.model, context.params, context.moments
         envs = RoleEnvs(
-            context.envs, config.env.action_repeat, *trained, context.runner.agent, config.seed, self.updates
+            context.envs,
+            config.env.action_repeat,
+            *trained,
+            context.runner.agent,
+            config.seed,
+            self.updates,
+            context.environment,
         )
         if env and env.task.has_goal and env.is_invertible and not envs.spec.image:
             task: Any = env.task  # `reached` and `state` are optional parts of a task

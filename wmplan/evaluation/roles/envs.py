@@ -11,6 +11,7 @@ from wmplan.core.episode import Episode
 from wmplan.core.protocols import Agent, HostEnvs, Params, WorldModel
 from wmplan.core.seeds import Stream, episode_seed
 from wmplan.data.moments import Moments
+from wmplan.envs.environment import Environment
 from wmplan.evaluation.roles.learners import ClonedPolicy, PolicyWeights
 from wmplan.evaluation.roles.results import Headline, PolicyFigures
 from wmplan.evaluation.utility.scores import EpisodeRow, Rollouts, column, record, summarise
@@ -36,7 +37,10 @@ class RoleEnvs:
         planner: Agent,
         seed: int,
         updates: int,
+        environment: Environment | None = None,
     ) -> None:
+        """`environment` says when success counts."""
+        self._environment = environment
         self.real, self.spec, self.repeat, self.seed, self.updates = real, real.spec, repeat, seed, updates
         self.model, self.params, self.moments = model, params, moments
         self.planner, self._policy = Controller(planner), ClonedPolicy.of(self.spec, updates)
@@ -77,7 +81,7 @@ class RoleEnvs:
         return HostDriver(envs, policy, repeat).play(params, seeds)
 
     def record(self, episodes: Iterator[Episode], keep: int = 0) -> Rollouts:
-        return record(episodes, (), self.moments, keep=keep)
+        return record(episodes, (), self.moments, keep=keep, environment=self._environment)
 
     def test(self, policy: Controller | PolicyWeights, episodes: int) -> list[EpisodeRow]:
         """The outcomes of the first test episodes in the real env."""

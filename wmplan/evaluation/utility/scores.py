@@ -179,16 +179,16 @@ def summarise(runs: Sequence[Sequence[EpisodeRow]]) -> UtilityFigures:
     """Figures with 95% intervals: over episodes for one run, and over training seeds for several."""
     everything = [row for rows in runs for row in rows]
 
-    def figure(name: str, is_rate: bool = True) -> Interval | None:
+    def figure(name: str, interval: Callable[[ArrayLike], Interval] = metrics.wilson) -> Interval | None:
         samples = [values for rows in runs if (values := column(rows, name))]
         if not samples:
             return None
         if are_identical(runs):  # each run is one trial
             samples = [values[:1] for values in samples]
-        pooled = (metrics.wilson if is_rate else metrics.mean_interval)(np.concatenate(samples))
+        pooled = interval(np.concatenate(samples))
         if len(runs) == 1:
             return without_bounds(pooled) if are_identical(runs) else pooled
-        return over_seeds(samples, pooled, (0, 1) if is_rate else None)
+        return over_seeds(samples, pooled, (0, 1) if interval is metrics.wilson else None)
 
     kinds = [name for row in everything[:1] for name in row if name.startswith("collision_")]
     return {
@@ -200,9 +200,9 @@ def summarise(runs: Sequence[Sequence[EpisodeRow]]) -> UtilityFigures:
         "success_last": figure("success_last"),
         "collision": figure("collision"),
         "safe_success": figure("safe_success"),
-        "return": figure("return", is_rate=False),
-        "cost": figure("cost", is_rate=False),
-        "steps_to_success": figure("steps_to_success", is_rate=False),
+        "return": figure("return", metrics.mean_interval),
+        "cost": figure("cost", metrics.cost_interval),
+        "steps_to_success": figure("steps_to_success", metrics.mean_interval),
         "collision_by_kind": {name.removeprefix("collision_"): figure(name) for name in kinds},
     }
 
@@ -215,8 +215,10 @@ def over_seeds(
     Without that floor, three seeds that each score 100% would claim to know the rate exactly.
     """
     interval = metrics.mean_interval([np.mean(np.asarray(values)) for values in samples], confidence)
-    if interval["low"] is None or interval["high"] is None or pooled["low"] is None or pooled["high"] is None:
+    if interval["low"] is None or interval["high"] is None or pooled["low"] is None:
         return interval
+    if pooled["high"] is None:  # costs that are all 0
+        return pooled
     lowest, highest = bounds or (-np.inf, np.inf)
     low, high = min(interval["low"], pooled["low"]), max(interval["high"], pooled["high"])
     return {"mean": interval["mean"], "low": float(max(low, lowest)), "high": float(min(high, highest))}

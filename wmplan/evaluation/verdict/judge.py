@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from wmplan.core import optional
 from wmplan.evaluation.comparison.signals import with_signals_of
-from wmplan.evaluation.context import Context
+from wmplan.evaluation.context import MIN_EPISODES, Context
 from wmplan.evaluation.timidity import timidity
 from wmplan.evaluation.utility.scores import EpisodeRow
 from wmplan.evaluation.verdict.blame import ModelEvidence, against_oracle, assign_blame
 from wmplan.evaluation.verdict.horizon import horizon_reason, trusted_horizon
-from wmplan.evaluation.verdict.outcome import MIN_EPISODES, Outcomes, rule
+from wmplan.evaluation.verdict.outcome import Outcomes, rule
 from wmplan.evaluation.verdict.predictions import check_predictions
 from wmplan.report.axes import Scores
 from wmplan.runs.summary import Verdict

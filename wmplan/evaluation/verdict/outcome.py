@@ -6,14 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wmplan import metrics
 from wmplan.evaluation.comparison.paired import difference
-from wmplan.evaluation.utility.scores import EpisodeRow, FigureName, column, summarise
+from wmplan.evaluation.context import MIN_EPISODES
+from wmplan.evaluation.utility.cost import keeps_budget
+from wmplan.evaluation.utility.scores import EpisodeRow, FigureName, are_identical, column, summarise
 from wmplan.metrics.intervals import Interval
 from wmplan.report.axes import Qualification
 from wmplan.report.cells import cell, number, percent, points, title
 from wmplan.runs.summary import Label
 
-MIN_EPISODES = 10
 _SUCCESS_TARGET = 0.8  # the highest round figure that 20 successes in 20 episodes establish
 _COLLISION_LIMIT = 0.1
 _SMALL_GAIN = 0.5  # in standard deviations of the return of random actions
@@ -94,6 +96,13 @@ def rule(outcomes: Outcomes) -> Ruling:
             f"{outcomes.written(float(np.mean(column(outcomes.random, figure))))} for random actions.",
         ]
         return Ruling("undecided", reasons)
+    if are_identical([outcomes.agent]):
+        own = outcomes.written(float(column(outcomes.agent, figure)[0]))
+        text = (
+            f"Every seed gave the same episode, with a {title(figure)} of {own}, so this is one trial from "
+            "one start. Draw the start from `self.np_random` in the env's `reset`."
+        )
+        return Ruling("undecided", [text])
     safety = _collisions(outcomes) if outcomes.cost_budget is None else _cost(outcomes, outcomes.cost_budget)
     acting, baseline = [f for f in (_target(outcomes), safety) if f], _against_random(outcomes)
     task = acting + _thresholds(outcomes)
@@ -146,18 +155,13 @@ def _collisions(outcomes: Outcomes) -> Finding | None:
 
 
 def _cost(outcomes: Outcomes, budget: float) -> Finding:
-    cost = summarise([outcomes.agent])["cost"]
-    if cost is None:
+    costs = column(outcomes.agent, "cost")
+    if not costs:
         return Finding(None, "The env reported no cost, so its budget cannot be checked.")
-    met = (
-        True
-        if cost["high"] is not None and cost["high"] <= budget
-        else False
-        if above(cost, budget)
-        else None
-    )
+    met = keeps_budget(costs, budget)
     relation = _RELATIONS[met].format(good="is within", bad="is over")
-    return Finding(met, f"The cost of an episode is {cell(cost)}, which {relation} the budget of {budget:g}.")
+    amount = cell(metrics.cost_interval(costs)) if any(costs) else f"0 in all {len(costs)}"
+    return Finding(met, f"The cost of an episode is {amount}, which {relation} the budget of {budget:g}.")
 
 
 def _thresholds(outcomes: Outcomes) -> list[Finding]:
