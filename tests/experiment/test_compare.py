@@ -3,6 +3,7 @@ import errno
 import json
 import shutil
 
+import numpy as np
 import pytest
 
 import wmplan
@@ -42,6 +43,13 @@ def test_the_runs_own_planner_scores_as_it_did_and_sweeps_are_drawn(slider_run):
     ]
     assert [(d["figure"], d["better"]) for d in result["paired"]][-1] == ("return", "cem")
     assert "Against compute" in (slider_run / "report.html").read_text()
+    rows = list(csv.DictReader((slider_run / "compare.csv").read_text().splitlines()))
+    for point in result["sweep"]:
+        setting = str(point["horizon"]), str(point["budget"])
+        returns = [float(row["return"]) for row in rows if (row["horizon"], row["budget"]) == setting]
+        assert len(returns) == point["episodes"]
+        assert np.mean(returns) == pytest.approx(point["return"]["mean"])
+    assert sum(row["agent"] == "cem" for row in rows) == result["utility"]["cem"]["episodes"]
 
 
 def test_several_runs_are_replicates_by_seed(slider_run, tmp_path):

@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from wmplan.cli import app
-from wmplan.evaluation.comparison.figures import sweep
+from wmplan.evaluation.comparison.figures import return_against_cost, sweep
 from wmplan.report import page
 from wmplan.report.aggregate import curves_csv
 from wmplan.report.aggregate.figures import learning_curves
@@ -105,6 +105,8 @@ def test_a_pixel_run_shows_image_quality_and_its_video(make_run):
 def test_every_planner_has_its_own_colour_and_the_policy_is_a_level(make_utility):
     planners = ["shooting", "cem", "icem", "mppi", "gradient", "constrained", "random", "oracle", "guided"]
     result = {
+        "horizon": 3,
+        "budget": 60,
         "utility": {name: make_utility(70) for name in [*planners, "policy"]},
         "sweep": [
             make_utility(90) | {"planner": name, "horizon": 3, "budget": 60, "model_steps": 60}
@@ -113,6 +115,30 @@ def test_every_planner_has_its_own_colour_and_the_policy_is_a_level(make_utility
     }
     lines = sweep(result).axes[0].lines
     assert len({line.get_color() for line in lines}) == 10 and list(lines[-1].get_ydata()) == [70, 70]
+
+
+@pytest.mark.parametrize(
+    ("budget", "lines"), [(60, [([4, 10, 32], [4, 70, 32])]), (30, [([4, 32], [4, 32]), ([10], [70])])]
+)
+def test_a_sweep_of_horizons_is_drawn_with_the_runs_own(make_utility, budget, lines):
+    setting = {"planner": "cem", "budget": 60, "model_steps": 60}
+    result = {
+        "horizon": 10,
+        "budget": budget,
+        "utility": {"cem": make_utility(70) | {"model_steps": budget}},
+        "sweep": [make_utility(horizon) | setting | {"horizon": horizon} for horizon in (4, 32)],
+    }
+    drawn = sweep(result).axes[1].lines
+    assert [(list(line.get_xdata()), list(line.get_ydata())) for line in drawn] == lines
+
+
+def test_a_sweep_of_cost_budgets_is_drawn_with_the_runs_own(make_utility):
+    result = {
+        "objective": {"cost_budget": 5},
+        "utility": {"cem": make_utility(50, cost=4)},
+        "cost_sweep": [make_utility(10 * n, cost=n) | {"planner": "cem", "cost_budget": n} for n in (9, 1)],
+    }
+    assert list(return_against_cost(result).axes[0].lines[0].get_ydata()) == [10, 50, 90]
 
 
 def test_a_comparison_needs_no_run_beside_it(make_utility, tmp_path):

@@ -136,7 +136,9 @@ def sweep(
 @app.command()
 def bench(
     cases: Annotated[str | None, typer.Option(metavar="A,B", help="Default: all.")] = None,
-    precision: Annotated[str, typer.Option(help="float32 or bfloat16. Default: by device.")] = "auto",
+    precision: Annotated[
+        str, typer.Option(help="float32 or bfloat16. Default: that of a default run.")
+    ] = "auto",
     quick: Annotated[bool, typer.Option("--quick", help="Toy sizes, to check a set-up.")] = False,
     as_json: Json = False,
     overlap: Annotated[

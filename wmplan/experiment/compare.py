@@ -29,6 +29,7 @@ from wmplan.evaluation.cost_budget import budget_warnings
 from wmplan.evaluation.scoring import Evaluation
 from wmplan.evaluation.verdict.judge import VERDICT_AXES, judge
 from wmplan.experiment import assembly, checks
+from wmplan.experiment.compare_table import Played, episode_table, point_name
 from wmplan.experiment.contenders import Contender, open_contenders
 from wmplan.experiment.entries import Entry, EntryResult, EntryScorer
 from wmplan.report.page import write_report
@@ -39,6 +40,7 @@ from wmplan.runs.summary import Verdict
 PlannerName = str | Callable[..., Planner]
 MAX_SWEEP_POINTS = 500
 TARGET_SAFE_SUCCESS = 0.9  # a sweep reports the smallest budget that reaches it
+_FILES = ("compare.json", "compare.csv")
 _SPLITS = {"test": Stream.TEST, "validation": Stream.VALIDATION}
 
 
@@ -70,7 +72,8 @@ def compare(
 
     Runs that are seeds of one experiment count as one model. `policies` is one, a list, or a dict by name.
     `budgets` and `horizons` add a sweep over their product, and `cost_budgets` one over
-    objective.cost_budget. Results are written to `out`, by default the first run's folder.
+    objective.cost_budget. Results are written to `out`, by default the first run's folder,
+    and those of the comparison before move to earlier/ there.
     """
     if split not in _SPLITS:
         raise unknown("split", split, _SPLITS)
@@ -86,7 +89,9 @@ def compare(
     for model, entry in [(row.model, row.entry) for row in table] + [(first, entry) for entry in sweep]:
         assembly.make_agent(entry.config, model.environment, model.runs[0].model, entry.name)
     checks.check_env_has_cost((cost_sweep or first.runs)[0].config, first.environment)
-    folder = (RunFolder(out) if out else first.runs[0].folder).writable()
+    folder = RunFolder(out) if out else first.runs[0].folder
+    folder.check_holds_no_other_run([run.folder for model in models for run in model.runs])
+    folder.writable().check(*_FILES, "report.html")
     with ExitStack() as stack:
         scorers = {}
         for model in models:
@@ -96,7 +101,10 @@ def compare(
         outside = {name: OutsidePolicy(source, scorer.envs) for name, source in sources.items()}
         results = {name: scorer.score_policy(policy) for name, policy in outside.items()}
         results = _with_shared_signals(_score(table, scorers) | results)
-        points = _swept(sweep, scorer, results, first.runs[0].config)
+        config = first.runs[0].config
+        swept = [_play_point(entry, scorer, results, config) for entry in sweep]
+        cost_swept = [_play_point(entry, scorer, results, config) for entry in cost_sweep]
+        points = _sweep_points(sweep, swept)
         comparison = _summarised(models, table, results, points, folder, split)
         comparison["policies"] = sources
         comparison["warnings"] = warnings + [text for own in outside.values() for text in own.warnings()]
@@ -107,22 +115,20 @@ def compare(
             for text in budget_warnings(calibration)
         ]
         if cost_sweep:
-            comparison["cost_sweep"] = [_cost_point(entry, scorer) for entry in cost_sweep]
+            comparison["cost_sweep"] = list(map(_cost_point, cost_sweep, cost_swept))
         if len(models) > 1:
             comparison["models"] = _models(models, table, results, scorers)
         elif split == "test" and (verdict := _verdict(first, results)):
             comparison["verdict"] = verdict
-    folder.write_json("compare.json", comparison)
-    folder.write_csv(
-        "compare.csv",
-        [
-            {"agent": name, "run_seed": run.config.seed, **row}
-            for name, result in results.items()
-            for run, run_rows in zip(first.runs, result.rows, strict=True)
-            for row in run_rows
-        ],
-    )
-    write_report([folder.path])
+    entries = {row.name: row.entry for row in table}
+    played = [Played(name, entries.get(name), result) for name, result in results.items()]
+    for entry, result in zip([*sweep, *cost_sweep], [*swept, *cost_swept], strict=True):
+        if entry.config != config:  # otherwise its episodes are those of the planner's own row
+            played.append(Played(point_name(entry), entry, result))
+    with folder.new_result(*_FILES):
+        folder.write_csv("compare.csv", episode_table(played, [run.config.seed for run in first.runs]))
+        folder.write_json("compare.json", comparison)
+        write_report([folder.path])
     return comparison
 
 
@@ -213,8 +219,7 @@ def _cost_entries(models: list[Contender], table: list[_Row], cost_budgets: list
     ]
 
 
-def _cost_point(entry: Entry, scorer: EntryScorer) -> CostPoint:
-    result = scorer.score(entry, audit=False)
+def _cost_point(entry: Entry, result: EntryResult) -> CostPoint:
     budget = result.calibrations[0]["cost_budget"]
     return {
         "planner": entry.name,
@@ -248,11 +253,16 @@ def _with_shared_signals(results: dict[str, EntryResult]) -> dict[str, EntryResu
     }
 
 
-def _swept(
-    sweep: list[Entry], scorer: EntryScorer, played: dict[str, EntryResult], config: Config
-) -> list[SweepPoint]:
+def _play_point(
+    entry: Entry, scorer: EntryScorer, played: dict[str, EntryResult], config: Config
+) -> EntryResult:
     """`played` holds the planners' results under `config`, which are not played again."""
-    scored = [played[e.name] if e.config == config else scorer.score(e, audit=False) for e in sweep]
+    if entry.config == config:
+        return played[entry.name]
+    return replace(scorer.score(entry, audit=False), contexts=[])
+
+
+def _sweep_points(sweep: list[Entry], scored: list[EntryResult]) -> list[SweepPoint]:
     settings = [(entry.setting["budget"], entry.setting["horizon"]) for entry in sweep]
     groups: dict[tuple[int, int], dict[str, paired.Runs]] = {setting: {} for setting in settings}
     for setting, entry, result in zip(settings, sweep, scored, strict=True):

@@ -1,5 +1,6 @@
 """`wmplan evaluate`: scores a trained run again."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from wmplan.report.stored import Evaluated, SavedEvaluation
 from wmplan.runs.folder import FORMAT, RunFolder
 
 AxisName = str | Axis | type[Axis]
+_FILE = "evaluation.json"
 
 
 @accepting_objects()
@@ -54,7 +56,7 @@ def evaluate(
         stored.config, names or [*USUAL, *stored.config.eval.axes], for_thresholds=wants_verdict or not named
     )
     environment = stored.environment_with_data()
-    folder = (RunFolder(out) if out else stored.folder).writable() if out or set(named) - set(USUAL) else None
+    folder = _destination(out, stored) if out or set(named) - set(USUAL) else None
     for warning in environment.warnings:
         progress.notice(f"Warning: {warning}", quiet)
     with stored.context(environment, folder.path if folder else None, quiet) as context:
@@ -62,13 +64,24 @@ def evaluate(
         if wants_verdict:
             scores["verdict"] = judge(context, scores)
     if folder:
-        _save(folder, stored, scores)
-        progress.notice(f"Report: {write_report([folder.path])}", quiet)
+        with folder.results_locked():
+            _save(folder, stored, scores)
+            progress.notice(f"Report: {write_report([folder.path])}", quiet)
     return scores
 
 
+def _destination(out: str | Path | None, stored: StoredRun) -> RunFolder:
+    folder = RunFolder(out) if out else stored.folder
+    folder.check_holds_no_other_run([stored.folder])
+    folder.writable().check(_FILE, "report.html")
+    return folder
+
+
 def _save(folder: RunFolder, stored: StoredRun, scores: Scores) -> None:
-    """Axes that were saved earlier stay, if they are of the same checkpoint and settings."""
+    """Adds to the saved axes, if they are of the same checkpoint and settings.
+
+    If any saved result would be lost, the file that holds it moves to earlier/.
+    """
     changed = differences(assembly.resolve(load_config(stored.folder.config)), stored.config)
     of: Evaluated = {
         "env": stored.config.env.id,
@@ -77,9 +90,18 @@ def _save(folder: RunFolder, stored: StoredRun, scores: Scores) -> None:
         "env_steps": stored.env_steps,
         "changed": {key: difference.after for key, difference in changed.items()},
     }
-    before: SavedEvaluation | None = folder.read_json("evaluation.json")
+    folder.check(_FILE)
+    before: SavedEvaluation | None = folder.read_json(_FILE)
     kept = before["axes"] if before and before.get("of") == of else {}
     presented = kept.get(PRESENTED, {}) | scores.get(PRESENTED, {})
     axes = kept | scores | ({PRESENTED: presented} if presented else {})
     saved: SavedEvaluation = {"format": FORMAT, "of": of, "axes": axes}
-    folder.write_json("evaluation.json", saved)
+    if before and not (kept and _agree(kept, scores)):
+        folder.keep_earlier(_FILE)
+    folder.write_json(_FILE, saved)
+
+
+def _agree(saved: Scores, scores: Scores) -> bool:
+    """Whether the axes that both have gave the same results."""
+    shared = (saved.keys() & scores.keys()) - {PRESENTED}
+    return all(json.dumps(saved[name]) == json.dumps(scores[name]) for name in shared)

@@ -10,22 +10,23 @@ from wmplan.evaluation.verdict.judge import acted, judge, why_no_utility
 from wmplan.experiment.results import Summary
 from wmplan.report.axes import Scores
 from wmplan.report.page import write_report
-from wmplan.runs.folder import FORMAT, RunFolder, write_bytes
+from wmplan.runs.folder import FORMAT, RUN_RESULT, RunFolder, write_bytes
 from wmplan.runs.summary import RunInfo
 
 
 def finish_run(folder: RunFolder, context: Context, info: RunInfo, scores: Scores) -> Summary:
-    """The context's envs must still be open."""
+    """The context's envs must still be open. The result of an earlier start moves to earlier/."""
     steps_before = context.env_steps
     verdict = judge(context, scores)
     rows = context.rollouts.rows if acted(scores) else []
-    folder.write_csv("episodes.csv", [{"agent": info["agent"], **row} for row in rows])
-    _write_forecasts(folder, context)
-    write_clips(folder, context, why_no_utility(context, scores) is None)
-    summary = cast(Summary, {**info, "verdict": verdict, **scores})
-    summary["eval_env_steps"] += context.env_steps - steps_before
-    folder.write_json("summary.json", summary)
-    write_report([folder.path])
+    with folder.new_result(*RUN_RESULT):
+        folder.write_csv("episodes.csv", [{"agent": info["agent"], **row} for row in rows])
+        _write_forecasts(folder, context)
+        write_clips(folder, context, why_no_utility(context, scores) is None)
+        summary = cast(Summary, {**info, "verdict": verdict, **scores})
+        summary["eval_env_steps"] += context.env_steps - steps_before
+        folder.write_json("summary.json", summary)
+        write_report([folder.path])
     return summary
 
 

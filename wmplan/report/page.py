@@ -9,14 +9,16 @@ import matplotlib
 
 from wmplan import registry
 from wmplan.core.errors import InputError
-from wmplan.report import markup, sections
+from wmplan.report import earlier, markup, sections
 from wmplan.report.aggregate.export import check_destination, leftovers, write_export
 from wmplan.report.aggregate.overview import OverviewNumbers, make_overview
 from wmplan.report.canvas import DRAWING, STYLE
 from wmplan.report.stored import Run, read_run, reading
-from wmplan.runs.folder import RunFolder, write_text
+from wmplan.runs.folder import RunFolder, check_file, write_text
+from wmplan.runs.ledger import Owner, owner
 
 _RESULT_FILES = registry.BUILT_IN["section"]
+_KIND = "report.html"  # whatever its name, a page replaces only another page
 MAX_RUNS_DRAWN = 6  # beyond that, the pictures of single runs would make the page slow and large
 
 
@@ -47,7 +49,8 @@ def report(
     path = Path(out or Path(runs[0] if len(runs) == 1 else ".", "report.html"))
     folders = [RunFolder(run) for run in runs]
     # A folder may hold another command's results, such as a comparison, and no run.
-    stored = [read_run(f) for f in folders if f.config.exists() or not any(map(f.read_json, _RESULT_FILES))]
+    stored = [read_run(f) for f in folders if f.config.exists() or not _results(f)]
+    check_file(path, _KIND)
     overview, exported = make_overview(stored, references, published), list[Path]()
     overview.numbers["warnings"][:0] = warnings
     with DRAWING, matplotlib.rc_context(STYLE):
@@ -67,8 +70,9 @@ def report(
             figures = {name: drawing.figure for name, drawing in drawings.items() if drawing.figure}
             texts = {"tables.tex": markup.as_latex(shown), "tables.md": markup.as_markdown(shown)}
             exported = write_export(Path(export), overview, figures, texts)
-    RunFolder(path.parent).created()
-    write_text(path, render("page.html", sections=shown, brief=len(stored) > MAX_RUNS_DRAWN))
+        if len(folders) == 1:
+            shown += earlier.sections(folders[0])
+    write_text(path, render("page.html", sections=shown, brief=len(stored) > MAX_RUNS_DRAWN), _KIND)
     stale = leftovers(Path(export), exported) if export else []
     return {
         "report": str(path),
@@ -90,9 +94,11 @@ def _sections_by_folder(folders: list[RunFolder], stored: list[Run]) -> list[sec
             if folder in runs:
                 name = path.name if len(folders) == 1 else str(folder.path)
                 found.append(sections.run_section(runs[folder], name, len(stored) <= MAX_RUNS_DRAWN))
-            found += [
-                registry.find("section", name)(saved)
-                for name in _RESULT_FILES
-                if (saved := folder.read_json(name))
-            ]
+            found += [registry.find("section", name)(saved) for name, saved in _results(folder).items()]
     return found
+
+
+def _results(folder: RunFolder) -> dict[str, Any]:
+    """By file name. A file of the user's that has such a name is no result."""
+    names = [name for name in _RESULT_FILES if owner(folder.path / name) in (Owner.WMPLAN, Owner.EDITED)]
+    return {name: saved for name in names if (saved := folder.read_json(name))}

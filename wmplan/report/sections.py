@@ -31,6 +31,7 @@ class Section(NamedTuple):
     folded: bool = False
     verdict: Verdict | None = None
     gallery: Gallery | None = None
+    earlier: bool = False  # a later result has taken its place
 
 
 def headline(summary: RunInfo) -> str:

@@ -24,7 +24,7 @@ from wmplan.runs.ledger import Owner
 FORMAT = 1  # of every JSON and JSON Lines file in a run folder
 CONFIG = "config.toml"
 EARLIER = "earlier"  # holds a numbered folder for each result that a later one took the place of
-MAX_CLIPS = 3
+MAX_CLIPS = 3  # a typical episode and the two worst
 # The files that a run writes when it is scored. They make up one result.
 RUN_RESULT = (
     "summary.json",
@@ -277,11 +277,7 @@ class RunFolder:
             return ledger.holds_rows(file.readline())
 
     def write_csv(self, name: str, rows: Sequence[Mapping[str, object]]) -> None:
-        text = io.StringIO()
-        writer = csv.DictWriter(text, list({key: None for row in rows for key in row}), lineterminator="\n")
-        writer.writeheader()
-        writer.writerows({key: as_cell(value) for key, value in row.items()} for row in rows)
-        write_text(self.path / name, text.getvalue())
+        write_text(self.path / name, as_csv(rows))
 
     def read_bytes(self, name: str) -> bytes | None:
         path = self.path / name
@@ -302,6 +298,14 @@ class RunFolder:
 
     def ends_in_half_a_line(self, name: str) -> bool:
         return bool((self.read_bytes(name) or b"").rpartition(b"\n")[2].strip())
+
+
+def as_csv(rows: Sequence[Mapping[str, object]]) -> str:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list({key: None for row in rows for key in row}), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows({key: as_cell(value) for key, value in row.items()} for row in rows)
+    return text.getvalue()
 
 
 def _as_json(content: Mapping[str, object]) -> str:

@@ -102,7 +102,8 @@ def _owner_of_file(path: Path, kind: str) -> Owner:
     whole = _digest(path, None)
     entries = _entries(path)
     if not entries:
-        return Owner.WMPLAN if released.recognises(path, kind) else Owner.USER
+        has_ledger = path.with_name(LEDGER).exists()
+        return Owner.WMPLAN if released.recognises(path, kind, has_ledger) else Owner.USER
     kinds = {
         entry.kind
         for entry in entries

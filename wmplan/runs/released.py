@@ -111,19 +111,23 @@ _RULES: dict[str, Rule] = {
     r"metadata\.csv": _starts_with(b"format,SceneIndex,name,"),
     r".*\.rows\.csv": _starts_with(b"row,time,label,alarm,score,surprise,"),
     r"(curves|scores|references|iqm|profiles)\.csv": _starts_with(b"format,"),
-    r"tables\.(tex|md)|\w+-(env_steps|wall_clock|\d+)\.(png|pdf)": _is_exported,
     r"clip-\d\.webp": _is_clip,
     r"dream\.webp": _is_dream,
     r"\d+\.npz": _is_journal_entry,
+    r"c[0-9a-f]{16}\.(mp4|mkv)": _is_pair_video,
+}
+# A file of the user's could pass these, so they hold only in a folder that has no ledger yet.
+_WEAK_RULES: dict[str, Rule] = {
+    r"tables\.(tex|md)|\w+-(env_steps|wall_clock|\d+)\.(png|pdf)": _is_exported,
     r"events\.out\.tfevents\..*": _is_board,
     r"episode-\d+\.npz": _is_imagined_clip,
-    r"c[0-9a-f]{16}\.(mp4|mkv)": _is_pair_video,
     r"error\.txt": _is_sweep_error,
 }
 
 
-def recognises(path: Path, kind: str) -> bool:
-    rules = [rule for pattern, rule in _RULES.items() if re.fullmatch(pattern, kind)]
+def recognises(path: Path, kind: str, has_ledger: bool = False) -> bool:
+    known = _RULES if has_ledger else _RULES | _WEAK_RULES
+    rules = [rule for pattern, rule in known.items() if re.fullmatch(pattern, kind)]
     try:
         return any(rule(path.absolute()) for rule in rules)
     except (OSError, ValueError, LookupError, TypeError, RecursionError, zipfile.BadZipFile):

@@ -14,17 +14,14 @@ from wmplan.evaluation.clips.video import Panel
 from wmplan.evaluation.context import Context
 from wmplan.evaluation.verdict.predictions import WARNING
 from wmplan.report.clips import FILE, Clip, SavedClips, video_name
-from wmplan.runs.folder import FORMAT, RunFolder, write_bytes, writing
+from wmplan.runs.folder import FORMAT, RunFolder, write_bytes
 
 _MAX_STEPS, _MAX_IMAGE_STEPS = 120, 40  # of an episode; forecasting images is slow
 _MAX_FRAMES = 40
 
 
 def write_clips(folder: RunFolder, context: Context, acted: bool) -> None:
-    """Without `acted` there is no agent to show, and only the clips of an earlier start are removed."""
-    with writing(folder.path):
-        for stale in folder.path.glob("clip-[0-9].webp"):
-            stale.unlink()
+    """Without `acted` there is no agent to show."""
     limit = _MAX_IMAGE_STEPS if context.environment.spec.image else _MAX_STEPS
     excerpts, videos, clips = select(context.rollouts, limit) if acted else [], _Videos(context), list[Clip]()
     for index, excerpt in enumerate(excerpts):

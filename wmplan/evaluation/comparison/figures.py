@@ -6,7 +6,7 @@ from itertools import cycle
 import numpy as np
 from matplotlib.figure import Figure
 
-from wmplan.evaluation.comparison.results import Comparison
+from wmplan.evaluation.comparison.results import Comparison, SweepPoint
 from wmplan.evaluation.utility.scores import FIGURES, FigureName, UtilityFigures
 from wmplan.metrics.intervals import Interval
 from wmplan.report.canvas import BLUE, GREY, PALETTE, RATE_COLOURS, bounds, log_axis, panels, with_bars
@@ -51,10 +51,24 @@ def errors(result: Comparison) -> Figure | None:
     return figure
 
 
+def _own_points(result: Comparison, swept: list[SweepPoint]) -> list[SweepPoint]:
+    """The swept planners at the run's own horizon and budget, where the sweep lacks that point."""
+    horizon, budget = result["horizon"], result["budget"]
+    if any(point["horizon"] == horizon and point["budget"] == budget for point in swept):
+        return []
+    return [
+        {"planner": planner, "horizon": horizon, "budget": budget, **result["utility"][planner]}
+        for planner in dict.fromkeys(point["planner"] for point in swept)
+    ]
+
+
 def sweep(result: Comparison) -> Figure | None:
-    points = [point for point in result["sweep"] if point["model_steps"]]  # a log axis has no 0
-    if not points:
+    swept = [point for point in result["sweep"] if point["model_steps"]]  # a log axis has no 0
+    if not swept:
         return None
+    unswept = _own_points(result, swept)
+    points = swept + unswept
+    largest = max(point["budget"] for point in swept)
     safe = all(point["safe_success"] for point in points)
     name: FigureName = "safe_success" if safe else "return"
     scale, label = (100, "safe success (%)") if safe else (1, "return")
@@ -76,9 +90,14 @@ def sweep(result: Comparison) -> Figure | None:
                     x, y = (bounds(_intervals(line, rate), 100)[0] for rate in _TRADE_OFF)
                     axes[-1].plot(x, y, color=colour, marker=marker, markersize=4, linewidth=0.8)
         if own and "horizon" in varied:
-            line = [point for point in own if point["budget"] == max(p["budget"] for p in own)]
+            line = [point for point in own if point["budget"] == largest]
             with_bars(axes[1], [p["horizon"] for p in line], _intervals(line, name), scale, color=colour)
-            axes[1].set(xlabel="horizon, at the largest budget", ylabel=label, xticks=horizons)
+            xlabel = f"horizon, at a budget of {largest:,}"
+            if apart := [point for point in own if point in unswept and point not in line]:
+                level = _intervals(apart, name)
+                with_bars(axes[1], [result["horizon"]], level, scale, color=colour, markerfacecolor="white")
+                xlabel += f" (hollow: {result['budget']:,})"
+            axes[1].set(xlabel=xlabel, ylabel=label, xticks=horizons)
     if (policy := result["utility"].get("policy")) and (baseline := policy[name]):
         level, colour = scale * baseline["mean"], _colours(result)["policy"]
         axes[0].axhline(level, color=colour, linestyle="--", linewidth=1, label="policy, no planning")
@@ -93,9 +112,16 @@ def sweep(result: Comparison) -> Figure | None:
 
 
 def return_against_cost(result: Comparison) -> Figure | None:
-    points = sorted(result.get("cost_sweep", []), key=lambda point: point["cost_budget"])
+    points = list(result.get("cost_sweep", []))
     if not points:
         return None
+    own_budget = result["objective"].get("cost_budget")
+    if own_budget is not None and all(point["cost_budget"] != own_budget for point in points):
+        points += [
+            {"planner": planner, "cost_budget": own_budget, "calibrations": [], **result["utility"][planner]}
+            for planner in dict.fromkeys(point["planner"] for point in points)
+        ]
+    points.sort(key=lambda point: point["cost_budget"])
     figure, (ax,) = panels(1, height=3.8)
     for planner, colour in _colours(result).items():
         line: list[UtilityFigures] = [point for point in points if point["planner"] == planner]

@@ -31,7 +31,11 @@ def section(result: Comparison) -> Section:
                 figures.by_planner(result),
             ),
             Drawing("Error against horizon", "Open loop, on the shared episodes.", figures.errors(result)),
-            Drawing("Against compute", "Lines join one planner's budgets.", figures.sweep(result)),
+            Drawing(
+                "Against compute",
+                "Lines join one planner's budgets. The run's own horizon and budget are among the points.",
+                figures.sweep(result),
+            ),
             Drawing(
                 "Return against cost",
                 "Lines join one planner's cost budgets, which the dotted lines mark.",

@@ -32,6 +32,7 @@ from wmplan.runs.tensorboard import require_writer
 
 LAUNCHERS = ("local", "slurm")
 MAX_JOBS = 1024
+_FILE = "sweep.json"
 
 
 class SweepRun(status.RunStatus):
@@ -104,18 +105,27 @@ def run_plan(
         jax.devices()  # starts JAX, which this process needs only to check configs
     assignments, needed = _assignments(root, plan, together, launcher)
     with root.locked(results=()):
+        root.check(_FILE, "report.html")
         logs = RunFolder(root.path / "logs").created().path
         if launcher == "slurm":
             chosen: Local | Slurm = Slurm(root, logs, plan.slurm, jobs)
         else:
             chosen = Local(logs, jobs or default_jobs(needed, together))
-        root.write_json("sweep.json", _result(root, plan))
+        _write_start(root, _result(root, plan))
         stop = threading.Event()
         with closing(chosen), machine.on_sigterm(stop.set) if launcher == "local" else nullcontext():
             _run_all(chosen, assignments, sum(map(len, plan.points)), quiet, stop)
         result = _result(root, plan)
-        root.write_json("sweep.json", result)
+        root.write_json(_FILE, result)
         return result
+
+
+def _write_start(root: RunFolder, result: SweepResult) -> None:
+    """The list and the report of an earlier sweep are kept, unless this one has all of its runs."""
+    before: SweepResult | None = root.read_json(_FILE)
+    if before and not {run["name"] for run in before["runs"]} <= {run["name"] for run in result["runs"]}:
+        root.keep_earlier(_FILE, "report.html")
+    root.write_json(_FILE, result)
 
 
 def _folder(root: RunFolder, entry: Entry) -> RunFolder:
@@ -206,7 +216,7 @@ def _result(root: RunFolder, plan: Plan) -> SweepResult:
 def _report(root: RunFolder, result: SweepResult) -> str | None:
     done = [run["folder"] for run in result["runs"] if run["state"] == "done"]
     if not done:
-        (root.path / "report.html").unlink(missing_ok=True)
+        root.keep_earlier("report.html")
         return None
     warnings = [
         f"{run['name']} failed and is in no mean, which may bias the results: {run['error']}"

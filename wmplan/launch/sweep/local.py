@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 from collections import deque
+from itertools import chain, count
 from pathlib import Path
 
 import jax
@@ -13,7 +14,8 @@ import psutil
 
 from wmplan.core import hardware, machine
 from wmplan.launch.sweep.worker import PAUSED, Assignment
-from wmplan.runs.folder import writing
+from wmplan.runs.folder import replacing, writing
+from wmplan.runs.ledger import Owner, owner
 
 _PROCESS_BYTES = 1.5e9  # JAX, MuJoCo and compiling, beside what a config needs
 # -P keeps the working folder off the path, where a user's file could shadow a library.
@@ -87,10 +89,16 @@ class Local:
 
     def _start(self, assignment: Assignment, environment: dict[str, str]) -> subprocess.Popen[bytes]:
         path = self._log(assignment)
+        if not path.exists():
+            with replacing(path, grows=True) as partial:
+                partial.write_text(f"wmplan: the output of {assignment.name}\n", encoding="utf-8")
         with writing(path), tempfile.TemporaryFile() as given, path.open("ab") as log:
             given.write(msgspec.json.encode(assignment))
             given.seek(0)
             return subprocess.Popen(_START, stdin=given, stdout=log, stderr=log, env=os.environ | environment)
 
     def _log(self, assignment: Assignment) -> Path:
-        return self._logs / f"{assignment.name}.log"
+        """Takes a number if the plain name is that of a file which is not known to be wmplan's."""
+        suffixes = chain([""], (f".{number}" for number in count(2)))
+        paths = (self._logs / f"{assignment.name}{suffix}.log" for suffix in suffixes)
+        return next(path for path in paths if owner(path) in (Owner.NOBODY, Owner.WMPLAN))

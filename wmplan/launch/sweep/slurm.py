@@ -112,6 +112,7 @@ class Slurm:
 
     def submit(self, assignments: list[Assignment]) -> None:
         """Runs that an earlier call left in the queue are followed, and not submitted again."""
+        self._out.check(_JOBS)
         known, queue = (self._out.read_json(_JOBS) or {"jobs": {}})["jobs"], self._queue()
         if queue is None:
             raise RunError("Slurm does not answer `squeue`. Nothing was submitted.")

@@ -41,7 +41,8 @@ def record_error(folder: RunFolder, message: str) -> None:
 
 
 def clear_error(folder: RunFolder) -> None:
-    (folder.path / _ERROR).unlink(missing_ok=True)
+    folder.check(_ERROR)
+    folder.delete(_ERROR)
 
 
 def read(folder: RunFolder, config: Config) -> RunStatus:

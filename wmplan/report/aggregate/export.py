@@ -12,7 +12,7 @@ from wmplan.report.aggregate import curves_csv
 from wmplan.report.aggregate.curves import SCORES
 from wmplan.report.aggregate.overview import Overview, OverviewNumbers
 from wmplan.report.canvas import as_pdf, as_png
-from wmplan.runs.folder import RunFolder, write_bytes, write_text
+from wmplan.runs.folder import RunFolder, as_csv, write_bytes
 
 FORMAT = 1  # of the tables whose rows do not carry their own
 DPI = 300
@@ -31,20 +31,26 @@ def check_destination(folder: Path, references: Sequence[str | Path]) -> None:
 def write_export(
     path: Path, overview: Overview, figures: dict[str, Figure], texts: dict[str, str]
 ) -> list[Path]:
-    """`figures` are by the stem of their files, and `texts` by the name of theirs."""
-    folder, names = RunFolder(path).created(), list(texts)
-    for name, text in texts.items():
-        write_text(path / name, text)
+    """`figures` are by the stem of their files, and `texts` by the name of theirs.
+
+    An earlier export that differs moves to earlier/.
+    """
+    contents = {name: text.encode() for name, text in texts.items()}
     tables = {"curves.csv": curves_csv.as_rows(overview.groups), **_tables(overview.numbers)}
     for name, rows in tables.items():
         if rows:
-            folder.write_csv(name, [{"format": FORMAT, **row} for row in rows])
-            names.append(name)
+            contents[name] = as_csv([{"format": FORMAT, **row} for row in rows]).encode()
     for stem, figure in figures.items():
-        for name, content in (f"{stem}.png", as_png(figure, DPI)), (f"{stem}.pdf", as_pdf(figure)):
-            write_bytes(path / name, content)
-            names.append(name)
-    return [path / name for name in names]
+        contents[f"{stem}.png"] = as_png(figure, DPI)
+        contents[f"{stem}.pdf"] = as_pdf(figure)
+    folder = RunFolder(path).writable()
+    folder.check(*contents)
+    is_same = all(folder.read_bytes(name) == content for name, content in contents.items())
+    if not is_same:
+        with folder.new_result(*contents):
+            for name, content in contents.items():
+                write_bytes(path / name, content)
+    return [path / name for name in contents]
 
 
 def leftovers(folder: Path, written: list[Path]) -> list[str]:
