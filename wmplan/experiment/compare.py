@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from wmplan import registry
+from wmplan.agents.multiplier import no_cost
 from wmplan.config.loading import with_overrides
 from wmplan.config.overrides import Overrides, listed
 from wmplan.config.schema import Config
@@ -220,6 +221,8 @@ def _cost_entries(models: list[Contender], table: list[_Row], cost_budgets: list
 
 
 def _cost_point(entry: Entry, result: EntryResult) -> CostPoint:
+    if not result.calibrations:
+        raise no_cost(entry.config.env.cost_key)
     budget = result.calibrations[0]["cost_budget"]
     return {
         "planner": entry.name,

@@ -114,7 +114,8 @@ class EntryScorer:
             config = run.config
             seeds = episode_seeds(config.seed, self._stream, config.eval.episodes)
             with progress.bar(self._label(policy.name, config), len(seeds), self._quiet) as advance:
-                played = record(policy.play(self.envs, seeds), kinds, run.moments, advance, keep=0)
+                episodes = policy.play(self.envs, seeds)
+                played = record(episodes, kinds, run.moments, advance, keep=0, environment=self.environment)
             rows.append([_in_agent_steps(row, config.env.action_repeat) for row in played.rows])
         counts, obs = (policy.calls, policy.clipped), self.envs.reset(0, 0).obs
         latency = _median_ms(lambda: policy.act(obs))

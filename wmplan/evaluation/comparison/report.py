@@ -43,7 +43,7 @@ def section(result: Comparison) -> Section:
             ),
             Drawing(
                 "Imagined against realised",
-                "On the dashed line the model is right. The reliability bars treat plans as independent.",
+                "On the dashed line the model is right. The reliability bars are over episodes.",
                 figures.exploitation(result),
             ),
         ]

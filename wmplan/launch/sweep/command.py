@@ -100,7 +100,7 @@ def run_plan(
         return _result(root, plan)
     if launcher == "slurm":
         require_slurm()
-    machine.configure_jax()
+    machine.configure_jax(trains=True)
     with machine.without_preallocation():
         jax.devices()  # starts JAX, which this process needs only to check configs
     assignments, needed = _assignments(root, plan, together, launcher)
