@@ -1,6 +1,7 @@
 import shutil
 
 import pytest
+from toys import Slider
 
 import wmplan
 from wmplan.config.loading import read_experiment
@@ -31,6 +32,11 @@ def test_a_study_of_trained_runs_correlates_and_resumes(slider_run, tmp_path, mo
     assert 'class="sortable"' in (tmp_path / "gap/report.html").read_text()
     monkeypatch.delattr(measures, "measure")
     assert wmplan.run("gap", tmp_path / "gap", overrides=settings, quiet=True)["models"] == result["models"]
+
+    step = Slider.step
+    monkeypatch.setattr(Slider, "step", lambda env, action: step(env, action / 2))
+    with pytest.raises(AttributeError, match="measure"):  # the saved scores are of another env
+        wmplan.run("gap", tmp_path / "gap", overrides=settings, quiet=True)
 
 
 def test_an_unusable_output_folder_is_refused_before_training(tmp_path, monkeypatch):

@@ -7,9 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from wmplan.core.objects import is_local, users_folder
 
-_SCENE_FILES = ("scene.xml", "task.toml")
+SCENE_FILES = ("scene.xml", "task.toml")
 
 
 def has_users_code(settings: Any) -> bool:
@@ -17,7 +19,7 @@ def has_users_code(settings: Any) -> bool:
 
 
 def source_digest(settings: Any) -> str:
-    """Of the modules named in `settings`, which is text in any nesting, and of those that they import.
+    """Of the modules named in `settings`, which is a config or a part of one, and of those that they import.
 
     Comments and layout do not count. Empty if there are no such modules.
     """
@@ -32,7 +34,9 @@ def source_digest(settings: Any) -> str:
 
 def _names(settings: Any) -> Iterator[str]:
     """Each `module:object`. Some follow a prefix, as in gym:module:Id-v0 and ppo=module:model."""
-    if isinstance(settings, dict):
+    if isinstance(settings, msgspec.Struct):
+        yield from _names(msgspec.structs.astuple(settings))
+    elif isinstance(settings, dict):
         yield from _names(list(settings.values()))
     elif isinstance(settings, list | tuple):
         for entry in settings:
@@ -51,7 +55,7 @@ def _files(name: str) -> list[Path]:
         return []
     package = Path(folder, top)
     if (package / "__init__.py").is_file():
-        return [file for pattern in ("*.py", *_SCENE_FILES) for file in package.rglob(pattern)]
+        return [file for pattern in ("*.py", *SCENE_FILES) for file in package.rglob(pattern)]
     return [package.with_suffix(".py")]
 
 

@@ -30,6 +30,7 @@ from wmplan.experiment.journal import Journal
 from wmplan.experiment.policy import EnvName
 from wmplan.experiment.results import Summary
 from wmplan.experiment.run_warnings import assessment_warnings
+from wmplan.experiment.stamps import AgentStamper
 from wmplan.models.outside.contract import check_contract
 from wmplan.models.outside.fingerprint import make_cases, take_fingerprint
 from wmplan.models.outside.model import OutsideModel
@@ -122,6 +123,7 @@ class _Assessment:
                 context = self._context(outside.make_params(self.predictor, self.reference))
             try:
                 calibration = calibrate(context)
+                self._open_journal(context.params)
                 scores = evaluation.score(context)
                 self._complete_fingerprint(context.held_out)
                 info = self._info(context, scores, warnings + budget_warnings(calibration), started)
@@ -141,29 +143,35 @@ class _Assessment:
         config, folder, predictor = self.config, self.folder, self.predictor
         checks.check_same_experiment(folder, config)
         self.journal.check(episode_seeds(config.seed, Stream.TEST, config.eval.episodes))
+        stored = None
         if checkpoint := Checkpoints(folder.checkpoints).latest():
             checks.check_same_spaces(checkpoint, self.environment.spec)
-            interface, self.reference, self.fingerprints = outside.restore(checkpoint)
+            interface, stored, self.fingerprints = outside.restore(checkpoint)
             if not outside.is_unchanged(config, predictor, interface, self.fingerprints):
                 raise outside.changed(config, folder)
-            if len(self.journal):
-                progress.notice(f"Resuming {folder.path} from {len(self.journal)} episodes.", self.quiet)
         elif (folder.path / "summary.json").exists():
             raise InputError(
                 f"{folder.path} holds results, but no checkpoint to match them to. Choose another --out."
             )
-        else:
+        self.reference, episodes = self._play_reference()  # on resuming too, since the env may have changed
+        if not checkpoint:
             self.journal.clear()
-            self.reference, episodes = self._play_reference()
             cases = make_cases(self.environment.spec, episodes, config.agent.horizon)
             self.fingerprints = [take_fingerprint(predictor, cases)]
         starts, warnings = checks.earlier_starts(folder)
         starts.append({"from_env_steps": 0, **self.machine})
         folder.write_start(checks.as_toml(config), starts)
-        if not checkpoint:
+        if not (stored and stored.equals(self.reference)):
             outside.save(folder, predictor, self.reference, self.fingerprints)
         objects.remember((folder.path.resolve(), self.fingerprints[0].digest))
         return warnings
+
+    def _open_journal(self, params: Params) -> None:
+        stamper = AgentStamper(self.config, self.environment, self.predictor, params)
+        if changed := self.journal.open(stamper):
+            progress.notice(f"The saved episodes are played again, since {changed} has changed.", self.quiet)
+        elif saved := len(self.journal):
+            progress.notice(f"Resuming {self.folder.path} from {saved} episodes.", self.quiet)
 
     def _play_reference(self) -> tuple[outside.Reference, list[Episode]]:
         """The same episodes for every model, so that all have their errors in the same units."""

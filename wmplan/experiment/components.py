@@ -26,9 +26,7 @@ class Components:
         self.planning = make_runner(
             config, environment, assembly.make_mpc(config, spec, model, config.agent.planner)
         )
-        self.training_environment = training = (
-            environment if config.train.solid else _without_contacts(config, environment)
-        )
+        self.training_environment = training = training_environment(config, environment)
         self.random = make_runner(config, training)
         self.collecting = make_runner(config, training, assembly.make_collector(config, spec, model))
         self.learner = assembly.make_learner(config, spec, model)
@@ -36,7 +34,9 @@ class Components:
         self.evaluation = Evaluation(config, [*USUAL, *config.eval.axes])
 
 
-def _without_contacts(config: Config, environment: Environment) -> Environment:
+def training_environment(config: Config, environment: Environment) -> Environment:
+    if config.train.solid:
+        return environment
     if not (environment.task_env and environment.spec.collision_kinds):
         raise InputError("train.solid=false needs a MuJoCo task with contact sensors.")
     return make_environment(config.env, Change(non_solid=environment.spec.collision_kinds))

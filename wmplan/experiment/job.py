@@ -13,15 +13,18 @@ from wmplan.config.schema import Config
 from wmplan.core import machine, progress
 from wmplan.core.errors import InputError, RunError
 from wmplan.core.seeds import Stream
+from wmplan.core.sources import source_digest
 from wmplan.data.replay import replay_spec
 from wmplan.envs.environment import Environment
+from wmplan.envs.registry import judged_as_stored
 from wmplan.evaluation.context import Context
 from wmplan.evaluation.cost_budget import budget_warnings, calibrate
 from wmplan.evaluation.diagnosis import diagnose
 from wmplan.evaluation.fidelity.axis import Fidelity
 from wmplan.evaluation.utility.axis import Utility
-from wmplan.experiment import assembly, checks
+from wmplan.experiment import assembly, checks, fingerprint
 from wmplan.experiment.components import Components, make_replay
+from wmplan.experiment.fingerprint import RunFingerprint
 from wmplan.experiment.finish import finish_run
 from wmplan.experiment.results import MetricsRow, Summary, TimingRow
 from wmplan.experiment.run_warnings import run_warnings
@@ -57,6 +60,7 @@ class Job:
         self.metrics: list[MetricsRow] = []
         self.timings: list[TimingRow] = []
         self.resumed_from = 0
+        self.source = source_digest(config)  # now, since the files may be edited while the run goes on
         self.warnings: list[str] = []
         self.board: Board | None = None
         if config.log.tensorboard:
@@ -103,16 +107,23 @@ class Job:
     def _open(self) -> None:
         """Resumes from the last checkpoint, if any. Writes nothing until it is known to match the config."""
         checks.check_same_experiment(self.folder, self.config)
+        self.folder.check(fingerprint.FILE)
         if checkpoint := self.checkpoints.latest():
             checks.check_same_spaces(checkpoint, self.environment.spec)
             checks.check_same_data(checkpoint, self.environment.data)
             checks.check_budget_not_spent(checkpoint, self.config)
+            self.environment = judged_as_stored(
+                self.environment, self.config.env, checks.saved_spec(checkpoint)
+            )
+            self.fingerprint = fingerprint.resumed(self.folder, self.config, self.environment)
             self.trainer.restore(checkpoint)
             logs = checkpoint.record["logs"]
             self.metrics, self.timings = logs["metrics.jsonl"], logs["timings.jsonl"]
             self.resumed_from = self.trainer.counts.env_steps
             self.started -= self.timings[-1]["wall_seconds"]
             progress.notice(f"Resuming {self.folder.path} from {self._progress()}.", self.quiet)
+        else:
+            self.fingerprint = RunFingerprint.take(self.config, self.environment)
         starts, self.warnings = checks.earlier_starts(self.folder)
         starts.append({"from_env_steps": self.resumed_from, **self.machine})
         self.folder.write_start(checks.as_toml(self.config), starts)
@@ -138,6 +149,7 @@ class Job:
             while not trainer.finished:
                 before = trainer.progress
                 row: MetricsRow = {**trainer.round()}
+                self.fingerprint.add(trainer.episodes)
                 if trainer.counts.updates and self._due(before, config.eval.every):
                     self._validate(row)
                 self._log(row)
@@ -157,6 +169,7 @@ class Job:
         record |= {"logs": self.logs} | ({"data": data.about["digest"]} if data else {})
         if self.config.objective.budget is not None:
             record["multiplier"] = trainer.multiplier._asdict()
+        self.fingerprint.write(self.folder.path / fingerprint.FILE)
         self.checkpoints.save(trainer.progress, trainer.trees(), record, self.config.train.keep_checkpoints)
 
     def _due(self, before: int, every: int) -> bool:
@@ -192,6 +205,8 @@ class Job:
         context = self._context(Stream.VALIDATION)
         utility, fidelity = Utility().score(context), Fidelity().score(context)
         row.update({"eval_env_steps": context.env_steps, "utility": utility, "fidelity": fidelity})
+        if self.config.train.solid:  # or else training has another env, in which they would not repeat
+            self.fingerprint.add(context.rollouts.episodes)
 
     def _finish(self) -> Summary:
         config, trainer, environment = self.config, self.trainer, self.environment
@@ -225,4 +240,7 @@ class Job:
             info["data"] = environment.data.about
         if calibration:
             info["calibration"] = calibration
-        return finish_run(self.folder, context, info, scores)
+        summary = finish_run(self.folder, context, info, scores)
+        self.fingerprint.sources.scored_with = self.source
+        self.fingerprint.write(self.folder.path / fingerprint.FILE)
+        return summary

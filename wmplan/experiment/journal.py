@@ -1,9 +1,10 @@
 """Saves an agent's episodes as they end, so that an assessment which stops does not play them again."""
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -14,11 +15,26 @@ from wmplan.runs import ledger
 from wmplan.runs.folder import RunFolder, write_bytes
 from wmplan.runs.ledger import Owner
 
-FORMAT = 2
+FORMAT = 3  # earlier ones do not say which agent played, so their episodes are played again
+_STAMP = "stamp-"
+
+Stamp = Mapping[str, np.ndarray]
+
+
+class Entry(NamedTuple):
+    episode: Episode
+    stamp: Stamp
+
+
+class Stamper(Protocol):
+    def stamp(self, episode: Episode) -> Stamp:
+        """What shows, later on, that the same agent would play this episode alike."""
+
+    def what_changed(self, entries: Iterable[Entry]) -> str | None: ...
 
 
 class Journal:
-    """A file for each episode, named by its seed. The caller vouches that the agent is the same."""
+    """A file for each episode, named by its seed."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = RunFolder(folder)
@@ -34,13 +50,24 @@ class Journal:
             if ledger.owner(self._folder.path / name) is not Owner.EDITED:
                 self._folder.check(name)
 
+    def open(self, stamper: Stamper) -> str | None:
+        """Comes before `play`. If anything has changed, it drops every episode and returns what that is."""
+        self._stamper = stamper
+        seeds = [int(Path(name).stem) for name in self._folder.written("*.npz")]
+        unreadable = [f"{seed}.npz" for seed in seeds if not self._read(0, seed)]
+        self._folder.delete(*unreadable)
+        changed = stamper.what_changed(entry for seed in seeds if (entry := self._read(0, seed)))
+        if changed:
+            self.clear()
+        return changed
+
     def play(self, driver: Driver, params: Params, episode_seeds: Iterable[int]) -> Iterator[Episode]:
         """As `driver.play`, which is given only the episodes that are not saved."""
         self._folder.created()
         missing: list[tuple[int, int]] = []
         for index, seed in enumerate(episode_seeds):
-            if episode := self._read(index, seed):
-                yield episode
+            if entry := self._read(index, seed):
+                yield entry.episode
             else:
                 missing.append((index, seed))
         for episode in driver.play(params, [seed for _, seed in missing]):
@@ -51,14 +78,16 @@ class Journal:
         self._folder.clear("*.npz")
 
     def _write(self, episode: Episode) -> None:
-        own = {"actions": episode.actions, "plans": episode.plans, "env_steps": episode.env_steps}
-        np.savez_compressed(file := io.BytesIO(), format=FORMAT, **own, **episode.rows._asdict())  # type: ignore[arg-type]
+        arrays = {"actions": episode.actions, "plans": episode.plans, "env_steps": episode.env_steps}
+        arrays |= episode.rows._asdict()
+        arrays |= {_STAMP + name: array for name, array in self._stamper.stamp(episode).items()}
+        np.savez_compressed(file := io.BytesIO(), format=FORMAT, **arrays)  # type: ignore[arg-type]
         path = self._folder.path / f"{episode.seed}.npz"
         if ledger.owner(path) is Owner.EDITED:
             self._folder.keep_earlier(path.name)
         write_bytes(path, file.getvalue())
 
-    def _read(self, index: int, seed: int) -> Episode | None:
+    def _read(self, index: int, seed: int) -> Entry | None:
         """None if it is absent, damaged or of another format. It is then played again."""
         path = self._folder.path / f"{seed}.npz"
         if ledger.owner(path) is not Owner.WMPLAN:
@@ -68,8 +97,10 @@ class Journal:
                 if arrays["format"] != FORMAT:
                     return None
                 rows = Step._make(arrays[name] for name in Step._fields)
-                return Episode(
-                    index, seed, rows, arrays["actions"], int(arrays["env_steps"]), arrays["plans"]
-                )
+                steps = int(arrays["env_steps"])
+                stamp = {
+                    name.removeprefix(_STAMP): arrays[name] for name in arrays if name.startswith(_STAMP)
+                }
+                return Entry(Episode(index, seed, rows, arrays["actions"], steps, arrays["plans"]), stamp)
         except (*npz.ERRORS, KeyError):
             return None

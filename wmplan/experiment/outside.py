@@ -34,6 +34,10 @@ class Reference(NamedTuple):
     actions: Float[np.ndarray, "n a"]
     next_obs: Shaped[np.ndarray, "n o"]
 
+    def equals(self, other: "Reference") -> bool:
+        pairs = zip(jax.tree.leaves(self), jax.tree.leaves(other), strict=True)
+        return all(np.array_equal(own, theirs, equal_nan=True) for own, theirs in pairs)
+
 
 @contextmanager
 def users_code(config: Config) -> Iterator[UserCode]:
@@ -59,7 +63,6 @@ def make_params(predictor: Predictor, reference: Reference) -> Params:
 def save(
     folder: RunFolder, predictor: Predictor, reference: Reference, fingerprints: Sequence[Fingerprint]
 ) -> None:
-    """The checkpoint's number counts the fingerprints after the first."""
     outside = {
         "format": FORMAT,
         "interface": msgspec.to_builtins(predictor.interface),
@@ -68,7 +71,8 @@ def save(
     }
     record = {"counts": {"env_steps": 0}, "spec": msgspec.to_builtins(predictor.spec), "outside": outside}
     trees = {**reference._asdict(), "fingerprint": list(fingerprints)}
-    Checkpoints(folder.checkpoints).save(len(fingerprints) - 1, trees, record, keep=1)
+    checkpoints = Checkpoints(folder.checkpoints)
+    checkpoints.save(max(checkpoints.steps(), default=-1) + 1, trees, record, keep=1)
 
 
 def restore(checkpoint: Checkpoint) -> tuple[Interface, Reference, list[Fingerprint]]:

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
 from wmplan.config.loading import from_table, inherited_keys
-from wmplan.config.schema import Config, as_table
+from wmplan.config.schema import Config
 from wmplan.core import machine, progress, sources
 from wmplan.core.tables import RawTable, merge
 from wmplan.experiment import assembly, checks, collision_defaults, memory
@@ -32,7 +32,7 @@ def run_experiment(
     defaults = collision_defaults.choose(table, given, folder)
     config = assembly.resolve(with_recorded_repeat(from_table(merge(defaults.table, given))))
     environment = open_environment(config)
-    environment.notes.trial_steps = defaults.trial_steps
+    environment.notes.trial_steps += defaults.trial_steps
     checks.check_memory(config, environment.spec, quiet)
     components = Components(config, environment)
     if defaults.notice:
@@ -45,7 +45,7 @@ def run_experiment(
 
 def _leave_room_on_the_gpu(config: Config) -> None:
     """The video scorers use PyTorch, and so may anything of the user's."""
-    if "video" in config.eval.axes or config.env.python or sources.has_users_code(as_table(config)):
+    if "video" in config.eval.axes or config.env.python or sources.has_users_code(config):
         machine.share_gpu()
 
 

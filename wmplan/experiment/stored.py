@@ -23,7 +23,7 @@ from wmplan.core.protocols import Params, WorldModel
 from wmplan.core.spec import Spec
 from wmplan.data.moments import Moments
 from wmplan.envs.environment import Environment
-from wmplan.envs.registry import make_environment
+from wmplan.envs.registry import judged_as_stored, make_environment
 from wmplan.evaluation.context import Context, make_runner
 from wmplan.evaluation.cost_budget import budget_warnings, calibrate, with_multiplier
 from wmplan.evaluation.forecaster import Forecaster
@@ -61,9 +61,9 @@ class StoredRun:
         return replace(self, config=msgspec.structs.replace(self.config, seed=seed))
 
     def environment(self) -> Environment:
-        environment = make_environment(self.config.env)
+        environment = make_environment(self.config.env, on_host=self.config.model.outside)
         checks.check_same_spaces(self.checkpoint, environment.spec)
-        return environment
+        return judged_as_stored(environment, self.config.env, self.spec)
 
     def environment_with_data(self) -> Environment:
         """Also opens the run's dataset, if it has one. Such a run may have no env."""
@@ -72,7 +72,7 @@ class StoredRun:
         environment = open_environment(self.config)
         checks.check_same_data(self.checkpoint, environment.data)
         checks.check_same_spaces(self.checkpoint, environment.spec)
-        return environment
+        return judged_as_stored(environment, self.config.env, self.spec)
 
     @contextmanager
     def context(

@@ -78,6 +78,7 @@ class InterleavedTrainer(Trainer):
                 self.moments = self.moments.add(episode.finish(start))
         whole = [episode.finish() for episode in ended if not episode.steps[-1].diverged]
         counts.episodes += len(ended)
+        self.episodes = whole if counts.episodes else [e.finish() for e in played.values() if e.plans]
         counts.diverged_episodes += len(ended) - len(whole)
         if is_learning and self._cost_budget is not None:
             self.multiplier = self.multiplier.after(whole, self._cost_budget, config.multiplier_rate)

@@ -110,6 +110,7 @@ class Trainer:
         self.counts, self.budget = Counts(episode_steps=spec.max_steps), config.env_steps
         self._cost_budget, self.multiplier = cost_budget, Multiplier()
         self.warnings: list[str] = []
+        self.episodes: list[Episode] = []  # of the last round
 
     @property
     def params(self) -> Params:
@@ -138,7 +139,7 @@ class Trainer:
                 losses = learning.result()
             finally:
                 stop.set()
-        episodes = reckless + careful
+        self.episodes = episodes = reckless + careful
         self._store(episodes)
         if trained and self._cost_budget is not None:
             self.multiplier = self.multiplier.after(careful, self._cost_budget, self._config.multiplier_rate)

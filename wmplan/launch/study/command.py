@@ -14,10 +14,12 @@ from wmplan.config.loading import inherited_keys, read_experiment
 from wmplan.config.overrides import Overrides, nested
 from wmplan.core import machine, progress
 from wmplan.core.errors import InputError, RunError
+from wmplan.core.sources import source_digest
 from wmplan.core.tables import RawTable
 from wmplan.envs.mujoco.camera import Camera
 from wmplan.envs.registry import make_environment
 from wmplan.evaluation.video.axis import Video
+from wmplan.experiment.fingerprint import RunFingerprint
 from wmplan.experiment.stored import StoredRun, open_run
 from wmplan.launch.study import measures
 from wmplan.launch.study.plan import MIN_MODELS, Study, make_study
@@ -42,7 +44,7 @@ from wmplan.runs.folder import FORMAT, RunFolder
 
 _ADVISED_MODELS = 12
 _RESULT = ("study.json", "leaderboard.csv")
-_SCORES_VERSION = 2  # raise it when a measure changes, so that a resumed study does not mix two definitions
+_SCORES_VERSION = 3  # raise it when a measure changes, so that a resumed study does not mix two definitions
 # For each role, the target is the first of these figures that every model has.
 _TARGETS: dict[Role, tuple[Target, ...]] = {
     "utility": ("safe_success", "success", "return"),
@@ -128,10 +130,16 @@ def _leaderboard(
             # Every model is scored with the first one's seed, so that all get the same starts and clips.
             stored = open_run(model.run, plan.scoring, step=model.step).with_seed(first.config.seed)
             file_name = _scores_file(plan, first, stored)
+            path = (cache_folder.path / file_name).with_suffix(".npz")
+            cache_folder.check(file_name)
             scores: ModelScores | None = cache_folder.read_json(file_name)
-            if not scores:
-                scores = measures.measure(stored, environment, common(), plan.table.trajectories)
-                cache_folder.write_json(file_name, scores)
+            then = RunFingerprint.read(path)
+            now = RunFingerprint.take(stored.config, environment)
+            if not (scores and then) or then.what_changed(now, stored.config, environment):
+                scores = measures.measure(stored, environment, common(), plan.table.trajectories, now)
+                with cache_folder.new_result(file_name, path.name):
+                    now.write(path)
+                    cache_folder.write_json(file_name, scores)
             rows.append(
                 {
                     "name": f"{model.run.name} at {model.step:,}",
@@ -173,8 +181,9 @@ def _steps(run: Path, count: int) -> list[int]:
 
 
 def _scores_file(plan: Study, first: StoredRun, stored: StoredRun) -> str:
-    """Names the saved scores after all that they depend on, so that stale ones are never reused."""
+    """Names the saved scores after the weights, settings and source code that they depend on."""
     what = [stored.digest, first.digest, plan.table.trajectories, repr(stored.config), repr(first.config)]
+    what.append(source_digest([stored.config, first.config]))
     return f"{hashlib.sha256(json.dumps([_SCORES_VERSION, *what]).encode()).hexdigest()[:16]}.json"
 
 

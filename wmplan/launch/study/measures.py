@@ -22,6 +22,7 @@ from wmplan.evaluation.roles.engine import clone_and_test
 from wmplan.evaluation.roles.envs import policy_figures
 from wmplan.evaluation.video.results import ImaginedScores, measured
 from wmplan.experiment import assembly
+from wmplan.experiment.fingerprint import RunFingerprint
 from wmplan.experiment.stored import StoredRun
 from wmplan.launch.study.results import ModelScores, ProxyMetric
 from wmplan.runs.folder import FORMAT
@@ -52,12 +53,17 @@ def common_episodes(run: StoredRun, environment: Environment) -> Common:
     return Common(episodes, moments)
 
 
-def measure(run: StoredRun, environment: Environment, common: Common, trajectories: int) -> ModelScores:
+def measure(
+    run: StoredRun, environment: Environment, common: Common, trajectories: int, fingerprint: RunFingerprint
+) -> ModelScores:
+    """Adds the episodes that the scores rest on to `fingerprint`."""
     config = run.config
     roles, video_axis = (registry.make_axis(name, config.axes[name]) for name in ("roles", "video"))
     with run.context(environment) as context:
         envs, forecaster = roles.role_envs(context), context.forecaster
-        planned = envs.test(envs.planner, config.eval.episodes)
+        played = envs.play(envs.planner, envs.seeds(Stream.TEST, config.eval.episodes))
+        planned = envs.record(played, keep=_EPISODES)
+        fingerprint.add([*common.episodes, *planned.episodes])
         cloned = clone_and_test(envs, envs.demonstrations(trajectories, imagined=True), config.eval.episodes)
         context.held_out = common.episodes
         curves = error_curves(replace(context, moments=common.moments), common.episodes)
@@ -65,7 +71,7 @@ def measure(run: StoredRun, environment: Environment, common: Common, trajectori
     video.pop("by_clip", None)
     return {
         "format": FORMAT,
-        "utility": policy_figures(planned),
+        "utility": policy_figures(planned.rows),
         "data_engine": policy_figures(cloned),
         "cheap": _fidelity(curves) | _heads(forecaster, run, common) | _plausibility(kinds) | _video(video),
         "fidelity": curves,
