@@ -1,6 +1,7 @@
 """No file that wmplan did not write is changed or deleted, and no result erases another."""
 
 import json
+import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -73,6 +74,16 @@ def test_a_kill_in_the_middle_of_a_write_leaves_a_file_that_is_known(folder, ren
     if renamed:
         partial.replace(path)
     assert ledger.owner(path) is Owner.WMPLAN
+
+
+def test_a_read_only_ledger_is_continued_in_another(folder, monkeypatch):
+    write_text(folder.path / "a.txt", "theirs")
+    first = folder.path / ledger.LEDGER
+    before = first.read_bytes()
+    monkeypatch.setattr("os.access", lambda path, mode: path != first or mode == os.R_OK)
+    write_text(folder.path / "b.txt", "ours")
+    assert first.read_bytes() == before
+    assert folder.written("*.txt") == ["a.txt", "b.txt"]
 
 
 def test_a_ledger_of_a_later_format_is_refused(folder):

@@ -209,7 +209,8 @@ class RunFolder:
     @contextmanager
     def results_locked(self) -> Iterator[None]:
         """A thread that holds this lock may take it again."""
-        lock = filelock.FileLock(self.created().path.resolve() / _RESULT_LOCK, is_singleton=True)
+        path = self.created().path.resolve() / _RESULT_LOCK
+        lock = filelock.FileLock(path, mode=0o666, is_singleton=True)  # others may share the folder
         with writing(self.path):
             lock.acquire()
         try:

@@ -7,7 +7,9 @@ process can leave a file of wmplan's that the ledger lacks.
 import hashlib
 import json
 import os
+from collections.abc import Iterator
 from enum import Enum, auto
+from itertools import count, takewhile
 from pathlib import Path
 
 import msgspec
@@ -44,20 +46,32 @@ def _digest(path: Path, head_bytes: int | None) -> str:
         return hashlib.sha256(file.read(head_bytes)).hexdigest()
 
 
+def _ledgers(folder: Path) -> Iterator[Path]:
+    """A second is begun only if the first is read-only, as another user's is in a shared folder."""
+    yield folder / LEDGER
+    for number in count(2):
+        yield folder / f"{PREFIX}files.{number}.jsonl"
+
+
 def record(path: Path, content: Path, kind: str | None = None, grows: bool = False) -> None:
     """Notes that wmplan is putting the file `content` at `path`."""
     head_bytes = content.stat().st_size if grows else None
     entry = _Entry(FORMAT, path.name, kind or path.name, _digest(content, head_bytes), head_bytes)
+    ledger = next(own for own in _ledgers(path.parent) if not own.exists() or os.access(own, os.W_OK))
     # The newline comes first, so that half an entry from a full disk does not spoil the next.
-    with path.with_name(LEDGER).open("ab") as ledger:
-        ledger.write(b"\n" + json.dumps(msgspec.to_builtins(entry)).encode())
+    with ledger.open("ab") as file:
+        file.write(b"\n" + json.dumps(msgspec.to_builtins(entry)).encode())
 
 
 def _entries(path: Path) -> list[_Entry]:
-    ledger = path.with_name(LEDGER)
-    mention = f'"name": {json.dumps(path.name)}'.encode()
+    ledgers = [own for own in takewhile(Path.exists, _ledgers(path.parent)) if os.access(own, os.R_OK)]
+    return [entry for ledger in ledgers for entry in _entries_in(ledger, path.name)]
+
+
+def _entries_in(ledger: Path, name: str) -> list[_Entry]:
+    mention = f'"name": {json.dumps(name)}'.encode()
     entries = []
-    for line in ledger.read_bytes().splitlines() if ledger.exists() else []:
+    for line in ledger.read_bytes().splitlines():
         if mention not in line:
             continue
         try:
@@ -75,6 +89,8 @@ def _entries(path: Path) -> list[_Entry]:
 def holds_rows(content: bytes) -> bool:
     """Whether it is JSON Lines as wmplan writes them. A kill may have cut the last one short."""
     *lines, rest = content.split(b"\n")
+    if not lines:
+        return _ROW_START.startswith(rest[: len(_ROW_START)])
     return all(line.startswith(_ROW_START) for line in lines if line.strip()) and rest[:1] in (b"", b"{")
 
 
@@ -94,10 +110,7 @@ def owner(path: Path, kind: str | None = None) -> Owner:
 
 def _owner_of_file(path: Path, kind: str) -> Owner:
     if kind.endswith(".jsonl"):  # a log changes with every row, so it is known by its rows
-        content = path.read_bytes()
-        has_whole_row = b"\n" in content and content.startswith(_ROW_START)
-        is_known = has_whole_row or not content or _entries(path)
-        return Owner.WMPLAN if is_known and holds_rows(content) else Owner.USER
+        return Owner.WMPLAN if holds_rows(path.read_bytes()) else Owner.USER
     # The file is read before the ledger, which by then has the entry of any process that replaced it.
     whole = _digest(path, None)
     entries = _entries(path)

@@ -94,8 +94,8 @@ def sweep(result: Comparison) -> Figure | None:
             with_bars(axes[1], [p["horizon"] for p in line], _intervals(line, name), scale, color=colour)
             xlabel = f"horizon, at a budget of {largest:,}"
             if apart := [point for point in own if point in unswept and point not in line]:
-                level = _intervals(apart, name)
-                with_bars(axes[1], [result["horizon"]], level, scale, color=colour, markerfacecolor="white")
+                scores = _intervals(apart, name)
+                with_bars(axes[1], [result["horizon"]], scores, scale, color=colour, markerfacecolor="white")
                 xlabel += f" (hollow: {result['budget']:,})"
             axes[1].set(xlabel=xlabel, ylabel=label, xticks=horizons)
     if (policy := result["utility"].get("policy")) and (baseline := policy[name]):
