@@ -17,6 +17,7 @@ from wmplan.evaluation.plausibility.videos.index import (
     VideoPair,
     read_index,
     read_surprises,
+    surprise_rows,
 )
 from wmplan.evaluation.plausibility.videos.results import GroupScores, SurpriseScores
 from wmplan.metrics.physics import VoeScores
@@ -24,6 +25,8 @@ from wmplan.report.page import write_report
 from wmplan.runs.folder import FORMAT, RunFolder
 
 _MAX_GROUPS = 50  # values of one column
+_JSON = "surprise.json"
+_CSV = "surprise.csv"
 
 
 @accepting_objects()
@@ -32,8 +35,8 @@ def surprise(
     scores: str | Path | None = None,
     scorer: str | Callable[[np.ndarray], Any] | None = None,
     *,
-    window: int = 16,
-    context: int = 8,
+    window: int = 48,
+    context: int = 12,
     stride: int = 2,
     frame_step: int | None = None,
     minutes: float | None = None,
@@ -51,6 +54,8 @@ def surprise(
         raise InputError("--frame-step must be at least 1, and --minutes above 0.")
     if folder.config.exists():
         raise InputError(f"{folder.path} is the folder of a run. Choose another --out.")
+    names = _result_names(folder, scores)
+    folder.check(*names, "report.html")
     found = {} if scores is None else read_surprises(Path(scores), index)
     with folder.locked(results=()):
         label = str(scores)
@@ -87,9 +92,20 @@ def surprise(
             "warnings": [partial] * (len(scored) < len(index.pairs)),
             "wall_seconds": time.monotonic() - started,
         }
-        folder.write_json("surprise.json", result)
+        with folder.new_result(*names):
+            if scorer is not None:
+                folder.write_csv(_CSV, surprise_rows(found))
+            folder.write_json(_JSON, result)
         result["report"] = str(write_report([folder.path]))
     return result
+
+
+def _result_names(folder: RunFolder, scores: str | Path | None) -> list[str]:
+    """The files that make way for this result. A scorer's CSV moves too, unless it is the input."""
+    if scores is None:
+        return [_JSON, _CSV]
+    is_input = Path(scores).resolve() == (folder.path / _CSV).resolve()
+    return [_JSON] if is_input else [_JSON, *folder.written(_CSV)]
 
 
 def _scores(pairs: list[VideoPair], found: dict[str, Surprise]) -> GroupScores:

@@ -20,7 +20,7 @@ from wmplan.evaluation.plausibility.clips import kind_generator
 from wmplan.evaluation.plausibility.videos.index import FORMAT, INDEX, VIDEOS
 from wmplan.evaluation.plausibility.videos.results import ExportedPairs
 from wmplan.evaluation.video.opencv import cv2
-from wmplan.runs.folder import RunFolder
+from wmplan.runs.folder import RunFolder, replacing
 
 _MAX_BYTES, _FRAMES_PER_SECOND = 2e9, 15  # the bytes of one kind's frames, which are held at once
 
@@ -28,12 +28,15 @@ _MAX_BYTES, _FRAMES_PER_SECOND = 2e9, 15  # the bytes of one kind's frames, whic
 def _write_video(path: Path, frames: UInt8[np.ndarray, "t h w 3"]) -> None:
     """Neither codec looks ahead, so twins stay identical up to their event."""
     codec = cv2.VideoWriter.fourcc(*("FFV1" if path.suffix == ".mkv" else "mp4v"))
-    writer = cv2.VideoWriter(str(path), cv2.CAP_FFMPEG, codec, _FRAMES_PER_SECOND, frames.shape[2:0:-1])
-    for frame in frames:
-        writer.write(np.ascontiguousarray(frame[..., ::-1]))
-    writer.release()
-    if not path.is_file():
-        raise RunError(f"Cannot write {path}.")
+    with replacing(path) as partial:
+        writer = cv2.VideoWriter(
+            str(partial), cv2.CAP_FFMPEG, codec, _FRAMES_PER_SECOND, frames.shape[2:0:-1]
+        )
+        for frame in frames:
+            writer.write(np.ascontiguousarray(frame[..., ::-1]))
+        writer.release()
+        if not partial.is_file():
+            raise RunError(f"Cannot write {path}.")
 
 
 def pairs(
@@ -58,6 +61,7 @@ def pairs(
     folder = RunFolder(out)
     if any((folder.path / name).exists() for name in (INDEX, VIDEOS)):
         raise InputError(f"{folder.path} already holds clips. Choose another --out.")
+    folder.check(INDEX)
     machine.configure_jax()
     if not (make_simulator := make_environment(config).make_simulator):
         raise InputError(

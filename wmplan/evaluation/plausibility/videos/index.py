@@ -58,6 +58,35 @@ def _video(folder: Path, row: CsvRow, column: str) -> Video:
     return Video(name, folder / file if inside else folder / VIDEOS / file)
 
 
+def _twins(possible: list[CsvRow], impossible: list[CsvRow], where: str) -> list[tuple[CsvRow, CsvRow]]:
+    """Pairs the renderings of one event by the columns that tell them apart, and never by their order."""
+    if len(possible) != len(impossible):
+        raise InputError(f"{where} has {len(possible)} possible and {len(impossible)} impossible clips.")
+
+    def cells(rows: list[CsvRow], column: str) -> list[str]:
+        return sorted(row.cells[column].casefold() for row in rows)
+
+    cameras = [cells(rows, "camera") for rows in (possible, impossible) if "camera" in rows[0].cells]
+    if cameras and all(map(any, cameras)) and cameras[0] != cameras[1]:
+        raise InputError(
+            f"{where} has possible clips from the cameras {cameras[0]} and impossible ones from "
+            f"{cameras[1]}. The clips of a pair must have one camera."
+        )
+    # Twins can share only a column that has the same values on both sides.
+    shared = [column for column in possible[0].cells if cells(possible, column) == cells(impossible, column)]
+    one, other = (
+        {tuple(row.cells[column].casefold() for column in shared): row for row in rows}
+        for rows in (possible, impossible)
+    )
+    if len(one) < len(possible) or one.keys() != other.keys():
+        raise InputError(
+            f"{where} has {len(possible)} possible and {len(impossible)} impossible clips, and the columns "
+            "do not say which belong together. Add a column, such as camera, with one value for each pair, "
+            "or number the pairs in type: 1_Possible, 1_Impossible, 2_Possible and so on."
+        )
+    return [(one[key], other[key]) for key in sorted(one)]
+
+
 def read_index(folder: Path) -> Index:
     if not (path := folder / INDEX).is_file():
         splits = [str(found.parent) for found in sorted(folder.glob(f"*/{INDEX}"))]
@@ -80,15 +109,22 @@ def read_index(folder: Path) -> Index:
         seen.add(stem)
         sides[row.text(scene), match[1] or ""][match[2] or ""].append(row)
     pairs = []
-    for (own_scene, number), both in sides.items():
-        if len(both[""]) != len(both["im"]):
-            counts = f"{len(both[''])} possible and {len(both['im'])} impossible clips"
-            raise InputError(f"{path}: pair {number or 1} of scene {own_scene} has {counts}.")
-        for possible, impossible in zip(both[""], both["im"], strict=True):
+    for (own_scene, number), both in sorted(sides.items()):
+        where = f"{path}: pair {number or 1} of scene {own_scene}"
+        for possible, impossible in _twins(both[""], both["im"], where):
             groups = {column: impossible.text(column) for column in GROUPS if impossible.cells.get(column)}
             one, other = _video(folder, possible, name), _video(folder, impossible, name)
             pairs.append(VideoPair(one, other, own_scene, groups))
     return Index(pairs, 1 if "format" in rows[0].cells else _INTPHYS_FRAME_STEP)
+
+
+def surprise_rows(found: dict[str, Surprise]) -> list[dict[str, object]]:
+    """As `read_surprises` reads them."""
+    columns = ("surprise", "mean_surprise", "frame_difference")
+    return [
+        {"format": FORMAT, "name": name, **dict(zip(columns, values, strict=True))}
+        for name, values in found.items()
+    ]
 
 
 def read_surprises(path: Path, index: Index) -> dict[str, Surprise]:

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable
 from hashlib import sha256
 from itertools import pairwise
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,17 +13,17 @@ from wmplan.core import progress
 from wmplan.core.errors import InputError, RunError
 from wmplan.core.objects import import_object
 from wmplan.evaluation.plausibility.videos import vjepa
-from wmplan.evaluation.plausibility.videos.index import FORMAT, Index, Surprise, Video, VideoPair
+from wmplan.evaluation.plausibility.videos.index import Index, Surprise, Video, VideoPair
 from wmplan.evaluation.video.files import read_clip
 from wmplan.runs.folder import RunFolder
 
-_DONE, _CSV = "surprise.jsonl", "surprise.csv"
+_DONE = "surprise.jsonl"
 
 
 class Scorer(NamedTuple):
     name: str
     function: Callable[[np.ndarray], Any]  # from frames to one surprise, or one for each window
-    is_fixed: bool = False  # whether its name settles its results, which then need not be computed again
+    fingerprint: str | None = None  # of all that its results depend on; without one, none is used again
 
 
 def frame_differences(frames: np.ndarray) -> np.ndarray:
@@ -37,7 +36,7 @@ def make_scorer(name: str, window: int, context: int, stride: int) -> Scorer:
     kind, _, weights = name.partition("=")
     if kind == "vjepa2":
         model = vjepa.Vjepa(weights or vjepa.DEFAULT, window, context, stride)
-        return Scorer(model.name, model, not Path(weights).is_dir() if weights else True)
+        return Scorer(model.name, model, model.fingerprint())
     if name == "difference":
         return Scorer("the difference between frames", frame_differences)
     if ":" not in name or not callable(function := import_object(name)):
@@ -69,34 +68,35 @@ def _score(scorer: Scorer, video: Video, frame_step: int) -> Surprise:
     return Surprise(float(values.max()), float(values.mean()), control)
 
 
+def _key(scorer: Scorer, video: Video, frame_step: int) -> str:
+    return f"{scorer.fingerprint}, {frame_step}, {sha256(video.path.read_bytes()).hexdigest()}"
+
+
+def _cached(folder: RunFolder) -> dict[str, Surprise]:
+    folder.check(_DONE)
+    lines = folder.read_lines(_DONE)
+    folder.write_lines(_DONE, lines)  # drops half a line that a killed job left
+    return {line["key"]: Surprise(*line["values"]) for line in lines}
+
+
 def score_videos(
     scorer: Scorer, index: Index, frame_step: int, minutes: float, folder: RunFolder, quiet: bool
 ) -> dict[str, Surprise]:
     """No pair is started after `minutes`."""
     if missing := [video.path for pair in index.pairs for video in pair[:2] if not video.path.is_file()]:
         raise InputError(f"{len(missing):,} clip(s) of the index are missing, such as {missing[0]}.")
-    lines = folder.read_lines(_DONE)
-    folder.write_lines(_DONE, lines)  # drops half a line that a killed job left
-    done = {line["key"]: Surprise(*line["values"]) for line in lines if scorer.is_fixed}
+    done = _cached(folder) if scorer.fingerprint else {}
     deadline, found = time.monotonic() + 60 * minutes, dict[str, Surprise]()
     with progress.bar("Scoring pairs", len(index.pairs), quiet) as advance:
         for pair in _interleaved(index.pairs):
-            keys = [
-                f"{scorer.name}, {frame_step}, {sha256(x.path.read_bytes()).hexdigest()}" for x in pair[:2]
-            ]
+            keys = [_key(scorer, video, frame_step) for video in pair[:2]]
             if found and time.monotonic() > deadline and not done.keys() >= set(keys):
                 break
             for video, key in zip(pair[:2], keys, strict=True):
                 if key not in done:
                     done[key] = _score(scorer, video, frame_step)
-                    folder.write_lines(
-                        _DONE, [{"key": key, "values": done[key]}] * scorer.is_fixed, append=True
-                    )
+                    if scorer.fingerprint:
+                        folder.write_lines(_DONE, [{"key": key, "values": done[key]}], append=True)
                 found[video.name] = done[key]
             advance()
-    columns = ("surprise", "mean_surprise", "frame_difference")
-    rows = [
-        {"format": FORMAT, "name": name, **dict(zip(columns, x, strict=True))} for name, x in found.items()
-    ]
-    folder.write_csv(_CSV, rows)
     return found
