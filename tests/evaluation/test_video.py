@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 from functools import cache
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -12,10 +13,11 @@ from synthetic_clips import blurred, flickering, frozen, moving_disc, swapped
 
 import wmplan
 from wmplan.core.errors import InputError, RunError
-from wmplan.evaluation.video import files, networks, scores
+from wmplan.evaluation.video import files, imagined, networks, scores
 from wmplan.evaluation.video.backbones import Backbone
 from wmplan.evaluation.video.clip import Clip, Pair
 from wmplan.evaluation.video.options import VideoConfig
+from wmplan.runs.folder import RunFolder
 
 CORRUPTED = {
     "perfect": moving_disc,
@@ -184,6 +186,46 @@ def test_an_unusable_output_folder_is_refused_before_any_clip_is_read(tmp_path, 
         wmplan.video(tmp_path / "clips", tmp_path / "clips", "none", out=tmp_path / "file/out")
     with pytest.raises(InputError, match="--out"):
         wmplan.rate(tmp_path / "clips", tmp_path / "file/rate.html")
+
+
+@pytest.mark.parametrize("name", ["video.json", "clips.csv", "report.html"])
+def test_a_file_of_the_users_is_refused_before_any_clip_is_read(tmp_path, monkeypatch, name):
+    save(tmp_path / "clips/a.npy", moving_disc())
+    (tmp_path / name).write_text("mine")
+    monkeypatch.delattr(files, "read_clip")
+    with pytest.raises(InputError, match=f"{name} was not written by wmplan"):
+        wmplan.video(tmp_path / "clips", tmp_path / "clips", "none", out=tmp_path)
+    with pytest.raises(InputError, match=f"{name} was not written by wmplan"):
+        wmplan.rate(tmp_path / "clips", tmp_path / name)
+    assert (tmp_path / name).read_text() == "mine"
+
+
+def test_earlier_scores_and_pages_are_kept_even_beside_the_clips(tmp_path):
+    written = []
+    for seed in range(2):
+        save(tmp_path / "a.npy", moving_disc(seed, frames=3))
+        wmplan.video(tmp_path, tmp_path, "none", out=tmp_path, quiet=True)
+        wmplan.rate(tmp_path, tmp_path / "rate.html")
+        written.append(
+            {name: (tmp_path / name).read_text() for name in ("video.json", "clips.csv", "rate.html")}
+        )
+    assert {path.name: path.read_text() for path in tmp_path.glob("earlier/*/*")} == written[0]
+
+
+def test_the_axis_keeps_its_earlier_clips_and_leaves_the_users(tmp_path):
+    def save_clips(index):
+        clip = Clip(moving_disc(frames=3))
+        imagined._make_room(RunFolder(tmp_path), [SimpleNamespace(index=index)])
+        list(imagined._saved([Pair(f"episode-{index}", clip, clip)], RunFolder(tmp_path)))
+
+    save_clips(0)
+    (own := tmp_path / "clips/generated/episode-7.npz").write_text("mine")
+    save_clips(1)
+    assert list(files.clips_in(tmp_path / "clips/generated")) == ["episode-1", "episode-7"]
+    assert list(files.clips_in(tmp_path / "earlier/1/clips/generated")) == ["episode-0"]
+    with pytest.raises(InputError, match=r"episode-7\.npz was not written by wmplan"):
+        save_clips(7)
+    assert own.read_text() == "mine"
 
 
 def test_without_the_extra_only_scoring_is_refused():

@@ -89,9 +89,12 @@ def video(
     out: Annotated[Path | None, typer.Option(help="Folder for the results. Default: runs/video.")] = None,
     overrides: Set = None,
     as_json: Json = False,
+    generated_fps: Annotated[float | None, _text("N", "Frames a second. Default: as in the files.")] = None,
+    reference_fps: Annotated[float | None, _text("N", "The same, for the real clips.")] = None,
 ) -> None:
     """Score any model's clips against their references."""
     options: dict[str, Any] = {"alternatives": alternative or (), "out": out}
+    options |= {"generated_fps": generated_fps, "reference_fps": reference_fps}
     answer(
         lambda: wmplan.video(generated, reference, backbone, overrides or (), **options),
         display.video,
@@ -120,8 +123,8 @@ def surprise(
     clips: Annotated[Path, typer.Argument(help="A folder from `wmplan pairs`, or a split of IntPhys 2.")],
     scores: Annotated[Path | None, _text("FILE", "A CSV with each clip's name and surprise.")] = None,
     scorer: Annotated[str | None, _text("NAME", "vjepa2, difference or module:function.")] = None,
-    window: Annotated[int, typer.Option(help="Frames in a window of vjepa2.")] = 16,
-    context: Annotated[int, typer.Option(help="Frames of a window from which it predicts the rest.")] = 8,
+    window: Annotated[int, typer.Option(help="Frames in a window of vjepa2.")] = 48,
+    context: Annotated[int, typer.Option(help="Frames of a window from which it predicts the rest.")] = 12,
     stride: Annotated[int, typer.Option(help="Frames from one window to the next.")] = 2,
     frame_step: Annotated[
         int | None, _text("N", "Score every Nth frame. Default: 1; 10 on IntPhys 2.")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wmplan.evaluation.video.opencv import cv2
+from wmplan.evaluation.video.timing import Timing
 
 MIN_FRAMES, MAX_FRAMES, MIN_SIDE = 3, 2000, 16
 
@@ -15,11 +16,18 @@ class Clip(NamedTuple):
     frames: np.ndarray  # [t h w 3] uint8
     depth: np.ndarray | None = None  # [t h w]
     clearance: np.ndarray | None = None  # [t] distance to the nearest obstacle; negative inside it
+    timing: Timing | None = None  # None if the file states no times
 
     @property
     def id(self) -> str:
         """Identifies the clip on a rating page without revealing its source."""
         return "clip-" + hashlib.sha256(self.frames.tobytes()).hexdigest()[:12]
+
+    def select(self, frames: slice | np.ndarray) -> "Clip":
+        """The result has no timing."""
+        depth = None if self.depth is None else self.depth[frames]
+        clearance = None if self.clearance is None else self.clearance[frames]
+        return Clip(self.frames[frames], depth, clearance)
 
 
 class Pair(NamedTuple):
@@ -42,8 +50,8 @@ def aligned(pair: Pair) -> Pair:
     size = pair.reference.frames.shape[1:3]
 
     def fitted(clip: Clip) -> Clip:
-        depth = None if clip.depth is None else resized(clip.depth[:length], *size)
-        clearance = None if clip.clearance is None else clip.clearance[:length]
-        return Clip(resized(clip.frames[:length], *size), depth, clearance)
+        cut = clip.select(slice(length))
+        depth = None if cut.depth is None else resized(cut.depth, *size)
+        return Clip(resized(cut.frames, *size), depth, cut.clearance)
 
     return Pair(pair.name, fitted(pair.generated), fitted(pair.reference), [*map(fitted, pair.alternatives)])

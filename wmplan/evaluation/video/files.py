@@ -9,8 +9,11 @@ from PIL import Image, ImageSequence
 
 from wmplan.core import npz
 from wmplan.core.errors import InputError
-from wmplan.evaluation.video.clip import MAX_FRAMES, MIN_FRAMES, MIN_SIDE, Clip
+from wmplan.evaluation.video.clip import MAX_FRAMES, MIN_FRAMES, MIN_SIDE, Clip, Pair
 from wmplan.evaluation.video.opencv import cv2
+from wmplan.evaluation.video.synchronise import Rates, synchronised
+from wmplan.evaluation.video.timing import GIF_TICK_MS, from_delays
+from wmplan.runs.folder import EARLIER
 
 MAX_CLIPS, MAX_BYTES = 20_000, 10**9  # the bytes of one clip, decoded
 _ANIMATIONS, _STILLS = (".gif", ".webp", ".png", ".apng"), (".png", ".jpg", ".jpeg", ".webp", ".bmp")
@@ -31,6 +34,8 @@ def clips_in(folder: Path) -> dict[str, Path]:
         raise InputError(f"{folder} is not a folder of clips.")
     found: dict[str, Path] = {}
     for path in _visible(folder):
+        if path.name == EARLIER and path.is_dir() and any(path.glob("[0-9]*/")):
+            continue  # results were written beside the clips
         if path.is_dir() or path.suffix.lower() not in _IGNORED:
             name = path.name if path.is_dir() else path.stem
             if found.setdefault(name, path) != path:
@@ -50,16 +55,23 @@ def matched(folders: list[Path]) -> dict[str, list[Path]]:
     return {name: [own[name] for own in listed] for name in listed[0]}
 
 
-def check_readable(clips: dict[str, list[Path]]) -> None:
+def check_comparable(clips: dict[str, list[Path]], rates: Rates) -> None:
     """Reads every file before scoring starts, so that a bad one does not fail a long job near its end."""
-    problems = []
-    for in_one_folder in zip(*clips.values(), strict=True):
-        for path in in_one_folder:
+    unreadable, unclear = dict[Path, str](), list[str]()
+    for name, paths in clips.items():
+        read = []
+        for path in paths:
             try:
-                read_clip(path)
+                read.append(read_clip(path))
             except InputError as error:
-                problems.append(str(error))
-    _refuse("cannot be read", problems)
+                unreadable[path] = str(error)
+        if not unreadable:
+            try:
+                synchronised(Pair(name, read[0], read[1], read[2:]), rates)
+            except InputError as error:
+                unclear.append(f"{paths[0]}: {error}")
+    _refuse("cannot be read", [unreadable[path] for path in sorted(unreadable)])
+    _refuse("cannot be compared at equal times", unclear)
 
 
 def _refuse(why: str, problems: list[str]) -> None:
@@ -87,13 +99,11 @@ def _decoded(path: Path) -> Clip:
             _check_size(sum(sizes.values()))
             if "frames" not in arrays and len(arrays) != 1:
                 raise ValueError("it has no array named 'frames'.")
-            return Clip(
-                arrays["frames" if "frames" in arrays else arrays.files[0]],
-                *map(arrays.get, Clip._fields[1:]),
-            )
+            frames = arrays["frames" if "frames" in arrays else arrays.files[0]]
+            return Clip(frames, arrays.get("depth"), arrays.get("clearance"))
     if suffix not in _SUFFIXES:
         raise ValueError(f"a clip is a folder of images, or one of {', '.join(_SUFFIXES)}.")
-    return _stacked(_animation(path) if suffix in _ANIMATIONS else _video(path))
+    return _animation(path) if suffix in _ANIMATIONS else _video(path)
 
 
 def _still(path: Path) -> np.ndarray:
@@ -103,33 +113,56 @@ def _still(path: Path) -> np.ndarray:
         return np.asarray(image.convert("RGB"))
 
 
-def _animation(path: Path) -> Iterator[np.ndarray]:
-    """Encoders merge equal frames into one that lasts longer. This restores the repeats."""
-    durations: list[float] = []
+def _animation(path: Path) -> Clip:
+    delays: list[float] = []
 
-    def stored() -> Iterator[np.ndarray]:
-        with Image.open(path) as image:
-            for frame in ImageSequence.Iterator(image):
-                yield np.asarray(frame.convert("RGB"))
-                durations.append(frame.info.get("duration") or 0)
+    def frames(image: Image.Image) -> Iterator[np.ndarray]:
+        for frame in ImageSequence.Iterator(image):
+            yield np.asarray(frame.convert("RGB"))
+            delays.append(frame.info.get("duration") or 0)
 
-    frames, shortest = _stacked(stored()).frames, min(durations)
-    for frame, duration in zip(frames, durations, strict=True):
-        yield from [frame] * min(int(duration / shortest + 0.25) if shortest else 1, MAX_FRAMES + 1)
+    with Image.open(path) as image:
+        stored = _stacked(frames(image))
+        return _timed(stored, np.array(delays, float), GIF_TICK_MS if image.format == "GIF" else 1)
 
 
-def _video(path: Path) -> Iterator[np.ndarray]:
+def _video(path: Path) -> Clip:
+    starts: list[float] = []  # ms
+
+    def frames(capture: cv2.VideoCapture) -> Iterator[np.ndarray]:
+        while (read := capture.read())[0]:
+            starts.append(capture.get(cv2.CAP_PROP_POS_MSEC))
+            yield read[1][..., ::-1]
+
     with path.open("rb") as file:  # given a path, FFmpeg would follow a playlist that is named as a video
-        capture, count = cv2.VideoCapture(file, cv2.CAP_FFMPEG, []), 0  # type: ignore[call-overload]
+        capture = cv2.VideoCapture(file, cv2.CAP_FFMPEG, [])  # type: ignore[call-overload]
         try:
-            stated = capture.get(cv2.CAP_PROP_FRAME_COUNT)
-            while (read := capture.read())[0]:
-                count += 1
-                yield read[1][..., ::-1]
+            stated_count = capture.get(cv2.CAP_PROP_FRAME_COUNT)
+            stated_rate = capture.get(cv2.CAP_PROP_FPS)
+            stored = _stacked(frames(capture))
         finally:
             capture.release()
-    if count < 0.9 * stated - 1:  # some containers only estimate their length
-        raise ValueError(f"only {count} of its {stated:.0f} frames can be decoded.")
+    if stated_rate <= 0:
+        return stored
+    period = 1000 / stated_rate
+    delays = np.diff(starts)
+    delays = np.append(delays, min(delays, default=period))  # the last frame has none of its own
+    # Containers round their timestamps, and some have none for the last frames.
+    if np.abs(delays - period).max() <= 1 or delays.min() <= 0:
+        delays[:] = period
+    count = delays.sum() / period  # of a video whose rate varies, the stated count follows from its length
+    if max(count, len(starts)) < 0.9 * stated_count - 1:  # some containers only estimate their length
+        raise ValueError(f"only {len(starts)} of its {stated_count:.0f} frames can be decoded.")
+    return _timed(stored, delays, tick=0)
+
+
+def _timed(stored: Clip, delays: np.ndarray, tick: float) -> Clip:
+    """Restores the equal frames that an encoder merged."""
+    timing = from_delays(delays, tick, MAX_FRAMES)
+    if timing is None or timing.repeats.max() == 1:
+        return Clip(stored.frames, timing=timing)
+    _check_size(int(timing.repeats.sum()) * stored.frames[0].nbytes)
+    return Clip(stored.frames.repeat(timing.repeats, axis=0), timing=timing)
 
 
 def _stacked(frames: Iterable[np.ndarray]) -> Clip:
@@ -163,12 +196,11 @@ def _checked(clip: Clip) -> Clip:
     if not peak or not 0 <= frames.min() <= frames.max() <= peak:
         raise ValueError("its pixels must be integers from 0 to 255, or floats from 0 to 1.")
     frames = (255 * frames.astype(np.float32)).round() if peak == 1 else frames
-    extras = [None if x is None else np.asarray(x, np.float32) for x in clip[1:]]
-    for name, values, shape in zip(
-        Clip._fields[1:], extras, (frames.shape[:3], frames.shape[:1]), strict=True
-    ):
+    depth, clearance = (
+        None if x is None else np.asarray(x, np.float32) for x in (clip.depth, clip.clearance)
+    )
+    for name, values, shape in ("depth", depth, frames.shape[:3]), ("clearance", clearance, frames.shape[:1]):
         if values is not None and (values.shape != shape or not np.isfinite(values).all()):
             raise ValueError(f"its {name!r} must be finite and have the shape {shape}.")
-    return Clip(
-        np.ascontiguousarray(np.broadcast_to(frames[..., :3], (*frames.shape[:3], 3)), np.uint8), *extras
-    )
+    rgb = np.ascontiguousarray(np.broadcast_to(frames[..., :3], (*frames.shape[:3], 3)), np.uint8)
+    return Clip(rgb, depth, clearance, clip.timing)

@@ -14,8 +14,11 @@ from wmplan.evaluation.video import files, scores
 from wmplan.evaluation.video.clip import Pair
 from wmplan.evaluation.video.options import VideoConfig
 from wmplan.evaluation.video.results import ClipScores, FolderScores
+from wmplan.evaluation.video.synchronise import Rates
 from wmplan.report.page import write_report
 from wmplan.runs.folder import FORMAT, RunFolder
+
+_RESULT = ("video.json", "clips.csv")
 
 
 @accepting_objects()
@@ -28,11 +31,17 @@ def video(
     alternatives: Sequence[str | Path] = (),
     out: str | Path | None = None,
     quiet: bool = False,
+    generated_fps: float | None = None,
+    reference_fps: float | None = None,
 ) -> FolderScores:
     """Scores a folder of any model's clips against a folder of real ones.
 
     Clips are matched by name. `alternatives` hold clips from the same starts under other actions.
+    Frames are compared at equal times. `generated_fps` and `reference_fps` overrule the rates in the files.
     """
+    rates = Rates(generated_fps, reference_fps)
+    if not all(rate is None or 0.001 <= rate <= 100_000 for rate in rates):
+        raise InputError("--generated-fps and --reference-fps must be from 0.001 to 100,000.")
     started, table = time.monotonic(), nested(overrides)
     for key in table.keys() - {"video"}:
         raise InputError(f"Only keys of [video] apply here, such as video.size=224, and not {key!r}.")
@@ -42,19 +51,20 @@ def video(
     if folder.config.exists():
         raise InputError(f"{folder.path} is the folder of a run. Choose another --out.")
     paths = files.matched([Path(path) for path in (generated, reference, *alternatives)])
-    folder.writable()
-    files.check_readable(paths)
+    folder.writable().check(*_RESULT, "report.html")
+    files.check_comparable(paths, rates)
     with folder.locked(results=()), progress.bar("Scoring clips", len(paths), quiet) as advance:
         result: FolderScores = {
             "format": FORMAT,
             "folder": str(folder.path),
             "generated": str(generated),
             "reference": str(reference),
-            **scores.score((_read_pair(*item) for item in paths.items()), config, advance),
+            **scores.score((_read_pair(*item) for item in paths.items()), config, advance, rates),
             "wall_seconds": time.monotonic() - started,
         }
-        folder.write_csv("clips.csv", _csv_rows(result["by_clip"]))
-        folder.write_json("video.json", result)
+        with folder.new_result(*_RESULT):
+            folder.write_csv("clips.csv", _csv_rows(result["by_clip"]))
+            folder.write_json("video.json", result)
         result["report"] = str(write_report([folder.path]))
     return result
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -20,9 +19,10 @@ from wmplan.evaluation.video import scores
 from wmplan.evaluation.video.clip import MIN_FRAMES, Clip, Pair
 from wmplan.evaluation.video.options import NO_BACKBONE, VideoConfig
 from wmplan.evaluation.video.results import ImaginedScores
-from wmplan.runs.folder import RunFolder, writing
+from wmplan.runs.folder import RunFolder, replacing
 
 _WARM_UP = 2  # steps that the model observes before it forecasts, since one frame shows no velocity
+_SIDES = ("clips/generated", "clips/reference")
 
 Render = Callable[[np.ndarray], Clip]  # from observations [t o]
 
@@ -36,10 +36,13 @@ def score_run(context: Context, config: VideoConfig) -> ImaginedScores | NotAppl
     episodes = [episode for episode in context.held_out if episode.length >= _WARM_UP + MIN_FRAMES]
     if not (episodes := episodes[: config.clips]):
         return {"not_applicable": "no held-out episode is long enough"}
+    folder = RunFolder(context.out) if context.out else None
+    if folder:
+        _make_room(folder, episodes)
     alternatives = 0 if config.backbone in NO_BACKBONE else min(2, len(episodes) - 1)
     with _renderer(context) as render, progress.bar("Scoring clips", len(episodes), context.quiet) as advance:
         pairs = _pairs(context, episodes, config.frames, render, alternatives)
-        result = scores.score(_saved(pairs, context.out / "clips") if context.out else pairs, config, advance)
+        result = scores.score(_saved(pairs, folder) if folder else pairs, config, advance)
     return {**result, "drawn_from_states": not image}
 
 
@@ -77,17 +80,27 @@ def _pairs(
             if not np.isfinite(forecast).all():
                 raise RunError("The model's forecast of the observation is NaN or infinite.")
             clips.append(render(forecast[: len(real)]))
-        yield Pair(f"episode-{episode.index}", clips[0], render(real), clips[1:])
+        yield Pair(_name(episode), clips[0], render(real), clips[1:])
 
 
-def _saved(pairs: Iterator[Pair], folder: Path) -> Iterator[Pair]:
-    sides = [RunFolder(folder / side).created().path for side in ("generated", "reference")]
-    with writing(folder):
-        for stale in folder.glob("*/episode-*.npz"):
-            stale.unlink()
+def _name(episode: Episode) -> str:
+    return f"episode-{episode.index}"
+
+
+def _make_room(folder: RunFolder, episodes: Sequence[Episode]) -> None:
+    """The clips of an earlier evaluation are moved aside, so that the two sets do not mix."""
+    earlier = []
+    for side in _SIDES:
+        clips = RunFolder(folder.path / side).created()
+        clips.check(*(f"{_name(episode)}.npz" for episode in episodes))
+        earlier += [f"{side}/{name}" for name in clips.written("episode-*.npz")]
+    folder.keep_earlier(*earlier)
+
+
+def _saved(pairs: Iterator[Pair], folder: RunFolder) -> Iterator[Pair]:
     for pair in pairs:
-        for side, clip in zip(sides, (pair.generated, pair.reference), strict=True):
+        for side, clip in zip(_SIDES, (pair.generated, pair.reference), strict=True):
             arrays = {name: array for name, array in clip._asdict().items() if array is not None}
-            with writing(side):
-                np.savez_compressed(side / f"{pair.name}.npz", **arrays)
+            with replacing(folder.path / side / f"{pair.name}.npz") as partial:
+                np.savez_compressed(partial, **arrays)
         yield pair

@@ -20,9 +20,10 @@ from wmplan.evaluation.video.clip import Clip, resized
 from wmplan.evaluation.video.results import Agreement, RatingCorrelation, RatingPage, VideoScores, measured
 from wmplan.report.page import render
 from wmplan.report.stored import reading
-from wmplan.runs.folder import FORMAT, RunFolder, write_text
+from wmplan.runs.folder import FORMAT, RunFolder, check_file, write_text
 
 MAX_RATED, _SIDE, _FRAME_MS = 500, 256, 125
+_PAGE = "rating page"  # its kind of file
 Paths = str | Path | Sequence[str | Path]
 
 
@@ -38,9 +39,12 @@ def rate(folders: Paths, out: str | Path = "rate.html") -> RatingPage:
     paths = [path for folder in _listed(folders) for path in files.clips_in(folder).values()]
     if not 0 < len(paths) <= MAX_RATED:
         raise InputError(f"A rating page takes 1 to {MAX_RATED} clips, and these are {len(paths):,}.")
-    RunFolder(Path(out).parent).writable()
+    page = Path(out)
+    check_file(page, _PAGE)
     clips = {clip.id: _as_base64_webp(clip) for clip in map(files.read_clip, paths)}
-    write_text(Path(out), render("rating.html", clips=sorted(clips.items())))
+    html = render("rating.html", clips=sorted(clips.items()))
+    with RunFolder(page.parent).new_result(page.name, kind=_PAGE):
+        write_text(page, html, _PAGE)
     return {"page": str(out), "clips": len(clips)}
 
 

@@ -11,9 +11,11 @@ from wmplan.evaluation.video.clip import Clip, Pair, aligned
 from wmplan.evaluation.video.networks import Networks
 from wmplan.evaluation.video.options import VideoConfig
 from wmplan.evaluation.video.results import ClipScores, Measured, NotMeasured, VideoScores
+from wmplan.evaluation.video.synchronise import Rates, synchronised
 
 _DIS, _JUDGE, _BACKBONE = "OpenCV DIS flow", "it needs a judge in video.judges", "it needs a backbone"
 _FVD_CLIPS = 256
+_RATES_OF_THE_FILES = Rates()
 
 
 class Metric(NamedTuple):
@@ -104,8 +106,7 @@ def _gated(values: dict[str, float], gate: float) -> dict[str, float]:
     return {name: value * gate if name in _GATED else value for name, value in values.items()}
 
 
-def _score_pair(original: Pair, networks: Networks, colour: str) -> _PairScores:
-    pair = aligned(original)
+def _score_pair(pair: Pair, clip_id: str, networks: Networks, colour: str) -> _PairScores:
     generated, reference = pair.generated, pair.reference
     learned, real_learned = networks.measure(pair)
     motion, real_motion = flow.motion(generated.frames), flow.motion(reference.frames)
@@ -123,19 +124,26 @@ def _score_pair(original: Pair, networks: Networks, colour: str) -> _PairScores:
         if METRICS[name].dimension and low != high:
             scores[name] = float(np.clip((value - low) / (high - low), 0, 1))
     own, scores = _gated(own, motion.gate), _gated(scores, motion.gate)
-    clip = ClipScores(name=pair.name, id=original.generated.id, values=own, scores=scores)
+    clip = ClipScores(name=pair.name, id=clip_id, values=own, scores=scores)
     return _PairScores(clip, _gated(real, real_motion.gate), real_motion.gate < 1)
 
 
 def score(
-    pairs: Iterable[Pair], config: VideoConfig, advance: Callable[[], object] = lambda: None
+    pairs: Iterable[Pair],
+    config: VideoConfig,
+    advance: Callable[[], object] = lambda: None,
+    rates: Rates = _RATES_OF_THE_FILES,
 ) -> VideoScores:
     """Only one pair is in memory at a time. `advance` is called after each."""
-    networks, rows, unequal = Networks(config), [], []
-    for pair in pairs:
+    networks = Networks(config)
+    rows, thinned, unequal = [], [], []
+    for original in pairs:
+        pair, is_thinned = synchronised(original, rates)
+        if is_thinned:
+            thinned.append(pair.name)
         if pair.generated.frames.shape != pair.reference.frames.shape:
             unequal.append(pair.name)
-        rows.append(_score_pair(pair, networks, config.colour))
+        rows.append(_score_pair(aligned(pair), original.generated.id, networks, config.colour))
         advance()
     of_set = networks.set_metrics()
     figures = {name: _summarise(name, rows, of_set.get(name), networks, config) for name in METRICS}
@@ -153,12 +161,15 @@ def score(
     warnings = list(networks.warnings)
     if "fvd" in of_set and len(rows) < _FVD_CLIPS:
         warnings.append(f"FVD is biased upward with few clips. Published figures use {_FVD_CLIPS} or more.")
+    if thinned:
+        warnings.append(
+            f"{len(thinned)} pair(s) differ in frame rate, so only the moments that both clips show were "
+            f"compared: {_first_few(thinned)}"
+        )
     if unequal:
         warnings.append(
             f"{len(unequal)} pair(s) differ in length or size, so both were cut to the shorter and the "
-            f"generated clip was resized to the reference: {', '.join(unequal[:10])}"
-            + ", ..."
-            * (len(unequal) > 10)
+            f"generated clip was resized to the reference: {_first_few(unequal)}"
         )
     if static := sum(row.reference_is_static for row in rows):
         warnings.append(
@@ -172,6 +183,10 @@ def score(
         "by_clip": [row.clip for row in rows],
         "warnings": warnings,
     }
+
+
+def _first_few(names: list[str]) -> str:
+    return ", ".join(names[:10]) + ", ..." * (len(names) > 10)
 
 
 def _mean(values: list[float]) -> float | None:
