@@ -1,6 +1,7 @@
 """Reads a folder's metadata.csv, in the layout of IntPhys 2, and a CSV of each clip's surprise."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -58,13 +59,18 @@ def _video(folder: Path, row: CsvRow, column: str) -> Video:
     return Video(name, folder / file if inside else folder / VIDEOS / file)
 
 
+def _folded(cell: str) -> str:
+    """Neither case nor the encoding of an accent tells two cameras apart."""
+    return unicodedata.normalize("NFKC", cell).casefold()
+
+
 def _twins(possible: list[CsvRow], impossible: list[CsvRow], where: str) -> list[tuple[CsvRow, CsvRow]]:
     """Pairs the renderings of one event by the columns that tell them apart, and never by their order."""
     if len(possible) != len(impossible):
         raise InputError(f"{where} has {len(possible)} possible and {len(impossible)} impossible clips.")
 
     def cells(rows: list[CsvRow], column: str) -> list[str]:
-        return sorted(row.cells[column].casefold() for row in rows)
+        return sorted(_folded(row.cells[column]) for row in rows)
 
     cameras = [cells(rows, "camera") for rows in (possible, impossible) if "camera" in rows[0].cells]
     if cameras and all(map(any, cameras)) and cameras[0] != cameras[1]:
@@ -75,7 +81,7 @@ def _twins(possible: list[CsvRow], impossible: list[CsvRow], where: str) -> list
     # Twins can share only a column that has the same values on both sides.
     shared = [column for column in possible[0].cells if cells(possible, column) == cells(impossible, column)]
     one, other = (
-        {tuple(row.cells[column].casefold() for column in shared): row for row in rows}
+        {tuple(_folded(row.cells[column]) for column in shared): row for row in rows}
         for rows in (possible, impossible)
     )
     if len(one) < len(possible) or one.keys() != other.keys():
