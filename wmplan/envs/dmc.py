@@ -1,5 +1,6 @@
 """A task of the dm_control suite as a Gymnasium env."""
 
+import sys
 import warnings
 from typing import Any
 
@@ -9,6 +10,16 @@ from gymnasium import spaces
 
 from wmplan.core.errors import InputError, unknown
 from wmplan.envs.mujoco.camera import Camera, no_opengl
+
+
+def _how_to_install() -> str:
+    if sys.version_info < (3, 13):  # the marker of the extra in pyproject.toml
+        return "Install it with: pip install 'wmplan[dmc]'"
+    return (
+        "Its dependency labmaze has no wheel past Python 3.12, so the extra `dmc` is empty on this Python. "
+        "Use Python 3.12, from wmplan's folder: python3.12 -m venv dmc-venv && "
+        "dmc-venv/bin/pip install '.[dmc]'"
+    )
 
 
 class DmcEnv(gymnasium.Env):
@@ -22,9 +33,7 @@ class DmcEnv(gymnasium.Env):
                 from dm_control import suite
                 from dm_control.rl.control import PhysicsError
         except ImportError as error:
-            raise InputError(
-                f"dmc:{name} needs dm_control ({error}). Install it with: pip install 'wmplan[dmc]'"
-            ) from None
+            raise InputError(f"dmc:{name} needs dm_control ({error}). {_how_to_install()}") from None
         tasks = {f"{domain}-{task}": (domain, task) for domain, task in suite.ALL_TASKS}
         if name not in tasks:
             raise unknown("dm_control task", name, tasks, list_choices=False)
