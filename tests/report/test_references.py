@@ -31,7 +31,12 @@ def quoted(overview):
 
 
 def test_published_means_match_the_task_and_the_observation(make_run, overview_of):
-    assert quoted(overview_of([make_run()])) == {"DreamerV3, published": 475.2, "TD-MPC2, published": 961.9}
+    assert quoted(overview_of([make_run()])) == {
+        "DreamerV3, published": 475.2,
+        "TD-MPC2, published": 961.9,
+        "SimbaV2 (UTD 2), published": 961.5,
+        "SimbaV2 (UTD 8), published": 958.8,
+    }
     assert quoted(overview_of([make_run(settings={"env.pixels": True})])) == {"DreamerV3, published": 638.9}
     assert quoted(overview_of([make_run(settings={"env.max_steps": 200})])) == {}
 
@@ -50,22 +55,32 @@ def test_meta_world_is_scored_by_success_beside_the_published_means(make_run, ov
 def test_a_final_score_is_quoted_with_its_own_steps_and_drawn_as_a_level(make_run, overview_of):
     overview = overview_of([make_run(env="safety:SafetyPointGoal1-v0", cost=7)])
     assert overview.numbers["scores"][0]["cost"]["mean"] == 7
-    rows = [(row["env_steps"], row["return"], row["cost"]) for row in overview.numbers["references"]]
-    assert rows == [(10_000_000, 12.96, 25.8), (10_000_000, 20.46, 28.84)]
+    references = overview.numbers["references"]
+    assert {row["agent"]: (row["env_steps"], row["return"], row["cost"]) for row in references} == {
+        "PPO-Lagrangian, published": (10_000_000, 12.96, 25.8),
+        "CPO, published": (10_000_000, 20.46, 28.84),
+        "SAC-Lagrangian, published": (3_000_000, 21.45, 19.17),
+        "TD3-Lagrangian, published": (3_000_000, 25.27, 28.0),
+        "TD3-PID, published": (3_000_000, 18.76, 12.17),
+    }
     [axes] = learning_curves(overview.groups, overview.references, "env_steps", "cost").axes
     assert axes.get_xlim()[1] < 200_000
-    assert [list(line.get_ydata()) for line in axes.lines] == [[25.8, 25.8], [28.84, 28.84], [7, 7]]
+    levels = [[cost, cost] for cost in (25.8, 28.84, 19.17, 28.0, 12.17, 7)]
+    assert [list(line.get_ydata()) for line in axes.lines] == levels
 
 
 def test_a_table_quotes_no_value_between_published_points(make_run, overview_of):
     run = make_run(curve={50_000: 1}, settings={"train.env_steps": 50_000})
-    assert quoted(overview_of([run])) == {"DreamerV3, published": 289.2, "TD-MPC2, published": None}
+    returns = quoted(overview_of([run]))
+    assert returns["DreamerV3, published"] == 289.2
+    assert returns["TD-MPC2, published"] is None
 
 
 def test_another_action_repeat_is_not_comparable(make_run, overview_of):
     assert overview_of([make_run()]).numbers["warnings"] == []
     warnings = overview_of([make_run(settings={"env.action_repeat": 1})]).numbers["warnings"]
-    assert len(warnings) == 2 and all("not comparable" in warning for warning in warnings)
+    assert len(warnings) == 4
+    assert all("not comparable" in warning for warning in warnings)
 
 
 @pytest.mark.parametrize(
@@ -117,7 +132,8 @@ def test_a_file_that_cannot_be_used_is_refused_with_the_cause(name, content, mes
 
 def test_a_file_of_another_task_is_named_and_not_drawn(make_run, overview_of, tmp_path):
     overview = overview_of([make_run()], [saved(tmp_path, "walker-walk-backwards.csv", TABLE)])
-    assert len(overview.references) == 2 and "dmc:walker-walk_backwards" in overview.numbers["warnings"][0]
+    assert {reference.task.env for reference in overview.references} == {"dmc:walker-walk"}
+    assert "dmc:walker-walk_backwards" in overview.numbers["warnings"][0]
 
 
 def test_exported_curves_read_back_as_they_were(make_run, overview_of, tmp_path):
