@@ -13,8 +13,12 @@ from wmplan.data.logs.source import Source, folded, position
 _NINES = [float("9" * digits + "." + "9" * decimals) for digits in range(2, 11) for decimals in range(5)]
 _INTEGER_LIMITS = [2.0**bits - less for bits in (7, 8, 15, 16, 31, 32, 63) for less in (0, 1)]
 _OTHERS = [999.25, 3276.7, 3276.8, 327.67, 327.68, 6553.5, 6999, 7777, 7999, 8888, *10.0 ** np.arange(9, 30)]
-# As magnitudes in float32, since loggers often store them so.
-_COMMON = np.array([*_NINES, *_INTEGER_LIMITS, *_OTHERS], np.float32)
+_ROUND = [10.0**power for power in range(2, 9)]
+_MAGNITUDES = [*_NINES, *_INTEGER_LIMITS, *_OTHERS]
+# Loggers often store a marker in float32, and may print it with just the digits that float32 needs. A longer
+# row of nines rounds to a power of ten there, which is an ordinary reading.
+_IN_FLOAT32 = [single for single in np.array(_MAGNITUDES, np.float32) if single not in _ROUND]
+_COMMON = np.unique([*_MAGNITUDES, *map(float, _IN_FLOAT32), *(float(str(x)) for x in _IN_FLOAT32)])
 
 
 class Markers(NamedTuple):
@@ -57,14 +61,20 @@ def declared(source: Source, name: str) -> Markers:
     return Markers(texts, values)
 
 
+def _is_common_marker(magnitudes: Float[np.ndarray, " n"]) -> Bool[np.ndarray, " n"]:
+    """Allows for the last bits only, which a parser may round otherwise."""
+    above = np.searchsorted(_COMMON, magnitudes * (1 - 1e-14)).clip(max=len(_COMMON) - 1)
+    return np.isclose(magnitudes, _COMMON[above], rtol=1e-14, atol=0)
+
+
 def likely_markers(values: Float[np.ndarray, " n"]) -> list[float]:
     """Common markers that lie apart from the other values, and any repeated extreme that lies far apart."""
     values = values[~np.isnan(values)]
     common = np.abs(values) >= 99
-    common[common] = np.isin(np.abs(values[common]).astype(np.float32), _COMMON)
+    common[common] = _is_common_marker(np.abs(values[common]))
     candidates, others = np.unique(values[common]).tolist(), values[~common]
-    if not len(others):
-        return [value for value in candidates if abs(value) >= 999]
+    if not len(others):  # a column that moves between such values, as from 32767 to 32768, holds readings
+        return [value for value in candidates if abs(value) >= 999 and len(candidates) == 1]
     low, high, found = others.min(), others.max(), []
     if candidates:
         spread = np.ptp(np.percentile(others, [25, 75]))

@@ -43,6 +43,11 @@ class Source:
     def is_workbook(self) -> bool:
         return self.path.suffix.lower() in (".xlsx", ".xlsm")
 
+    @property
+    def is_dataset(self) -> bool:
+        """Its options are keys of an experiment's [data], and not flags."""
+        return self.prefix != "--"
+
     @cached_property
     def markers(self) -> list[Marker]:
         given = self.options.missing

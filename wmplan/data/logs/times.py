@@ -21,6 +21,8 @@ _TWO_PART_FORMATS = {"%H:%M": "min", "%M:%S": "s", "%M:%S.%f": "s", "%M:%S,%f": 
 _UNIT_NAMES = {"\u00b5s": "us", "\u03bcs": "us", "msec": "ms", "millisecond": "ms", "sec": "s", "second": "s"}
 _UNIT_NAMES |= {"minute": "min", "hr": "h", "hour": "h", "day": "d", "mm:ss": "s", "hh:mm": "min"}
 _NUMBER = r"[-+]?[\d.,]*\d([eE][-+]?\d+)?"
+_SPREADSHEET_DAYS = (25_569, 73_051)  # the years 1970 to 2100
+_USUAL_STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600)  # of loggers, in seconds
 
 
 class Times(NamedTuple):
@@ -105,15 +107,22 @@ def _stated_unit(name: str, unit: str) -> str:
     return ""
 
 
+def _may_be_days(name: str, values: Float[np.ndarray, " n"]) -> bool:
+    """Whether the values are dates as a spreadsheet counts them, or their step is a usual one in days."""
+    if _SPREADSHEET_DAYS[0] <= values.min() and values.max() <= _SPREADSHEET_DAYS[1]:
+        return True
+    if "date" in folded(name) and 1e4 < values.min() < 1e5:
+        return True
+    steps = np.diff(np.unique(values))
+    return len(steps) > 0 and bool(np.isclose(np.median(steps) * SECONDS["d"], _USUAL_STEPS, 0.01).any())
+
+
 def _of_numbers(source: Source, name: str, values: Float[np.ndarray, " n"], unit: str) -> Times:
     unit = source.options.time_unit or _stated_unit(name, unit)
-    # As a spreadsheet's count of days, these are the years 2000 to 2050 in steps of a minute or less.
-    like_days = (
-        36526 < values.min() < 55000 and len(values) > 1 and 0 < np.median(np.abs(np.diff(values))) < 9e-4
-    )
-    if not unit and (like_days or ("date" in folded(name) and 1e4 < values.min() < 1e5)):
+    # A dataset uses only the order of its times and the ratios of their steps, which no unit changes.
+    if not unit and not source.is_dataset and _may_be_days(name, values):
         raise source.error(
-            f"{values[0]:g} may be seconds, or a spreadsheet's count of days. Set "
+            f"{values[0]:.10g} may be seconds, or a spreadsheet's count of days. Set "
             f"{source.option('time_unit')} to s or d.",
             name,
         )
