@@ -174,10 +174,13 @@ def test_chronos_forecasts_a_cycle_without_training(tmp_path):
     assert result["lead_time"]["detected"] == 1
 
 
-def test_a_monitor_of_format_2_gives_the_same_alarms(tmp_path):
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_stored_monitor_gives_the_same_alarms(tmp_path, version):
     """Never regenerate these files: for a new format, add a folder."""
-    run(RELEASED / "log.csv", tmp_path, load=RELEASED / "monitor.json")
-    now, then = (pd.read_csv(folder / "log.rows.csv") for folder in (tmp_path, RELEASED))
+    stored = RELEASED.with_name(f"format-{version}-monitor")
+    result = run(stored / "log.csv", tmp_path, load=stored / "monitor.json")
+    assert ("raises no alarm" in str(result["warnings"])) == (version == 2)
+    now, then = (pd.read_csv(folder / "log.rows.csv") for folder in (tmp_path, stored))
     pd.testing.assert_frame_equal(now, then, rtol=1e-3, atol=1e-3)
     assert then["alarm"].any()
 
@@ -188,11 +191,12 @@ def test_a_monitor_of_format_2_gives_the_same_alarms(tmp_path):
         lambda saved: saved["structural"]["channels"].pop(),
         lambda saved: saved["arrays"]["mean"].pop(),
         lambda saved: saved["structural"]["channels"][0]["level"]["terms"][0]["input"].update(columns=[99]),
-        lambda saved: saved.update(format=3),
+        lambda saved: saved.update(format=3),  # which needs the limits for stalled sensors
+        lambda saved: saved.update(format=4),
     ],
 )
 def test_a_damaged_or_newer_monitor_is_refused(tmp_path, damage):
     damage(saved := json.loads((RELEASED / "monitor.json").read_text()))
     (tmp_path / "m.json").write_text(json.dumps(saved))
-    with pytest.raises(wmplan.InputError, match=r"damaged|format 3"):
+    with pytest.raises(wmplan.InputError, match=r"damaged|format 4"):
         run(RELEASED / "log.csv", tmp_path, load=tmp_path / "m.json")

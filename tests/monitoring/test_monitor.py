@@ -68,7 +68,7 @@ def test_a_sensor_that_gets_noisy_raises_an_alarm(fitted):
     assert scores(fitted, values)[620:, 2].min() > 1
 
 
-def test_it_names_the_channel_uses_no_label_and_can_be_saved(tmp_path):
+def test_it_names_the_channel_uses_no_later_label_and_can_be_saved(tmp_path):
     log = table()
     log.to_csv(tmp_path / "a.csv", index=False)
     flags = f"--train-rows 400 --label BAD --out {tmp_path}/a --save {tmp_path}/m.json --json"
@@ -81,9 +81,9 @@ def test_it_names_the_channel_uses_no_label_and_can_be_saved(tmp_path):
     rows, page = pd.read_csv(tmp_path / "a/a.rows.csv"), (tmp_path / "a/report.html").read_text()
     assert rows["channels"].iloc[-1] == f"'{NAMES[1]}" and rows["row"][0] == 402 and NAMES[0] not in page
 
-    log.assign(bad=1 - log["bad"]).iloc[::-1, ::-1].to_parquet(tmp_path / "b.parquet")
+    log.assign(bad=(1 - log["bad"]) * (log.index >= 400)).iloc[::-1, ::-1].to_parquet(tmp_path / "b.parquet")
     flipped = wmplan.monitor(tmp_path / "b.parquet", 400, "bad", out=tmp_path / "b", quiet=True)
-    assert flipped["fp"] == result["tp"] and any("labelled faulty" in text for text in flipped["warnings"])
+    assert flipped["fp"] == result["tp"]
 
     log[400:].to_csv(tmp_path / "c.csv", index=False)
     again = wmplan.monitor(tmp_path / "c.csv", load=tmp_path / "m.json", out=tmp_path / "c", quiet=True)
@@ -162,5 +162,9 @@ def test_on_skab(tmp_path):
         5370,
     ]
     assert result["f1"] >= 0.88 and result["false_alarm_rate"] <= 0.03
+    others = sorted(files[0].parents[1].glob("other/*.csv"))
+    held_out = wmplan.monitor(others, 400, "anomaly", "changepoint", out=tmp_path / "other", quiet=True)
+    assert held_out["f1"] == pytest.approx(0.734, abs=0.01)
+    assert held_out["false_alarm_rate"] == pytest.approx(0.311, abs=0.01)
     healthy = wmplan.monitor(files[0].parents[1] / "anomaly-free/anomaly-free.csv", 400, out=tmp_path)
     assert healthy["alarm_rows"] <= 0.05 * healthy["rows"]

@@ -31,6 +31,10 @@ class Alarms(NamedTuple):
         """At the default threshold, which is the only one that is run on a log without labels."""
         return self.raised[:, DEFAULT if self.raised.shape[1] > 1 else 0]
 
+    def after(self, rows: int) -> "Alarms":
+        """Without the first `rows`."""
+        return Alarms._make(None if field is None else field[rows:] for field in self)
+
 
 def above(score: np.ndarray) -> Alarms:
     """The alarms of a detector that only compares its score with a threshold."""

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from wmplan.data.logs.log import read_log
 from wmplan.data.logs.options import LogOptions
 from wmplan.monitoring import budget, example, fitted, outputs, scores
 from wmplan.monitoring.budget import Budget
+from wmplan.monitoring.destination import RESULT, check_destination, csv_names
 from wmplan.monitoring.fitted import MAX_HORIZON, Monitor, Settings
 from wmplan.monitoring.models.choice import DEFAULT, choices
 from wmplan.monitoring.results import (
@@ -27,7 +29,7 @@ from wmplan.monitoring.rows import Wanted, prepare
 from wmplan.monitoring.watched import Scored, watch
 from wmplan.monitoring.worth import worth
 from wmplan.report.page import write_report
-from wmplan.runs.folder import FORMAT, RunFolder
+from wmplan.runs.folder import FORMAT, RunFolder, replacing
 
 MAX_FILES, MAX_LOGS_DRAWN = 1000, 24
 
@@ -81,10 +83,13 @@ def monitor(
         )
     saved = fitted.load(Path(load), None if model is None else models[0], horizon) if load else None
     folder = RunFolder(out or "runs/monitor")
-    outputs.check_destination(folder, paths, save)
     if simulated:
-        made = example.write_log(folder, "motor" if simulated is True else simulated, seed)
-        paths, label, actions = [made.path], "fault", made.actions
+        paths = [example.log_path(folder, "motor" if simulated is True else simulated)]
+    check_destination(folder, paths, Path(save) if save else None)
+    if simulated:
+        made = example.write_log(paths[0], seed)
+        label = "fault"
+        actions = made.actions
         train_rows = made.train_rows if train_rows is None else train_rows
         lead_rows = made.lead_rows if lead_rows is None else lead_rows
     lead_rows, allowed = 60 if lead_rows is None else lead_rows, saved.budget if saved else allowed
@@ -102,12 +107,17 @@ def monitor(
 
     entries, traces, warnings = list[LogResult](), list[Trace](), list[str]()
     scored: dict[str, list[Scored]] = {}  # by model, for each log
-    with folder.locked(results=()), progress.bar("Monitoring", len(logs) * len(models), quiet) as advance:
-        for log, name in zip(logs, outputs.csv_names(paths), strict=True):
+    names = csv_names(paths)
+    with (
+        folder.locked(results=()),
+        progress.bar("Monitoring", len(logs) * len(models), quiet) as advance,
+        ExitStack() as pending,  # the CSVs are put in place last, so a failure leaves the last result whole
+    ):
+        for log, name in zip(logs, names, strict=True):
             series, settings = log.series(), Settings(horizon, seed, log.period, allowed, log.silent)
             warnings += log.warnings
             for choice in models:
-                each = saved or Monitor.fit(log.columns, series.part(0, log.train_rows), choice, settings)
+                each = saved or Monitor.fit(log.columns, log.training_series(), choice, settings)
                 surprise, alarms, found = watch(each, log, series, horizon, lead_rows)
                 scored.setdefault(each.name, []).append(found)
                 warnings += [f"{load or log.log.source.path}: {note}" for note in each.warnings]
@@ -122,7 +132,9 @@ def monitor(
                             "predictors": each.describe(),
                         }
                     )
-                    outputs.write_rows(folder.path / name, log, surprise, alarms, isinstance(each, Monitor))
+                    partial = pending.enter_context(replacing(folder.path / name))
+                    with partial.open("wb") as file:
+                        outputs.write_rows(file, log, surprise, alarms, isinstance(each, Monitor))
                     traces += [outputs.trace(log, surprise, own)] if len(traces) < MAX_LOGS_DRAWN else []
                 advance()
         if save and isinstance(first, Monitor):
@@ -151,7 +163,9 @@ def monitor(
             "warnings": list(dict.fromkeys(warnings)),
             "wall_seconds": time.monotonic() - started,
         }
-        folder.write_json("monitor.json", {**result, "traces": traces})
+        with folder.new_result(RESULT, *names):
+            pending.close()
+            folder.write_json(RESULT, {**result, "traces": traces})
         return {**result, "report": str(write_report([folder.path]))}
 
 

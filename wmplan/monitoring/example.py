@@ -14,23 +14,28 @@ from wmplan.monitoring.format1.monitor import FirstMonitor
 from wmplan.monitoring.outputs import rms_surprise
 from wmplan.monitoring.results import ImpossibleEvent, SimulatorChecks
 from wmplan.monitoring.series import Series
-from wmplan.runs.folder import RunFolder, write_text
+from wmplan.runs.folder import RunFolder, write_bytes
 
 ROWS, TRAIN_ROWS, LEAD_ROWS = 9000, 3600, 1200  # the wear begins LEAD_ROWS before it is a fault
 _CLIPS, _PAST, _AFTER, _TOLERANCE = 200, 600, 60, 0.25
 
 
 class Example(NamedTuple):
-    path: Path
     actions: str
     train_rows: int
     lead_rows: int
 
 
-def write_log(folder: RunFolder, name: str, seed: int) -> Example:
+def log_path(folder: RunFolder, name: str) -> Path:
     if name not in (names := ("motor", *plants.PLANTS)):
         raise unknown("simulation", name, names)
-    rng, path = np.random.default_rng([seed, 0]), folder.created().path / f"{name}.csv"
+    return folder.path / f"{name}.csv"
+
+
+def write_log(path: Path, seed: int) -> Example:
+    """`path` is from `log_path`. The log of another seed is kept, as an earlier result is."""
+    name = path.stem
+    rng = np.random.default_rng([seed, 0])
     if name == "motor":
         onset, load = int(rng.integers(7500, 8200)), motor.loads(rng, ROWS).round(3)
         values = motor.with_sensor_noise(
@@ -41,13 +46,18 @@ def write_log(folder: RunFolder, name: str, seed: int) -> Example:
             "load": load,
             **dict(zip(motor.CHANNELS, values.T.round(4), strict=True)),
         }
-        faulty, made = np.arange(ROWS) >= onset, Example(path, "load", TRAIN_ROWS, LEAD_ROWS)
+        faulty, made = np.arange(ROWS) >= onset, Example("load", TRAIN_ROWS, LEAD_ROWS)
     else:
         faulty, plant = plants.faults(rng), plants.PLANTS[name]
         columns = {"time": plants.START + plants.STEP * np.arange(plants.ROWS)}
         columns |= {key: values.round(4) for key, values in plant.simulate(rng, faulty).items()}
-        made = Example(path, plant.actions, plants.TRAIN_ROWS, 0)
-    write_text(path, pd.DataFrame(columns | {"fault": 1 * faulty}).to_csv(index=False, lineterminator="\n"))
+        made = Example(plant.actions, plants.TRAIN_ROWS, 0)
+    table = pd.DataFrame(columns | {"fault": 1 * faulty})
+    content = table.to_csv(index=False, lineterminator="\n").encode()
+    folder = RunFolder(path.parent)
+    if folder.read_bytes(path.name) != content:
+        with folder.new_result(path.name):
+            write_bytes(path, content)
     return made
 
 

@@ -16,6 +16,7 @@ from wmplan.monitoring.alarms import Alarms, raise_alarms
 from wmplan.monitoring.baselines import LAGS, Autoregression, Hotelling, baseline_alarms
 from wmplan.monitoring.budget import Budget
 from wmplan.monitoring.calibration import NEVER, Calibration, calibrate
+from wmplan.monitoring.destination import SAVED_MONITOR
 from wmplan.monitoring.forecasts import MEMBERS, Forecaster
 from wmplan.monitoring.format1.monitor import FirstMonitor
 from wmplan.monitoring.models.choice import DEFAULT, Choice
@@ -25,12 +26,16 @@ from wmplan.monitoring.models.predicting import Predicting, Probed, fingerprint,
 from wmplan.monitoring.models.trained import Trained
 from wmplan.monitoring.results import ForecastErrors
 from wmplan.monitoring.series import Residuals, Series, ages
+from wmplan.monitoring.stalls import StallLimits, either, find_stalls, fit_limits, without_stalls
 from wmplan.monitoring.stored import Columns, flattened, restored
 from wmplan.runs.folder import RunFolder, check_format, write_bytes
 
-FORMAT, MIN_ROWS, MAX_HORIZON = 2, 100, 500
+FORMAT = 3  # 2 lacks the limits for stalled sensors, and 1 has another model and rule
+MIN_ROWS = 100
+MAX_HORIZON = 500
 _ERROR_PATHS, _MAX_FILE_BYTES = 64, 200_000_000
 _EXTRAPOLATED = "its training rows are too few to show that rate of false alarms, so the limits extrapolate."
+_NO_STALL_LIMITS = "it was saved in format 2, so a frozen or empty sensor raises no alarm. Fit it again."
 
 
 class Settings(NamedTuple):
@@ -68,6 +73,7 @@ class _Saved(Columns):
     train_rows: Annotated[int, msgspec.Meta(ge=1)] = 1
     structural: Structural | None = None
     budget: Budget | None = None
+    stall_limits: tuple[StallLimits, ...] = ()
 
 
 def _raw(rows: Series) -> Residuals:
@@ -92,6 +98,7 @@ class Monitor:
     name: str  # of the model
     model: Forecaster
     learned: Learned
+    stall_limits: tuple[StallLimits, ...]  # for each channel
     budget: Budget | None = None
     warnings: tuple[str, ...] = ()
 
@@ -150,7 +157,11 @@ class Monitor:
             probed,
             params,
         )
-        return cls(columns, choice.name, model, learned, settings.budget, tuple(notes))
+        stall_limits = tuple(
+            StallLimits() if i in settings.silent else fit_limits(healthy, i)
+            for i in range(len(columns.channels))
+        )
+        return cls(columns, choice.name, model, learned, stall_limits, settings.budget, tuple(notes))
 
     @property
     def settle(self) -> int:
@@ -180,14 +191,15 @@ class Monitor:
     ) -> tuple[Float[np.ndarray, "n c"], dict[str, Alarms]]:
         """The surprise of the rows from `start` on, and each detector's alarms. Earlier rows are history."""
         learned, lead = self.learned, min(self.model.context * (self.model.settle > 0), start)
-        with_history = self.standardised(series.part(start - lead))
+        stalls = find_stalls(self.stall_limits, series.part(start))
+        with_history = self.standardised(without_stalls(series.part(start - lead), stalls))
         rows = with_history.part(lead)
         residuals = Residuals(self.model.residuals(with_history).values[lead:], rows.first)
         surprise, alarms = self._surprise(residuals), raise_alarms(learned.calibration, residuals, with_curve)
         del residuals  # the largest array of all
         return surprise, {
-            "world_model": alarms,
-            "no_model": raise_alarms(learned.no_model, _raw(rows), with_curve),
+            "world_model": either(alarms, stalls),
+            "no_model": either(raise_alarms(learned.no_model, _raw(rows), with_curve), stalls),
             **baseline_alarms(learned.autoregression, learned.hotelling, rows),
         }
 
@@ -221,8 +233,10 @@ class Monitor:
             int(self.learned.calibration.rows),
             self.model if isinstance(self.model, Structural) else None,
             self.budget,
+            self.stall_limits,
         )
-        write_bytes(RunFolder(path.parent).created().path / path.name, msgspec.json.encode(saved))
+        with RunFolder(path.parent).new_result(path.name, kind=SAVED_MONITOR):
+            write_bytes(path, msgspec.json.encode(saved), SAVED_MONITOR)
 
 
 def load(path: Path, choice: Choice | None, horizon: int) -> Monitor | FirstMonitor:
@@ -231,7 +245,7 @@ def load(path: Path, choice: Choice | None, horizon: int) -> Monitor | FirstMoni
         raise InputError(f"{path} is not a saved monitor. `wmplan monitor FILE --save {path}` makes one.")
     try:
         version = msgspec.json.decode(data := path.read_bytes(), type=_Version).format
-        if version != 1:
+        if version not in (1, 2):
             check_format(path, version, FORMAT)
         saved = msgspec.json.decode(data, type=_Saved)
         named = choice.name if choice else DEFAULT if set(":=") & set(saved.model) else saved.model
@@ -268,6 +282,12 @@ def _rebuilt(columns: Columns, saved: _Saved, choice: Choice, horizon: int) -> M
         made.model.params if made and isinstance(made.model, Trained) else None,
     )
     learned: Learned = restored(like, saved.arrays)
+    stall_limits = saved.stall_limits
+    if saved.format == 2:
+        stall_limits = (StallLimits(),) * c
+        notes.append(_NO_STALL_LIMITS)
+    if len(stall_limits) != c:
+        raise ValueError("its limits do not fit its columns")
     if horizon > saved.horizon:
         notes.append(
             f"CRPS beyond {saved.horizon} rows uses the spread that the monitor saved for that horizon."
@@ -284,4 +304,4 @@ def _rebuilt(columns: Columns, saved: _Saved, choice: Choice, horizon: int) -> M
         model = saved.structural
     else:
         raise ValueError("its model does not fit its columns")
-    return Monitor(columns, saved.model, model, learned, saved.budget, tuple(notes))
+    return Monitor(columns, saved.model, model, learned, stall_limits, saved.budget, tuple(notes))

@@ -1,39 +1,18 @@
 """The results for one log: its alarms, a CSV of its rows, and traces for the report."""
 
-from collections import Counter
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
 import pyarrow
 from pyarrow import csv
 
-from wmplan.core.errors import InputError
 from wmplan.monitoring.alarms import Alarms
 from wmplan.monitoring.results import AlarmEvent, LogAlarms, Trace
 from wmplan.monitoring.rows import PreparedLog
-from wmplan.runs.folder import RunFolder, as_cell, writing
+from wmplan.runs.folder import as_cell
 
 MAX_ALARMS_LISTED, _POINTS, _CHANNELS_DRAWN = 200, 400, 8
-
-
-def csv_names(paths: list[Path]) -> list[str]:
-    """Logs that share a name are told apart by their folder and their place in the list."""
-    stems = Counter(path.stem.casefold() for path in paths)
-    words = [
-        path.stem if stems[path.stem.casefold()] == 1 else f"{path.resolve().parent.name}-{path.stem}-{i}"
-        for i, path in enumerate(paths, 1)
-    ]
-    return [f"{word[-150:]}.rows.csv" for word in words]
-
-
-def check_destination(folder: RunFolder, paths: list[Path], save: str | Path | None) -> None:
-    if folder.config.exists():
-        raise InputError(f"{folder.path} is the folder of a run. Choose another --out.")
-    written = [folder.path / name for name in csv_names(paths)] + ([Path(save)] if save else [])
-    if clash := {path.resolve() for path in written} & {path.resolve() for path in paths}:
-        raise InputError(f"{clash.pop()} would be written over. Choose another --out or --save.")
 
 
 def _stamps(log: PreparedLog, rows: Any) -> Any:
@@ -84,7 +63,7 @@ def _coarsest(stamps: np.ndarray | None) -> np.ndarray | None:
 
 
 def write_rows(
-    path: Path, log: PreparedLog, surprise: np.ndarray, alarms: dict[str, Alarms], with_no_model: bool
+    file: BinaryIO, log: PreparedLog, surprise: np.ndarray, alarms: dict[str, Alarms], with_no_model: bool
 ) -> None:
     own, names, start = alarms["world_model"], np.array(log.channels), log.train_rows
     held, kind = np.unique(np.packbits(own.channels[own.on], 1), axis=0, return_inverse=True)
@@ -108,9 +87,8 @@ def write_rows(
         columns[f"{name}_score"] = np.float32(alarms[name].score)
         columns[f"{name}_alarm"] = alarms[name].on.astype(np.int8)
     columns |= {f"surprise: {name}": z for name, z in zip(log.channels, surprise.T, strict=True)}
-    with writing(path), path.open("wb") as file:
-        file.write(pd.DataFrame(columns=list(columns)).to_csv(index=False, lineterminator="\n").encode())
-        csv.write_csv(pyarrow.table(columns), file, csv.WriteOptions(include_header=False))
+    file.write(pd.DataFrame(columns=list(columns)).to_csv(index=False, lineterminator="\n").encode())
+    csv.write_csv(pyarrow.table(columns), file, csv.WriteOptions(include_header=False))
 
 
 def trace(log: PreparedLog, surprise: np.ndarray, alarms: Alarms) -> Trace:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from wmplan.data.logs.log import Log, carried_forward
 from wmplan.data.logs.options import SECONDS
@@ -30,6 +30,7 @@ class PreparedLog(NamedTuple):
     log: Log
     columns: Columns
     train_rows: int
+    healthy: Bool[np.ndarray, " train_rows"]  # false for a labelled fault, which is not trained on
     labels: Float[np.ndarray, " n"] | None  # 1, 0, or NaN for a row without one
     warnings: list[str]
     silent: tuple[int, ...] = ()  # channels that a model reads, but that are not monitored
@@ -39,11 +40,34 @@ class PreparedLog(NamedTuple):
     def channels(self) -> list[str]:
         return self.columns.channels
 
+    @property
+    def watched_from(self) -> int:
+        """The first scored row, or the last healthy one if the training rows end in a fault.
+
+        The rule takes a drifting channel's first value as normal, so it must not start inside a fault.
+        """
+        if self.healthy.all() or self.healthy[-1]:
+            return self.train_rows
+        return int(np.flatnonzero(self.healthy)[-1])
+
     def series(self) -> Series:
+        return self._series(slice(None), self.log.starts(self.columns.step))
+
+    def training_series(self) -> Series:
+        first = _training_starts(self.log, self.healthy, self.columns.step)
+        return self._series(np.flatnonzero(self.healthy), first)
+
+    def _series(self, rows: slice | np.ndarray, first: Bool[np.ndarray, " n"]) -> Series:
         log = self.log
-        obs, commands = log.table(self.channels), log.table(self.columns.actions)
-        filled = (carried_forward(x, log.episodes) for x in (obs, commands))
-        return Series(next(filled), next(filled), log.starts(self.columns.step), ~np.isnan(obs), _clock(log))
+        obs, commands = (log.table(names)[rows] for names in (self.channels, self.columns.actions))
+        filled = (carried_forward(x, log.episodes[rows]) for x in (obs, commands))
+        return Series(next(filled), next(filled), first, ~np.isnan(obs), _clock(log)[rows])
+
+
+def _training_starts(log: Log, healthy: Bool[np.ndarray, " n"], step: float | None) -> Bool[np.ndarray, " m"]:
+    """Which of the healthy rows start a segment. A fault that is left out counts as a gap."""
+    after_fault = np.r_[False, ~healthy[:-1]]
+    return (log.starts(step)[: len(healthy)] | after_fault)[healthy]
 
 
 def _clock(log: Log) -> Float[np.ndarray, " n"]:
@@ -62,6 +86,7 @@ def prepare(log: Log, wanted: Wanted, saved: Columns | None = None) -> PreparedL
     label, notes, silent = wanted.label, list[str](), list[str]()
     labelled = log.named([label])
     if saved:
+        log = log.with_empty_columns(saved.channels)  # a sensor that is dead throughout must alarm too
         channels, commands, rows = log.named(saved.channels), log.named(saved.actions), wanted.train_rows or 0
         if set(labelled) & {*channels, *commands}:
             raise log.source.error("the saved monitor reads this column, so it cannot be the label.", label)
@@ -82,46 +107,53 @@ def prepare(log: Log, wanted: Wanted, saved: Columns | None = None) -> PreparedL
             )
     if len(log) - rows < 2:
         raise log.source.error(f"too few rows: it has {len(log)}, and --train-rows takes {rows}. Lower that.")
+    labels = _labels(log, labelled[0], rows, notes) if labelled else None
+    healthy = np.ones(rows, bool) if saved or labels is None else _healthy(log, labels[:rows], notes)
     if not saved:
-        channels, step = _monitored_channels(log, rows, labelled, commands, notes), log.usual_step(rows)
-        if (~log.starts(step)[:rows]).sum() < MIN_ROWS // 2:
-            raise log.source.error("too few training rows follow another in their episode without a gap.")
+        channels = _monitored_channels(log, healthy, labelled, commands, notes)
+        step = log.usual_step(rows)
+        if (~_training_starts(log, healthy, step)).sum() < MIN_ROWS // 2:
+            raise log.source.error(
+                "too few training rows follow another in their episode without a gap or a labelled fault."
+            )
         if wanted.every_column:
             monitored, channels = channels, [name for name in log.columns if name not in labelled + commands]
             silent = [name for name in channels if name not in monitored]
-        if len(channels) + len(commands) > min(MAX_CHANNELS, rows // 2):
+        if len(channels) + len(commands) > min(MAX_CHANNELS, healthy.sum() // 2):
             raise log.source.error(
                 f"it has {len(channels) + len(commands)} channels. The limit is {MAX_CHANNELS}, and each "
                 "needs two training rows. Use --ignore, or raise --train-rows."
             )
     if wanted.needs_times and not step:
         raise log.source.error("it has no times, so give --false-alarms in rows, as in 1/1000rows or 1%.")
-    labels = _labels(log, labelled[0], rows, bool(saved), notes) if labelled else None
     if empty := sum(int(np.isnan(log.columns[name]).sum()) for name in channels + commands):
-        notes.append(f"{empty:,} empty cell(s) take the last value before them, and raise no surprise.")
+        notes.append(f"{empty:,} empty cell(s) take the last value before them.")
     warnings = log.warnings + [f"{log.source.path}: {note}" for note in notes]
-    period = _period(log, wanted.period, step, rows) if wanted.period else None
+    period = _period(log, wanted.period, step, healthy) if wanted.period else None
     columns = Columns(channels, commands, step)
-    return PreparedLog(log, columns, rows, labels, warnings, tuple(map(channels.index, silent)), period)
+    silent_places = tuple(map(channels.index, silent))
+    return PreparedLog(log, columns, rows, healthy, labels, warnings, silent_places, period)
 
 
-def _period(log: Log, period: Span, step: float | None, rows: int) -> float:
+def _period(log: Log, period: Span, step: float | None, healthy: Bool[np.ndarray, " n"]) -> float:
     if not period.in_rows and not step:
         raise log.source.error("it has no times, so give --period in rows, as in 96rows.")
     length = period.size * (step or 1) if period.in_rows else period.size
-    if not 2 * (step or 1) <= length <= (np.ptp(_clock(log)[:rows]) + (step or 1)) / 2:
+    trained_span = np.ptp(_clock(log)[np.flatnonzero(healthy)]) + (step or 1)
+    if not 2 * (step or 1) <= length <= trained_span / 2:
         raise log.source.error("--period must span at least two rows, and the training rows two periods.")
     return length
 
 
 def _monitored_channels(
-    log: Log, rows: int, labelled: list[str], commands: list[str], notes: list[str]
+    log: Log, healthy: Bool[np.ndarray, " n"], labelled: list[str], commands: list[str], notes: list[str]
 ) -> list[str]:
     """The channels to monitor, sorted by name so that the order of columns changes nothing."""
     channels = []
     for name in sorted(log.columns.keys() - set(labelled), key=folded):
-        values = log.columns[name][:rows]
-        values = values[~np.isnan(values)]
+        column = log.columns[name][: len(healthy)]
+        known = ~np.isnan(column)
+        values = column[known & healthy]
         if len(values) < MIN_ROWS // 2:
             raise log.source.error(
                 f"too few values: {len(values)} in the training rows. Leave it out with --ignore.", name
@@ -135,7 +167,8 @@ def _monitored_channels(
         if np.ptp(values) <= 1e-12 * np.abs(values).max():
             notes.append(f"{name!r} never changes in the training rows, and is not monitored.")
             continue
-        if np.ptp(np.diff(values)) <= 1e-6 * np.abs(np.diff(values)).max():
+        steps = np.diff(column[known])  # with the faults, since a counter would jump where they are left out
+        if np.ptp(steps) <= 1e-6 * np.abs(steps).max():
             notes.append(
                 f"{name!r} is a counter, and is not monitored. If it is the time, name it in --time."
             )
@@ -146,7 +179,7 @@ def _monitored_channels(
     return channels
 
 
-def _labels(log: Log, name: str, rows: int, saved: bool, notes: list[str]) -> np.ndarray:
+def _labels(log: Log, name: str, rows: int, notes: list[str]) -> np.ndarray:
     labels = log.columns[name]
     empty = np.isnan(labels)
     if (bad := ~empty & (labels != 0) & (labels != 1)).any():
@@ -159,6 +192,17 @@ def _labels(log: Log, name: str, rows: int, saved: bool, notes: list[str]) -> np
         raise log.source.error("no row after the training rows has a label.", name)
     elif empty[rows:].any():
         notes.append(f"{empty[rows:].sum():,} row(s) have no label, and are in no count.")
-    if (faulty := int((labels[:rows] == 1).sum())) and not saved:
-        notes.append(f"{faulty:,} training row(s) are labelled faulty, and were learned as healthy.")
     return labels
+
+
+def _healthy(log: Log, labels: Float[np.ndarray, " n"], notes: list[str]) -> Bool[np.ndarray, " n"]:
+    """Which training rows are not labelled faulty."""
+    faulty = labels == 1
+    if len(labels) - faulty.sum() < MIN_ROWS:
+        raise log.source.error(
+            f"too few rows: {faulty.sum():,} of its {len(labels):,} training rows are labelled faulty, and "
+            f"{MIN_ROWS} healthy ones are needed. Raise --train-rows, or check that 1 marks a fault."
+        )
+    if faulty.any():
+        notes.append(f"{faulty.sum():,} training row(s) are labelled faulty, and are left out of training.")
+    return ~faulty

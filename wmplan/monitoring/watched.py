@@ -33,7 +33,10 @@ def watch(
     """Also returns each row's surprise, and each detector's alarms."""
     start = log.train_rows
     labels, seconds = (None if x is None else x[start:] for x in (log.labels, log.log.seconds))
-    surprise, alarms = monitor.watch(series, start, labels is not None)
+    surprise, alarms = monitor.watch(series, log.watched_from, labels is not None)
+    unscored = start - log.watched_from
+    surprise = surprise[unscored:]
+    alarms = {name: found.after(unscored) for name, found in alarms.items()}
     on, first = alarms["world_model"].on, series.part(start).first
     healthy = outside = np.ones(len(on), bool)
     if labels is not None:

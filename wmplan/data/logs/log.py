@@ -1,7 +1,7 @@
 """A log as numbers, in order of episode and time."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -26,6 +26,7 @@ class Log:
     episodes: Int[np.ndarray, " n"]  # all 0 without an episode column
     warnings: list[str]
     restarts: Bool[np.ndarray, " n"] | None = None  # where the time goes back in rows kept in file order
+    empty_columns: tuple[str, ...] = ()  # those without any value, which are not in `columns`
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -36,6 +37,16 @@ class Log:
         if isinstance(wanted, str) and folded(wanted) in map(folded, names):  # a name may hold a comma
             wanted = [wanted]
         return [names[position(self.source.path, names, name)] for name in split_names(wanted)]
+
+    def with_empty_columns(self, wanted: list[str]) -> "Log":
+        """Puts back the wanted columns that were left out for having no value."""
+        found = [name for name in self.empty_columns if folded(name) in map(folded, wanted)]
+        outdated = [_left_out(self.source, f"{name!r} is empty") for name in found]
+        return replace(
+            self,
+            columns=self.columns | {name: np.full(len(self), np.nan) for name in found},
+            warnings=[warning for warning in self.warnings if warning not in outdated],
+        )
 
     def table(self, names: list[str]) -> Float[np.ndarray, "n columns"]:
         return np.array([self.columns[name] for name in names]).reshape(len(names), len(self)).T
@@ -74,10 +85,11 @@ def read_log(path: str | Path, options: LogOptions = LogOptions(), prefix: str =
         if np.isnan(columns[place]).all() or not names[place]:
             if names[place] or not np.isnan(columns[place]).all():
                 why = f"{names[place]!r} is empty" if names[place] else f"{place + 1} has no name"
-                warnings.append(f"{path}: column {why}, and is left out.")
+                warnings.append(_left_out(source, why))
             del columns[place]
         else:
             warnings += missing.undeclared_warnings(source, names[place], columns[place], cells.index)
+    empty_columns = tuple(names[place] for place in kept if names[place] and place not in columns)
     ids = _episodes(source, cells[episode[0]]) if episode else np.zeros(len(cells), np.int32)
     rows, when = cells.index.to_numpy(), None
     if clock:
@@ -103,7 +115,12 @@ def read_log(path: str | Path, options: LogOptions = LogOptions(), prefix: str =
         ids[order.positions],
         warnings,
         order.restarts,
+        empty_columns,
     )
+
+
+def _left_out(source: Source, why: str) -> str:
+    return f"{source.path}: column {why}, and is left out."
 
 
 def _decimal_mark(source: Source, layout: Layout, places: list[int]) -> str:
