@@ -5,6 +5,7 @@ import time
 
 import psutil
 import pytest
+import toys
 
 import wmplan
 from wmplan.config.loading import load_config
@@ -41,10 +42,18 @@ def test_a_killed_run_fails_alone_and_the_same_command_resumes_it(
     page = (out / "report.html").read_text()
     assert "2 runs" in page and "failed" not in page
 
-    for change in "eval.episodes=21", "eval.pairs=21":
+    for change in "eval.episodes=21", "eval.pairs=21", "shift.episodes=7":
         assert wmplan.sweep(slider_toml, out, [0, 1], overrides=[change], status_only=True)["waiting"] == 2
     with pytest.raises(wmplan.InputError, match=r"train\.batch was 16"):
         wmplan.sweep(slider_toml, out, [0, 1], overrides=["train.batch=8"])
+
+
+def test_a_finished_run_is_not_skipped_if_its_env_has_changed(slider_run, slider_toml, tmp_path, monkeypatch):
+    shutil.copytree(slider_run, tmp_path / "sweep/runs/seed0")
+    step = toys.Slider.step
+    monkeypatch.setattr(toys.Slider, "step", lambda self, action: step(self, action / 2))
+    with pytest.raises(wmplan.InputError, match="has changed"):
+        wmplan.sweep(slider_toml, tmp_path / "sweep", [0])
 
 
 def test_seeds_in_one_program_each_learn_and_one_may_fail(slider_run, slider_toml, tmp_path):

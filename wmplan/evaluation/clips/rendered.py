@@ -25,7 +25,7 @@ def with_renderer(context: Context) -> Environment | None:
         context.config.env, pixels=True, image_size=_SIZE, num_envs=1, backend=backend
     )
     try:
-        return make_environment(config)
+        return make_environment(config, probed=False)
     except (InputError, RunError):
         return None
 

@@ -13,11 +13,12 @@ import jax
 import msgspec
 
 from wmplan.config.overrides import Overrides
+from wmplan.config.schema import Config
 from wmplan.core import machine, progress
 from wmplan.core.errors import InputError, unknown
 from wmplan.core.tables import RawTable
 from wmplan.envs.environment import Environment
-from wmplan.experiment import assembly, checks, memory
+from wmplan.experiment import assembly, checks, fingerprint, memory
 from wmplan.experiment.components import Components
 from wmplan.experiment.job import Paused
 from wmplan.experiment.offline import open_environment
@@ -138,13 +139,15 @@ def _assignments(root: RunFolder, plan: Plan, together: int, launcher: str) -> t
     environments: dict[bytes, Environment] = {}
     assignments, needed = [], 0
     for point in plan.points:
-        todo = [entry for entry in point if not status.is_done(_folder(root, entry), entry.config)]
-        if not todo:
-            continue
-        config = todo[0].config
+        config = point[0].config
         try:
             key = msgspec.json.encode([config.env, config.data, config.train.solid])
             environment = environments[key] = environments.get(key) or open_environment(config)
+            for entry in point:
+                _reopen_if_stale(_folder(root, entry), entry.config, environment)
+            todo = [entry for entry in point if not status.is_done(_folder(root, entry), entry.config)]
+            if not todo:
+                continue
             needed = max(needed, memory.check(config, environment.spec, min(together, len(todo)), total))
             model = Components(config, environment).model
             if not any(_folder(root, entry).config.exists() for entry in point):
@@ -153,11 +156,18 @@ def _assignments(root: RunFolder, plan: Plan, together: int, launcher: str) -> t
             if config.log.tensorboard:
                 require_writer()
         except InputError as error:
-            raise error_at(error, todo[0].point) from None
+            raise error_at(error, point[0].point) from None
         for start in range(0, len(todo), together):
             runs = {str(_folder(root, e).path.absolute()): e.config for e in todo[start : start + together]}
             assignments.append(Assignment(runs, [os.path.abspath(entry) for entry in sys.path]))
     return assignments, needed
+
+
+def _reopen_if_stale(folder: RunFolder, config: Config, environment: Environment) -> None:
+    """Refuses a run whose env, data, planner or model has changed. Other edits make it be scored again."""
+    if not folder.in_use() and not fingerprint.has_current_scores(folder, config, environment):
+        folder.check("report.html")
+        folder.keep_earlier("report.html")  # without it the run is not done
 
 
 def _run_all(

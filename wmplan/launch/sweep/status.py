@@ -3,9 +3,11 @@
 from typing import Literal, TypedDict
 
 from wmplan.config.loading import load_config
-from wmplan.config.rules import differences
+from wmplan.config.rules import differences, rule_of
 from wmplan.config.schema import Config
 from wmplan.core.errors import InputError
+from wmplan.core.options import Rule
+from wmplan.experiment import assembly
 from wmplan.report.stored import read_run
 from wmplan.runs.folder import RunFolder, write_text
 
@@ -24,8 +26,9 @@ def is_done(folder: RunFolder, config: Config) -> bool:
     if not (folder.path / "report.html").exists():
         return False
     try:
-        summary, changed = read_run(folder).summary, differences(load_config(folder.config), config)
-        if summary is None or any(key.startswith(("eval.pairs", "eval.axes", "qualify.")) for key in changed):
+        summary = read_run(folder).summary
+        changed = differences(assembly.resolve(load_config(folder.config)), config)
+        if summary is None or any(map(_changes_scores, changed)):
             return False
         if summary["utility"][summary["agent"]]["episodes"] not in (0, config.eval.episodes):
             return False
@@ -34,6 +37,10 @@ def is_done(folder: RunFolder, config: Config) -> bool:
         return summary["env_steps"] == config.train.env_steps
     except InputError:  # running it again either repairs the folder or says what is wrong with it
         return False
+
+
+def _changes_scores(key: str) -> bool:
+    return Rule.EVALUATE in rule_of(key) and not key.endswith(".timeout")
 
 
 def record_error(folder: RunFolder, message: str) -> None:
