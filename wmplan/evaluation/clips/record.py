@@ -22,6 +22,7 @@ _MAX_FRAMES = 40
 
 def write_clips(folder: RunFolder, context: Context, acted: bool) -> None:
     """Without `acted` there is no agent to show."""
+    folder.keep_earlier(*folder.written("clip-*.webp"))
     limit = _MAX_IMAGE_STEPS if context.environment.spec.image else _MAX_STEPS
     excerpts, videos, clips = select(context.rollouts, limit) if acted else [], _Videos(context), list[Clip]()
     for index, excerpt in enumerate(excerpts):
