@@ -14,11 +14,11 @@ class Walk(gymnasium.Env):
     observation_space = spaces.Dict([("z", spaces.Box(-9, 9, (2,))), ("cell", spaces.Discrete(3, start=1))])
     action_space = spaces.Discrete(2)
 
-    def __init__(self, fault="", six=False):
-        self.fault, self.six = fault, six
+    def __init__(self, fault="", six=False, seeded=True):
+        self.fault, self.six, self.seeded = fault, six, seeded
 
     def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
+        super().reset(seed=seed if self.seeded else None)
         self.time = 0
         return self.observe(), {"handle": object()}
 

@@ -25,12 +25,13 @@ class Still(gymnasium.Env):
 
     def __init__(self, space):
         self.observation_space = space
+        self.observation = spaces.unflatten(space, np.ones(spaces.flatdim(space)))
 
     def reset(self, *, seed=None, options=None):
-        return self.observation_space.sample(), {}
+        return self.observation, {}
 
     def step(self, action):
-        return self.observation_space.sample(), 0.0, False, False, {}
+        return self.observation, 0.0, False, False, {}
 
 
 @pytest.fixture

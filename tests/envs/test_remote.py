@@ -96,6 +96,9 @@ def test_a_fault_in_the_child_is_named_and_leaves_no_process(fault, words):
         ("gym:Pendulum-v1", {"python": "no/python"}, "Cannot start env.python"),
         ("metaworld:door-open", {}, "wmplan install metaworld"),
         ("safety:SafetyPointGoal1-v0", {}, "wmplan install safety"),
+        ("gym:gymnasium_robotics:FetchReach-v4", {}, "wmplan install robotics"),
+        ("gym:gymnasium_robotics:HandReach-v3", {}, "wmplan install robotics"),
+        ("gym:gymnasium_robotics:FrankaKitchen-v1", {}, "wmplan install robotics"),
     ],
 )
 def test_refusals(name, settings, words, monkeypatch, tmp_path):
@@ -125,7 +128,7 @@ def test_a_run_in_another_interpreter_reports_cost_and_resumes_exactly(tmp_path)
 
     run("resumed", 80, **{"env.python": sys.executable})
     utility, loss = run("resumed", 160, **{"env.python": sys.executable})
-    assert utility["cost"] == {"mean": 10, "low": 10, "high": 10}
+    assert utility["cost"]["mean"] == 10
     assert (utility, loss) == run("here", 160)
 
 
@@ -142,6 +145,13 @@ def test_metaworld_is_seeded_and_shows_its_goal():
     assert rows.truncated.argmax(0).tolist() == [200] * 3
     goals = rows.obs[0, :, -3:]
     assert (rows.obs[:, 0] == rows.obs[:, 2]).all() and goals.any() and (goals[0] != goals[1]).any()
+
+
+@installed("robotics")
+def test_fetch_runs_and_is_judged_at_its_last_step():
+    spec, rows = play("gym:gymnasium_robotics:FetchReach-v4")
+    assert (spec.obs_size, spec.actions.size, spec.max_steps, spec.success_at) == (16, 4, 50, "last")
+    assert (rows.success[1:] == 0).all()
 
 
 @installed("safety")

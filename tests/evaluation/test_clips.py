@@ -44,7 +44,7 @@ def test_the_median_success_and_the_worst_failures_are_shown_around_their_events
 def context_of(env, model, params=UNIT, **kwargs):
     changes = {"env.id": env, "env.kwargs": kwargs, "agent.horizon": 4, "eval.horizon": 4, "eval.episodes": 1}
     config = load_config("smoke", changes)
-    environment = make_environment(config.env)
+    environment = make_environment(config.env, probed=False)
     runner, moments = make_runner(config, environment, Constant(0.5)), moments_of(episode_of([0, 1]))
     envs = environment.make_envs()
     return Context(config, environment, envs, model, params, moments, Forecaster(model), runner)
@@ -94,8 +94,9 @@ def test_an_env_that_renders_is_filmed_only_if_its_replay_is_the_same_episode(tm
     x = context.rollouts.episodes[0].rows.obs[6, 0]
     assert np.average(np.linspace(-3.2, 3.2, 256), weights=spot) == pytest.approx(x, abs=0.2)
 
-    write_clips(RunFolder(tmp_path), context_of("toys:Drawn", Line(), seeded=False), acted=True)
-    assert not video.exists()
+    unseeded = RunFolder(tmp_path / "unseeded").created()
+    write_clips(unseeded, context_of("toys:Drawn", Line(), seeded=False), acted=True)
+    assert not (unseeded.path / video.name).exists()
 
 
 def test_a_sketch_follows_the_observation_and_survives_one_that_diverged():

@@ -78,7 +78,9 @@ def test_steps_are_counted_as_the_env_counts_them(slider_toml, tmp_path):
     trained = sum(seed < 2**30 for seed in Counter.seeds_stepped)
     assert (trained, summary["env_steps"], summary["agent_steps"]) == (1000, 1000, 500)
     # The test plays 20 episodes with the agent and 20 with random actions, and each validation plays 4.
-    assert len(Counter.seeds_stepped) - trained == summary["eval_env_steps"] == (20 + 20 + 4 + 4) * 10
+    # The probe plays 12 twice, and the search for the misspelt key 64.
+    episodes = 20 + 20 + 4 + 4 + 2 * 12 + 64
+    assert len(Counter.seeds_stepped) - trained == summary["eval_env_steps"] == episodes * 10
     assert summary["utility"]["cem"]["success"] is None and "'sucess'" in summary["warnings"][0]
     agent = wmplan.load(tmp_path)
     actions = [agent.act([t])[0] for t in range(4)]

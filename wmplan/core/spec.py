@@ -77,6 +77,7 @@ class Spec(msgspec.Struct, frozen=True):
     tolerance: float = 0.25  # of open-loop RMSE, in training standard deviations
     collision_kinds: tuple[str, ...] = ()
     image: tuple[int, ...] = ()  # height, width and channels, if the one field is an image
+    tiled: bool = False  # whether the image is put together from the env's own, which have another layout
     success_at: SuccessAt = "any"
 
     @property

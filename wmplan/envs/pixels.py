@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
+import msgspec
 import mujoco
 import numpy as np
 from jaxtyping import UInt8
-from PIL import Image
 
 from wmplan.core.episode import Step
 from wmplan.core.errors import InputError
@@ -15,13 +15,14 @@ from wmplan.core.protocols import HostEnvs
 from wmplan.envs.gym.vector import GymVectorEnv
 from wmplan.envs.mujoco.camera import Camera
 from wmplan.envs.mujoco.task_env import TaskVectorEnv
+from wmplan.envs.own_images import SMALLEST_SIDE, OwnImages, is_plain_image, resized
 from wmplan.envs.task import Sim
 from wmplan.envs.user_code import calling_env
 
-_SMALLEST_SIDE = 11  # that SSIM can score
+DEFAULT_CAMERA = "default"  # as env.camera, it draws an env that would otherwise be seen in its own images
 _NO_OWN_IMAGE = (
-    "env.image_size=0 keeps the env's own image, so the env must observe a uint8 image of the shape (height, "
-    f"width, 1 or 3), with sides of at least {_SMALLEST_SIDE}."
+    "env.image_size=0 keeps the env's own images, so the env must observe some, with sides of at least "
+    f"{SMALLEST_SIDE}."
 )
 
 
@@ -86,43 +87,44 @@ class Unobserved(gymnasium.ObservationWrapper):
 
 
 class GymImages:
-    """Images of a Gymnasium env: the observation if it is one, else MuJoCo's camera, else `render`."""
+    """Images of a Gymnasium env: those that it observes, else MuJoCo's camera, else `render`."""
 
     def __init__(self, env: gymnasium.Env, size: int, camera: str = "") -> None:
-        self._size, self._camera = size, None
-        space, model = getattr(env, "observation_space", None), getattr(env.unwrapped, "model", None)
-        self._observes_image = _is_image(space)
-        if not (size or observes_image(env)):
-            raise InputError(_NO_OWN_IMAGE)
-        self.shape: tuple[int, ...] = (size, size, 3) if size else getattr(space, "shape", ())
-        if isinstance(model, mujoco.MjModel) and not self._observes_image:
+        self._size = size
+        self._camera = None
+        own = OwnImages(getattr(env, "observation_space", None))
+        self.own = own if own.size and (own.is_plain or not camera) else None
+        self.shape: tuple[int, ...] = (size, size, 3)
+        if not size:
+            if not self.own or min(own.strip_shape[:2]) < SMALLEST_SIDE:
+                raise InputError(_NO_OWN_IMAGE)
+            self.shape = own.strip_shape
+        model = getattr(env.unwrapped, "model", None)
+        camera = "" if camera == DEFAULT_CAMERA else camera
+        if isinstance(model, mujoco.MjModel) and not self.own:
             self._camera = Camera(model, size, camera, getattr(env.unwrapped, "default_camera", 0))
         elif camera:
             raise InputError("env.camera applies to envs that MuJoCo draws, and this one draws itself.")
-        elif not self._observes_image and "rgb_array" not in env.metadata.get("render_modes", ()):
+        elif not self.own and "rgb_array" not in env.metadata.get("render_modes", ()):
             raise InputError(
-                "env.pixels needs a MuJoCo env, one that observes a uint8 image of the shape (height, width, "
-                "1 or 3), or one with the render mode 'rgb_array'."
+                "env.pixels needs a MuJoCo env, one that observes uint8 images, or one with the render mode "
+                "'rgb_array'."
             )
 
     def image(self, env: Any, observation: Any) -> UInt8[np.ndarray, "height width channels"]:
         """`env` is any copy of the one that this was made for."""
         if self._camera:
             return self._camera.render(env.unwrapped.model, env.unwrapped.data)
-        given = observation if self._observes_image else _rendered(env.unwrapped)
-        if not _is_image(pixels := np.asarray(given)):
-            source = "observation" if self._observes_image else "render"
+        if self.own:
+            return self.own.tiled(observation, self._size) if self._size else self.own.strip(observation)
+        given = _rendered(env.unwrapped)
+        if not is_plain_image(pixels := np.asarray(given)):
             shown = f"{pixels.dtype} of the shape {pixels.shape}" if pixels.ndim else repr(given)
             raise InputError(
-                f"The env's {source} gave {shown}. env.pixels needs a uint8 image of the shape "
+                f"The env's render gave {shown}. env.pixels needs a uint8 image of the shape "
                 "(height, width, 1 or 3)."
             )
-        if not self._size:
-            if pixels.shape != self.shape:
-                raise InputError(f"The env's image has the shape {pixels.shape}, and its space {self.shape}.")
-            return pixels.copy()
-        image = Image.fromarray(np.broadcast_to(pixels, (*pixels.shape[:2], 3)))
-        return np.array(image.resize((self._size, self._size), Image.Resampling.BOX))
+        return resized(pixels, self._size, self._size)
 
     def close(self) -> None:
         if self._camera:
@@ -138,6 +140,18 @@ class GymPixels(_PixelEnvs):
         first: Any = self._envs[0]
         self._images = GymImages(first.env, size, camera)
         super().__init__(envs, self._images.shape)
+        self.notes = envs.notes
+        self.own = self._images.own
+        self.is_strip = not size  # the env's own images, with every pixel kept
+        self.spec = msgspec.structs.replace(self.spec, tiled=bool(self.own and not self.own.is_plain))
+        if self.own and self.own.left_out:
+            self.notes.warnings.add(
+                f"With env.pixels the agent sees images only, and not {', '.join(self.own.left_out)}."
+            )
+
+    def own_observation(self, obs: UInt8[np.ndarray, " o"]) -> Any:
+        """A flat image in the env's own layout if it was kept at its own size, and else as one image."""
+        return self.own.from_strip(obs) if self.own and self.is_strip else obs.reshape(self.spec.image).copy()
 
     def frame(self, slot: int) -> np.ndarray:
         return self._images.image(self._envs[slot], self._envs[slot].latest).ravel()
@@ -162,17 +176,6 @@ class RenderedObservation(gymnasium.ObservationWrapper, gymnasium.utils.RecordCo
     def close(self) -> None:
         self._images.close()
         super().close()
-
-
-def observes_image(env: gymnasium.Env) -> bool:
-    """One that can be scored as it is."""
-    space: Any = getattr(env, "observation_space", None)
-    return _is_image(space) and min(space.shape[:2]) >= _SMALLEST_SIDE
-
-
-def _is_image(space_or_array: Any) -> bool:
-    shape: tuple[int, ...] = getattr(space_or_array, "shape", None) or ()
-    return len(shape) == 3 and shape[2] in (1, 3) and space_or_array.dtype == np.uint8
 
 
 def _rendered(env: gymnasium.Env) -> Any:

@@ -20,15 +20,16 @@ from wmplan.envs.config import EnvConfig
 from wmplan.envs.dmc import DmcEnv
 from wmplan.envs.environment import NO_ENV, Environment
 from wmplan.envs.gym.conventions import usual_success_at
-from wmplan.envs.gym.probe import search_for
+from wmplan.envs.gym.probe import check_drawn, check_replayable, search_for
 from wmplan.envs.gym.vector import EnvNotes, GymVectorEnv, InfoKeys, Signal
+from wmplan.envs.gym.wrappers import REMOVED_NORMALIZE_REWARD, without_reward_normalisation
 from wmplan.envs.mujoco.changes import NO_CHANGE, Change
 from wmplan.envs.mujoco.physics import keep_warnings_out_of_files
 from wmplan.envs.mujoco.scenes import SceneSimulator
 from wmplan.envs.mujoco.task_env import TaskEnv, TaskVectorEnv, UnsupportedByMjx
-from wmplan.envs.pixels import GymPixels, Renderer, TaskPixels, Unobserved
+from wmplan.envs.pixels import DEFAULT_CAMERA, GymPixels, Renderer, TaskPixels, Unobserved
 from wmplan.envs.remote.envs import RemoteEnvs, RemoteVectorEnv
-from wmplan.envs.remote.suites import SUITES, interpreter
+from wmplan.envs.remote.suites import SUITES, interpreter, suite_of
 from wmplan.envs.task import Task
 from wmplan.envs.user_code import making_env
 
@@ -48,7 +49,7 @@ BACKENDS = {
     "gym": Backend(gymnasium.make, "gym:<id>", "Any Gymnasium env.", {"disable_env_checker": True}),
     "dmc": Backend(DmcEnv, "dmc:<domain>-<task>", "A task of dm_control."),
 }
-PREFIXES = {*BACKENDS, *SUITES}
+PREFIXES = {*BACKENDS, *(suite.ids.partition(":")[0] for suite in SUITES.values())}
 _INFO_KEYS = "success_key", "collision_key", "clearance_key", "cost_key"
 _GYM_ONLY = *_INFO_KEYS, "action_low", "action_high", "kwargs"
 
@@ -70,19 +71,28 @@ def make_environment(
     found = find_env(config)
     if isinstance(found, Task):
         return _task_environment(config, found, change, on_host)
-    return _gym_environment(config, found)
+    return _gym_environment(config, found, probed)
 
 
 def judged_as_stored(environment: Environment, config: EnvConfig, stored: Spec) -> Environment:
-    """A run keeps the convention for success that it began with, unless its config names one."""
+    """A run keeps the convention for success that it began with, unless its config names one.
+
+    A run that learned from other images than the env now gives is refused.
+    """
+    if environment.spec.tiled and not stored.tiled:
+        raise InputError(
+            f"This run saw {config.id!r} rendered, and env.pixels now takes the env's own images. "
+            f'Train it anew, or keep the rendering with camera = "{DEFAULT_CAMERA}" under [env] in its '
+            "config.toml."
+        )
     success_at = _given_success_at(config) or stored.success_at
     return replace(environment, spec=msgspec.structs.replace(environment.spec, success_at=success_at))
 
 
 def _given_success_at(config: EnvConfig) -> SuccessAt | None:
     """The user's, or else the one that the protocol of the env's suite fixes."""
-    suite = SUITES.get(config.id.partition(":")[0])
-    return config.success_at or (suite.success_at if suite else None)
+    suite = suite_of(config.id)
+    return config.success_at or (SUITES[suite].success_at if suite else None)
 
 
 def find_env(config: EnvConfig) -> Task | Callable[..., gymnasium.Env]:
@@ -91,8 +101,9 @@ def find_env(config: EnvConfig) -> Task | Callable[..., gymnasium.Env]:
     prefix, colon, rest = name.partition(":")
     if config.python and (not colon or prefix == "dmc"):
         raise InputError(f"env.python applies to gym:<id>, module:object and the suites, not to {name!r}.")
-    if config.python or (colon and prefix in SUITES):
-        return RemoteEnvs(name, config.python or interpreter(prefix), config.timeout, bool(config.max_steps))
+    suite = suite_of(name)
+    if python := config.python or (suite and interpreter(suite)):
+        return RemoteEnvs(name, python, config.timeout, bool(config.max_steps))
     if colon and prefix in BACKENDS:
         return partial(_make_gym_env, name, partial(BACKENDS[prefix].make, rest))
     if name in gymnasium.registry:
@@ -143,7 +154,7 @@ def _task_environment(config: EnvConfig, task: Task, change: Change, on_host: bo
     return Environment(spec, envs, traced, simulator, warnings=warnings)
 
 
-def _gym_environment(config: EnvConfig, factory: Callable[..., gymnasium.Env]) -> Environment:
+def _gym_environment(config: EnvConfig, factory: Callable[..., gymnasium.Env], probed: bool) -> Environment:
     for key in ("backend", "clearance"):
         if getattr(config, key) != getattr(EnvConfig(), key):
             raise InputError(f"env.{key} applies to MuJoCo tasks only, not to {config.id!r}.")
@@ -154,21 +165,30 @@ def _gym_environment(config: EnvConfig, factory: Callable[..., gymnasium.Env]) -
 
     def make() -> gymnasium.Env:
         env = factory(**kwargs)
+        if (plain := without_reward_normalisation(env)) is not None:
+            env = plain
+            notes.warnings.add(REMOVED_NORMALIZE_REWARD)
         return Unobserved(env) if config.pixels else env
 
     named = {key.removesuffix("_key"): (name,) for key in _INFO_KEYS if (name := getattr(config, key))}
     keys = InfoKeys(**named)
     vector_env = RemoteVectorEnv if isinstance(factory, RemoteEnvs) else GymVectorEnv
 
-    def states() -> GymVectorEnv:
-        return vector_env(make, config.num_envs, keys, config.max_steps, config.action_bounds, notes)
+    def states(size: int = config.num_envs) -> GymVectorEnv:
+        return vector_env(make, size, keys, config.max_steps, config.action_bounds, notes)
 
     def images() -> GymPixels:
         return GymPixels(states(), config.image_size, config.camera)
 
-    with closing(states()) as envs:
+    with closing(states(2)) as envs:
         success_at = usual_success_at(config.id, envs.envs[0])
+        if probed:
+            check_replayable(config.id, envs, states)
     spec = _with_settings(_image_spec(images) if config.pixels else envs.spec, config, success_at)
+    if probed and config.pixels:
+        with closing(images()) as pixels:
+            if not pixels.own:
+                check_drawn(config.id, pixels)
     searches = {
         signal: cache(partial(search_for, signal, states)) for signal in get_args(Signal) if signal in named
     }

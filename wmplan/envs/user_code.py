@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import gymnasium
 
 from wmplan.core.errors import InputError, RunError
+from wmplan.envs.remote import suites
 
 # These modules only pass calls on to the env.
 _CALLERS = (
@@ -14,6 +15,7 @@ _CALLERS = (
     *("gymnasium.wrappers", "gymnasium.utils.passive_env_checker", "gymnasium.envs.registration"),
 )
 _SIMULATORS = "gymnasium", "dm_control", "mujoco"
+_BREAKS_ON_OUR_MUJOCO = "gymnasium_robotics.utils.mujoco_utils"
 RESUME_HINT = "Once the env is fixed, run the same command again. Training resumes from its last checkpoint."
 
 
@@ -44,10 +46,20 @@ def making_env(name: str) -> Iterator[None]:
     except (InputError, RunError):
         raise
     except Exception as error:
+        if isinstance(error, AssertionError) and _raised_in(error, _BREAKS_ON_OUR_MUJOCO):
+            raise InputError(
+                f"Cannot make the env {name!r}: this part of Gymnasium-Robotics needs MuJoCo 3. Run `wmplan "
+                f"install robotics`, and add --set env.python={suites.python_of('robotics')}"
+            ) from None
         in_users_code = _frames(_origin(error), hidden=_CALLERS + _SIMULATORS)
         if in_users_code and not isinstance(error, gymnasium.error.Error | ImportError):
             raise _raised(f"the making of {name!r}", error) from _as_cause(error)
         raise InputError(f"Cannot make the env {name!r}: {error}") from None
+
+
+def _raised_in(error: BaseException, module: str) -> bool:
+    *_, (last_frame, _) = traceback.walk_tb(error.__traceback__)
+    return last_frame.f_globals.get("__name__") == module
 
 
 def _raised(where: str, error: BaseException) -> RunError:

@@ -6,6 +6,7 @@ from contextlib import closing
 from itertools import accumulate
 from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
 from wmplan.config.loading import load_config, with_overrides
@@ -17,8 +18,10 @@ from wmplan.core.spec import Spec
 from wmplan.core.tables import RawTable, leaves, merge
 from wmplan.envs.config import EnvConfig
 from wmplan.envs.environment import Environment
+from wmplan.envs.gym.spaces import MAX_OBS_SIZE
 from wmplan.envs.gym.vector import GymVectorEnv
-from wmplan.envs.pixels import observes_image
+from wmplan.envs.own_images import SMALLEST_SIDE, OwnImages
+from wmplan.envs.pixels import GymPixels
 from wmplan.envs.registry import PREFIXES, find_env, make_environment
 from wmplan.envs.task import Task
 from wmplan.envs.user_code import calling_env
@@ -47,7 +50,7 @@ def assessment_config(
     kind = model if isinstance(model, str) else name_of(model)
     given = merge(given, {"model": {"kind": kind, "outside": True}, "env": {"id": _env_id(named(env))}})
     config = load_config("assess", given, seed)
-    if config.env.id and not {"image_size", "camera"} & given["env"].keys() and _observes_image(config.env):
+    if config.env.id and not {"image_size", "camera"} & given["env"].keys() and _keeps_images(config.env):
         given = merge(
             {"env": {"pixels": True, "image_size": 0}} if given["env"].get("pixels", True) else {}, given
         )
@@ -65,12 +68,18 @@ def _env_id(name: str) -> str:
     return f"gym:{name}" if is_gym else name
 
 
-def _observes_image(config: EnvConfig) -> bool:
+def _keeps_images(config: EnvConfig) -> bool:
+    """Whether the model gets the env's own images at their own size."""
     if isinstance(make := find_env(config), Task):
         return False
     env = make(**config.kwargs)
     with calling_env("close"), closing(env):
-        return observes_image(env)
+        space: Any = getattr(env, "observation_space", None)
+    images = OwnImages(space)
+    if images.is_plain:
+        return min(space.shape[:2]) >= SMALLEST_SIDE
+    # Unless the user asks for pixels, no entry is dropped, and a grid that is small enough stays a state.
+    return images.size > 0 if config.pixels else images.size > MAX_OBS_SIZE and not images.left_out
 
 
 def _fitted(config: Config, spec: Spec, given: RawTable) -> RawTable:
@@ -97,6 +106,8 @@ def _fitted(config: Config, spec: Spec, given: RawTable) -> RawTable:
 def observation_layout(environment: Environment) -> Interface:
     """An array keeps the env's shape. A dict is flat, in the order of `gymnasium.spaces.flatten`."""
     spec = environment.spec
+    if spec.tiled and (layout := _own_image_layout(environment)):
+        return layout
     if spec.image or not environment.flatten_order:
         return Interface(spec.image or (spec.obs_size,))
     ends = dict(zip(spec.fields, accumulate(field.size for field in spec.fields), strict=True))
@@ -107,3 +118,12 @@ def observation_layout(environment: Environment) -> Interface:
     return Interface(
         shape if shape and is_array else (spec.obs_size,), () if order == sorted(order) else tuple(order)
     )
+
+
+def _own_image_layout(environment: Environment) -> Interface | None:
+    """None if env.image_size has resized the images."""
+    with closing(environment.make_envs()) as envs:
+        if not (isinstance(envs, GymPixels) and envs.own and envs.is_strip):
+            return None
+        order = envs.own.own_order()
+        return Interface(envs.own.own_shape, () if (np.diff(order) > 0).all() else tuple(order.tolist()))

@@ -47,7 +47,7 @@ def choose(experiment: RawTable, given: RawTable, folder: RunFolder | None = Non
     plain = from_table(merge(experiment, given))
     if _needs_own_model(plain, given):
         return Defaults(experiment)
-    environment = make_environment(plain.env)
+    environment = make_environment(plain.env, on_host=True, probed=False)
     with closing(environment.make_envs()) as envs:
         envs.reset(0, 0)
         idle = envs.spec.actions.canonical(jnp.zeros((1, envs.spec.actions.size)))

@@ -108,6 +108,7 @@ def _key_hint(signal: str, keys: list[str]) -> str:
 
 def _environment_warnings(config: EnvConfig, environment: Environment) -> list[str]:
     found = [*environment.warnings, *(environment.data.warnings if environment.data else [])]
+    found += sorted(environment.notes.warnings)
     if environment.notes.truncated_at:
         found.append(
             f"env.max_steps is {config.max_steps}, but the env's own code truncated episodes as early as "

@@ -7,6 +7,7 @@ transitions and whose seeding ties an episode to its slot.
 import math
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -18,6 +19,7 @@ from wmplan.core.episode import Step
 from wmplan.core.errors import InputError, RunError
 from wmplan.core.spec import Spec
 from wmplan.envs.gym import time_limits
+from wmplan.envs.gym.global_generators import GlobalGenerators
 from wmplan.envs.gym.results import RESET_CONTRACT, STEP_CONTRACT, read_reset, read_step
 from wmplan.envs.gym.spaces import action_spec, flatten_order, observation_fields
 from wmplan.envs.mujoco.physics import has_diverged
@@ -43,6 +45,7 @@ class EnvNotes:
     info_keys: set[str] = field(default_factory=set)  # the keys that held numbers
     signals: set[Signal] = field(default_factory=set)  # those that any step has reported
     truncated_at: set[int] = field(default_factory=set)  # steps at which it truncated before `max_steps`
+    warnings: set[str] = field(default_factory=set)  # about the way in which its copies were made
     trial_steps: int = 0  # taken to probe the env, and to choose the run's defaults
 
 
@@ -66,6 +69,7 @@ class GymVectorEnv:
         self.flatten_order = tuple(flatten_order(first.observation_space))
         self.envs = {0: first}  # the others are made when first needed
         self._times, self._seeds = [0] * size, [0] * size
+        self._generators: dict[int, GlobalGenerators] = {}
 
     def _new_env(self) -> gymnasium.Env:
         env = self._make()
@@ -77,7 +81,8 @@ class GymVectorEnv:
         if slot not in self.envs:
             self.envs[slot] = self._new_env()
         self._times[slot], self._seeds[slot] = 0, seed
-        with calling_env(f"reset(seed={seed})", RESET_CONTRACT):
+        self._generators[slot] = GlobalGenerators(seed)
+        with calling_env(f"reset(seed={seed})", RESET_CONTRACT), self._own_generators(slot):
             result = self.envs[slot].reset(seed=seed)
         return Step(read_reset(self.spec, result))
 
@@ -87,9 +92,12 @@ class GymVectorEnv:
     def _step(self, slot: int, action: np.ndarray) -> Step:
         env_action = self.spec.actions.to_env(action)
         where = f"step {self._times[slot] + 1} of the episode with seed {self._seeds[slot]}"
-        with calling_env(where, STEP_CONTRACT):
+        with calling_env(where, STEP_CONTRACT), self._own_generators(slot):
             result = self.envs[slot].step(env_action)
         return self._read(slot, result)
+
+    def _own_generators(self, slot: int) -> AbstractContextManager[None]:
+        return self._generators[slot].in_use()
 
     def _has_diverged(self, slot: int) -> bool:
         data = getattr(self.envs[slot].unwrapped, "data", None)

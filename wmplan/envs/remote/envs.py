@@ -4,7 +4,7 @@ import itertools
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 import gymnasium
@@ -138,6 +138,9 @@ class RemoteVectorEnv(GymVectorEnv):
         for future in pending:
             replies |= future.result()
         return [[self._read(slot, self.envs[slot].received(*one)) for one in replies[slot]] for slot in slots]
+
+    def _own_generators(self, slot: int) -> AbstractContextManager[None]:
+        return nullcontext()  # the env draws in another process
 
     def _has_diverged(self, slot: int) -> bool:
         return self.envs[slot].unwrapped.diverged
