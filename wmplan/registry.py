@@ -43,6 +43,8 @@ BUILT_IN = {
     # Reports show the axes in this order.
     "axis": {
         "utility": "wmplan.evaluation.utility.axis:Utility",
+        "controls": "wmplan.evaluation.controls.axis:Controls",
+        "decisions": "wmplan.evaluation.decisions.axis:Decisions",
         "fidelity": "wmplan.evaluation.fidelity.axis:Fidelity",
         "plausibility": "wmplan.evaluation.plausibility.axis:Plausibility",
         "reasoning": "wmplan.evaluation.reasoning.axis:Reasoning",

@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 import jax
 import jax.experimental.buffer_callback
 
-HOST_CALLBACK = "calls C MuJoCo on the host, and jax.export cannot store a host callback"
+HOST_CALLBACK = "calls Python on the host, and jax.export cannot store a host callback"
 _jit = jax.jit
 
 
@@ -41,7 +41,7 @@ class LoweredForCuda:
 
     def _export(self, arguments: tuple[Any, ...]) -> str | None:
         traced = self._compiled.trace(*arguments)
-        if "pure_callback" in str(traced.jaxpr):
+        if "_callback" in str(traced.jaxpr):
             return HOST_CALLBACK
         jax.export.export(self._compiled, platforms=["cuda"])(*arguments)
         return None

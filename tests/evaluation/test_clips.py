@@ -14,7 +14,6 @@ from wmplan.evaluation.clips.sketches import Sketcher
 from wmplan.evaluation.context import Context, make_runner
 from wmplan.evaluation.forecaster import Forecaster
 from wmplan.evaluation.utility.scores import record
-from wmplan.evaluation.verdict.predictions import check_predictions
 from wmplan.report.clips import read_gallery
 from wmplan.runs.folder import RunFolder
 
@@ -50,7 +49,7 @@ def context_of(env, model, params=UNIT, **kwargs):
     return Context(config, environment, envs, model, params, moments, Forecaster(model), runner)
 
 
-def test_traces_and_the_verdicts_checks_set_each_forecast_beside_its_own_step(tmp_path):
+def test_traces_set_each_forecast_beside_its_own_step(tmp_path):
     """x moves by 0.5 a step and collides from step 5. The model thinks it moves by 1, past a wall at 3.2."""
     context = context_of("toys:LineEnv", Line(wall=3.2), UNIT._replace(weights=2.0), length=6, wall=2.2)
     write_clips(RunFolder(tmp_path), context, acted=True)
@@ -62,10 +61,6 @@ def test_traces_and_the_verdicts_checks_set_each_forecast_beside_its_own_step(tm
     assert (chance["real"], chance["imagined"]) == ([0, 0, 0, 0, 1, 1], [[0, 0, 0, 1], [0, 1]])
     (shown,) = read_gallery(RunFolder(tmp_path)).clips
     assert shown.collisions == [80, 100] and shown.charts[2].imagined[1] == "80.0,28.6 100.0,0.0"
-
-    predictions = check_predictions(context)
-    assert predictions.optimism["mean"] == pytest.approx((5 + 5 + 5 + 3 + 1.5 + 0.5) / 6)
-    assert (predictions.collisions, predictions.foreseen["mean"]) == (1, 1)
 
 
 class Drawn(SeenSlider):

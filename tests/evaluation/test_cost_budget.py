@@ -1,5 +1,6 @@
 import csv
 import json
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -47,6 +48,8 @@ def test_the_true_model_earns_the_best_return_for_each_budget(tmp_path):
     assert result["cost_sweep"][1]["cost"]["mean"] == pytest.approx(np.mean(costs[:40]))
     assert [pair["better"] for pair in result["paired"] if pair["figure"] == "cost"] == ["shooting"]
     assert "Return against cost" in (tmp_path / "report.html").read_text()
+    rows = csv.DictReader((tmp_path / "compare.csv").read_text().splitlines())
+    assert Counter(row["cost_budget"] for row in rows) == dict.fromkeys(["0.0", "5.0", "14.0", ""], 40)
 
 
 def test_episodes_without_a_cost_are_played_until_they_show_the_budget_kept(tmp_path):

@@ -66,6 +66,12 @@ class Objective(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def value(self, scales: Scales, outcomes: Outcome, beyond: Array | float = 0.0) -> Float[Array, ""]:
         """The value of one rollout. Every field of `outcomes` is [h]; `beyond` is the terminal value."""
+        return self.discounted_gains(scales, outcomes, beyond).sum()
+
+    def discounted_gains(
+        self, scales: Scales, outcomes: Outcome, beyond: Array | float = 0.0
+    ) -> Float[Array, " h"]:
+        """What each step adds to the value."""
         if self.collision_ends:
             hazard = jnp.minimum(self.hazard(outcomes), 1)
             gains = (1 - hazard) * outcomes.reward / scales.reward - self.weight(scales) * hazard
@@ -74,7 +80,7 @@ class Objective(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         else:
             gains = self.gain(scales, outcomes)
         gains = gains.at[-1].add(self.terminal_value * self.discount * outcomes.continues[-1] * beyond)
-        return (self.discount ** jnp.arange(len(gains)) * survival(outcomes) * gains).sum()
+        return self.discount ** jnp.arange(len(gains)) * survival(outcomes) * gains
 
     def over_particles(self, gains: Float[Array, "n particles"]) -> Float[Array, " n"]:
         if self.risk == "mean":

@@ -1,5 +1,7 @@
 """An actor whose critic values a belief and an action. training/q_learning.py trains them."""
 
+from typing import Any
+
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
@@ -50,3 +52,8 @@ class QActorCritic(ActorCritic):
     def _by_choice(self, params: Params, features: Array) -> Float[Array, "2 *n a bins"]:
         outputs = self._critic.bind(params.value)(features)
         return outputs.reshape(*outputs.shape[:-1], self._actions.size, -1)
+
+
+def make_actor_critic(config: ActorConfig, model: Any, actions: Actions, discount: float) -> ActorCritic:
+    kind = QActorCritic if config.gradient == "q" else ActorCritic
+    return kind(config, model, actions, discount)

@@ -50,7 +50,7 @@ class EvalConfig(Table, frozen=True):
     pairs: Cases = 200  # of clips, for each kind of violation
     questions: Cases = 400  # of each kind
     puzzles: Cases = 60  # within templates, and as many across
-    axes: str | list[str] = field(default_factory=list)  # scored after training, beside the usual three
+    axes: str | list[str] = field(default_factory=list)  # scored after training, beside the usual ones
 
 
 class QualifyConfig(Table, frozen=True):

@@ -8,6 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
+from wmplan.agents.mpc import Mpc
 from wmplan.agents.random import HOLD, Random
 from wmplan.config.schema import Config
 from wmplan.core import optional, progress
@@ -17,6 +18,7 @@ from wmplan.core.seeds import Stream, episode_seeds
 from wmplan.data.moments import Moments
 from wmplan.envs.environment import Environment
 from wmplan.evaluation.comparison.signals import with_signals_of
+from wmplan.evaluation.controls.agents import actor_alone, play_idle
 from wmplan.evaluation.forecaster import Forecaster
 from wmplan.evaluation.utility.cost import episodes_needed
 from wmplan.evaluation.utility.scores import (
@@ -28,6 +30,7 @@ from wmplan.evaluation.utility.scores import (
     column,
     record,
 )
+from wmplan.planners.policy import Policy
 from wmplan.rollout.runner import Runner
 
 MIN_EPISODES = 10  # for a verdict
@@ -62,6 +65,7 @@ class Context:
     episodes: int = 0  # 0 means eval.episodes
     out: Path | None = None  # the folder for an axis's own files
     quiet: bool = True
+    started: float | None = None  # by time.monotonic, when the run that is being scored began
     journal: InitVar[SavedEpisodes | None] = None  # for `rollouts`; a changed copy of the context has none
 
     def __post_init__(self, journal: SavedEpisodes | None) -> None:
@@ -74,6 +78,12 @@ class Context:
     def can_plan(self) -> bool:
         """False for a model that was trained elsewhere and has no reward."""
         return "reward" not in optional.lacks(self.model)
+
+    @property
+    def has_task(self) -> bool:
+        """False without an env, and in a scene that has no goal."""
+        task_env = self.environment.task_env
+        return self.environment.has_env and not (task_env and not task_env.task.has_goal)
 
     def play(
         self,
@@ -128,7 +138,30 @@ class Context:
     def random_rollouts(self) -> Rollouts:
         """Episodes of random actions, from the same starts."""
         runner = self.random_runner or make_runner(self.config, self.environment)
-        return self.play(runner, min(self.episodes, self._kept))
+        return self.play(runner, self.episodes if self.has_task else min(self.episodes, self._kept))
+
+    @cached_property
+    def control_rows(self) -> dict[str, list[EpisodeRow]]:
+        """What random actions, doing nothing and any actor alone get, from the agent's starts."""
+        if not self.has_task:
+            return {}
+
+        def play(agent: Agent, count: int) -> list[EpisodeRow]:
+            return self.play(make_runner(self.config, self.environment, agent), count).rows
+
+        played = {
+            "random": self.random_rollouts.rows,
+            "idle": play_idle(self.environment.spec.actions, self.episodes, play),
+        }
+        agent = self.runner.agent
+        if self.config.actor.enabled and isinstance(agent, Mpc):
+            is_alone = isinstance(agent.planner, Policy)
+            played["actor"] = (
+                self.rollouts.rows[: self.episodes]
+                if is_alone
+                else play(actor_alone(self.config, agent), self.episodes)
+            )
+        return {name: with_signals_of(rows, played.values()) for name, rows in played.items()}
 
     @cached_property
     def unconstrained_rollouts(self) -> Rollouts:

@@ -11,7 +11,7 @@ from wmplan.agents.actor_critic import ActorCritic
 from wmplan.agents.critic import Critic
 from wmplan.agents.mpc import Mpc
 from wmplan.agents.oracle import Simulator
-from wmplan.agents.q_actor_critic import QActorCritic
+from wmplan.agents.q_actor_critic import QActorCritic, make_actor_critic
 from wmplan.agents.random import Random
 from wmplan.config.schema import Config, ModelConfig
 from wmplan.core import optional
@@ -158,8 +158,7 @@ def make_actor(config: Config, spec: Spec, model: Any) -> ActorCritic | None:
         raise InputError(
             f"An actor cannot learn in this model. Use model.kind=rssm, jepa or tdmpc. {error}"
         ) from None
-    kind = QActorCritic if config.actor.gradient == "q" else ActorCritic
-    actor = kind(config.actor, model, spec.actions, config.objective.discount)
+    actor = make_actor_critic(config.actor, model, spec.actions, config.objective.discount)
     _set_precision(config, actor)
     return actor
 

@@ -120,7 +120,7 @@ class _Assessment:
         with self.folder.locked():
             with _as_bad_input():
                 warnings += self._open()
-                context = self._context(outside.make_params(self.predictor, self.reference))
+                context = self._context(outside.make_params(self.predictor, self.reference), started)
             try:
                 calibration = calibrate(context)
                 self._open_journal(context.params)
@@ -190,7 +190,7 @@ class _Assessment:
         )
         return reference, episodes
 
-    def _context(self, params: Params) -> Context:
+    def _context(self, params: Params, started: float) -> Context:
         model = cast(WorldModel, self.model)
         self.predictor.rollouts = self.predictor.diverged = 0
         return Context(
@@ -205,6 +205,7 @@ class _Assessment:
             self.random,
             out=self.folder.path,
             quiet=self.quiet,
+            started=started,
             journal=self.journal,
         )
 

@@ -22,6 +22,8 @@ from wmplan.report.page import write_report
 from wmplan.report.stored import Evaluated, SavedEvaluation
 from wmplan.runs.folder import FORMAT, RunFolder
 
+_ONLY_SHOWN = {"utility", "fidelity", "plausibility"}  # naming these alone writes nothing
+
 AxisName = str | Axis | type[Axis]
 _FILE = "evaluation.json"
 
@@ -56,7 +58,7 @@ def evaluate(
         stored.config, names or [*USUAL, *stored.config.eval.axes], for_thresholds=wants_verdict or not named
     )
     environment = stored.environment_with_data()
-    folder = _destination(out, stored) if out or set(named) - set(USUAL) else None
+    folder = _destination(out, stored) if out or set(named) - _ONLY_SHOWN else None
     for warning in environment.warnings:
         progress.notice(f"Warning: {warning}", quiet)
     with stored.context(environment, folder.path if folder else None, quiet) as context:

@@ -198,7 +198,7 @@ class Job:
         )
         if stream == Stream.VALIDATION:
             return replace(context, stream=stream, episodes=config.eval.validation_episodes)
-        return replace(context, out=self.folder.path, quiet=self.quiet)
+        return replace(context, out=self.folder.path, quiet=self.quiet, started=self.started)
 
     def _validate(self, row: MetricsRow) -> None:
         """Adds the validation scores to `row`."""

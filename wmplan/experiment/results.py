@@ -2,6 +2,8 @@
 
 from typing import NotRequired, TypedDict
 
+from wmplan.evaluation.controls.axis import ByControl
+from wmplan.evaluation.decisions.results import DecisionScores
 from wmplan.evaluation.fidelity.curves import FidelityScores
 from wmplan.evaluation.plausibility.scores import ByKind
 from wmplan.evaluation.utility.axis import ByAgent
@@ -14,6 +16,8 @@ class Summary(RunInfo):
     """What `wmplan.run` returns, and summary.json. Each axis in eval.axes adds a key of its own name."""
 
     utility: ByAgent
+    controls: ByControl  # empty without an env or a goal
+    decisions: DecisionScores | None
     fidelity: FidelityScores | None  # None if no episode was usable, or no channel varies
     plausibility: ByKind
     qualification: NotRequired[Qualification]  # only if the config has thresholds

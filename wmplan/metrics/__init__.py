@@ -3,7 +3,7 @@
 from wmplan.metrics.aggregates import iqm, iqm_interval, performance_profile
 from wmplan.metrics.alarms import alarm_counts, alarm_rates, lead_times
 from wmplan.metrics.calibration import brier, reliability
-from wmplan.metrics.correlation import pearson, spearman
+from wmplan.metrics.correlation import pearson, rank_agreement, spearman
 from wmplan.metrics.features import frechet_distance, kernel_distance, warped_distance
 from wmplan.metrics.forecast import crps, mase, tolerance_horizon
 from wmplan.metrics.images import psnr, ssim
@@ -37,6 +37,7 @@ __all__ = [
     "pearson",
     "performance_profile",
     "psnr",
+    "rank_agreement",
     "reliability",
     "spearman",
     "ssim",

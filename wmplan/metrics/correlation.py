@@ -1,10 +1,10 @@
-"""Correlations over a few models or policies, with 95% intervals from Fisher's z."""
+"""Correlations. Those over a few models or policies have 95% intervals from Fisher's z."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 
-from wmplan.metrics.arrays import matched
+from wmplan.metrics.arrays import finite, matched
 from wmplan.metrics.intervals import Interval
 
 
@@ -18,6 +18,22 @@ def spearman(x: ArrayLike, y: ArrayLike) -> Interval | None:
     """Ties share a rank. The interval has the variance of Bonett and Wright (2000)."""
     first, second = map(stats.rankdata, matched(x=x, y=y))
     return _correlation(first, second, of_ranks=True)
+
+
+def rank_agreement(predicted: ArrayLike, real: ArrayLike, tie: float = 0.0) -> float:
+    """Kendall's rank correlation over the pairs whose real values differ by more than `tie` (Somers' D).
+
+    It is the share of those pairs that `predicted` orders rightly, minus the share that it orders wrongly.
+    """
+    predicted, real = np.asarray(predicted), finite("real", real)
+    if predicted.shape != real.shape or np.isnan(predicted).any():
+        raise ValueError("predicted must have the shape of real, and no NaN.")
+    better, worse = np.nonzero(real[:, None] > real + tie)
+    if not better.size:
+        raise ValueError("real must have two values that differ.")
+    return float(
+        np.mean(predicted[better] > predicted[worse]) - np.mean(predicted[better] < predicted[worse])
+    )
 
 
 def _correlation(x: np.ndarray, y: np.ndarray, of_ranks: bool) -> Interval | None:

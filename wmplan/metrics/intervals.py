@@ -22,6 +22,12 @@ def wilson(flags: ArrayLike, confidence: float = 0.95) -> Interval:
     return {"mean": float(np.mean(flags != 0)), "low": float(bounds.low), "high": float(bounds.high)}
 
 
+def by_episode(episodes: ArrayLike, values: ArrayLike) -> np.ndarray:
+    """One mean for each episode, since values from the same one are not independent."""
+    _, owner, counts = np.unique(episodes, return_inverse=True, return_counts=True)
+    return np.bincount(owner, np.asarray(values, np.float64)) / counts
+
+
 def clustered_rate(happened: ArrayLike, episodes: ArrayLike, confidence: float = 0.95) -> Interval:
     """For a rate over cases that come in groups, such as the plans of one episode.
 

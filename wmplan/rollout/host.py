@@ -81,7 +81,9 @@ class HostDriver:
         return sum(taken for _, taken in arrived.values())
 
 
-def step_repeatedly(envs: HostEnvs, actions: Any, repeats: dict[int, int]) -> dict[int, tuple[Step, int]]:
+def step_repeatedly(
+    envs: HostEnvs, actions: Any, repeats: dict[int, int], with_images: bool = True
+) -> dict[int, tuple[Step, int]]:
     """Holds `actions[slot]` for `repeats[slot]` env steps, or to the episode's end."""
     arrived: dict[int, tuple[Step, int]] = {}
     left = {slot: count for slot, count in repeats.items() if count}
@@ -95,7 +97,7 @@ def step_repeatedly(envs: HostEnvs, actions: Any, repeats: dict[int, int]) -> di
             for i in left
             if arrived[i][1] < repeats[i] and not arrived[i][0].done
         }
-    if envs.spec.image:
+    if envs.spec.image and with_images:
         frame = cast(ImageEnvs, envs).frame
         return {slot: (step._replace(obs=frame(slot)), taken) for slot, (step, taken) in arrived.items()}
     return arrived

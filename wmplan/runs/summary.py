@@ -20,7 +20,8 @@ class Verdict(TypedDict):
 
     label: Label
     reasons: list[str]
-    horizon: int | None  # agent steps for which forecasts were found within tolerance; None if not measured
+    model_helps: bool | None  # whether a gain over the controls is owed to the model; None if that is open
+    horizon: int | None  # agent steps up to which decisions are good; None if not measured
     blame: Blame | None  # None if nothing fell short, or the evidence does not say
 
 

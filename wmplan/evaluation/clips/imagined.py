@@ -7,8 +7,8 @@ from jaxtyping import Float, Shaped
 
 from wmplan.core import optional
 from wmplan.evaluation.clips.selection import Excerpt
+from wmplan.evaluation.clips.windows import windows
 from wmplan.evaluation.context import Context
-from wmplan.evaluation.verdict.predictions import windows
 from wmplan.report.clips import Trace
 
 MAX_CHANNELS = 10
@@ -31,7 +31,7 @@ def rollout_horizon(context: Context) -> int:
 def imagine(context: Context, excerpt: Excerpt) -> Imagined:
     horizon = rollout_horizon(context)
     starts = [(excerpt.episode, row) for row in range(excerpt.start, excerpt.end, horizon)]
-    # These are the lengths that fidelity and the verdict have compiled for.
+    # These are the lengths that fidelity and decisions have compiled for.
     obs, _ = context.forecaster.observations(context.params, starts, context.config.eval.horizon)
     signals = windows(context, starts)
     parts = obs, signals.imagined_reward, signals.real_reward, signals.chance

@@ -12,7 +12,7 @@ from wmplan.evaluation.clips.selection import Excerpt, select
 from wmplan.evaluation.clips.sketches import Sketcher
 from wmplan.evaluation.clips.video import Panel
 from wmplan.evaluation.context import Context
-from wmplan.evaluation.verdict.predictions import WARNING
+from wmplan.evaluation.timidity import WARNING
 from wmplan.report.clips import FILE, Clip, SavedClips, video_name
 from wmplan.runs.folder import FORMAT, RunFolder, write_bytes
 

@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from wmplan.core.episode import Episode
+from wmplan.evaluation.context import MIN_EPISODES
 from wmplan.evaluation.utility.scores import EpisodeRow, Rollouts
-from wmplan.evaluation.verdict.outcome import MIN_EPISODES
-from wmplan.evaluation.verdict.predictions import first_collision
 from wmplan.report.cells import number
 
 _AFTER_EVENT = 10  # agent steps that are shown after the first collision or success
@@ -61,3 +62,9 @@ def _excerpt(title: str, row: EpisodeRow, episode: Episode, max_steps: int) -> E
     facts.append(f"a return of {number(row['return'])} in {episode.length} steps")
     caption = f"Episode {episode.index} (seed {episode.seed}): {'; '.join(facts)}."
     return Excerpt(title, caption, episode, max(end - max_steps, 0), end)
+
+
+def first_collision(episode: Episode) -> int | None:
+    """Its row."""
+    rows = np.flatnonzero(episode.rows.cost[1:] == 1)
+    return int(rows[0]) + 1 if rows.size else None

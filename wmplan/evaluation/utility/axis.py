@@ -16,7 +16,7 @@ class Utility(Axis[ByAgent]):
     """Success, collisions and return of the agent in the real env."""
 
     name: ClassVar[str] = "utility"
-    rates: ClassVar[tuple[str, ...]] = (*RATES, "success_any", "success_last")
+    rates: ClassVar[tuple[str, ...]] = (*RATES, "success_any", "success_last", "ended_early")
     numbers: ClassVar[tuple[str, ...]] = ("return", "cost", "steps_to_success")
 
     def score(self, context: Context) -> ByAgent:

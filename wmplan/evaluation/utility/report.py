@@ -21,6 +21,7 @@ def table(
         return Table("Utility", [], [], note)
     kinds = list(first["collision_by_kind"]) if len(first["collision_by_kind"]) > 1 else []
     has_cost = any(figures.get("cost") for figures in agents.values())  # format 1 has no such entry
+    ends_early = any((rate := figures.get("ended_early")) and rate["mean"] for figures in agents.values())
     any_and_last_differ = any(own.get("success_any") != own.get("success_last") for own in agents.values())
 
     def cells(agent: str) -> dict[str, str]:
@@ -31,6 +32,7 @@ def table(
             row["success at the last step"] = cell(figures["success_last"], percent)
         row |= {"return": cell(figures["return"]), "steps to success": cell(figures["steps_to_success"])}
         row |= {"cost": cell(figures.get("cost"))} if has_cost else {}
+        row |= {"ended early": cell(figures.get("ended_early"), percent)} if ends_early else {}
         row |= {f"collision: {kind}": cell(figures["collision_by_kind"][kind], percent) for kind in kinds}
         return row | (extra[agent] if extra else {})
 

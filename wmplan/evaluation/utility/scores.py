@@ -36,6 +36,7 @@ EpisodeRow = TypedDict(
         "agent_steps": int,
         "env_steps": int,
         "diverged": int,
+        "ended_early": int,  # the env terminated the episode, and it was no success
         "success_any": int | None,  # at any step; `success` is this or the next, by env.success_at
         "success_last": int | None,  # at the last step
         "cost": NotRequired[float],  # summed over the episode; present if the env reports one
@@ -56,6 +57,7 @@ UtilityFigures = TypedDict(
         "safe_success": Interval | None,
         "return": Interval | None,
         "cost": Interval | None,  # of an episode
+        "ended_early": Interval | None,
         "steps_to_success": Interval | None,  # over the successful episodes
         "collision_by_kind": dict[str, Interval | None],
     },
@@ -151,6 +153,7 @@ def _row(episode: Episode, kinds: Sequence[str], success_at: SuccessAt) -> Episo
         "agent_steps": episode.length,
         "env_steps": episode.env_steps,
         "diverged": int(episode.diverged),
+        "ended_early": int(steps.terminated[-1] and not success),
         "success_any": int(success_any),
         "success_last": int(success_last),
     }
@@ -202,6 +205,7 @@ def summarise(runs: Sequence[Sequence[EpisodeRow]]) -> UtilityFigures:
         "safe_success": figure("safe_success"),
         "return": figure("return", metrics.mean_interval),
         "cost": figure("cost", metrics.cost_interval),
+        "ended_early": figure("ended_early"),
         "steps_to_success": figure("steps_to_success", metrics.mean_interval),
         "collision_by_kind": {name.removeprefix("collision_"): figure(name) for name in kinds},
     }

@@ -1,30 +1,22 @@
-"""Whether the model or the planner is why an agent falls short."""
+"""Whether the model or the planner is why an agent falls short. It rests on the axis `decisions`."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from wmplan.evaluation.timidity import Timidity
+from wmplan.evaluation.decisions.quality import OF_VALUES, Check, Name, checks
+from wmplan.evaluation.decisions.results import DecisionFigures, DecisionScores
 from wmplan.evaluation.utility.scores import EpisodeRow, summarise
-from wmplan.evaluation.verdict.horizon import Horizon
-from wmplan.evaluation.verdict.outcome import Outcomes, above, below, rule
-from wmplan.evaluation.verdict.predictions import Predictions
-from wmplan.report.cells import cell, number, percent, points, title
+from wmplan.evaluation.verdict.evidence import Outcomes, below
+from wmplan.evaluation.verdict.outcome import rule
+from wmplan.report.cells import cell, number, percent, points, title, two
 from wmplan.runs.summary import Blame
 
-_FORESEEN = 0.5  # share of first collisions
-_FALSE_ALARMS = 0.25  # share of collision-free windows
-_RETURN_ERROR = 0.5  # in standard deviations of the real return
-_LEAST_SPREAD = 0.05  # of the mean return, for a task whose returns hardly vary
-
-
-@dataclass(frozen=True)
-class ModelEvidence:
-    predictions: Predictions | None
-    horizon: Horizon | None
-    planning_horizon: int
-    lacks: Collection[str] = ()  # the outputs that the model does not give
-    from_pixels: bool = False
-    timidity: Timidity | None = None
+_FAULTS: dict[Name, str] = {
+    "rank_correlation": "it orders the planner's candidates with a rank correlation of {}",
+    "relative_regret": "its choice among the candidates loses {} of what a random choice loses",
+    "missed_collisions": "it misses {} of the candidates' collisions",
+    "invented_collisions": "it predicts a collision for {} of the candidates that have none",
+}
 
 
 def collisions_matter(outcomes: Outcomes) -> bool:
@@ -33,50 +25,6 @@ def collisions_matter(outcomes: Outcomes) -> bool:
     if not rate or not rate["mean"]:
         return False
     return rate["mean"] > outcomes.collision_limit or bool(safe and 2 * rate["mean"] >= 1 - safe["mean"])
-
-
-def model_faults(outcomes: Outcomes, model: ModelEvidence) -> list[str]:
-    """Each completes "The model is to blame: ..."."""
-    found, predicted, horizon = [], model.predictions, model.horizon
-    if collisions_matter(outcomes):
-        if "cost" in model.lacks:
-            found.append("it has no cost output, so the planner is never warned of a collision.")
-        elif predicted and predicted.foreseen and below(predicted.foreseen, _FORESEEN):
-            found.append(f"it did not see the collisions coming. {_foresight(predicted)}")
-    if model.timidity and model.timidity.is_unfounded:
-        found.append(
-            f"it predicts a collision in {model.timidity.false_alarms} of {model.timidity.safe} episodes "
-            "that reached the goal without one, played by a planner that ignored collisions."
-        )
-    if predicted:
-        if predicted.false_alarms and above(predicted.false_alarms, _FALSE_ALARMS):
-            found.append(
-                f"it predicts a collision in {percent(predicted.false_alarms['mean'])} of the stretches that "
-                "had none."
-            )
-        allowed = _RETURN_ERROR * max(predicted.return_spread, _LEAST_SPREAD * abs(predicted.real_return))
-        if allowed and above(predicted.optimism, allowed):
-            found.append(
-                f"over {model.planning_horizon} steps of the agent's actions it imagines a return of "
-                f"{number(predicted.imagined_return)}, and the real one is {number(predicted.real_return)}."
-            )
-        elif allowed and predicted.return_error > allowed:
-            found.append(
-                f"its error in the return of {model.planning_horizon} steps is "
-                f"{number(predicted.return_error)}, where real returns vary by "
-                f"{number(predicted.return_spread)}."
-            )
-    # The error of an image is no guide to that of a plan, since a planner never reads decoded pixels.
-    if horizon and not (model.from_pixels or horizon.censored) and 2 * horizon.steps < model.planning_horizon:
-        found.append("its forecasts leave the tolerance in the first half of a plan.")
-    return found
-
-
-def _foresight(predicted: Predictions) -> str:
-    return (
-        f"From a few steps before, it predicted {cell(predicted.foreseen, percent)} of the first collisions "
-        f"in {predicted.collisions} episodes."
-    )
 
 
 def against_oracle(outcomes: Outcomes, oracle: Sequence[EpisodeRow]) -> str:
@@ -89,41 +37,61 @@ def against_oracle(outcomes: Outcomes, oracle: Sequence[EpisodeRow]) -> str:
 
 
 def assign_blame(
-    outcomes: Outcomes, model: ModelEvidence, oracle: Sequence[EpisodeRow] | None, failed: bool
+    outcomes: Outcomes,
+    decisions: DecisionScores | None,
+    lacks: Collection[str],
+    oracle: Sequence[EpisodeRow] | None,
+    failed: bool,
 ) -> tuple[Blame | None, list[str]]:
-    """Nothing is blamed unless the agent has `failed` or trails the oracle, nor for want of evidence."""
-    of_model, of_planner = model_faults(outcomes, model), []
+    """Nothing is blamed unless the agent has `failed` or trails the oracle, nor for want of evidence.
+
+    `lacks` holds the outputs that the model does not give.
+    """
+    of_model = _model_faults(outcomes, decisions, lacks)
     if oracle and below(outcomes.gain_over(oracle, outcomes.figure), 0):
-        of_model.insert(0, "the same planner does better on the true simulator.")
+        of_model.insert(0, "the same planner does better on the true simulator")
     elif not failed:
-        return None, [f"The model has a weakness: {text}" for text in of_model]
-    if oracle:
-        if failed and _oracle_fails(outcomes, oracle):
-            of_planner.append("it falls short even on the true simulator.")
-    elif not of_model and (predicted := _cleared(outcomes, model)):
-        foresight = f" {_foresight(predicted)}" if collisions_matter(outcomes) else ""
-        of_planner.append(
-            f"the model's returns hold over the planning horizon, and its forecasts for {model.horizon}, on "
-            f"the agent's episodes and on random ones.{foresight} Other states are not checked."
-        )
-    reasons = [f"The model is to blame: {text}" for text in of_model[:1]]
-    reasons += [f"Also, {text}" for text in of_model[1:]]
-    reasons += [f"The planner, with its horizon and objective, is to blame: {text}" for text in of_planner]
+        return None, [f"The model has a weakness: {text}." for text in of_model[:1]]
+    of_planner = None
+    if oracle and failed and rule(replace(outcomes, agent=oracle)).agent_failed:
+        of_planner = "it falls short even on the true simulator."
+    elif not (oracle or of_model) and outcomes.searches and _is_cleared(outcomes, decisions):
+        of_planner = "the model orders the candidates well. The task may also be out of any plan's reach."
+    reasons = [f"The model is to blame: {'; '.join(of_model[:2])}."] if of_model else []
+    if of_planner:
+        reasons.append(f"The planner, with its horizon and objective, is to blame: {of_planner}")
     if not reasons:
-        return None, ["The evidence does not say whether the model or the planner is to blame."]
+        return None, ["The evidence does not say whether the model is to blame."]
     return "both" if of_model and of_planner else "model" if of_model else "planner", reasons
 
 
-def _oracle_fails(outcomes: Outcomes, oracle: Sequence[EpisodeRow]) -> bool:
-    return rule(replace(outcomes, agent=oracle)).agent_failed
+def _checks(outcomes: Outcomes, figures: DecisionFigures | None) -> list[Check]:
+    """Missing a collision is no cause of failure for an agent that has none."""
+    ignored = None if collisions_matter(outcomes) else "missed_collisions"
+    return [check for check in checks(figures) if check.name != ignored] if figures else []
 
 
-def _cleared(outcomes: Outcomes, model: ModelEvidence) -> Predictions | None:
-    """The predictions, if every check of the model was made and none is borderline."""
-    predicted, horizon = model.predictions, model.horizon
-    if not (predicted and horizon and (horizon.censored or horizon.steps >= model.planning_horizon)):
-        return None
-    if collisions_matter(outcomes) and not (predicted.foreseen and above(predicted.foreseen, _FORESEEN)):
-        return None
-    # With no safe way to the goal to test it on, the model may be seeing obstacles that are not there.
-    return None if model.timidity and not model.timidity.safe else predicted
+def _model_faults(outcomes: Outcomes, decisions: DecisionScores | None, lacks: Collection[str]) -> list[str]:
+    """Each completes "The model is to blame: ..."."""
+    found: dict[Name, str] = {}
+    if "cost" in lacks and collisions_matter(outcomes):
+        found["missed_collisions"] = "it has no cost output, so the planner is never warned of a collision"
+    for where, figures in (
+        ("", decisions),
+        ("in the failed episodes, ", decisions and decisions["in_failures"]),
+    ):
+        for check in _checks(outcomes, figures):
+            if check.met is False:
+                figure = cell(check.figure, two if check.name == "rank_correlation" else percent)
+                found.setdefault(check.name, where + _FAULTS[check.name].format(figure))
+    return list(found.values())
+
+
+def _is_cleared(outcomes: Outcomes, decisions: DecisionScores | None) -> bool:
+    """Whether every check was made, and none is borderline."""
+    if not decisions:
+        return False
+    made = _checks(outcomes, decisions) + _checks(outcomes, decisions["in_failures"])
+    needed = {*OF_VALUES, *["missed_collisions"] * collisions_matter(outcomes)}
+    is_clear = all(check.met if check.name in OF_VALUES else check.on_average for check in made)
+    return is_clear and needed <= {check.name for check in made}

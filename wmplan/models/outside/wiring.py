@@ -46,16 +46,24 @@ def _mixes_the_batch(predictor: Predictor, trials: Trials) -> list[str]:
     ]
 
 
+def _responses(real: np.ndarray, forecast: np.ndarray, again: np.ndarray) -> list[float]:
+    """The mean squared effect of other actions in the env and in the model, and that of the model's noise."""
+    changes = real[::2] - real[1::2], forecast[::2] - forecast[1::2], forecast - again
+    return [float(np.square(_rms(change)).mean()) for change in changes]
+
+
 def _ignores_actions(predictor: Predictor, trials: Trials) -> list[str]:
     """Only where the env itself responds to them."""
     horizon = min(2 * _HORIZON, *(episode.length for episode in trials.episodes))
     starts = [(episode, 0) for episode in trials.episodes]
-    real = trials.real(starts, horizon).obs
-    first, again = (trials.forecast(predictor, starts, horizon).obs for _ in range(2))
-    in_env, in_model, noise = (
-        np.square(_rms(x)).mean() for x in (real[::2] - real[1::2], first[::2] - first[1::2], first - again)
-    )
+    real = trials.real(starts, horizon)
+    first, again = (trials.forecast(predictor, starts, horizon) for _ in range(2))
+    in_env, in_model, noise = _responses(real.obs, first.obs, again.obs)
     if in_env <= _NEGLIGIBLE**2 or in_model - 2 * noise > _WEAK**2 * in_env:
+        return []
+    # A model without a decoder may give placeholders as observations, and plan well by its reward.
+    reward_in_env, reward_in_model, reward_noise = _responses(real.reward, first.reward, again.reward)
+    if reward_in_model - 2 * reward_noise > _WEAK**2 * reward_in_env:
         return []
     moved = "no more than its own noise does" if noise else f"{np.sqrt(in_model / in_env):.1%} as much"
     return [

@@ -1,0 +1,1 @@
+"""Whether the model orders a planner's candidates as the real env does."""

@@ -1,0 +1,98 @@
+"""Plays candidates in the real env, from a state that is reached again by replaying its episode."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from wmplan.core.episode import Episode, Step
+from wmplan.core.protocols import Outcome
+from wmplan.evaluation.context import Context
+from wmplan.rollout.host import step_repeatedly
+
+_SAME_STATE = 0.005  # the tolerance of a replay; MJX and C MuJoCo agree to about this
+
+
+class Played(NamedTuple):
+    outcomes: Outcome  # each field is [c h], with nothing gained or risked after the episode's end
+    horizon: int  # steps that the time limit left to every candidate
+
+
+def play_candidates(
+    context: Context, episode: Episode, row: int, plans: Float[np.ndarray, "c h a"], draw: int = 0
+) -> Played | None:
+    """None if the replay missed the state, a simulation diverged, or no whole step is left.
+
+    All candidates meet the same noise: the episode's own, or with a `draw` above 0 a new one after the state.
+    """
+    assert context.envs
+    size = context.envs.size
+    branches: list[list[Step]] = []
+    for first in range(0, len(plans), size):
+        branches += _branches(context, episode, row, plans[first : first + size], draw)
+    if not all(_is_at(context, steps[0], episode, row) and not steps[-1].diverged for steps in branches):
+        return None
+    whole_steps = context.environment.spec.max_steps // context.config.env.action_repeat - row
+    cut = [len(steps) - 1 for steps in branches if not steps[-1].terminated]
+    horizon = min(plans.shape[1], whole_steps, *cut)
+    if horizon < 1:
+        return None
+    each = [_outcome(context, steps, plan) for steps, plan in zip(branches, plans, strict=True)]
+    return Played(Outcome._make(map(np.stack, zip(*each, strict=True))), horizon)
+
+
+def _branches(
+    context: Context, episode: Episode, row: int, plans: Float[np.ndarray, "slots h a"], draw: int
+) -> list[list[Step]]:
+    """For each plan, the step that arrived at the state, and then its own."""
+    envs, repeat = context.envs, context.config.env.action_repeat
+    assert envs
+    branches = [[envs.reset(slot, episode.seed)] for slot in range(len(plans))]
+    needs_images = bool(context.config.objective.reward)  # drawing is slow, and only that reads them
+
+    def advance(actions: Sequence[np.ndarray] | np.ndarray, with_images: bool) -> None:
+        live = {slot: repeat for slot, steps in enumerate(branches) if not steps[-1].done}
+        for slot, (step, taken) in step_repeatedly(envs, actions, live, with_images).items():
+            branches[slot].append(step)
+            context.env_steps += taken
+
+    for time in range(1, row + 1):
+        advance([episode.actions[time]] * len(plans), needs_images and time == row)
+        branches = [steps[-1:] for steps in branches]
+    if draw and (redraw_noise := getattr(envs, "redraw_noise", None)):
+        seed = int(np.random.SeedSequence([episode.seed, row, draw]).generate_state(1)[0])
+        for slot in range(len(plans)):
+            redraw_noise(slot, seed)
+    for time in range(plans.shape[1]):
+        advance(plans[:, time], needs_images)
+    return branches
+
+
+def _is_at(context: Context, step: Step, episode: Episode, row: int) -> bool:
+    """Images were not drawn on the way, so there the last reward has to tell."""
+    recorded = episode.rows.reward if context.environment.spec.image else episode.rows.obs
+    replayed = step.reward if context.environment.spec.image else step.obs
+    return not step.done and np.allclose(replayed, recorded[row], rtol=_SAME_STATE, atol=_SAME_STATE)
+
+
+def _outcome(context: Context, steps: list[Step], plan: Float[np.ndarray, "h a"]) -> Outcome:
+    """What a model without any error would have predicted."""
+    rewards = np.array([step.reward for step in steps], np.float32)
+    if context.config.objective.reward:
+        actions = np.concatenate([plan[:1], plan[: len(steps) - 1]])
+        rewards = context.forecaster.real_rewards(np.stack([step.obs for step in steps]), actions, rewards)
+
+    def column(values: Sequence[float] | np.ndarray, absent: float) -> Float[np.ndarray, " h"]:
+        filled = np.full(len(plan), absent, np.float32)
+        filled[: len(values)] = values
+        return np.where(np.isnan(filled), np.float32(absent), filled)
+
+    own = steps[1:]
+    return Outcome(
+        reward=column(rewards[1:], 0),
+        cost=column([step.cost for step in own], 0),
+        continues=column([not step.terminated for step in own], 0),
+        clearance=column([step.clearance for step in own], np.inf),
+        penalty=column([], 0),
+    )

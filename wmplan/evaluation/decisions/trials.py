@@ -1,0 +1,88 @@
+"""Chooses states from the agent's episodes, and values their candidates in the model and in the env."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+from wmplan.agents.mpc import Mpc
+from wmplan.agents.objective import survival
+from wmplan.core.chunks import in_chunks
+from wmplan.core.episode import Episode
+from wmplan.core.protocols import Outcome
+from wmplan.evaluation.context import Context
+from wmplan.evaluation.decisions.branches import Played, play_candidates
+from wmplan.evaluation.decisions.candidates import Search
+from wmplan.evaluation.forecaster import Start
+
+DRAWS = 4  # of the env's noise, where it has any
+_NOISE_TESTS = 4  # the first states, at which all candidates are played twice to see whether it has
+
+
+class Valued(NamedTuple):
+    """Entry k of the last axis is for a plan's first k + 1 steps."""
+
+    value: Float[np.ndarray, "*n c h"]  # under the planner's objective, in units of reward
+    risk: Float[np.ndarray, "*n c h"]  # the chance of a collision
+
+
+class Trial(NamedTuple):
+    """One state's candidates, for as many steps as the time limit left."""
+
+    episode: int  # its index
+    row: int
+    is_late: Bool[np.ndarray, " c"]
+    imagined: Valued  # [c h]
+    real: Valued  # [draws c h]
+
+
+def choose_states(episodes: Sequence[Episode], count: int, room: int, latest: int) -> list[Start]:
+    """One from each episode in turn, at a row up to `latest`.
+
+    Every other state lies at a row up to `room`, from which a whole plan fits before the time limit.
+    """
+    rng = np.random.default_rng(0)
+    states: dict[tuple[int, int], Start] = {}
+    for turn in range(count):
+        episode = episodes[turn % len(episodes)]
+        last = min(episode.length - 1, latest, latest if turn % 2 else max(room, 0))
+        row = int(rng.integers(last + 1))
+        states[episode.index, row] = episode, row
+    return list(states.values())
+
+
+def play_trials(context: Context, agent: Mpc, states: Sequence[Start], count: int) -> Iterator[Trial | None]:
+    """Yields once for each state, with None where it could not be played. `count` is of its candidates."""
+    search = Search(agent, context.params, context.config.agent.horizon, count)
+    scales = context.params.scales
+
+    @jax.jit
+    @jax.vmap
+    def by_horizon(outcomes: Outcome) -> tuple[Array, Array]:
+        gains = agent.objective.discounted_gains(scales, outcomes)
+        return scales.reward * gains.cumsum(), jax.lax.cummax(survival(outcomes) * outcomes.cost)
+
+    def valued(outcomes: Outcome, horizon: int) -> Valued:
+        return Valued._make(x[:, :horizon] for x in in_chunks(by_horizon, outcomes, size=count))
+
+    is_noisy = False
+    for turn, (episode, row) in enumerate(states):
+        candidates = search.candidates(episode, row)
+        draws: list[Played] = []
+        while candidates and len(draws) < (DRAWS if is_noisy else 1 + (turn < _NOISE_TESTS)):
+            if not (played := play_candidates(context, episode, row, candidates.plans, len(draws))):
+                break
+            draws.append(played)
+            is_noisy |= not all(map(np.array_equal, played.outcomes, draws[0].outcomes))
+        if not (candidates and draws):
+            yield None
+            continue
+        plans = candidates.plans
+        horizon = min(played.horizon for played in draws)
+        predicted = context.forecaster.outcomes(context.params, [(episode, row)] * len(plans), plans)
+        imagined = Outcome._make(np.broadcast_to(x.T, plans.shape[1::-1]).T for x in predicted)
+        real = [valued(played.outcomes, horizon) for played in draws[: DRAWS if is_noisy else 1]]
+        stacked = Valued._make(map(np.stack, zip(*real, strict=True)))
+        yield Trial(episode.index, row, candidates.is_late, valued(imagined, horizon), stacked)
