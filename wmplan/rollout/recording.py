@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -51,7 +52,7 @@ def most_telling(recordings: Sequence[Recording]) -> list[Recording]:
     for column in _SUCCESS, _COST:
         with_event = np.flatnonzero([(recording.rows[:, column] == 1).any() for recording in recordings])
         kept[with_event[-1:]] = True
-    return [recordings[index] for index in np.flatnonzero(kept)]
+    return list(compress(recordings, kept))
 
 
 def replay(envs: HostEnvs, recordings: Sequence[Recording], repeat: int) -> Match:
