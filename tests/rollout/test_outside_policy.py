@@ -5,7 +5,9 @@ from toys import Counter, LineEnv, Slider
 
 from wmplan.core.errors import InputError, RunError
 from wmplan.core.objects import accepting_objects, name_of
+from wmplan.envs.config import EnvConfig
 from wmplan.envs.gym.vector import GymVectorEnv
+from wmplan.envs.registry import make_environment
 from wmplan.rollout.outside_policy import OutsidePolicy
 
 
@@ -57,6 +59,21 @@ def test_it_sees_the_envs_own_observation_and_acts_in_its_units():
     (episode,), played = play(lambda obs: 1.0, Slider)
     assert np.diff(episode.rows.obs[:, 1]) == pytest.approx([0.3] * 12, abs=1e-6)
     assert "in 12 of 12 decisions" in played.warnings()[0]
+
+
+class Stacked(Counter):
+    observation_space = spaces.Box(0, 255, (2, 16, 16), np.uint8)
+
+    def observe(self):
+        return np.stack([np.eye(16, dtype=np.uint8), np.full((16, 16), self.t, np.uint8)])
+
+
+@accepting_objects()
+def test_it_sees_stacked_frames_in_the_envs_own_layout():
+    seen = []
+    envs = make_environment(EnvConfig(name_of(Stacked), pixels=True, image_size=0)).make_envs()
+    list(OutsidePolicy(name_of(lambda obs: seen.append(obs) or 0.0), envs).play(envs, [0]))
+    np.testing.assert_equal(seen[-1], [np.eye(16), np.full((16, 16), 2)])
 
 
 class Keys(Counter):

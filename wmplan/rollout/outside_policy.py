@@ -4,8 +4,10 @@ import inspect
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
+import gymnasium
 import numpy as np
 from gymnasium import spaces
 from jaxtyping import Float
@@ -16,6 +18,7 @@ from wmplan.core.objects import import_object
 from wmplan.core.protocols import HostEnvs
 from wmplan.core.spec import Spec
 from wmplan.envs.gym.vector import GymVectorEnv
+from wmplan.envs.pixels import GymPixels
 from wmplan.rollout.checks import check_step
 from wmplan.rollout.host import step_repeatedly
 from wmplan.rollout.sb3 import TrainingView
@@ -34,7 +37,9 @@ class OutsidePolicy:
         """`name` is the `module:object` of a policy, or of a class or function that makes one."""
         if ":" not in name:
             raise InputError(f"The policy {name!r} must be named as module:object, such as my_file:policy.")
-        self.name, self._spec, self._space = name, envs.spec, _observation_space(envs)
+        self.name = name
+        self._spec = envs.spec
+        self._own_observation = _in_own_layout(envs)
         self.calls = self.clipped = 0
         with self._calling("as it was loaded", InputError):
             policy = import_object(name)
@@ -46,7 +51,7 @@ class OutsidePolicy:
         if not callable(self._act):
             raise InputError(f"The policy {name!r} is a {type(policy).__name__}. {_FORMS}")
         if self._is_sb3:
-            self._view = TrainingView(name, policy, envs.envs[0] if isinstance(envs, GymVectorEnv) else None)
+            self._view = TrainingView(name, policy, _gymnasium_env(envs))
         self._accepted = _keywords(self._act, "state", "episode_start", "deterministic")
         try:  # so that a policy for another env is refused before anything plays
             self.reset(0)
@@ -63,7 +68,7 @@ class OutsidePolicy:
 
     def act(self, obs: np.ndarray) -> Float[np.ndarray, " a"]:
         """From a flat observation to an action in [-1, 1]."""
-        given = _unflattened(self._spec, self._space, obs)
+        given = self._own_observation(obs)
         with self._calling(f"in the episode with seed {self._seed}"):
             action = self._predict(given) if self._is_sb3 else self._act(given)
         self.calls, self._starting = self.calls + 1, False
@@ -155,6 +160,19 @@ def _keywords(function: Any, *names: str) -> list[str]:
         return []
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
     return [name for name in names if takes_any or name in parameters]
+
+
+def _gymnasium_env(envs: HostEnvs) -> gymnasium.Env | None:
+    if isinstance(envs, GymPixels):
+        return envs._envs[0]
+    return envs.envs[0] if isinstance(envs, GymVectorEnv) else None
+
+
+def _in_own_layout(envs: HostEnvs) -> Callable[[np.ndarray], Any]:
+    """From a flat observation to the env's own."""
+    if isinstance(envs, GymPixels):
+        return envs.own_observation
+    return partial(_unflattened, envs.spec, _observation_space(envs))
 
 
 def _observation_space(envs: HostEnvs) -> spaces.Space:
