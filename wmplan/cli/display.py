@@ -29,6 +29,7 @@ class Output(NamedTuple):
     tables: Sequence[Table] = ()
     lines: Sequence[str] = ()  # printed after the tables
     verdict: Verdict | None = None  # printed before them
+    conclusion: Sequence[str] = ()  # printed first
 
 
 def show(output: Output) -> None:
@@ -39,6 +40,11 @@ def show(output: Output) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = 160
+    if output.conclusion:
+        console.print("Conclusion", style="bold")
+        for sentence in output.conclusion:
+            console.print(f"- {sentence}", soft_wrap=not console.is_terminal)
+        console.print()
     if verdict := output.verdict:
         console.print(_label(verdict), style="bold")
         for reason in verdict["reasons"]:
@@ -93,7 +99,8 @@ def compare(result: Comparison) -> Output:
     from wmplan.evaluation.comparison.report import tables
 
     lines = [*_warnings(result.get("warnings", [])), _report_in(result["folder"])]
-    return Output(tables(result), lines, result.get("verdict"))
+    shown = [table for table in tables(result) if not table.folded]
+    return Output(shown, lines, result.get("verdict"), cast("list[str]", result.get("conclusion", [])))
 
 
 def evaluate(result: Scores) -> Output:

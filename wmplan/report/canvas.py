@@ -43,6 +43,7 @@ class Drawing(NamedTuple):
     title: str
     caption: str
     figure: Figure | None  # None is left out of the report
+    folded: bool = False  # the page shows only its title until it is opened
 
 
 class Picture(NamedTuple):
@@ -50,6 +51,7 @@ class Picture(NamedTuple):
     caption: str
     data: str  # base64
     kind: str = "png"
+    folded: bool = False
 
 
 def panels(count: int, columns: int = 3, height: float = 3.2) -> tuple[Figure, list[Axes]]:
@@ -170,5 +172,8 @@ def as_web_image(figure: Figure) -> Image:
 
 
 def as_pictures(drawings: Iterable[Drawing]) -> list[Picture]:
-    images = [(title, caption, as_web_image(figure)) for title, caption, figure in drawings if figure]
-    return [Picture(title, text, base64.b64encode(x.content).decode(), x.kind) for title, text, x in images]
+    images = [(drawing, as_web_image(drawing.figure)) for drawing in drawings if drawing.figure]
+    return [
+        Picture(own.title, own.caption, base64.b64encode(image.content).decode(), image.kind, own.folded)
+        for own, image in images
+    ]

@@ -14,6 +14,7 @@ class Table(NamedTuple):
     rows: list[list[str]]
     note: str = ""
     sortable: bool = False
+    folded: bool = False  # the page shows only its title until it is opened
 
 
 def percent(value: float) -> str:

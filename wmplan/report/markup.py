@@ -30,9 +30,13 @@ def _lines(text: str) -> list[str]:
 
 
 def _all_tables(section: Section) -> list[Table]:
-    if not (verdict := section.verdict):
-        return section.tables
-    return [Table(f"Verdict: {verdict['label']}", [], [], "\n".join(verdict["reasons"])), *section.tables]
+    """The conclusion and the verdict come first, as tables that have only a note."""
+    texts = []
+    if section.conclusion:
+        texts.append(Table("Conclusion", [], [], "\n".join(section.conclusion)))
+    if verdict := section.verdict:
+        texts.append(Table(f"Verdict: {verdict['label']}", [], [], "\n".join(verdict["reasons"])))
+    return texts + section.tables
 
 
 def _grid(table: Table) -> list[list[str]]:

@@ -1,6 +1,7 @@
 """What the page says about an overview, a run and an evaluation."""
 
 import base64
+from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple, get_args
 
@@ -32,6 +33,7 @@ class Section(NamedTuple):
     verdict: Verdict | None = None
     gallery: Gallery | None = None
     earlier: bool = False  # a later result has taken its place
+    conclusion: Sequence[str] = ()  # the findings in sentences, which open the section
 
 
 def headline(summary: RunInfo) -> str:
