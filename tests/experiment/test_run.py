@@ -12,6 +12,7 @@ import wmplan
 from wmplan.core.seeds import Stream, episode_seeds
 from wmplan.runs.checkpoints import Checkpoints
 from wmplan.runs.folder import RunFolder
+from wmplan.runs.snapshots import Snapshots
 
 
 def read(folder, name="summary.json"):
@@ -114,6 +115,10 @@ def test_a_killed_run_resumes_exactly(slider_run, slider_toml, start_cli, tmp_pa
         "replay",
     }
     np.testing.assert_equal(resumed, straight)
+    resumed, straight = (Snapshots(RunFolder(folder)) for folder in (out, slider_run))
+    assert resumed.updates() == straight.updates() != []
+    for updates in straight.updates():
+        np.testing.assert_equal(resumed.load(updates).arrays, straight.load(updates).arrays)
 
 
 def test_a_larger_budget_is_honoured(slider_run, slider_toml):

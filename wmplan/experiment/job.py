@@ -30,6 +30,7 @@ from wmplan.experiment.results import MetricsRow, Summary, TimingRow
 from wmplan.experiment.run_warnings import run_warnings
 from wmplan.runs.checkpoints import Checkpoints
 from wmplan.runs.folder import FORMAT, RunFolder
+from wmplan.runs.snapshots import Snapshots
 from wmplan.runs.summary import RunInfo, RunMachine
 from wmplan.runs.tensorboard import Board, require_writer
 from wmplan.training.interleaved import InterleavedTrainer
@@ -124,6 +125,8 @@ class Job:
             progress.notice(f"Resuming {self.folder.path} from {self._progress()}.", self.quiet)
         else:
             self.fingerprint = RunFingerprint.take(self.config, self.environment)
+        self.trainer.snapshots = Snapshots(self.folder)
+        self.trainer.snapshots.rewind(self.trainer.counts.updates)
         starts, self.warnings = checks.earlier_starts(self.folder)
         starts.append({"from_env_steps": self.resumed_from, **self.machine})
         self.folder.write_start(checks.as_toml(self.config), starts)
@@ -141,6 +144,7 @@ class Job:
             if could_not_start and not saved:
                 with suppress(RunError):
                     self.folder.delete(*self.logs, "environment.json", self.folder.config.name)
+                    Snapshots(self.folder).clear()
             raise
 
     def _train(self, pause: threading.Event) -> None:

@@ -49,6 +49,10 @@ class StoredRun:
         return self.checkpoint.record["counts"]["env_steps"]
 
     @property
+    def updates(self) -> int:
+        return self.checkpoint.record["counts"].get("updates", 0)  # an assessed model has none
+
+    @property
     def digest(self) -> str:
         """A short hash that identifies these weights."""
         if self.config.model.outside:
@@ -90,7 +94,9 @@ class StoredRun:
             yield context
 
     def replay(self) -> Batch | None:
-        """The replay buffer at this checkpoint. None for an offline run."""
+        """The replay buffer at this checkpoint. None for an offline run, and for a snapshot."""
+        if self.checkpoint.path.is_file():
+            return None
         arrays = Checkpoints(self.folder.checkpoints).load(int(self.checkpoint.path.name)).arrays
         return (
             Batch._make(arrays[f"replay-{name}"] for name in Batch._fields)
@@ -135,6 +141,13 @@ def open_run(path: str | Path, *overrides: Overrides, step: int | None = None) -
         opened, params, moments = outside.open_model(config, folder, checkpoint)
         return StoredRun(folder, config, spec, cast(WorldModel, opened), params, moments, record)
     model = assembly.make_model(config, spec)
+    return StoredRun(folder, config, spec, model, *restore_params(checkpoint, config, spec, model), record)
+
+
+def restore_params(
+    checkpoint: Checkpoint, config: Config, spec: Spec, model: WorldModel
+) -> tuple[Params, Moments]:
+    """What the agent acted on at a checkpoint or a snapshot."""
     critic, actor = assembly.make_critic(config, spec), assembly.make_actor(config, spec, model)
     shapes = jax.eval_shape(partial(initial_weights, model, critic, actor=actor), jax.random.key(0))
     weights = checkpoint.tree("average", shapes)
@@ -142,4 +155,4 @@ def open_run(path: str | Path, *overrides: Overrides, step: int | None = None) -
     params = as_params(weights, moments.scales())
     if "multiplier" in checkpoint.record:
         params = with_multiplier(params, checkpoint.record["multiplier"]["value"])
-    return StoredRun(folder, config, spec, model, jax.device_put(params), moments, record)
+    return jax.device_put(params), moments

@@ -93,7 +93,7 @@ class Checkpoints:
     def latest(self) -> Checkpoint | None:
         return self.load(steps[-1]) if (steps := self.steps()) else None
 
-    def load(self, step: int) -> Checkpoint:
+    def record(self, step: int) -> dict[str, Any]:
         """A damaged checkpoint is an error: falling back silently would give another model's numbers."""
         path, steps = self._folder / str(step), [other for other in self.steps() if other <= step]
         if damaged := _first_damaged_file(path):
@@ -104,6 +104,11 @@ class Checkpoints:
             )
         record = json.loads((path / _RECORD).read_bytes())
         check_format(path, record["format"], FORMAT)
+        return record
+
+    def load(self, step: int) -> Checkpoint:
+        path = self._folder / str(step)
+        record = self.record(step)
         with ocp.PyTreeCheckpointer() as checkpointer:
             arrays = {name: np.asarray(value) for name, value in checkpointer.restore(path).items()}
         if not record.get(_LOSSES_BY_WEIGHTS):

@@ -111,7 +111,7 @@ class InterleavedTrainer(Trainer):
         terms, beliefs = jax.device_get(found)
         check_losses(terms, self.counts.updates)
         self._streams.refresh(places, beliefs)
-        self.counts.updates += self._per_call
+        self._count_updates(self._per_call)
         return terms
 
     def _collected(self) -> dict[str, PyTree]:

@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
@@ -25,6 +25,7 @@ from wmplan.core.spec import Spec
 from wmplan.data.moments import Moments
 from wmplan.data.replay import Replay, episode_rows
 from wmplan.runs.checkpoints import Checkpoint
+from wmplan.runs.snapshots import TICK, Snapshots
 from wmplan.training.learner import Learner, as_params
 
 UPDATES_PER_CALL = 20
@@ -47,6 +48,7 @@ class TrainConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     replay_rows: Count = 1_000_000
     checkpoint_every: Annotated[Count, Rule.BOOKKEEPING] = 5_000  # env steps
     keep_checkpoints: Annotated[Count, Rule.BOOKKEEPING] = 3
+    keep_snapshots: Annotated[Whole, Rule.BOOKKEEPING] = 16  # of the weights alone, spread along training
     planner: str = ""  # that collects; empty means agent.planner
     optimiser: Literal["adam", "laprop"] = "adam"
     warm_up: Count = 50  # updates over which the learning rate rises
@@ -111,6 +113,7 @@ class Trainer:
         self._cost_budget, self.multiplier = cost_budget, Multiplier()
         self.warnings: list[str] = []
         self.episodes: list[Episode] = []  # of the last round
+        self.snapshots: Snapshots | None = None
 
     @property
     def params(self) -> Params:
@@ -241,10 +244,21 @@ class Trainer:
             if calls:  # waiting for the call before this one keeps the device busy meanwhile
                 check_losses(calls[-1], counts.updates - UPDATES_PER_CALL)
             calls.append(terms)
-            counts.updates += UPDATES_PER_CALL
+            self._count_updates(UPDATES_PER_CALL)
         if calls:
             check_losses(calls[-1], counts.updates - UPDATES_PER_CALL)
         return self._mean_losses(jax.device_get(calls))
+
+    def _count_updates(self, count: int) -> None:
+        """Snapshots follow the updates, since a short run has too few rounds to spread them over."""
+        before = self.counts.updates
+        self.counts.updates += count
+        if self.snapshots and self.counts.updates // TICK > before // TICK:
+            trees = {"average": self._state.average, "moments": self.moments}
+            record = {"counts": asdict(self.counts)}
+            if self._cost_budget is not None:
+                record["multiplier"] = self.multiplier._asdict()
+            self.snapshots.offer(self.counts.updates, trees, record, self._config.keep_snapshots)
 
     def _mean_losses(self, calls: list[dict[str, np.ndarray]]) -> dict[str, float]:
         """Also checks the weights, since no loss has seen those of the last update."""
@@ -255,7 +269,7 @@ class Trainer:
         return {name: float(np.mean([terms[name] for terms in calls])) for name in calls[0]}
 
     def trees(self) -> dict[str, PyTree]:
-        """What a checkpoint holds besides the counts."""
+        """The arrays of a checkpoint."""
         return {**self._state._asdict(), "moments": self.moments, **self._collected()}
 
     def _collected(self) -> dict[str, PyTree]:
