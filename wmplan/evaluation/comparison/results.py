@@ -73,4 +73,5 @@ class Comparison(TypedDict):
     warnings: NotRequired[list[str]]
     cost_sweep: NotRequired[list[CostPoint]]  # only if cost budgets were swept
     models: NotRequired[dict[str, ComparedModel]]  # only if there are several
+    exported: NotRequired[str]  # the folder of its figures and tables, if they were exported
     verdict: NotRequired[Verdict]  # only for one run, if its own planner and the oracle were compared
