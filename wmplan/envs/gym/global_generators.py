@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
+from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
 _LOCK = threading.RLock()  # the seeds of a sweep step their envs from several threads
 
@@ -23,13 +24,13 @@ class GlobalGenerators:
     def in_use(self) -> Iterator[None]:
         """Afterwards the caller's own generators go on from where they were."""
         with _LOCK:
-            callers_numpy = np.random.get_bit_generator()
+            callers_numpy = get_bit_generator()
             callers_python = random.getstate()
-            np.random.set_bit_generator(self._numpy)
+            set_bit_generator(self._numpy)
             random.setstate(self._python)
             try:
                 yield
             finally:
                 self._python = random.getstate()
-                np.random.set_bit_generator(callers_numpy)
+                set_bit_generator(callers_numpy)
                 random.setstate(callers_python)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import copy
 import functools
 import importlib
+import os
 import runpy
 import sys
 from collections.abc import Iterator, Mapping
@@ -55,6 +56,8 @@ class HostedEnvs:
         return [list(_held(self._envs[n], actions[i], repeats[i])) for i, n in enumerate(numbers)]
 
     def render(self, number: int) -> Any:
+        if sys.platform == "linux":  # Gymnasium would first try GLFW, which needs a display
+            os.environ.setdefault("MUJOCO_GL", "egl")
         env = self._envs[number].unwrapped
         env.render_mode = "rgb_array"
         return _sendable(env.render())
