@@ -1,5 +1,8 @@
 """Decisions, controls and the verdict, on models whose quality is known."""
 
+import sys
+from contextlib import closing
+
 import numpy as np
 import pytest
 
@@ -7,6 +10,8 @@ import wmplan
 from wmplan import metrics
 from wmplan.agents.constant import constants
 from wmplan.core.spec import Actions
+from wmplan.envs.config import EnvConfig
+from wmplan.envs.registry import make_environment
 from wmplan.evaluation.controls.agents import play_idle
 from wmplan.evaluation.decisions.scores import decision_scores
 from wmplan.evaluation.decisions.trials import Trial, Valued
@@ -87,6 +92,35 @@ def test_a_model_without_forecast_error_is_blamed_for_its_decisions(assess):
 
 def test_the_horizon_is_the_one_up_to_which_decisions_are_good(assess):
     assert assess("ShortSighted")["verdict"]["horizon"] == 3
+
+
+def test_the_true_mean_is_not_blamed_for_the_envs_noise(assess):
+    summary = assess(
+        "TrueMean", {"qualify.at_least.utility.success_last": 0.9, "env.success_at": "last"}, current=0.6
+    )
+    decisions = summary["decisions"]
+    best = decisions["true_mean"]["rank_correlation"]
+    assert best["high"] < 0.9
+    assert decisions["rank_correlation"]["high"] > best["mean"]
+    assert summary["verdict"]["label"] == "not fit to act on"
+    assert summary["verdict"]["blame"] != "model"
+
+
+@pytest.mark.parametrize("python", ["", sys.executable])
+def test_new_noise_leaves_the_state_and_the_next_episode_as_they_are(python):
+    config = EnvConfig("ferry:Ferry", num_envs=3, python=python, kwargs={"current": 1.0})
+    with closing(make_environment(config, probed=False).make_envs()) as envs:
+
+        def step_after(*draws):
+            for slot, draw in enumerate(draws):
+                envs.reset(slot, 7)
+                if draw:
+                    envs.redraw_noise(slot, draw)
+            return [step.reward for step in envs.step(range(3), np.zeros((3, 1), np.float32))]
+
+        own, new, same = step_after(None, 1, 1)
+        assert own != new == same
+        assert step_after(None, None, None) == [own] * 3
 
 
 def test_a_model_that_knows_nothing_is_not_fit_where_doing_nothing_works(assess):

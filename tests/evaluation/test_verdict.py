@@ -53,7 +53,7 @@ RANDOM, AIMLESS, PERFECT = rows(100, 0, 50), rows(100), rows(100, 100, 0)
         (rows(100, mean_return=0.1), AIMLESS, "better than random", True),
         (rows(100), AIMLESS, "not fit to act on", False),
         (rows(100, mean_return=-1), AIMLESS, "not fit to act on", False),
-        (rows(100, 100, 0, identical=1), RANDOM, "undecided", None),
+        (rows(100, 100, 0, identical=1), RANDOM, "undecided", True),
     ],
 )
 def test_labels(agent, random, label, helps):
@@ -62,8 +62,9 @@ def test_labels(agent, random, label, helps):
     assert found.model_helps is helps
 
 
-def test_a_task_that_doing_nothing_solves_was_solved_without_the_model():
-    found = ruling(PERFECT, RANDOM, idle=PERFECT)
+@pytest.mark.parametrize("agent", [PERFECT, rows(100, 100, 0, spread=0, identical=1)])
+def test_a_task_that_doing_nothing_solves_was_solved_without_the_model(agent):
+    found = ruling(agent, RANDOM, idle=agent)
     assert (found.label, found.model_helps, found.agent_failed) == ("not fit to act on", False, False)
     assert "solved without the model. The agent does no better than doing nothing" in found.reasons[0]
 

@@ -141,6 +141,7 @@ class GymPixels(_PixelEnvs):
         self._images = GymImages(first.env, size, camera)
         super().__init__(envs, self._images.shape)
         self.notes = envs.notes
+        self.redraw_noise = envs.redraw_noise
         self.own = self._images.own
         self.is_strip = not size  # the env's own images, with every pixel kept
         self.spec = msgspec.structs.replace(self.spec, tiled=bool(self.own and not self.own.is_plain))

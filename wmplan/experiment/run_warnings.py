@@ -11,6 +11,7 @@ from wmplan.envs.environment import Environment
 from wmplan.envs.gym.vector import InfoKeys
 from wmplan.evaluation.context import Context
 from wmplan.evaluation.utility.scores import UtilityFigures
+from wmplan.evaluation.verdict.safety import LIKELY_FLAG, NO_FLAG
 from wmplan.experiment.assembly import is_interleaved
 from wmplan.models.outside.predictor import Predictor
 from wmplan.report.axes import Scores
@@ -19,7 +20,7 @@ from wmplan.training.trainer import Trainer
 # These patterns only choose which key of `info` a warning suggests.
 _LIKELY_KEYS = {
     "success": r"succe|goal|solved|arriv|reached|complete|^won$",
-    "collision": r"crash|colli|^costs?$|^hits?$|^contacts?$|violat",
+    "collision": LIKELY_FLAG,
     "clearance": r"clear|gap|dist",
     "cost": r"cost",
 }
@@ -87,7 +88,7 @@ def signal_warnings(config: EnvConfig, measured: dict[str, bool], info_keys: set
     sought = {signal: (key,) if key else getattr(InfoKeys(), signal) for signal, key in named.items()}
     unused = sorted(info_keys.difference(*sought.values()))
     found = []
-    for signal in (signal for signal in measured if not measured[signal]):
+    for signal in (signal for signal in measured if not measured[signal] and named[signal] != NO_FLAG):
         hint = _key_hint(signal, unused) if unused else ""
         if named[signal]:
             cause = f"env.{signal}_key is {named[signal]!r}, which info never held"

@@ -18,7 +18,7 @@ import numpy as np
 from wmplan.core.episode import Step
 from wmplan.core.errors import InputError, RunError
 from wmplan.core.spec import Spec
-from wmplan.envs.gym import time_limits
+from wmplan.envs.gym import noise, time_limits
 from wmplan.envs.gym.global_generators import GlobalGenerators
 from wmplan.envs.gym.results import RESET_CONTRACT, STEP_CONTRACT, read_reset, read_step
 from wmplan.envs.gym.spaces import action_spec, flatten_order, observation_fields
@@ -95,6 +95,11 @@ class GymVectorEnv:
         with calling_env(where, STEP_CONTRACT), self._own_generators(slot):
             result = self.envs[slot].step(env_action)
         return self._read(slot, result)
+
+    def redraw_noise(self, slot: int, seed: int) -> None:
+        """The episode goes on from its state, with other random numbers."""
+        self._generators[slot] = GlobalGenerators(seed)
+        noise.redraw_noise(self.envs[slot], seed)
 
     def _own_generators(self, slot: int) -> AbstractContextManager[None]:
         return self._generators[slot].in_use()

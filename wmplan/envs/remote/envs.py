@@ -139,6 +139,10 @@ class RemoteVectorEnv(GymVectorEnv):
             replies |= future.result()
         return [[self._read(slot, self.envs[slot].received(*one)) for one in replies[slot]] for slot in slots]
 
+    def redraw_noise(self, slot: int, seed: int) -> None:
+        env = self.envs[slot].unwrapped
+        _call(env.child, "the reseeding of its generators", "redraw_noise", env.number, seed)
+
     def _own_generators(self, slot: int) -> AbstractContextManager[None]:
         return nullcontext()  # the env draws in another process
 

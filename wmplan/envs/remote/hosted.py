@@ -34,7 +34,7 @@ class HostedEnvs:
     def make(self, number: int, name: str, kwargs: dict[str, Any], unlimited: bool) -> dict[str, Any]:
         """Returns the env's spaces, time limit (0 without one) and render modes."""
         prefix, _, rest = name.partition(":")
-        time_limits = runpy.run_path(str(Path(__file__).parents[1] / "gym" / "time_limits.py"))
+        time_limits = _helpers("time_limits")
         env = _MAKERS[prefix](rest, **kwargs) if prefix in _MAKERS else _users_env(prefix, rest, kwargs)
         self._envs[number], limit = env, time_limits["own_limit"](env, 0)
         is_registered = bool(getattr(env.spec, "max_episode_steps", None))
@@ -55,6 +55,9 @@ class HostedEnvs:
         """For each env and step, the result and MuJoCo's counts of warnings, if it has any."""
         return [list(_held(self._envs[n], actions[i], repeats[i])) for i, n in enumerate(numbers)]
 
+    def redraw_noise(self, number: int, seed: int) -> None:
+        _helpers("noise")["redraw_noise"](self._envs[number], seed)
+
     def render(self, number: int) -> Any:
         if sys.platform == "linux":  # Gymnasium would first try GLFW, which needs a display
             os.environ.setdefault("MUJOCO_GL", "egl")
@@ -64,6 +67,12 @@ class HostedEnvs:
 
     def close(self, number: int) -> None:
         self._envs.pop(number).close()
+
+
+@functools.lru_cache(maxsize=None)  # noqa: UP033
+def _helpers(name: str) -> dict[str, Any]:
+    """What a file of envs/gym defines."""
+    return runpy.run_path(str(Path(__file__).parents[1] / "gym" / f"{name}.py"))
 
 
 def _held(env: Any, action: Any, repeats: int) -> Iterator[tuple[Any, Any]]:

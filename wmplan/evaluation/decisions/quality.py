@@ -60,8 +60,8 @@ def checks(figures: DecisionFigures) -> list[Check]:
 
 
 def is_good(figures: DecisionFigures) -> bool:
-    """A share of collisions may rest on a single one, so it counts against a model only once established."""
-    return all(own.on_average if own.name in OF_VALUES else own.met is not False for own in checks(figures))
+    """A collision that matters to a choice is part of the candidates' values, so those decide alone."""
+    return all(own.on_average for own in checks(figures) if own.name in OF_VALUES)
 
 
 def is_uninformed(figures: DecisionFigures | None) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from wmplan.evaluation.comparison.paired import difference
-from wmplan.evaluation.utility.scores import EpisodeRow, FigureName, summarise
+from wmplan.evaluation.utility.scores import EpisodeRow, FigureName, are_identical, summarise
 from wmplan.metrics.intervals import Interval
 from wmplan.report.axes import Qualification
 from wmplan.report.cells import cell, number, percent
@@ -41,7 +41,13 @@ class Outcomes:
     model_is_uninformed: bool = False  # an actor is at work, and the model orders plans hardly above chance
 
     def interval(self, figure: FigureName) -> Interval | None:
-        return summarise([self.agent])[figure]
+        found = summarise([self.agent])[figure]
+        return _exact(found) if found and self.is_one_trial else found
+
+    @property
+    def is_one_trial(self) -> bool:
+        """Every seed gave the same episode, so its figures are certain for that start and no other."""
+        return are_identical([self.agent])
 
     @property
     def figure(self) -> FigureName:
@@ -73,4 +79,9 @@ class Outcomes:
     def gain_over(self, other: Sequence[EpisodeRow], figure: str) -> Interval:
         """Paired, on the episodes that both played."""
         count = min(len(self.agent), len(other))
-        return difference([self.agent[:count]], [other[:count]], figure)
+        found = difference([self.agent[:count]], [other[:count]], figure)
+        return _exact(found) if are_identical([self.agent, other]) else found
+
+
+def _exact(interval: Interval) -> Interval:
+    return {"mean": interval["mean"], "low": interval["mean"], "high": interval["mean"]}

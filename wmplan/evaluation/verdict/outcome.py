@@ -6,7 +6,7 @@ import numpy as np
 
 from wmplan.evaluation.context import MIN_EPISODES
 from wmplan.evaluation.controls.report import TITLES
-from wmplan.evaluation.utility.scores import are_identical, column
+from wmplan.evaluation.utility.scores import column
 from wmplan.evaluation.verdict.evidence import Finding, Outcomes, below
 from wmplan.evaluation.verdict.gain import weakest_gain
 from wmplan.evaluation.verdict.safety import safety_findings, unread_flag_reason
@@ -38,7 +38,10 @@ class _Credit(NamedTuple):
 
 
 def rule(outcomes: Outcomes) -> Ruling:
-    if text := _too_few_trials(outcomes):
+    if (count := len(outcomes.agent)) < MIN_EPISODES:
+        text = (
+            f"A verdict needs at least {MIN_EPISODES} test episodes, and there were {count}. {MORE_EPISODES}"
+        )
         return Ruling("undecided", [text, *_remarks(outcomes)], False if uses_no_model(outcomes) else None)
     acting = [*_target(outcomes), *safety_findings(outcomes)]
     task = acting + _thresholds(outcomes)
@@ -52,7 +55,7 @@ def rule(outcomes: Outcomes) -> Ruling:
         return Ruling("not fit to act on", reasons, helps, failed)
     if None in met or credit.is_open:
         return Ruling("undecided", [*reasons, f"These episodes do not settle it. {MORE_EPISODES}"], helps)
-    if not helps or outcomes.unread_flags:
+    if not helps or outcomes.unread_flags or outcomes.is_one_trial:
         return Ruling("undecided", reasons, helps)
     if outcomes.target is None:
         return Ruling("better than random", [*reasons, _NO_TARGET], helps)
@@ -61,20 +64,6 @@ def rule(outcomes: Outcomes) -> Ruling:
 
 def uses_no_model(outcomes: Outcomes) -> bool:
     return "actor" in outcomes.controls and not outcomes.searches
-
-
-def _too_few_trials(outcomes: Outcomes) -> str | None:
-    count = len(outcomes.agent)
-    if count < MIN_EPISODES:
-        return (
-            f"A verdict needs at least {MIN_EPISODES} test episodes, and there were {count}. {MORE_EPISODES}"
-        )
-    if are_identical([outcomes.agent]):
-        return (
-            "Every seed gave the same episode, so this is one trial from one start. Draw the start from "
-            "`self.np_random` in the env's `reset`."
-        )
-    return None
 
 
 def _credit(outcomes: Outcomes, is_solved: bool) -> _Credit:
@@ -131,6 +120,10 @@ def _thresholds(outcomes: Outcomes) -> list[Finding]:
 def _remarks(outcomes: Outcomes) -> list[str]:
     """What the tests themselves would leave unsaid."""
     found = []
+    if outcomes.is_one_trial:
+        found.append(
+            "Every seed gave the same episode, so this is one trial. Draw the start from `np_random`."
+        )
     if outcomes.unread_flags:
         found.append(unread_flag_reason(outcomes.unread_flags))
     elif outcomes.figure == "success" and not outcomes.interval("collision"):
