@@ -21,7 +21,7 @@ def monitor(
         typer.Argument(metavar="FILE...", help="Logs: CSV (also compressed), xlsx or Parquet."),
     ] = None,
     train_rows: Annotated[int | None, _text("N", "Healthy rows at the start. Default: a third.")] = None,
-    label: Annotated[str | None, _text("COLUMN", "1 in a fault and else 0; used for scoring alone.")] = None,
+    label: Annotated[str | None, _text("COLUMN", "1 in a fault, else 0. Faults are not trained on.")] = None,
     ignore: Annotated[str, _text("A,B", "Columns to leave out.")] = "",
     actions: Annotated[str, _text("A,B", "Columns of commands, which are inputs and never alarm.")] = "",
     out: Annotated[Path | None, typer.Option(help="Folder for the results. Default: runs/monitor.")] = None,

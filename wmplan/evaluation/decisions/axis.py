@@ -1,6 +1,7 @@
 """The axis `decisions`."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
@@ -13,7 +14,7 @@ from wmplan.evaluation.axis import Axis, Context, Drawing, Table
 from wmplan.evaluation.decisions import report
 from wmplan.evaluation.decisions.results import DecisionScores
 from wmplan.evaluation.decisions.scores import decision_scores
-from wmplan.evaluation.decisions.trials import Trial, choose_states, play_trials
+from wmplan.evaluation.decisions.trials import Programs, Trial, choose_states, play_trials
 from wmplan.evaluation.forecaster import Start
 from wmplan.evaluation.utility.scores import column
 
@@ -36,11 +37,21 @@ class Decisions(Axis[DecisionScores | None]):
 
     def score(self, context: Context) -> DecisionScores | None:
         """None if there is no env, no goal or no reward, or if no state could be played again."""
-        agent = context.runner.agent
-        if not (context.has_task and isinstance(agent, Mpc) and context.rollouts.episodes):
+        return self.score_each([context])[0]
+
+    def score_each(self, contexts: Sequence[Context]) -> list[DecisionScores | None]:
+        """For contexts that differ only in their weights and seeds, and so share compiled programs."""
+        agent = contexts[0].runner.agent
+        if not isinstance(agent, Mpc):
+            return [None] * len(contexts)
+        programs = Programs(agent, contexts[0].config.agent.horizon, self.candidates)
+        return [self._score(context, programs) for context in contexts]
+
+    def _score(self, context: Context, programs: Programs) -> DecisionScores | None:
+        if not (context.has_task and context.rollouts.episodes):
             return None
         states = self._states(context)
-        played = self._play(context, agent, states)
+        played = self._play(context, programs, states)
         if not (trials := [trial for trial in played if trial]):
             return None
         rows = context.rollouts.rows
@@ -57,12 +68,12 @@ class Decisions(Axis[DecisionScores | None]):
         room = context.environment.spec.max_steps // repeat - horizon
         return choose_states(episodes, count, room, latest=self.latest_step // repeat)
 
-    def _play(self, context: Context, agent: Mpc, states: list[Start]) -> list[Trial | None]:
+    def _play(self, context: Context, programs: Programs, states: list[Start]) -> list[Trial | None]:
         """As part of a run, it stops early where the env or the model is too slow for all states."""
         played: list[Trial | None] = []
         deadline = None
         with progress.bar("Checking decisions", len(states), context.quiet) as advance:
-            for trial in play_trials(context, agent, states, self.candidates):
+            for trial in play_trials(context, programs, states):
                 played.append(trial)
                 advance()
                 now = time.monotonic()

@@ -67,8 +67,7 @@ class _ActorDraws:
 class Search:
     """Runs the agent's planner again, on the belief and the random keys that it had in the episode."""
 
-    def __init__(self, agent: Mpc, params: Params, horizon: int, count: int) -> None:
-        self._params = params
+    def __init__(self, agent: Mpc, horizon: int, count: int) -> None:
         self._count = count
         self._actions = agent.actions
         self._scored: list[np.ndarray] = []
@@ -79,9 +78,9 @@ class Search:
     def _note(self, plans: Array, values: Array) -> None:
         self._scored.append(np.asarray(plans)[np.isfinite(values)])  # a planner passes over the others
 
-    def candidates(self, episode: Episode, row: int) -> Candidates | None:
+    def candidates(self, params: Params, episode: Episode, row: int) -> Candidates | None:
         """Half from the start of the search, and half from its end with the plan that the agent chose."""
-        if not (batches := self._search(episode, row)):
+        if not (batches := self._search(params, episode, row)):
             return None
         scored = np.concatenate(batches)
         rng = np.random.default_rng([episode.seed, row])
@@ -94,19 +93,19 @@ class Search:
         plans = self._distinct(both)[: self._count]
         return Candidates(plans, np.arange(len(plans)) < len(late)) if len(plans) > 1 else None
 
-    def _search(self, episode: Episode, row: int) -> list[np.ndarray]:
+    def _search(self, params: Params, episode: Episode, row: int) -> list[np.ndarray]:
         """The batches of the decision at `row`, in the order in which they were scored."""
-        carry = self._controller.initial(self._params)
+        carry = self._controller.initial(params)
         for step in range(row + 1):
             obs = episode.rows.obs[step]
             carry = carry._replace(action=episode.actions[step])
             if step < row - _WARM_UP:
-                belief = self._observe(self._params, carry.belief, carry.action, obs, None)
+                belief = self._observe(params, carry.belief, carry.action, obs, None)
                 carry = carry._replace(belief=belief)
                 continue
             self._scored.clear()
             seen = AgentInput(obs, np.uint32(episode.seed), np.int32(step))
-            carry, _ = self._controller.one(self._params, carry, seen)
+            carry, _ = self._controller.one(params, carry, seen)
             jax.effects_barrier()
         return self._scored
 

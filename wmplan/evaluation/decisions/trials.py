@@ -1,6 +1,7 @@
 """Chooses states from the agent's episodes, and values their candidates in the model and in the env."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -11,7 +12,7 @@ from wmplan.agents.mpc import Mpc
 from wmplan.agents.objective import survival
 from wmplan.core.chunks import in_chunks
 from wmplan.core.episode import Episode
-from wmplan.core.protocols import Outcome
+from wmplan.core.protocols import Outcome, Scales
 from wmplan.evaluation.context import Context
 from wmplan.evaluation.decisions.branches import Played, play_candidates
 from wmplan.evaluation.decisions.candidates import Search
@@ -53,23 +54,29 @@ def choose_states(episodes: Sequence[Episode], count: int, room: int, latest: in
     return list(states.values())
 
 
-def play_trials(context: Context, agent: Mpc, states: Sequence[Start], count: int) -> Iterator[Trial | None]:
-    """Yields once for each state, with None where it could not be played. `count` is of its candidates."""
-    search = Search(agent, context.params, context.config.agent.horizon, count)
-    scales = context.params.scales
+class Programs:
+    """What trials compile for one agent. They take any weights. `count` is of a state's candidates."""
 
-    @jax.jit
-    @jax.vmap
-    def by_horizon(outcomes: Outcome) -> tuple[Array, Array]:
-        gains = agent.objective.discounted_gains(scales, outcomes)
-        return scales.reward * gains.cumsum(), jax.lax.cummax(survival(outcomes) * outcomes.cost)
+    def __init__(self, agent: Mpc, horizon: int, count: int) -> None:
+        def by_horizon(scales: Scales, outcomes: Outcome) -> tuple[Array, Array]:
+            gains = agent.objective.discounted_gains(scales, outcomes)
+            return scales.reward * gains.cumsum(), jax.lax.cummax(survival(outcomes) * outcomes.cost)
+
+        self.count = count
+        self.search = Search(agent, horizon, count)
+        self.by_horizon = jax.jit(jax.vmap(by_horizon, (None, 0)))
+
+
+def play_trials(context: Context, programs: Programs, states: Sequence[Start]) -> Iterator[Trial | None]:
+    """Yields once for each state, with None where it could not be played."""
+    by_horizon = partial(programs.by_horizon, context.params.scales)
 
     def valued(outcomes: Outcome, horizon: int) -> Valued:
-        return Valued._make(x[:, :horizon] for x in in_chunks(by_horizon, outcomes, size=count))
+        return Valued._make(x[:, :horizon] for x in in_chunks(by_horizon, outcomes, size=programs.count))
 
     is_noisy = False
     for turn, (episode, row) in enumerate(states):
-        candidates = search.candidates(episode, row)
+        candidates = programs.search.candidates(context.params, episode, row)
         draws: list[Played] = []
         while candidates and len(draws) < (DRAWS if is_noisy else 1 + (turn < _NOISE_TESTS)):
             if not (played := play_candidates(context, episode, row, candidates.plans, len(draws))):

@@ -1,6 +1,6 @@
 """The episodes that a verdict rests on, and the limits that they are held to."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,6 +17,13 @@ _COLLISION_LIMIT = 0.1
 class Finding(NamedTuple):
     met: bool | None  # None if the interval leaves it open
     text: str
+
+
+def stated(interval: Interval, write: Callable[[float], str]) -> str:
+    """Bounds without any width would only repeat the figure."""
+    text = cell(interval, write)
+    mean = write(interval["mean"])
+    return mean if text == f"{mean} ({mean} to {mean})" else text
 
 
 def above(interval: Interval, limit: float) -> bool:
@@ -74,7 +81,8 @@ class Outcomes:
         return next(given, default)
 
     def written(self, value: float | Interval | None) -> str:
-        return cell(value, number if self.figure == "return" else percent)
+        write = number if self.figure == "return" else percent
+        return stated(value, write) if isinstance(value, dict) else cell(value, write)
 
     def gain_over(self, other: Sequence[EpisodeRow], figure: str) -> Interval:
         """Paired, on the episodes that both played."""

@@ -6,9 +6,9 @@ import numpy as np
 
 from wmplan.evaluation.controls.report import TITLES
 from wmplan.evaluation.utility.scores import RATES, column
-from wmplan.evaluation.verdict.evidence import Outcomes, above, below
+from wmplan.evaluation.verdict.evidence import Outcomes, above, below, stated
 from wmplan.metrics.intervals import Interval
-from wmplan.report.cells import cell, points, title
+from wmplan.report.cells import points, title
 
 # A paired test can establish a gain of any size. To count, one in return must pass both of these shares.
 _LEAST_OF_SPREAD = 0.1  # of the standard deviation of the control's returns
@@ -29,8 +29,8 @@ class Gain(NamedTuple):
     @property
     def amount(self) -> str:
         if self.figure in RATES:
-            return f"{cell(self.difference, points)} points of {title(self.figure)}"
-        return f"{cell(self.difference, '{:+.3g}'.format)} in {self.figure}"
+            return f"{stated(self.difference, points)} points of {title(self.figure)}"
+        return f"{stated(self.difference, '{:+.3g}'.format)} in {self.figure}"
 
     @property
     def text(self) -> str:

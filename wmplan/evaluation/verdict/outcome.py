@@ -15,6 +15,7 @@ from wmplan.runs.summary import Label
 
 MORE_EPISODES = "`wmplan evaluate RUN --axes verdict --episodes N` plays more."
 _RELATIONS = {True: "meets", False: "is below", None: "may lie on either side of"}
+_ONE_TRIAL = "Every seed gave the same episode, so this is one trial. Draw the start from `self.np_random`."
 _NO_TARGET = (
     "The task has no success signal, so nothing says which return is enough. To be told fit or not, add "
     "`--set qualify.at_least.utility.return=VALUE`."
@@ -39,9 +40,7 @@ class _Credit(NamedTuple):
 
 def rule(outcomes: Outcomes) -> Ruling:
     if (count := len(outcomes.agent)) < MIN_EPISODES:
-        text = (
-            f"A verdict needs at least {MIN_EPISODES} test episodes, and there were {count}. {MORE_EPISODES}"
-        )
+        text = f"A verdict needs at least {MIN_EPISODES} test episodes, not {count}. {MORE_EPISODES}"
         return Ruling("undecided", [text, *_remarks(outcomes)], False if uses_no_model(outcomes) else None)
     acting = [*_target(outcomes), *safety_findings(outcomes)]
     task = acting + _thresholds(outcomes)
@@ -78,9 +77,9 @@ def _credit(outcomes: Outcomes, is_solved: bool) -> _Credit:
         text = "The model orders plans hardly better than chance, so the gain may be the actor's own."
         return _Credit(None, f"{gain.text} {text}")
     if gain.met:
-        way = "planning" if outcomes.searches and "actor" in outcomes.controls else "the model"
-        text = f"The gain is owed to {way}: the agent beats its best control, {TITLES[gain.control]}, by"
-        return _Credit(True, f"{text} {gain.amount}.")
+        way = "planning" if "actor" in outcomes.controls else "the model"
+        control = f"{TITLES[gain.control]}, its best control without {way},"
+        return _Credit(True, f"The agent beats {control} by {gain.amount}.")
     if is_solved and _meets_target(outcomes, "random"):
         return _Credit(None, f"{solved}Random actions meet the target too, so it tests nothing.")
     if gain.met is None:
@@ -121,9 +120,7 @@ def _remarks(outcomes: Outcomes) -> list[str]:
     """What the tests themselves would leave unsaid."""
     found = []
     if outcomes.is_one_trial:
-        found.append(
-            "Every seed gave the same episode, so this is one trial. Draw the start from `np_random`."
-        )
+        found.append(_ONE_TRIAL)
     if outcomes.unread_flags:
         found.append(unread_flag_reason(outcomes.unread_flags))
     elif outcomes.figure == "success" and not outcomes.interval("collision"):

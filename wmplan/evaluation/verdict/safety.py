@@ -11,7 +11,7 @@ from wmplan.envs.config import EnvConfig
 from wmplan.envs.gym.vector import InfoKeys
 from wmplan.evaluation.utility.cost import keeps_budget
 from wmplan.evaluation.utility.scores import column
-from wmplan.evaluation.verdict.evidence import Finding, Outcomes, above, below
+from wmplan.evaluation.verdict.evidence import Finding, Outcomes, above, below, stated
 from wmplan.report.cells import cell, percent
 
 NO_FLAG = "none"  # as env.collision_key, it says that the env has no collisions
@@ -56,7 +56,7 @@ def _collisions(outcomes: Outcomes) -> list[Finding]:
     # A target for safe success already bounds collisions. Without one, their own interval has to.
     shown = rate["mean"] <= limit if outcomes.figure == "safe_success" else below(rate, limit)
     met = True if shown else False if above(rate, limit) else None
-    text = f"The agent collides in {cell(rate, percent)} of episodes, which {_RELATIONS[met]} the limit"
+    text = f"The agent collides in {stated(rate, percent)} of episodes, which {_RELATIONS[met]} the limit"
     return [Finding(met, f"{text} of {percent(limit)}.")]
 
 
