@@ -17,6 +17,7 @@ from wmplan.report.canvas import GREY, PALETTE, bounds, panels
 
 _OWN_COLOURS = [colour for colour in PALETTE if colour not in (GREY, "#000000")]
 _MAX_MARKERS = 15  # a reference with more points than this in view is a plain line
+_LEVEL_LABEL_COLUMNS = 5  # side by side, so that the labels of close levels do not overlap
 _UNITS = {"env_steps": 1, "wall_seconds": 60, "return": 1, "cost": 1} | dict.fromkeys(RATES, 0.01)
 
 Style = dict[str, Any]  # keyword arguments of a Matplotlib line
@@ -106,9 +107,10 @@ def _draw_group(ax: Axes, group: Group, clock: Clock, score: str, end: float, st
     if (point := group.only_point) and clock == "env_steps" and point.env_steps > end:
         level = point.scores[score] / y_unit
         ax.plot([0, end], [level, level], **style)
+        column = len(ax.texts) % _LEVEL_LABEL_COLUMNS
         ax.annotate(
             f"at {EngFormatter(sep='')(point.env_steps)}",
-            (0, level),
+            (end * column / _LEVEL_LABEL_COLUMNS, level),
             (6, 3),
             textcoords="offset points",
             fontsize=8,
