@@ -135,13 +135,12 @@ def test_a_blank_rendering_is_refused(showing):
         environment_of()
 
 
-def test_a_run_that_saw_the_rendering_is_told_how_to_keep_it(showing, monkeypatch):
+def test_a_run_that_saw_the_rendering_keeps_it(showing, monkeypatch):
     showing(image(2, 16, 16), np.zeros((2, 16, 16), np.uint8))
     monkeypatch.setattr(Shows, "render", lambda self: np.full((16, 16, 3), 9 + self.t, np.uint8))
     environment = environment_of()
     stored = msgspec.structs.replace(environment.spec, tiled=False)
-    with pytest.raises(wmplan.InputError, match='camera = "default"'):
-        judged_as_stored(environment, load_env_config({"id": "toys:Mine"}), stored)
-    rendered = environment_of(camera="default")
+    config = load_env_config({"id": "toys:Mine", "pixels": True, "image_size": stored.image[0]})
+    rendered = judged_as_stored(environment, config, stored)
     assert rendered.spec == stored
     assert np.unique(first_image(rendered)).tolist() == [9]

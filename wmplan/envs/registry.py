@@ -75,16 +75,10 @@ def make_environment(
 
 
 def judged_as_stored(environment: Environment, config: EnvConfig, stored: Spec) -> Environment:
-    """A run keeps the convention for success that it began with, unless its config names one.
-
-    A run that learned from other images than the env now gives is refused.
-    """
-    if environment.spec.tiled and not stored.tiled:
-        raise InputError(
-            f"This run saw {config.id!r} rendered, and env.pixels now takes the env's own images. "
-            f'Train it anew, or keep the rendering with camera = "{DEFAULT_CAMERA}" under [env] in its '
-            "config.toml."
-        )
+    """A run keeps the images that it began with, and its convention for success unless the config has one."""
+    if environment.spec.tiled and not stored.tiled:  # it saw the env rendered
+        rendered = make_environment(msgspec.structs.replace(config, camera=DEFAULT_CAMERA))
+        environment = replace(rendered, data=environment.data)
     success_at = _given_success_at(config) or stored.success_at
     return replace(environment, spec=msgspec.structs.replace(environment.spec, success_at=success_at))
 

@@ -11,11 +11,14 @@ from wmplan.config.loading import from_table, inherited_keys
 from wmplan.config.schema import Config
 from wmplan.core import machine, progress, sources
 from wmplan.core.tables import RawTable, merge
+from wmplan.envs.environment import Environment
+from wmplan.envs.registry import judged_as_stored
 from wmplan.experiment import assembly, checks, collision_defaults, memory
 from wmplan.experiment.components import Components
 from wmplan.experiment.job import Job, Paused
 from wmplan.experiment.offline import open_environment, with_recorded_repeat
 from wmplan.experiment.results import Summary
+from wmplan.runs.checkpoints import Checkpoints
 from wmplan.runs.folder import RunFolder
 from wmplan.training.together import SeedBatch, UpdateBarrier
 
@@ -31,7 +34,7 @@ def run_experiment(
     folder = RunFolder(out or Path("runs") / name)
     defaults = collision_defaults.choose(table, given, folder)
     config = assembly.resolve(with_recorded_repeat(from_table(merge(defaults.table, given))))
-    environment = open_environment(config)
+    environment = _environment_of(config, [folder])
     environment.notes.trial_steps += defaults.trial_steps
     checks.check_memory(config, environment.spec, quiet)
     components = Components(config, environment)
@@ -41,6 +44,15 @@ def run_experiment(
         for notice in assembly.check_ignored_options(config, components.model, inherited_keys(table, given)):
             progress.notice(notice, quiet)
     return _run_until_sigterm(Job(config, environment, components, folder, started, quiet))
+
+
+def _environment_of(config: Config, folders: Sequence[RunFolder]) -> Environment:
+    """Which images a resumed run saw has to be known before its envs are made."""
+    environment = open_environment(config)
+    for folder in folders:
+        if environment.spec.tiled and (checkpoint := Checkpoints(folder.checkpoints).latest()):
+            return judged_as_stored(environment, config.env, checks.saved_spec(checkpoint))
+    return environment
 
 
 def _leave_room_on_the_gpu(config: Config) -> None:
@@ -78,7 +90,7 @@ def run_together(
     started, first, size = time.monotonic(), runs[0][0], len(runs)
     machine.configure_jax(trains=True)
     _leave_room_on_the_gpu(first)
-    environment = open_environment(first)
+    environment = _environment_of(first, [folder for _, folder in runs])
     memory.check(first, environment.spec, size)
     components = Components(first, environment)
     learner = components.learner
