@@ -5,11 +5,14 @@ Each function imports what it needs, so that `wmplan --help` imports nothing hea
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 if TYPE_CHECKING:
+    from rich.console import Console
+
     from wmplan.evaluation.comparison.results import Comparison
     from wmplan.evaluation.plausibility.videos.results import ExportedPairs, SurpriseScores
     from wmplan.evaluation.video.results import Agreement, FolderScores, RatingPage
@@ -24,50 +27,74 @@ if TYPE_CHECKING:
     from wmplan.report.page import Report
     from wmplan.runs.summary import Verdict
 
+_WITH_PATHS = ("Report: ", "Exported: ", "Wrote ")  # such lines stay whole, to be copied
+
 
 class Output(NamedTuple):
     tables: Sequence[Table] = ()
     lines: Sequence[str] = ()  # printed after the tables
     verdict: Verdict | None = None  # printed before them
-    conclusion: Sequence[str] = ()  # printed first
+    conclusion: Sequence[str] = ()  # printed before the verdict
+    before: Output | None = None  # printed first, so that it does not scroll the rest away
 
 
 def show(output: Output) -> None:
-    from rich import box
     from rich.console import Console
-    from rich.table import Table as RichTable
 
+    if output.before:
+        show(output.before)
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = 160
     if output.conclusion:
-        console.print("Conclusion", style="bold")
-        for sentence in output.conclusion:
-            console.print(f"- {sentence}", soft_wrap=not console.is_terminal)
-        console.print()
-    if verdict := output.verdict:
-        console.print(_label(verdict), style="bold")
-        for reason in verdict["reasons"]:
-            console.print(f"- {reason}", soft_wrap=not console.is_terminal)
-        console.print()
+        _show_list(console, "Conclusion", output.conclusion)
+    if output.verdict:
+        from wmplan.report.verdicts import shown
+
+        label, reasons = shown(output.verdict)
+        _show_list(console, f"Verdict: {label}", reasons)
     for table in output.tables:
-        console.print(table.title, style="bold")
-        if table.rows:
-            drawn = RichTable(
-                *table.header, box=box.SIMPLE_HEAD, show_header=bool(table.header), show_edge=False
-            )
-            for row in table.rows:
-                drawn.add_row(*row)
-            for column in drawn.columns:
-                column.overflow = "fold"  # never cut a number short
-            console.print(drawn)
-        console.print(f"{table.note}\n" if table.note else "")
+        _show_table(console, table)
     for line in output.lines:
-        console.print(line, soft_wrap=True)
+        console.print(line if line.startswith(_WITH_PATHS) else _wrapped(console, line), soft_wrap=True)
 
 
-def _label(verdict: Verdict) -> str:
-    return f"Verdict: {verdict['label']}"
+def _wrapped(console: Console, text: str) -> str:
+    """Broken between words in a terminal, and left on one line for a log or a pipe."""
+    if not console.is_terminal:
+        return text
+    return textwrap.fill(
+        text, console.width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+    )
+
+
+def _show_list(console: Console, heading: str, sentences: Sequence[str]) -> None:
+    console.print(heading, style="bold")
+    for sentence in sentences:
+        console.print(_wrapped(console, f"- {sentence}"), soft_wrap=True)
+    console.print()
+
+
+def _show_table(console: Console, table: Table) -> None:
+    from rich import box
+    from rich.table import Table as RichTable
+
+    if table.title:
+        console.print(table.title, style="bold")
+    if table.rows:
+        drawn = RichTable(
+            *table.header,
+            box=box.SIMPLE_HEAD,
+            show_header=bool(table.header),
+            show_edge=False,
+            padding=(0, 0, 0, 1),
+        )
+        for row in table.rows:
+            drawn.add_row(*row)
+        for column in drawn.columns:
+            column.overflow = "fold"  # never cut a number short
+        console.print(drawn)
+    console.print(f"{table.note}\n" if table.note else "")
 
 
 def _warnings(texts: Sequence[str]) -> list[str]:
@@ -79,20 +106,27 @@ def _report_in(folder: str) -> str:
 
 
 def run(result: Summary | StudyResult) -> Output:
+    """It ends with the verdict, the agent beside its controls, and the report's path."""
     from wmplan.launch.study import report as study
-    from wmplan.report import axes, sections
+    from wmplan.report import axes, brief, sections
 
-    warnings = _warnings(result["warnings"])
     if "correlations" in result:
         findings = cast("StudyResult", result)
-        lines = [*warnings, study.headline(findings), f"Report: {findings['report']}"]
+        lines = [*_warnings(findings["warnings"]), study.headline(findings), f"Report: {findings['report']}"]
         return Output(study.tables(findings, every_metric=False), lines)
-    verdict = result.get("verdict")
-    again = (
-        [f"{_label(verdict)}. The reasons are above the tables."] if verdict else []
-    )  # they scroll it away
-    lines = [*warnings, sections.headline(result), *again, _report_in(result["folder"])]
-    return Output(axes.tables(result), lines, verdict)
+    opening = [sections.headline(result), *brief.warnings(result["warnings"]), *brief.thresholds(result), ""]
+    before = Output(axes.tables_of(result, axes.extra_names(result)), opening)
+    judged = _judged(result)
+    return judged._replace(lines=[*judged.lines, _report_in(result["folder"])], before=before)
+
+
+def _judged(scores: Mapping[str, Any]) -> Output:
+    from wmplan.report import brief
+    from wmplan.report.controls import beside_controls
+
+    if table := beside_controls(scores, narrow=True):
+        return Output([table._replace(title="")], verdict=scores.get("verdict"))
+    return Output(lines=brief.forecasts(scores), verdict=scores.get("verdict"))
 
 
 def compare(result: Comparison) -> Output:
@@ -103,10 +137,15 @@ def compare(result: Comparison) -> Output:
     return Output(shown, lines, result.get("verdict"), cast("list[str]", result.get("conclusion", [])))
 
 
-def evaluate(result: Scores) -> Output:
-    from wmplan.report.axes import tables
+def evaluate(result: Scores, named: str | None = None) -> Output:
+    """`named` is the value of --axes. The axes that only a verdict called for get no table of their own."""
+    from wmplan.config.overrides import listed
+    from wmplan.report import axes
 
-    return Output(tables(result), verdict=result.get("verdict"))
+    if "verdict" not in result:
+        return Output(axes.every_table(result))
+    shown = [*listed(named), *axes.extra_names(result)]
+    return _judged(result)._replace(before=Output(axes.tables_of(result, shown) + axes.qualification(result)))
 
 
 def report(result: Report) -> Output:

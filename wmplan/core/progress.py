@@ -17,13 +17,18 @@ def notice(text: str, quiet: bool = False) -> None:
 
 @contextmanager
 def bar(label: str, total: int, quiet: bool, done: int = 0) -> Iterator[Callable[..., None]]:
-    """Yields a function that advances the bar, by 1 unless told otherwise."""
+    """Yields a function that advances the bar, by 1 unless told otherwise. The bar leaves no line behind."""
+    console = _console(quiet)
+    is_watched = console.is_interactive or console.is_jupyter  # a log would get a blank line for each bar
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(),
         MofNCompleteColumn(),
         TimeElapsedColumn(),
     )
-    with Progress(*columns, console=_console(quiet), disable=quiet, refresh_per_second=2) as progress:
+    disable = quiet or not is_watched
+    with Progress(
+        *columns, console=console, disable=disable, transient=True, refresh_per_second=2
+    ) as progress:
         task = progress.add_task(label, total=total, completed=done)
         yield lambda steps=1: progress.advance(task, steps)

@@ -1,6 +1,6 @@
 """The axes' parts of a report and of the terminal's output, from their stored results."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Protocol, TypedDict
 
 import matplotlib
@@ -9,9 +9,11 @@ import msgspec
 from wmplan import registry
 from wmplan.report.canvas import DRAWING, STYLE, Drawing, Picture, as_pictures
 from wmplan.report.cells import Table, cell
+from wmplan.report.controls import beside_controls
 
 Scores = dict[str, Any]  # by the name of an axis, its own type of result
 PRESENTED = "presented"  # the key under which scores hold a `Presentation` of each of the user's own axes
+USUAL = ("utility", "controls", "decisions", "fidelity", "plausibility")  # every run is scored on these
 
 
 class Presenter(Protocol):
@@ -62,18 +64,43 @@ def _stored(scores: Mapping[str, Any]) -> dict[str, Presentation]:
     return msgspec.convert(scores.get(PRESENTED, {}), dict[str, Presentation])
 
 
-def tables(scores: Mapping[str, Any]) -> list[Table]:
-    """Of the axes that a summary or an evaluation holds. They stand side by side, and are never added up."""
-    axes, stored = _built_in(scores), _stored(scores)
-    headlines = {name: axis.headline(scores[name]) for name, axis in axes.items()}
-    headlines |= {name: presentation.headline for name, presentation in stored.items()}
-    columns = {name: "\n".join(lines) for name, lines in headlines.items() if lines}
-    return [
-        *[Table("At a glance", ["", *columns], [["", *columns.values()]])] * (len(columns) > 2),
-        *(table for name, axis in axes.items() for table in axis.tables(scores[name])),
-        *(table for presentation in stored.values() for table in presentation.tables),
-        *([_qualification(scores["qualification"])] if "qualification" in scores else []),
-    ]
+def names(scores: Mapping[str, Any]) -> list[str]:
+    """Of the axes that a summary or an evaluation holds."""
+    return [*_built_in(scores), *scores.get(PRESENTED, {})]
+
+
+def extra_names(scores: Mapping[str, Any]) -> list[str]:
+    """Of the axes that are scored only on request."""
+    return [name for name in names(scores) if name not in USUAL]
+
+
+def headlines(scores: Mapping[str, Any]) -> dict[str, list[str]]:
+    found = {name: axis.headline(scores[name]) for name, axis in _built_in(scores).items()}
+    found |= {name: presentation.headline for name, presentation in _stored(scores).items()}
+    return {name: lines for name, lines in found.items() if lines}
+
+
+def tables_of(scores: Mapping[str, Any], chosen: Collection[str]) -> list[Table]:
+    """The tables of the `chosen` axes."""
+    built_in = [axis.tables(scores[name]) for name, axis in _built_in(scores).items() if name in chosen]
+    stored = [presentation.tables for name, presentation in _stored(scores).items() if name in chosen]
+    return [table for own in built_in + stored for table in own]
+
+
+def summary_tables(scores: Mapping[str, Any]) -> list[Table]:
+    """One table stands for the usual axes, whose own are folded. What the user asked for stays open."""
+    glance = _at_a_glance(scores)
+    usual = tables_of(scores, USUAL)
+    if beside := beside_controls(scores):
+        opening, details = [beside], glance + usual
+    else:
+        opening, details = glance, usual
+    asked_for = qualification(scores) + tables_of(scores, extra_names(scores))
+    return opening + asked_for + [table._replace(folded=True) for table in details]
+
+
+def every_table(scores: Mapping[str, Any]) -> list[Table]:
+    return tables_of(scores, names(scores)) + qualification(scores)
 
 
 def pictures(scores: Mapping[str, Any]) -> list[Picture]:
@@ -81,15 +108,24 @@ def pictures(scores: Mapping[str, Any]) -> list[Picture]:
     return as_pictures(drawings) + [picture for own in _stored(scores).values() for picture in own.pictures]
 
 
-def _qualification(result: Qualification) -> Table:
+def _at_a_glance(scores: Mapping[str, Any]) -> list[Table]:
+    """The axes stand side by side, and are never added up."""
+    columns = {name: "\n".join(lines) for name, lines in headlines(scores).items()}
+    return [Table("At a glance", ["", *columns], [["", *columns.values()]])] if columns else []
+
+
+def requirement(check: Check) -> str:
+    return f"{check['bound'].replace('_', ' ')} {check['threshold']:g}"
+
+
+def qualification(scores: Mapping[str, Any]) -> list[Table]:
+    """Empty if there are no thresholds."""
+    result: Qualification | None = scores.get("qualification")
+    if not result:
+        return []
     rows = [
-        [
-            check["figure"],
-            f"{check['bound'].replace('_', ' ')} {check['threshold']:g}",
-            cell(check["value"]),
-            "passed" if check["passed"] else "FAILED",
-        ]
+        [check["figure"], requirement(check), cell(check["value"]), "passed" if check["passed"] else "FAILED"]
         for check in result["checks"]
     ]
     note = f"Not checked, since their axes were not scored: {', '.join(result['unchecked'])}."
-    return Table("Qualification", ["", "needs", "has", ""], rows, note * bool(result["unchecked"]))
+    return [Table("Qualification", ["", "needs", "has", ""], rows, note * bool(result["unchecked"]))]

@@ -36,6 +36,7 @@ STYLE: dict[Any, Any] = {
     "axes.formatter.use_mathtext": False,
     "pdf.fonttype": 42,  # publishers refuse the default, Type 3
 }
+_ROOM_FOR_INTERVALS = 0.25  # on each side of the means, as a share of their range
 DRAWING = threading.RLock()  # Matplotlib's settings are global, and seeds that train together are threads
 
 
@@ -72,6 +73,21 @@ def with_bars(
     mean, low, high = bounds(intervals, scale)
     style = {"marker": "o", "markersize": 4, "elinewidth": 0.8, **style}
     axes.errorbar(x, mean, np.abs([mean - low, high - mean]), **style)
+
+
+def scale_to_means(axes: Axes) -> None:
+    """Call it after drawing. It cuts off the bands and error bars that would flatten the lines.
+
+    A t interval over two episodes or seeds is about 13 times as wide as their difference.
+    """
+    lines = [line for line in axes.lines if line.get_transform() == axes.transData]  # not those across it
+    means = np.concatenate([np.empty(0), *(np.asarray(line.get_ydata(), float) for line in lines)])
+    means = means[np.isfinite(means)]
+    if not means.size or not np.ptp(means):
+        return
+    room = _ROOM_FOR_INTERVALS * np.ptp(means)
+    low, high = axes.get_ylim()
+    axes.set_ylim(max(low, means.min() - room), min(high, means.max() + room))
 
 
 def log_axis(axes: Axes, which: str) -> None:

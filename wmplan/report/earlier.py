@@ -35,7 +35,7 @@ def _read(kept: RunFolder, name: str) -> Section:
 
 
 def _run_section(summary: Any) -> Section:
-    tables = axes.tables(summary)
+    tables = axes.summary_tables(summary)
     return Section("Run", headline(summary), summary["warnings"], tables, [], verdict=summary.get("verdict"))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from wmplan.report.cells import Table
 from wmplan.report.sections import Section
+from wmplan.report.verdicts import shown
 
 FORMAT = 1
 _LATEX = {
@@ -34,8 +35,9 @@ def _all_tables(section: Section) -> list[Table]:
     texts = []
     if section.conclusion:
         texts.append(Table("Conclusion", [], [], "\n".join(section.conclusion)))
-    if verdict := section.verdict:
-        texts.append(Table(f"Verdict: {verdict['label']}", [], [], "\n".join(verdict["reasons"])))
+    if section.verdict:
+        label, reasons = shown(section.verdict)
+        texts.append(Table(f"Verdict: {label}", [], [], "\n".join(reasons)))
     return texts + section.tables
 
 

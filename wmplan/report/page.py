@@ -9,7 +9,7 @@ import matplotlib
 
 from wmplan import registry
 from wmplan.core.errors import InputError
-from wmplan.report import earlier, markup, sections
+from wmplan.report import earlier, markup, sections, verdicts
 from wmplan.report.aggregate.export import check_destination, leftovers, write_export
 from wmplan.report.aggregate.overview import OverviewNumbers, make_overview
 from wmplan.report.canvas import DRAWING, STYLE
@@ -84,7 +84,7 @@ def report(
 
 def render(template: str, **values: Any) -> str:
     templates = jinja2.Environment(loader=jinja2.PackageLoader("wmplan.report", "."), autoescape=True)
-    return templates.get_template(template).render(**values)
+    return templates.get_template(template).render(shown=verdicts.shown, **values)
 
 
 def _sections_by_folder(folders: list[RunFolder], stored: list[Run]) -> list[sections.Section]:

@@ -1,7 +1,8 @@
 """Figures of one run. Each returns None when the run did not measure what it shows."""
 
+from collections.abc import Mapping
 from itertools import cycle, pairwise
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -20,12 +21,17 @@ from wmplan.report.canvas import (
     bounds,
     log_axis,
     panels,
+    scale_to_means,
     with_bars,
 )
+from wmplan.report.cells import number
+from wmplan.report.controls import TITLES
 from wmplan.report.stored import StoredRow
 
 HEADLINE_HORIZON = 10  # where a single number stands for a curve of rollout error
 ROLE_COLOURS = {"obstacle": "#9ca3af", "goal": "#a7e3c8", "robot": "#9ecae9"}
+_FINAL_TEST: dict[str, Any] = {"color": "black", "marker": "D", "linestyle": "", "label": "final test"}
+_LEVEL_DASHES = {"idle": "--", "random": ":"}  # the controls that training does not change
 
 Points = list[list[float]]  # [n 2]
 _Clock = Literal["env_steps", "updates"]
@@ -62,25 +68,31 @@ def _has_episodes(row: StoredRow) -> bool:
     return any(own["episodes"] for own in row.get("utility", {}).values())
 
 
-def learning_curve(history: list[StoredRow]) -> Figure | None:
+def learning_curve(history: list[StoredRow], summary: Mapping[str, Any]) -> Figure | None:
+    """The `summary` gives the final test and the controls. It is empty while the run is unfinished."""
     rows = [row for row in history if "utility" in row]
     if not rows:
         return None
     clock: _Clock = "env_steps" if history[-1]["env_steps"] else "updates"  # offline runs take no env steps
-    figure, axes = panels(3 if _rates(rows) else 2 if _has_episodes(rows[0]) else 1)
+    figure, axes = panels(3 if _rates(rows) else 2 if _has_episodes(rows[0]) else 1, height=3.6)
 
     def band(ax: Axes, name: _Outcome, scale: float, colour: str, label: str) -> None:
         measured = _measured(rows, name)
         steps = [row[clock] for row, _ in measured]
         mean, low, high = bounds([interval for _, interval in measured], scale)
         ax.plot(steps, mean, "o-", color=colour, markersize=4, label=label)
-        ax.fill_between(steps, low, high, color=colour, alpha=0.15, linewidth=0)
+        ax.fill_between(steps, low, high, color=colour, alpha=0.12, linewidth=0)
 
     if clock == "env_steps":
         trained = np.array([[row[clock], row["train_return"]] for row in history], float)
         axes[0].plot(*trained.T, ".", color=GREY, markersize=4, label="collection")
     if len(axes) > 1:
         band(axes[0], "return", 1, BLUE, "validation")
+        for test in summary.get("utility", {}).values():
+            if test["return"]:
+                with_bars(axes[0], [summary[clock]], [test["return"]], **_FINAL_TEST)
+        scale_to_means(axes[0])
+        _draw_levels(axes[0], summary.get("controls", {}))
         axes[0].set_ylabel("return")
     for name in _rates(rows):
         band(axes[1], name, 100, RATE_COLOURS[name], name)
@@ -88,10 +100,29 @@ def learning_curve(history: list[StoredRow]) -> Figure | None:
     for ax in axes:
         ax.set_xlabel(clock.replace("_", " "))
         ax.locator_params("x", nbins=4)
+        ax.update_datalim([(0, 0)], updatey=False)  # every panel starts where training does
     for ax in axes[:-1]:
-        ax.legend()
+        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, fontsize=8, columnspacing=1)
     _draw_losses(axes[-1], history, clock)
     return figure
+
+
+def _draw_levels(ax: Axes, controls: Mapping[str, Any]) -> None:
+    """The controls' returns. One that is so far off that it would flatten the curve is in the legend only."""
+    low, high = ax.get_ylim()
+    span = high - low
+    limits = [low, high]
+    for name, dashes in _LEVEL_DASHES.items():
+        if name not in controls:
+            continue
+        level = controls[name]["return"]["mean"]
+        label = f"{TITLES[name]}: {number(level)}"
+        if low - span <= level <= high + span:
+            limits += [level - 0.05 * span, level + 0.05 * span]
+        else:
+            label += ", off the scale"
+        ax.axhline(level, color=ORANGE, linestyle=dashes, linewidth=1.4, label=label)
+    ax.set_ylim(min(limits), max(limits))
 
 
 def _draw_losses(ax: Axes, history: list[StoredRow], clock: _Clock) -> None:
@@ -126,6 +157,8 @@ def utility_against_error(history: list[StoredRow]) -> Figure | None:
         for i in {0, len(measured) - 1}:
             text, xy = f"{measured[i][0]['env_steps']:,} steps", (errors[i], scale * intervals[i]["mean"])
             ax.annotate(text, xy, (4, 4), textcoords="offset points", fontsize=8)
+        if not is_rate:
+            scale_to_means(ax)
         ax.set(xlabel=f"RMSE at horizon {horizon}", ylabel=name + " (%)" * is_rate)
         if min(errors) > 0:
             log_axis(ax, "x")

@@ -13,6 +13,7 @@ from wmplan.report.canvas import Drawing, Picture, as_pictures
 from wmplan.report.cells import Table
 from wmplan.report.clips import Gallery, read_gallery
 from wmplan.report.stored import Run, SavedEvaluation
+from wmplan.report.verdicts import shown
 from wmplan.runs.summary import RunInfo, Verdict
 
 _CURVES = "A mean spans only what all finished seeds cover; thin lines are single seeds beyond it."
@@ -54,11 +55,11 @@ def model_of(seeds: str, env_steps: int) -> str:
 
 def verdicts(runs: list[Run]) -> list[Table]:
     """One row for each run that has a verdict."""
-    rows = [
-        [str(run.folder.path), verdict["label"], verdict["blame"] or "", verdict["reasons"][0]]
-        for run in runs
-        if run.summary and (verdict := run.summary.get("verdict"))
-    ]
+    rows = []
+    for run in runs:
+        if run.summary and (verdict := run.summary.get("verdict")):
+            label, reasons = shown(verdict)
+            rows.append([str(run.folder.path), label, verdict["blame"] or "", reasons[0]])
     return [Table("Verdicts", ["run", "verdict", "to blame", "first reason"], rows)] if rows else []
 
 
@@ -92,7 +93,9 @@ def run_section(run: Run, name: str, with_pictures: bool) -> Section:
         reached = "" if run.settings["model.outside"] else f", at {run.env_steps:,} env steps"
         warning = f"This run is unfinished{reached}."
         return Section(name, "", [warning], [], pictures, config)
-    section = Section(name, headline(summary), summary["warnings"], axes.tables(summary), pictures, config)
+    section = Section(
+        name, headline(summary), summary["warnings"], axes.summary_tables(summary), pictures, config
+    )
     gallery = read_gallery(run.folder) if with_pictures else None
     return section._replace(verdict=summary.get("verdict"), gallery=gallery)
 
@@ -111,20 +114,24 @@ def _run_pictures(run: Run) -> list[Picture]:
     paths = run.folder.read_json("paths.json") if run.summary else None
     drawings = [
         Drawing(
+            "Learning curve",
+            "Bands are 95% intervals over validation episodes, cut off where they would flatten the curve. "
+            "The final test and the controls are on test episodes.",
+            run_figures.learning_curve(run.history, run.summary or {}),
+        ),
+        Drawing(
             "Real and imagined paths",
             "The first held-out episodes. The model is given the true actions and no further observation. "
             "A scene is drawn as it starts.",
             run_figures.real_and_imagined(paths["panels"] if paths else []),
-        ),
-        Drawing(
-            "Learning curve",
-            "Bands are 95% intervals over validation episodes.",
-            run_figures.learning_curve(run.history),
+            folded=True,
         ),
         Drawing(
             "Utility against rollout error",
-            "One point for each validation during training, both figures from the same episodes.",
+            "One point for each validation during training, both figures from the same episodes. Bars are "
+            "95% intervals, cut off where they would flatten the points.",
             run_figures.utility_against_error(run.history),
+            folded=True,
         ),
     ]
     return as_pictures(drawings) + axes.pictures(run.summary or {})
@@ -134,5 +141,8 @@ def evaluation_section(saved: SavedEvaluation) -> Section:
     of, scores = saved["of"], saved["axes"]
     changed = "".join(f", {key}={value}" for key, value in of["changed"].items())
     lead = f"{of['env']}, {model_of(str(of['seed']), of['env_steps'])}{changed}."
-    shown = axes.tables(scores), axes.pictures(scores)
-    return Section("Evaluation", lead, [], *shown, verdict=scores.get("verdict"))
+    pictures = axes.pictures(scores)
+    if verdict := scores.get("verdict"):
+        return Section("Evaluation", lead, [], axes.summary_tables(scores), pictures, verdict=verdict)
+    unfolded = [picture._replace(folded=False) for picture in pictures]  # each axis here was asked for
+    return Section("Evaluation", lead, [], axes.every_table(scores), unfolded)

@@ -64,6 +64,12 @@ class Fidelity(Axis[FidelityScores | None]):
                 "fit to other episodes of the same kind.",
                 report.error_against_horizon(result),
             ),
+            Drawing(
+                "MASE and CRPS against horizon",
+                "Open loop; lower is better.",
+                report.other_errors_against_horizon(result),
+                folded=True,
+            ),
         ]
 
     def headline(self, result: FidelityScores | None) -> list[str]:

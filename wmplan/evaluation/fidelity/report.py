@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from wmplan.evaluation.fidelity.curves import ErrorCurves, FidelityScores
-from wmplan.report.canvas import BLUE, GREY, ORANGE, RED, log_axis, panels
+from wmplan.report.canvas import BLUE, GREY, ORANGE, PALETTE, RED, log_axis, panels
 from wmplan.report.cells import Table, number
 from wmplan.report.run_figures import HEADLINE_HORIZON
 
@@ -22,7 +22,7 @@ _Column = Literal[
     "ssim",
     "persistence_ssim",
 ]
-_PLOTTED: tuple[Literal["rmse", "mase", "crps"], ...] = ("rmse", "mase", "crps")
+_OTHER_ERRORS: tuple[Literal["mase", "crps"], ...] = ("mase", "crps")
 _COLUMNS: dict[_Column, str] = {
     "rmse": "RMSE",
     "linear_rmse": "linear RMSE",
@@ -99,29 +99,38 @@ def image_quality_against_horizon(curves: FidelityScores | None) -> Figure | Non
 
 
 def error_against_horizon(fidelity: FidelityScores | None) -> Figure | None:
-    """A row for each set of starts, and a column for each metric."""
+    """RMSE, with a panel for each set of starts."""
     if fidelity is None:
         return None
     sets = fidelity_sets(fidelity)
-    names = [name for name in _PLOTTED if any(v is not None for v in fidelity[name] or ())]
-    figure, flat = panels(len(sets) * len(names), len(names), 2.8)
-    for axes, (title, curves) in zip(
-        np.array(flat, object).reshape(len(sets), -1), sets.items(), strict=True
-    ):
+    figure, axes = panels(len(sets))
+    for ax, (title, curves) in zip(axes, sets.items(), strict=True):
         horizon = curves["horizon"]
-        axes[0].plot(horizon, curves["persistence_rmse"], "--", color=GREY, label="persistence")
+        ax.plot(horizon, curves["rmse"], ".-", color=BLUE, label="model", zorder=3)
+        ax.plot(horizon, curves["persistence_rmse"], "--", color=GREY, label="persistence")
         if linear := curves.get("linear_rmse"):
-            axes[0].plot(horizon, linear, "--", color=ORANGE, label="linear model")
-        axes[0].axhline(curves["tolerance"], color=RED, linewidth=0.8, label="tolerance")
-        for ax, name in zip(axes, names, strict=True):
-            ax.plot(horizon, np.array(curves[name], float), ".-", color=BLUE, label="model")
-            ax.set(xlabel="horizon (agent steps)", ylabel=name.upper())
-            ax.locator_params("x", integer=True)
-        for ax in axes[1:]:
-            ax.set_ylim(0, None)
-        log_axis(axes[0], "y")  # persistence can be fifty times worse than the models
-        axes[0].set_title(
-            title + (f": {curves['starts']:,} starts" if "starts" in curves else ""), loc="left"
-        )
-    figure.legend(*flat[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
+            ax.plot(horizon, linear, "--", color=ORANGE, label="linear model")
+        ax.axhline(curves["tolerance"], color=RED, linewidth=0.8, label="tolerance")
+        ax.set(xlabel="horizon (agent steps)", ylabel="RMSE")
+        ax.set_title(title + (f": {curves['starts']:,} starts" if "starts" in curves else ""), loc="left")
+        ax.locator_params("x", integer=True)
+        log_axis(ax, "y")  # persistence can be fifty times worse than the models
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
+    return figure
+
+
+def other_errors_against_horizon(fidelity: FidelityScores | None) -> Figure | None:
+    """A panel for each metric, and a line for each set of starts."""
+    if fidelity is None:
+        return None
+    names = [name for name in _OTHER_ERRORS if any(value is not None for value in fidelity[name] or ())]
+    if not names:
+        return None
+    figure, axes = panels(len(names))
+    for ax, name in zip(axes, names, strict=True):
+        for (title, curves), colour in zip(fidelity_sets(fidelity).items(), PALETTE, strict=False):
+            ax.plot(curves["horizon"], np.array(curves[name], float), ".-", color=colour, label=title)
+        ax.set(xlabel="horizon (agent steps)", ylabel=name.upper(), ylim=(0, None))
+        ax.locator_params("x", integer=True)
+    axes[0].legend()
     return figure

@@ -61,7 +61,7 @@ class Plausibility(Axis[ByKind]):
 
     def figures(self, result: ByKind) -> list[Drawing]:
         caption = "Medians and quartiles over pairs. The clips of a pair are identical up to the grey line."
-        return [Drawing("Surprise over time", caption, report.surprise_over_time(result))]
+        return [Drawing("Surprise over time", caption, report.surprise_over_time(result), folded=True)]
 
     def headline(self, result: ByKind) -> list[str]:
         lines = [f"{title(kind)} AUROC: {own['abs_auroc']:.2f}" for kind, own in applicable(result).items()]

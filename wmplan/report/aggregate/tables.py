@@ -19,9 +19,8 @@ def overview(numbers: OverviewNumbers) -> list[Table]:
     if numbers["left_out"]:
         tables.append(Table("Left out of the scores across tasks", [], [[t] for t in numbers["left_out"]]))
     if numbers["differences"]:
-        tables.append(
-            Table("Settings that differ", [], [list(item) for item in numbers["differences"].items()])
-        )
+        rows = [list(item) for item in numbers["differences"].items()]
+        tables.append(Table("Settings that differ", [], rows, folded=True))
     return tables
 
 
