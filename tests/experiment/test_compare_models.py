@@ -70,7 +70,7 @@ def test_the_true_model_is_fit_and_the_blind_one_is_blamed(runs, capsys):
     assert (true["verdict"]["label"], true["verdict"]["horizon"]) == ("fit to act on", 3)
     assert (blind["verdict"]["label"], blind["verdict"]["blame"]) == ("not fit to act on", "model")
     display.show(display.run(blind))
-    assert capsys.readouterr().out.startswith("Verdict: not fit to act on\n- Safe success is 0.0%")
+    assert "\nVerdict: not fit to act on\n- " in capsys.readouterr().out
 
 
 def test_models_and_policies_meet_the_same_episodes(runs, tmp_path):

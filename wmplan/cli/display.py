@@ -132,7 +132,8 @@ def _judged(scores: Mapping[str, Any]) -> Output:
 def compare(result: Comparison) -> Output:
     from wmplan.evaluation.comparison.report import tables
 
-    lines = [*_warnings(result.get("warnings", [])), _report_in(result["folder"])]
+    exported = [f"Exported: {folder}"] if (folder := result.get("exported")) else []
+    lines = [*_warnings(result.get("warnings", [])), *exported, _report_in(result["folder"])]
     shown = [table for table in tables(result) if not table.folded]
     return Output(shown, lines, result.get("verdict"), cast("list[str]", result.get("conclusion", [])))
 

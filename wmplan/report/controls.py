@@ -15,11 +15,11 @@ def beside_controls(scores: Mapping[str, Any], narrow: bool = False) -> Table | 
     A `narrow` table with many columns gives intervals in the first only.
     """
     played = {f"agent ({name})": own for name, own in scores.get("utility", {}).items() if own["episodes"]}
-    controls = scores.get("controls")  # older runs lack it, and it is empty in a scene without a goal
-    if not played or controls == {}:
+    if not played or scores.get("controls") == {}:  # they are empty in a scene without a goal
         return None
+    controls = scores.get("controls", {})  # older runs lack them
     (agent,) = played.values()
-    rows = played | {label: controls[name] for name, label in TITLES.items() if name in (controls or {})}
+    rows = played | {label: controls[name] for name, label in TITLES.items() if name in controls}
     columns = _columns(list(rows.values()))
     as_means = list(columns)[1:] if narrow and len(columns) > _NARROW_INTERVALS else []
 
@@ -35,7 +35,7 @@ def beside_controls(scores: Mapping[str, Any], narrow: bool = False) -> Table | 
     return Table(heading, ["", *map(title, columns)], cells, note)
 
 
-def _columns(rows: list[Mapping[str, Any]]) -> dict[str, Callable[[float], str]]:
+def _columns(rows: list[Mapping[str, Any]]) -> Mapping[str, Callable[[float], str]]:
     """The figures that some row measured, each with the way to write it."""
 
     def means(name: str) -> list[float]:

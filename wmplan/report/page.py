@@ -69,7 +69,8 @@ def report(
         if export:
             figures = {name: drawing.figure for name, drawing in drawings.items() if drawing.figure}
             texts = {"tables.tex": markup.as_latex(shown), "tables.md": markup.as_markdown(shown)}
-            exported = write_export(Path(export), overview, figures, texts)
+            files = [section.files() for section in shown]
+            exported = write_export(Path(export), overview, figures, texts, files)
         if len(folders) == 1:
             shown += earlier.sections(folders[0])
     write_text(path, render("page.html", sections=shown, brief=len(stored) > MAX_RUNS_DRAWN), _KIND)

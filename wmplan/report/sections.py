@@ -1,7 +1,7 @@
 """What the page says about an overview, a run and an evaluation."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import product
 from typing import NamedTuple, get_args
 
@@ -35,6 +35,7 @@ class Section(NamedTuple):
     gallery: Gallery | None = None
     earlier: bool = False  # a later result has taken its place
     conclusion: Sequence[str] = ()  # the findings in sentences, which open the section
+    files: Callable[[], dict[str, bytes]] = dict  # what --export writes besides its tables, by name
 
 
 def headline(summary: RunInfo) -> str:
