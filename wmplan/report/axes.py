@@ -109,9 +109,9 @@ def pictures(scores: Mapping[str, Any]) -> list[Picture]:
 
 
 def _at_a_glance(scores: Mapping[str, Any]) -> list[Table]:
-    """The axes stand side by side, and are never added up."""
-    columns = {name: "\n".join(lines) for name, lines in headlines(scores).items()}
-    return [Table("At a glance", ["", *columns], [["", *columns.values()]])] if columns else []
+    """A row for each axis. They are never added up."""
+    rows = [[name, "\n".join(lines)] for name, lines in headlines(scores).items()]
+    return [Table("At a glance", [], rows)] if rows else []
 
 
 def requirement(check: Check) -> str:

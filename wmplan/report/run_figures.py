@@ -74,7 +74,7 @@ def learning_curve(history: list[StoredRow], summary: Mapping[str, Any]) -> Figu
     if not rows:
         return None
     clock: _Clock = "env_steps" if history[-1]["env_steps"] else "updates"  # offline runs take no env steps
-    figure, axes = panels(3 if _rates(rows) else 2 if _has_episodes(rows[0]) else 1, height=3.6)
+    figure, axes = panels(3 if _rates(rows) else 2 if _has_episodes(rows[0]) else 1, height=3.4)
 
     def band(ax: Axes, name: _Outcome, scale: float, colour: str, label: str) -> None:
         measured = _measured(rows, name)
@@ -101,8 +101,10 @@ def learning_curve(history: list[StoredRow], summary: Mapping[str, Any]) -> Figu
         ax.set_xlabel(clock.replace("_", " "))
         ax.locator_params("x", nbins=4)
         ax.update_datalim([(0, 0)], updatey=False)  # every panel starts where training does
-    for ax in axes[:-1]:
-        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, fontsize=8, columnspacing=1)
+    if len(axes) > 1:  # the returns have too many entries to fit in their panel
+        figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper left", ncols=5)
+    if _rates(rows):
+        axes[1].legend()
     _draw_losses(axes[-1], history, clock)
     return figure
 
