@@ -83,3 +83,18 @@ def test_a_verdict_from_before_the_controls_is_not_shown_as_one_on_the_model(mak
     assert page.count("fit to act on, by earlier rules") == 4  # the overview, the fold, the box, its heading
     assert 'class="verdict" data-label="fit to act on"' not in page
     assert "The agent, with no controls played" in page
+
+
+def test_the_newest_result_can_open_the_page_and_each_verdict_points_to_the_other(make_run):
+    run = RunFolder(make_run(env="gym:Some-v0", curve={100_000: 1}))
+    verdict = {"label": "undecided", "reasons": [], "model_helps": None, "horizon": None, "blame": None}
+    run.write_json("summary.json", run.read_json("summary.json") | {"verdict": verdict})
+    of = {"env": "gym:Some-v0", "seed": 0, "env_steps": 1, "changed": {}}
+    again = verdict | {"label": "not fit to act on"}
+    run.write_json("evaluation.json", {"format": 1, "of": of, "axes": {"verdict": again}})
+    page = write_report([run.path], first="evaluation.json").read_text()
+    assert re.findall("<h1>(.*?)</h1>", page) == ["Evaluation", "run0"]
+    assert re.findall(r'Also judged under <a href="#section-(.)">.*?: (.*?)\.<', page) == [
+        ("2", "undecided"),
+        ("1", "not fit to act on"),
+    ]

@@ -27,9 +27,9 @@ class Report(OverviewNumbers):
     exported: list[str]  # the paths of the exported files
 
 
-def write_report(runs: Sequence[str | Path], out: str | Path | None = None) -> Path:
+def write_report(runs: Sequence[str | Path], out: str | Path | None = None, *, first: str = "") -> Path:
     """By default report.html, in the run's folder for one run and in the working folder for several."""
-    return Path(report(runs, out)["report"])
+    return Path(report(runs, out, first=first)["report"])
 
 
 def report(
@@ -40,8 +40,12 @@ def report(
     published: bool = True,
     export: str | Path | None = None,
     warnings: Sequence[str] = (),
+    first: str = "",
 ) -> Report:
-    """Writes the page and any export, and returns their paths with the numbers across seeds and tasks."""
+    """Writes the page and any export, and returns their paths with the numbers across seeds and tasks.
+
+    `first` names a file of results, such as compare.json, whose section goes before the run's own.
+    """
     if not runs:
         raise InputError("Name at least one run to report on.")
     if export:
@@ -54,16 +58,16 @@ def report(
     overview, exported = make_overview(stored, references, published), list[Path]()
     overview.numbers["warnings"][:0] = warnings
     with DRAWING, matplotlib.rc_context(STYLE):
-        shown = _sections_by_folder(folders, stored)
+        shown = _sections_by_folder(folders, stored, first)
         is_study = len(stored) > 1 or warnings
         is_shown = is_study or overview.references or references
         drawings = sections.overview_drawings(overview) if is_shown or export else {}
         if is_study:
-            first = sections.overview_section(
+            opening = sections.overview_section(
                 f"{len(stored)} run{'s' * (len(stored) > 1)}", overview, drawings
             )
-            first = first._replace(tables=sections.verdicts(stored) + first.tables)
-            shown = [first, *(section._replace(folded=True) for section in shown)]
+            opening = opening._replace(tables=sections.verdicts(stored) + opening.tables)
+            shown = [opening, *(section._replace(folded=True) for section in shown)]
         elif is_shown:
             shown.append(sections.overview_section("Beside the references", overview, drawings))
         if export:
@@ -88,14 +92,17 @@ def render(template: str, **values: Any) -> str:
     return templates.get_template(template).render(shown=verdicts.shown, **values)
 
 
-def _sections_by_folder(folders: list[RunFolder], stored: list[Run]) -> list[sections.Section]:
+def _sections_by_folder(folders: list[RunFolder], stored: list[Run], first: str) -> list[sections.Section]:
     runs, found = {run.folder: run for run in stored}, []
     for path, folder in {folder.path.resolve(): folder for folder in folders}.items():
         with reading(folder):
+            results = {name: registry.find("section", name)(own) for name, own in _results(folder).items()}
+            if first in results:
+                found.append(results.pop(first))
             if folder in runs:
                 name = path.name if len(folders) == 1 else str(folder.path)
                 found.append(sections.run_section(runs[folder], name, len(stored) <= MAX_RUNS_DRAWN))
-            found += [registry.find("section", name)(saved) for name, saved in _results(folder).items()]
+            found += results.values()
     return found
 
 
