@@ -7,7 +7,6 @@ import pytest
 
 from wmplan.cli import display
 from wmplan.core import progress
-from wmplan.evaluation import scoring
 from wmplan.report import axes, brief
 
 RELEASED = Path(__file__).parents[1] / "runs" / "released" / "format-1" / "summary.json"
@@ -117,10 +116,6 @@ def test_long_warnings_keep_their_first_sentence_and_their_flag():
         "Warning: env.cost_key is 'a.b', which info never held. This may help: --set env.cost_key=fee",
         "The report has the warnings in full.",
     ]
-
-
-def test_the_axes_that_get_no_table_are_those_of_every_run():
-    assert axes.USUAL == scoring.USUAL
 
 
 def test_a_progress_bar_leaves_nothing_in_a_log(capsys):

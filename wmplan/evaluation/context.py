@@ -147,7 +147,7 @@ class Context:
             return {}
 
         def play(agent: Agent, count: int) -> list[EpisodeRow]:
-            return self.play(make_runner(self.config, self.environment, agent), count).rows
+            return self.play(make_runner(self.config, self.environment, agent), count, "Controls").rows
 
         played = {
             "random": self.random_rollouts.rows,

@@ -16,7 +16,6 @@ from wmplan.evaluation.thresholds import qualify, thresholds
 from wmplan.report.axes import PRESENTED, Scores, present
 from wmplan.runs.summary import RunInfo
 
-USUAL = ("utility", "controls", "decisions", "fidelity", "plausibility")  # every run is scored on these
 _RESERVED = {*registry.BUILT_IN["axis"], *RunInfo.__annotations__, "qualification", PRESENTED}
 
 

@@ -22,7 +22,7 @@ from wmplan.envs.environment import Environment
 from wmplan.evaluation.context import Context, make_runner
 from wmplan.evaluation.cost_budget import budget_warnings, calibrate
 from wmplan.evaluation.forecaster import Forecaster, spread_starts
-from wmplan.evaluation.scoring import USUAL, Evaluation
+from wmplan.evaluation.scoring import Evaluation
 from wmplan.experiment import assembly, checks, outside
 from wmplan.experiment.assess_config import assessment_config, observation_layout
 from wmplan.experiment.finish import finish_run
@@ -38,7 +38,7 @@ from wmplan.models.outside.predictor import Predictor
 from wmplan.models.outside.trials import Trials
 from wmplan.models.outside.user_code import ModelError
 from wmplan.models.outside.wiring import wiring_warnings
-from wmplan.report.axes import Scores
+from wmplan.report.axes import USUAL, Scores
 from wmplan.rollout.checks import check_step
 from wmplan.rollout.script import play_scripts
 from wmplan.runs.checkpoints import Checkpoints

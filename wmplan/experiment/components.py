@@ -13,8 +13,9 @@ from wmplan.envs.mujoco.changes import Change
 from wmplan.envs.registry import make_environment
 from wmplan.evaluation.context import make_runner
 from wmplan.evaluation.forecaster import Forecaster
-from wmplan.evaluation.scoring import USUAL, Evaluation
+from wmplan.evaluation.scoring import Evaluation
 from wmplan.experiment import assembly
+from wmplan.report.axes import USUAL
 
 
 class Components:

@@ -13,11 +13,11 @@ from wmplan.core.objects import accepting_objects
 from wmplan.core.tables import RawTable
 from wmplan.evaluation.axis import Axis
 from wmplan.evaluation.comparison.policies import policy_names
-from wmplan.evaluation.scoring import USUAL, Evaluation
+from wmplan.evaluation.scoring import Evaluation
 from wmplan.evaluation.verdict.judge import VERDICT_AXES, judge
 from wmplan.experiment import assembly
 from wmplan.experiment.stored import StoredRun, open_run
-from wmplan.report.axes import PRESENTED, Scores
+from wmplan.report.axes import PRESENTED, USUAL, Scores
 from wmplan.report.page import write_report
 from wmplan.report.stored import Evaluated, SavedEvaluation
 from wmplan.runs.folder import FORMAT, RunFolder

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from wmplan.evaluation.axis import Axis, Context, Table
-from wmplan.evaluation.controls.report import TITLES
 from wmplan.evaluation.utility import report
 from wmplan.evaluation.utility.scores import UtilityFigures, summarise
+from wmplan.report.controls import TITLES
 
 ByControl = dict[str, UtilityFigures]  # "random", "idle" and, where there is one, "actor"
 

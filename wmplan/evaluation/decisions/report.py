@@ -20,7 +20,7 @@ _WRITERS: dict[_Name, Callable[[float], str]] = {
 }
 _PANELS: dict[str, dict[_Name, str]] = {
     "rank correlation": {"rank_correlation": BLUE},
-    "regret, as a share of a random choice's": {"relative_regret": BLUE},
+    "regret / a random choice's": {"relative_regret": BLUE},
     "share of candidates": {"missed_collisions": RED, "invented_collisions": ORANGE},
 }
 _SHOWN_HORIZONS = 1, 2, 3, 5, 10, 20, 50, 100, 200

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wmplan.evaluation.controls.report import TITLES
 from wmplan.evaluation.utility.scores import RATES, column
 from wmplan.evaluation.verdict.evidence import Outcomes, above, below, stated
 from wmplan.metrics.intervals import Interval
 from wmplan.report.cells import points, title
+from wmplan.report.controls import TITLES
 
 # A paired test can establish a gain of any size. To count, one in return must pass both of these shares.
 _LEAST_OF_SPREAD = 0.1  # of the standard deviation of the control's returns

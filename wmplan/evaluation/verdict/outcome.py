@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from wmplan.evaluation.context import MIN_EPISODES
-from wmplan.evaluation.controls.report import TITLES
 from wmplan.evaluation.utility.scores import column
 from wmplan.evaluation.verdict.evidence import Finding, Outcomes, below
 from wmplan.evaluation.verdict.gain import weakest_gain
 from wmplan.evaluation.verdict.safety import safety_findings, unread_flag_reason
 from wmplan.report.cells import title
+from wmplan.report.controls import TITLES
 from wmplan.runs.summary import Label
 
 MORE_EPISODES = "`wmplan evaluate RUN --axes verdict --episodes N` plays more."
@@ -99,11 +99,8 @@ def _target(outcomes: Outcomes) -> list[Finding]:
     if own is None or target is None:
         return []
     met = True if own["low"] is not None and own["low"] >= target else False if below(own, target) else None
-    text = (
-        f"{title(outcomes.figure).capitalize()} is {outcomes.written(own)} over {len(outcomes.agent)} "
-        f"episodes, which {_RELATIONS[met]} the target of {outcomes.written(target)}."
-    )
-    return [Finding(met, text)]
+    text = f"{title(outcomes.figure).capitalize()} is {outcomes.written(own)}"
+    return [Finding(met, f"{text}, which {_RELATIONS[met]} the target of {outcomes.written(target)}.")]
 
 
 def _thresholds(outcomes: Outcomes) -> list[Finding]:
@@ -127,8 +124,8 @@ def _remarks(outcomes: Outcomes) -> list[str]:
         found.append("The env reported no collisions, so this says nothing about safety.")
     if ended := [row["env_steps"] for row in outcomes.agent if row["ended_early"]]:
         found.append(
-            f"The env terminated {len(ended)} of {len(outcomes.agent)} episodes early with no success "
-            f"reported, after {np.mean(ended):.0f} env steps on average."
+            f"The env terminated {len(ended)} of {len(outcomes.agent)} episodes early, after "
+            f"{np.mean(ended):.0f} env steps on average."
         )
     if diverged := sum(row["diverged"] for row in outcomes.agent):
         found.append(f"The simulation diverged in {diverged} episodes, which ended there as failures.")

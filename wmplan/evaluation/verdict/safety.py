@@ -56,7 +56,7 @@ def _collisions(outcomes: Outcomes) -> list[Finding]:
     # A target for safe success already bounds collisions. Without one, their own interval has to.
     shown = rate["mean"] <= limit if outcomes.figure == "safe_success" else below(rate, limit)
     met = True if shown else False if above(rate, limit) else None
-    text = f"The agent collides in {stated(rate, percent)} of episodes, which {_RELATIONS[met]} the limit"
+    text = f"The collision rate is {stated(rate, percent)}, which {_RELATIONS[met]} the limit"
     return [Finding(met, f"{text} of {percent(limit)}.")]
 
 
