@@ -78,7 +78,8 @@ def test_tables_and_json(slider_run):
     ]
     assert invoke("evaluate", slider_run, "--axes", "fidelty").exit_code == 2
     table = invoke("compare", slider_run, "--planners", "cem,random").stdout
-    assert "cem is better" in table and "not measured" in table
+    assert table.startswith("Conclusion\n- Of the 2 agents, on 20 test episodes, cem is best")
+    assert "not measured" not in table
 
 
 def test_discrete_actions_end_to_end(tmp_path):

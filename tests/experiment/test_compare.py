@@ -101,6 +101,19 @@ def test_seeds_of_different_models_are_paired_by_seed(slider_run, tmp_path):
         ({"overrides": ["env.action_repeat=2"]}, "cannot be changed"),
         ({"overrides": ["objective.discount=0.5"]}, "no terminal value"),
         ({"budgets": range(200, 400)}, "limit is 500"),
+        (
+            {"checkpoints": 3, "horizons": range(1, 11), "budgets": range(200, 220)},
+            "600 points.*limit is 500",
+        ),
+        ({"checkpoints": 99}, "asks for 99.*Ask for at most"),
+        ({"checkpoints": 1}, "at least 2"),
+        ({"checkpoints": 2.5}, "whole number"),
+        ({"plans": 0}, "at least 1"),
+        ({"plans": 1, "planners": "cem"}, "too small.*--plans 1 sets the budget"),
+        ({"plans": 30, "budget": 90}, "--plans and --budget both"),
+        ({"plans": 30, "budgets": "90,180"}, "--plans and --budgets both"),
+        ({"plans": 30, "overrides": {"agent": {"budget": 90}}}, r"--plans and --set agent\.budget both"),
+        ({"planners": "random", "horizons": "1,2"}, "do not search"),
     ],
 )
 def test_what_cannot_work_is_refused_before_anything_plays(slider_run, arguments, message):

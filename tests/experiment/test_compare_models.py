@@ -87,12 +87,21 @@ def test_models_and_policies_meet_the_same_episodes(runs, tmp_path):
     true, blind = (model["error"] for model in result["models"].values())
     assert true["persistence_rmse"] == blind["persistence_rmse"] and max(true["rmse"]) < 1e-5
     assert blind["rmse"] == pytest.approx(np.multiply(blind["persistence_rmse"], 0.5), rel=1e-4)
+    assert result["models"]["true"]["decisions"]["rank_correlation"]["mean"] == pytest.approx(1)
+    assert result["models"]["blind"]["decisions"]["missed_collisions"]["mean"] == 1
+    assert result["conclusion"][2].startswith("From blind to true, model error falls")
 
     arguments = ["report", folder / "true", folder / "blind", tmp_path, "--out", tmp_path / "all.html"]
     assert CliRunner().invoke(app, [*map(str, arguments), "--export", str(tmp_path)]).exit_code == 0
     markdown, latex = ((tmp_path / f"tables.{kind}").read_text() for kind in ("md", "tex"))
     assert "| not fit to act on | model |" in markdown and "RMSE at 3 | persistence at 3" in markdown
     assert r"{}blind & object:Model & shooting" in latex
+    assert (tmp_path / "compare-error.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_an_assessed_model_has_no_checkpoints(runs):
+    with pytest.raises(wmplan.InputError, match="trained elsewhere, so it has no checkpoints"):
+        wmplan.compare(runs[0] / "true", checkpoints=2)
 
 
 def test_a_model_that_halves_each_action_underrates_a_policy(runs, tmp_path):
@@ -120,5 +129,5 @@ def test_a_model_that_halves_each_action_underrates_a_policy(runs, tmp_path):
 
 def test_evaluate_judges_again(runs, tmp_path):
     verdict = wmplan.evaluate(runs[0] / "true", "verdict", 5, out=tmp_path, quiet=True)["verdict"]
-    assert verdict["label"] == "undecided" and "there were 5" in verdict["reasons"][0]
+    assert verdict["label"] == "undecided" and "not 5" in verdict["reasons"][0]
     assert "Verdict: undecided" in (tmp_path / "report.html").read_text()

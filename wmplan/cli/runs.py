@@ -25,7 +25,10 @@ def run(
 @app.command()
 def compare(
     runs: Runs,
-    planners: Annotated[str | None, typer.Option(metavar="A,B", help="Default: all that can work.")] = None,
+    planners: Annotated[
+        str | None,
+        typer.Option(metavar="A,B", help="Default: all that can work; of several models, their own."),
+    ] = None,
     policies: Annotated[
         str | None, typer.Option(metavar="MODULE:OBJECT,...", help="Also score these policies of your own.")
     ] = None,
@@ -33,17 +36,28 @@ def compare(
     budget: Annotated[int | None, typer.Option(help="Model steps for each decision.")] = None,
     budgets: Annotated[str | None, typer.Option(metavar="N,N", help="Also sweep these budgets.")] = None,
     horizons: Annotated[str | None, typer.Option(metavar="N,N", help="Also sweep these horizons.")] = None,
+    plans: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Plans for each decision, at every horizon. Sets the budget."),
+    ] = None,
+    checkpoints: Annotated[
+        int | None, typer.Option(metavar="N", help="Play this many checkpoints along the run's training.")
+    ] = None,
     cost_budgets: Annotated[
         str | None, typer.Option(metavar="N,N", help="Also sweep these values of objective.cost_budget.")
     ] = None,
     split: Annotated[str, typer.Option(help="Episodes to play: test, or validation for tuning.")] = "test",
     out: Annotated[Path | None, typer.Option(help="Folder for the results. Default: the first run.")] = None,
+    export: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also write PNG, PDF, CSV, LaTeX and Markdown.")
+    ] = None,
     overrides: Set = None,
     as_json: Json = False,
 ) -> None:
-    """Compare planners on one model, or models on one task, on the same episodes."""
+    """Compare planners, models, or the checkpoints of a run, on the same episodes."""
     options: dict[str, Any] = {"budgets": budgets, "horizons": horizons, "split": split, "out": out}
-    options |= {"policies": policies, "cost_budgets": cost_budgets}
+    options |= {"policies": policies, "cost_budgets": cost_budgets, "export": export}
+    options |= {"checkpoints": checkpoints, "plans": plans}
     answer(
         lambda: wmplan.compare(runs, planners, episodes, budget, overrides=overrides or (), **options),
         display.compare,
@@ -58,8 +72,8 @@ def evaluate(
         str | None,
         typer.Option(
             metavar="A,B",
-            help="Default: fidelity,plausibility,utility. Also reasoning, shift, roles, video, verdict, "
-            "or your own as module:object.",
+            help="Default: utility,controls,decisions,fidelity,plausibility. Also reasoning, shift, roles, "
+            "video, verdict, or your own as module:object.",
         ),
     ] = None,
     policies: Annotated[
@@ -73,7 +87,7 @@ def evaluate(
     """Score a trained run again. It exits with 1 if a threshold in [qualify] is not met."""
     result = answer(
         lambda: wmplan.evaluate(run, axes, episodes, overrides or (), policies=policies, out=out),
-        display.evaluate,
+        lambda scores: display.evaluate(scores, axes),
         as_json,
     )
     if failed := [

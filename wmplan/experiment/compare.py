@@ -1,54 +1,38 @@
-"""`wmplan compare`: planners, models and policies on the same episodes."""
+"""`wmplan compare`: planners, models, checkpoints and policies on the same episodes."""
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from itertools import product
+from itertools import chain
+from numbers import Integral
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import msgspec
-import numpy as np
-
-from wmplan import registry
-from wmplan.agents.multiplier import no_cost
-from wmplan.config.loading import with_overrides
-from wmplan.config.overrides import Overrides, listed
-from wmplan.config.schema import Config
-from wmplan.core import optional
+from wmplan.config.overrides import Overrides, listed, nested
+from wmplan.core import progress
 from wmplan.core.errors import InputError, unknown
 from wmplan.core.objects import accepting_objects
 from wmplan.core.protocols import Planner
 from wmplan.core.seeds import Stream
-from wmplan.evaluation.comparison import exploitation, paired
-from wmplan.evaluation.comparison.errors import SharedError, shared_errors
+from wmplan.core.tables import leaves
+from wmplan.evaluation.comparison.conclusion import conclude
 from wmplan.evaluation.comparison.policies import policy_names
-from wmplan.evaluation.comparison.results import ComparedModel, Comparison, CostPoint, SweepPoint
-from wmplan.evaluation.comparison.signals import with_signals_of
-from wmplan.evaluation.context import Context
+from wmplan.evaluation.comparison.report import check_export, write_export
+from wmplan.evaluation.comparison.results import Comparison
 from wmplan.evaluation.cost_budget import budget_warnings
-from wmplan.evaluation.scoring import Evaluation
-from wmplan.evaluation.verdict.judge import VERDICT_AXES, judge
-from wmplan.experiment import assembly, checks
-from wmplan.experiment.compare_table import Played, episode_table, point_name
-from wmplan.experiment.contenders import Contender, open_contenders
-from wmplan.experiment.entries import Entry, EntryResult, EntryScorer
+from wmplan.experiment import checks
+from wmplan.experiment.compare_plan import Plan, Row, Sweeps, make_plan
+from wmplan.experiment.compare_results import summarise
+from wmplan.experiment.compare_table import episode_table
+from wmplan.experiment.contenders import Contender, at_checkpoints, open_contenders
+from wmplan.experiment.entries import EntryResult, EntryScorer, Played
 from wmplan.report.page import write_report
 from wmplan.rollout.outside_policy import OutsidePolicy
-from wmplan.runs.folder import FORMAT, RunFolder
-from wmplan.runs.summary import Verdict
+from wmplan.runs.folder import RunFolder
 
 PlannerName = str | Callable[..., Planner]
-MAX_SWEEP_POINTS = 500
-TARGET_SAFE_SUCCESS = 0.9  # a sweep reports the smallest budget that reaches it
 _FILES = ("compare.json", "compare.csv")
 _SPLITS = {"test": Stream.TEST, "validation": Stream.VALIDATION}
-
-
-class _Row(NamedTuple):
-    name: str
-    model: Contender
-    entry: Entry
 
 
 @accepting_objects()
@@ -59,309 +43,144 @@ def compare(
     budget: int | None = None,
     *,
     policies: Any = None,
+    checkpoints: int | None = None,
     budgets: str | Sequence[int] | None = None,
     horizons: str | Sequence[int] | None = None,
+    plans: int | None = None,
     cost_budgets: str | Sequence[float] | None = None,
     overrides: Overrides = (),
     split: str = "test",
     out: str | Path | None = None,
+    export: str | Path | None = None,
     quiet: bool = False,
 ) -> Comparison:
     """Compares planners on one model, or models on one task, with any policies beside them.
 
     Every row meets the same episodes. On one model, planners also share its bounds, objective and budget.
 
-    Runs that are seeds of one experiment count as one model. `policies` is one, a list, or a dict by name.
-    `budgets` and `horizons` add a sweep over their product, and `cost_budgets` one over
-    objective.cost_budget. Results are written to `out`, by default the first run's folder,
-    and those of the comparison before move to earlier/ there.
+    Runs that are seeds of one experiment count as one model. With `checkpoints`, each model is played at that
+    many points of its training. `policies` is one, a list, or a dict by name. `budgets` and `horizons` add a
+    sweep over their product, and `cost_budgets` one over objective.cost_budget. With `plans`, every horizon
+    gets the budget for that many plans.
+
+    Results are written to `out`, by default the first run's folder, and those of the comparison before move
+    to earlier/ there. `export` is a folder for the figures as PDF and PNG, and for the tables.
     """
     if split not in _SPLITS:
         raise unknown("split", split, _SPLITS)
+    checkpoints = _count("--checkpoints", checkpoints, least=2)
+    plans = _count("--plans", plans, least=1)
+    sweeps = Sweeps(listed(horizons), listed(budgets), listed(cost_budgets), plans)
+    _check_one_budget(sweeps, budget, overrides)
     given = {"eval.episodes": episodes, "agent.budget": budget}
     flags = {key: value for key, value in given.items() if value is not None}
-    models, warnings = open_contenders([run] if isinstance(run, str | Path) else run, overrides, flags)
-    first, sources = models[0], policy_names(policies)
-    table = _rows(models, listed(planners), bool(sources))
-    sweep = _sweep_entries(models, table, listed(budgets), listed(horizons))
-    cost_sweep = _cost_entries(models, table, listed(cost_budgets))
-    _check_names([*(row.name for row in table), *sources])
-    # Every agent is built before any plays, so that a bad one is refused at once.
-    for model, entry in [(row.model, row.entry) for row in table] + [(first, entry) for entry in sweep]:
-        assembly.make_agent(entry.config, model.environment, model.runs[0].model, entry.name)
-    checks.check_env_has_cost((cost_sweep or first.runs)[0].config, first.environment)
-    folder = RunFolder(out) if out else first.runs[0].folder
+    models, warnings = open_contenders([run] if isinstance(run, str | Path) else run, overrides, flags, plans)
+    if checkpoints:
+        models = at_checkpoints(models, checkpoints)
+    sources = policy_names(policies)
+    plan = make_plan(models, listed(planners), list(sources), sweeps)
+    config = plan.cost_sweep[0].entry.config if plan.cost_sweep else plan.main.runs[0].config
+    checks.check_env_has_cost(config, plan.main.environment)
+    folder = RunFolder(out) if out else plan.main.runs[0].folder
     folder.check_holds_no_other_run([run.folder for model in models for run in model.runs])
     folder.writable().check(*_FILES, "report.html")
+    if export:
+        check_export(Path(export))
+
     with ExitStack() as stack:
-        scorers = {}
-        for model in models:
-            envs = stack.enter_context(closing(model.environment.make_envs()))
-            scorers[model.name] = EntryScorer(model.runs, model.environment, envs, _SPLITS[split], quiet)
-        scorer = scorers[first.name]
+        scorers = _scorers(models, stack, _SPLITS[split], quiet or plan.is_long)
+        scorer = scorers[plan.main.name]
         outside = {name: OutsidePolicy(source, scorer.envs) for name, source in sources.items()}
-        results = {name: scorer.score_policy(policy) for name, policy in outside.items()}
-        results = _with_shared_signals(_score(table, scorers) | results)
-        config = first.runs[0].config
-        swept = [_play_point(entry, scorer, results, config) for entry in sweep]
-        cost_swept = [_play_point(entry, scorer, results, config) for entry in cost_sweep]
-        points = _sweep_points(sweep, swept)
-        comparison = _summarised(models, table, results, points, folder, split)
-        comparison["policies"] = sources
-        comparison["warnings"] = warnings + [text for own in outside.values() for text in own.warnings()]
-        comparison["warnings"] += [
-            f"{name}: {text}"
-            for name, result in results.items()
-            for calibration in result.calibrations
-            for text in budget_warnings(calibration)
-        ]
-        if cost_sweep:
-            comparison["cost_sweep"] = list(map(_cost_point, cost_sweep, cost_swept))
+        of_policies = {name: scorer.score_policy(policy) for name, policy in outside.items()}
+        played = _play(plan, scorers, quiet)
+        played = played._replace(table=played.table | of_policies).with_shared_signals()
         if len(models) > 1:
-            comparison["models"] = _models(models, table, results, scorers)
-        elif split == "test" and (verdict := _verdict(first, results)):
-            comparison["verdict"] = verdict
-    entries = {row.name: row.entry for row in table}
-    played = [Played(name, entries.get(name), result) for name, result in results.items()]
-    for entry, result in zip([*sweep, *cost_sweep], [*swept, *cost_swept], strict=True):
-        if entry.config != config:  # otherwise its episodes are those of the planner's own row
-            played.append(Played(point_name(entry), entry, result))
+            progress.notice("Scoring the rollouts and the decisions of each model.", quiet)
+        comparison = summarise(plan, played, scorers, folder, split)
+        comparison["policies"] = sources
+        warnings += [text for policy in outside.values() for text in policy.warnings()]
+        comparison["warnings"] = warnings + _budget_warnings(played)
+    comparison["conclusion"] = conclude(comparison)
+    if export:
+        comparison["exported"] = str(export)
+
     with folder.new_result(*_FILES):
-        folder.write_csv("compare.csv", episode_table(played, [run.config.seed for run in first.runs]))
+        folder.write_csv("compare.csv", episode_table(plan, played))
         folder.write_json("compare.json", comparison)
         write_report([folder.path])
+    if export:
+        write_export(Path(export), comparison)
     return comparison
 
 
-def _check_names(names: list[str]) -> None:
-    for name in names:
-        if names.count(name) > 1:
-            raise InputError(f"Two rows of the comparison would be named {name!r}. Rename or leave out one.")
-
-
-def _can_plan(model: Contender) -> bool:
-    return "reward" not in optional.lacks(model.runs[0].model)
-
-
-def _rows(models: list[Contender], names: list[str], has_policies: bool) -> list[_Row]:
-    """Of several models, each has its own planner unless `names` has any, and the references play once."""
-    first = models[0]
-    if len(models) == 1:
-        names = names or _default_names(first, has_policies)
-        return [_Row(name, first, Entry(name, first.runs[0].config)) for name in names]
-    planners, rows = [name for name in names if name not in assembly.REFERENCES], []
-    for model in filter(_can_plan, models):
-        config = model.runs[0].config
-        for planner in planners or [config.agent.planner]:
-            rows.append(
-                _Row(model.name + f", {planner}" * (len(planners) > 1), model, Entry(planner, config))
-            )
-    references = [name for name in names if name in assembly.REFERENCES] or ["random"] * (not rows)
-    return rows + [_Row(name, first, Entry(name, first.runs[0].config)) for name in references]
-
-
-def _default_names(model: Contender, has_policies: bool) -> list[str]:
-    """Every built-in planner and reference row that can work here, and the run's own planner."""
-    config, environment = model.runs[0].config, model.environment
-    own = config.agent.planner
-    if not _can_plan(model):
-        return ["random"]
-    if has_policies:  # they are the question, and every further row widens the intervals
-        return [own, "random"]
-    has_gradient = not (environment.spec.actions.discrete or config.model.outside)
-    names = [
-        name
-        for name in registry.BUILT_IN["planner"]
-        if (has_gradient or not assembly.needs_gradient(name))
-        and (config.actor.enabled or not assembly.needs_actor(name))
-    ]
-    has_oracle = environment.task_env and not (assembly.needs_gradient(own) or assembly.needs_actor(own))
-    if config.objective.reward and environment.spec.image:  # the simulator has no image to give that reward
-        has_oracle = False
-    return list(dict.fromkeys([*names, own, "random", *["oracle"] * bool(has_oracle)]))
-
-
-def _sweep_entries(
-    models: list[Contender], table: list[_Row], budgets: list[str], horizons: list[str]
-) -> list[Entry]:
-    if not budgets and not horizons:
-        return []
-    if len(models) > 1:
-        raise InputError("--budgets and --horizons sweep the planners of one model. Compare each on its own.")
-    config = models[0].runs[0].config
-    axes = (
-        [row.name for row in table if row.name not in ("random", "policy")],
-        horizons or [str(config.agent.horizon)],
-        budgets or [str(config.agent.budget)],
-    )
-    if (count := np.prod([len(axis) for axis in axes])) > MAX_SWEEP_POINTS:
-        raise InputError(f"The sweep has {count} points; the limit is {MAX_SWEEP_POINTS}.")
-    return [
-        Entry(name, with_overrides(config, {"agent.horizon": horizon, "agent.budget": budget}))
-        for name, horizon, budget in product(*axes)
-    ]
-
-
-def _cost_entries(models: list[Contender], table: list[_Row], cost_budgets: list[str]) -> list[Entry]:
-    if not cost_budgets:
-        return []
-    if len(models) > 1:
-        raise InputError("--cost-budgets sweeps the planners of one model. Compare each on its own.")
-    planners = [row.name for row in table if row.name not in ("random", "policy")]
-    if not 0 < (count := len(planners) * len(cost_budgets)) <= MAX_SWEEP_POINTS:
-        raise InputError(
-            f"The sweep of cost budgets has {count} points, and may have 1 to {MAX_SWEEP_POINTS}. "
-            "'random' and 'policy' do not plan, so they have none."
-        )
-    config = models[0].runs[0].config
-    return [
-        Entry(name, with_overrides(config, [f"objective.cost_budget={budget}"]))
-        for name, budget in product(planners, cost_budgets)
-    ]
-
-
-def _cost_point(entry: Entry, result: EntryResult) -> CostPoint:
-    if not result.calibrations:
-        raise no_cost(entry.config.env.cost_key)
-    budget = result.calibrations[0]["cost_budget"]
-    return {
-        "planner": entry.name,
-        "cost_budget": budget,
-        **result.figures,
-        "calibrations": result.calibrations,
-    }
-
-
-def _lead_row(model: Contender, table: list[_Row]) -> _Row | None:
-    """The row of the model's own planner, or else of its first."""
-    rows = [row for row in table if row.model is model and row.entry.name not in assembly.REFERENCES]
-    return min(rows, key=lambda row: row.entry.name != row.entry.config.agent.planner, default=None)
-
-
-def _score(table: list[_Row], scorers: dict[str, EntryScorer]) -> dict[str, EntryResult]:
-    """Whole episodes take memory, so they are kept only for each model's lead row."""
-    results = {}
-    for row in table:
-        prefix = f"{row.model.name}: " * (len(scorers) > 1)
-        result = scorers[row.model.name].score(row.entry, audit=True, prefix=prefix)
-        results[row.name] = result if row is _lead_row(row.model, table) else replace(result, contexts=[])
-    return results
-
-
-def _with_shared_signals(results: dict[str, EntryResult]) -> dict[str, EntryResult]:
-    everything = [rows for result in results.values() for rows in result.rows]
-    return {
-        name: replace(result, rows=[with_signals_of(rows, everything) for rows in result.rows])
-        for name, result in results.items()
-    }
-
-
-def _play_point(
-    entry: Entry, scorer: EntryScorer, played: dict[str, EntryResult], config: Config
-) -> EntryResult:
-    """`played` holds the planners' results under `config`, which are not played again."""
-    if entry.config == config:
-        return played[entry.name]
-    return replace(scorer.score(entry, audit=False), contexts=[])
-
-
-def _sweep_points(sweep: list[Entry], scored: list[EntryResult]) -> list[SweepPoint]:
-    settings = [(entry.setting["budget"], entry.setting["horizon"]) for entry in sweep]
-    groups: dict[tuple[int, int], dict[str, paired.Runs]] = {setting: {} for setting in settings}
-    for setting, entry, result in zip(settings, sweep, scored, strict=True):
-        groups[setting][entry.name] = result.rows
-    beaten = dict(zip(groups, paired.beaten(list(groups.values())), strict=True))
-    return [
-        {**entry.setting, **result.figures, "beats": beaten[setting][entry.name]}
-        for setting, entry, result in zip(settings, sweep, scored, strict=True)
-    ]
-
-
-def _summarised(
-    models: list[Contender],
-    table: list[_Row],
-    results: dict[str, EntryResult],
-    points: list[SweepPoint],
-    folder: RunFolder,
-    split: str,
-) -> Comparison:
-    config = models[0].runs[0].config
-    rows, own = {name: result.rows for name, result in results.items()}, config.agent.planner
-    utility = {name: result.figures for name, result in results.items()}
-    has_shortfall = {own, "oracle"} <= rows.keys() and utility["oracle"]["safe_success"]
-    return {
-        "format": FORMAT,
-        "env": config.env.id,
-        "folder": str(folder.path),
-        "agent": own,
-        "runs": [{"seed": run.config.seed, "env_steps": run.env_steps} for run in models[0].runs],
-        "unit": "episode" if len(models[0].runs) == 1 else "training seed",
-        "split": split,
-        "budget": config.agent.budget,
-        "horizon": config.agent.horizon,
-        "objective": msgspec.to_builtins(config.objective),
-        "planners": {
-            row.name: assembly.planner_options(row.entry.config, row.entry.name)
-            for row in table
-            if row.entry.name not in assembly.REFERENCES
-        },
-        "utility": utility,
-        "paired": paired.paired(rows),
-        "shortfall": paired.shortfall(rows[own], rows["oracle"]) if has_shortfall else None,
-        "exploitation": {
-            name: audit
-            for name, result in results.items()
-            if (audit := exploitation.summarise(result.audits, utility[name]["collision"] is not None))
-        },
-        "sweep": points,
-        "smallest_budget": _smallest_budgets(points),
-    }
-
-
-def _models(
-    models: list[Contender],
-    table: list[_Row],
-    results: dict[str, EntryResult],
-    scorers: dict[str, EntryScorer],
-) -> dict[str, ComparedModel]:
-    def contexts(model: Contender) -> list[Context]:
-        lead, idle = _lead_row(model, table), Entry("random", model.runs[0].config)
-        found = results[lead.name].contexts if lead else scorers[model.name].contexts(idle)
-        return found[: len(model.seeds)]
-
-    errors: dict[str, SharedError | None] = {}
-    for environment in {id(model.environment): model.environment for model in models}.values():
-        errors |= shared_errors({own.name: contexts(own) for own in models if own.environment is environment})
-    return {
-        model.name: {
-            "kind": model.runs[0].config.model.kind,
-            "folders": list(dict.fromkeys(str(run.folder.path) for run in model.runs)),
-            "seeds": model.seeds,
-            "env_steps": model.runs[0].env_steps,
-            "rows": {
-                row.name: row.entry.setting
-                for row in table
-                if row.model is model and row.entry.name not in assembly.REFERENCES
-            },
-            "error": errors[model.name],
-        }
-        for model in models
-    }
-
-
-def _verdict(model: Contender, results: dict[str, EntryResult]) -> Verdict | None:
-    """Only if one run's own planner and the oracle were both played."""
-    own, oracle = results.get(model.runs[0].config.agent.planner), results.get("oracle")
-    if len(model.runs) > 1 or not (own and own.contexts and oracle):
+def _count(flag: str, value: object, least: int) -> int | None:
+    if value is None:
         return None
-    (context,) = own.contexts
-    scores = Evaluation(context.config, VERDICT_AXES, for_thresholds=True).score(context)
-    return judge(context, scores, oracle.rows[0])
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{flag} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
 
 
-def _smallest_budgets(points: list[SweepPoint]) -> dict[str, int | None]:
-    """For each planner, the smallest budget that reached the target at any horizon, or None."""
-    rates = [(point, rate["mean"]) for point in points if (rate := point["safe_success"])]
-    good = [point for point, rate in rates if rate >= TARGET_SAFE_SUCCESS]
-    names = dict.fromkeys(point["planner"] for point, _ in rates)
-    return {name: min((p["budget"] for p in good if p["planner"] == name), default=None) for name in names}
+def _check_one_budget(sweeps: Sweeps, budget: int | None, overrides: Overrides) -> None:
+    if sweeps.plans is None:
+        return
+    others = {
+        "--budget": budget is not None,
+        "--budgets": bool(sweeps.budgets),
+        "--set agent.budget": "agent.budget" in dict(leaves(nested(overrides))),
+    }
+    for flag, is_given in others.items():
+        if is_given:
+            raise InputError(
+                f"--plans and {flag} both set the budget, which is plans x horizon x particles. "
+                "Leave one out."
+            )
+
+
+def _scorers(
+    models: list[Contender], stack: ExitStack, stream: Stream, quiet: bool
+) -> dict[str, EntryScorer]:
+    """The checkpoints of one model share its envs and its compiled programs."""
+    by_source: dict[str, EntryScorer] = {}
+    for model in models:
+        if model.source not in by_source:
+            envs = stack.enter_context(closing(model.environment.make_envs()))
+            by_source[model.source] = EntryScorer(model.runs, model.environment, envs, stream, quiet)
+    return {model.name: by_source[model.source].with_runs(model.runs) for model in models}
+
+
+def _play(plan: Plan, scorers: dict[str, EntryScorer], quiet: bool) -> Played:
+    """A sweep's point at its row's own settings is that row, and is not played again."""
+    in_table = {row.key for row in plan.table}
+    distinct = {row.key: row for row in plan.rows}
+    # Rows that share a compiled agent follow each other, since only the last one is kept.
+    by_agent: dict[tuple[str, str], list[Row]] = {}
+    for row in distinct.values():
+        by_agent.setdefault((row.model.source, row.entry.key), []).append(row)
+    leads = {lead.key for model in plan.models if (lead := plan.lead_row(model))}
+    episodes = len(plan.main.runs) * plan.main.runs[0].config.eval.episodes
+    results: dict[tuple[str, str], EntryResult] = {}
+    with progress.bar(f"Points of {episodes} episodes", len(distinct), quiet or not plan.is_long) as advance:
+        for row in chain(*by_agent.values()):
+            audit = (
+                row.key in in_table and not row.model.is_checkpoint
+            )  # `decisions` asks that of checkpoints
+            prefix = f"{row.model.name}: " * (len(scorers) > 1)
+            result = scorers[row.model.name].score(row.entry, audit, prefix)
+            # Whole episodes take memory, so they are kept only for each model's lead row.
+            results[row.key] = result if row.key in leads else replace(result, contexts=[])
+            advance()
+    return Played(
+        {row.name: results[row.key] for row in plan.table},
+        [results[row.key] for row in plan.sweep],
+        [results[row.key] for row in plan.cost_sweep],
+    )
+
+
+def _budget_warnings(played: Played) -> list[str]:
+    return [
+        f"{name}: {text}"
+        for name, result in played.table.items()
+        for calibration in result.calibrations
+        for text in budget_warnings(calibration)
+    ]

@@ -1,40 +1,36 @@
 """compare.csv: a row for each episode of a comparison and of its sweeps."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
-from wmplan.experiment.entries import Entry, EntryResult
+from wmplan.experiment.compare_plan import Plan, Row
+from wmplan.experiment.entries import Played
 
 
-class Played(NamedTuple):
-    name: str
-    entry: Entry | None  # None for a policy from elsewhere
-    result: EntryResult
-
-
-def point_name(entry: Entry) -> str:
-    """A sweep's point has a name of its own, so that a mean by `agent` never mixes settings."""
-    name = "{planner}, horizon {horizon}, budget {budget}".format(**entry.setting)
-    cost_budget = entry.config.objective.budget
-    return name if cost_budget is None else f"{name}, cost budget {cost_budget}"
-
-
-def episode_table(played: Sequence[Played], run_seeds: Sequence[int]) -> list[dict[str, object]]:
-    distinct = {own.name: own for own in played}  # a sweep may name a value twice
+def episode_table(plan: Plan, played: Played) -> list[dict[str, object]]:
+    rows = {row.name: row for row in plan.table}  # a policy from elsewhere has none
+    results = dict(played.table)
+    for point, result in zip(plan.sweep + plan.cost_sweep, played.sweep + played.cost_sweep, strict=True):
+        if point.entry != rows[point.name].entry:  # otherwise its episodes are those of its row
+            rows[_point_name(point)] = point
+            results[_point_name(point)] = result
     return [
-        {"agent": own.name, "run_seed": seed, **row, **_settings(own.entry)}
-        for own in distinct.values()
-        for seed, rows in zip(run_seeds, own.result.rows, strict=True)
-        for row in rows
+        {"agent": name, "run_seed": run.config.seed, **episode, **_settings(rows.get(name), index)}
+        for name, result in results.items()
+        for index, run in enumerate(plan.main.runs)
+        for episode in result.rows[index]
     ]
 
 
-def _settings(entry: Entry | None) -> dict[str, object]:
-    if entry is None or entry.name in ("random", "policy"):  # these do not plan
-        return dict.fromkeys(["planner", "horizon", "budget", "cost_budget"])
-    return {
-        "planner": entry.name,
-        "horizon": entry.config.agent.horizon,
-        "budget": entry.config.agent.budget,
-        "cost_budget": entry.config.objective.budget,
-    }
+def _point_name(point: Row) -> str:
+    """A sweep's point has a name of its own, so that a mean by `agent` never mixes settings."""
+    config = point.entry.config
+    name = f"{point.name}, horizon {config.agent.horizon}, budget {config.agent.budget}"
+    return name if config.objective.budget is None else f"{name}, cost budget {config.objective.budget}"
+
+
+def _settings(row: Row | None, run_index: int) -> dict[str, object]:
+    settings: dict[str, object] = dict.fromkeys(["planner", "horizon", "budget", "cost_budget"])
+    if row and row.searches:
+        settings |= row.entry.setting
+        settings["cost_budget"] = row.entry.config.objective.budget
+    if row and row.model.is_checkpoint and not row.is_reference:
+        settings["updates"] = row.model.runs[run_index].updates
+    return settings

@@ -8,12 +8,14 @@ from pathlib import Path
 from wmplan.config.loading import with_overrides
 from wmplan.config.overrides import Overrides
 from wmplan.config.rules import differences
+from wmplan.config.schema import Config
 from wmplan.core.errors import InputError
 from wmplan.core.objects import accepting_objects
 from wmplan.core.options import Rule
 from wmplan.core.tables import RawTable
 from wmplan.envs.environment import Environment
-from wmplan.experiment import checks
+from wmplan.experiment import assembly, checks
+from wmplan.experiment.stages import at_stage, spread
 from wmplan.experiment.stored import StoredRun, open_run
 
 # How a model sees and steps a task. Models that differ in these still meet the same episodes.
@@ -30,10 +32,12 @@ class Contender:
     runs: list[StoredRun]
     environment: Environment  # one object for all contenders that see the task alike
     seeds: list[int]  # those that the runs were made with
+    source: str  # the name of the model, which its checkpoints share
+    is_checkpoint: bool = False
 
 
 def open_contenders(
-    paths: Sequence[str | Path], overrides: Overrides, flags: RawTable
+    paths: Sequence[str | Path], overrides: Overrides, flags: RawTable, plans: int | None = None
 ) -> tuple[list[Contender], list[str]]:
     """Also returns warnings."""
     if not paths:
@@ -43,6 +47,7 @@ def open_contenders(
     for path in paths:
         with accepting_objects():  # two runs may each have an object of their own under one name
             run = open_run(path, overrides, flags)
+            run = replace(run, config=with_plans(run.config, plans))
             if groups:
                 _check_same_task(groups[0][0][0], run)
             view = tuple(getattr(run.config.env, name) for name in _VIEW)
@@ -55,10 +60,31 @@ def open_contenders(
             groups.append(([run], environment))
     names = _names([runs[0].folder.path for runs, _ in groups])
     found = [
-        Contender(name, runs, environment, [run.config.seed for run in runs])
+        Contender(name, runs, environment, [run.config.seed for run in runs], source=name)
         for name, (runs, environment) in zip(names, groups, strict=True)
     ]
     return _paired(found), _warnings(found)
+
+
+def with_plans(config: Config, plans: int | None) -> Config:
+    """With the budget that scores that many plans at its horizon, if a number is given."""
+    if plans is None:
+        return config
+    return with_overrides(config, {"agent.budget": plans * assembly.steps_per_rollout(config)})
+
+
+def at_checkpoints(models: list[Contender], count: int) -> list[Contender]:
+    """Each model at `count` points of its training, from the earliest to the last."""
+    spreads = [[spread(run, count) for run in model.runs] for model in models]  # refused before any is read
+    found = []
+    for model, by_seed in zip(models, spreads, strict=True):
+        for updates in zip(*by_seed, strict=True):
+            first, last = min(updates), max(updates)  # seeds may differ
+            name = f"update {first}" if first == last else f"updates {first} to {last}"
+            name = f"{model.name}, {name}" if len(models) > 1 else name
+            runs = list(map(at_stage, model.runs, updates))
+            found.append(replace(model, name=name, runs=runs, is_checkpoint=True))
+    return found
 
 
 def _check_same_task(first: StoredRun, run: StoredRun) -> None:

@@ -1,9 +1,11 @@
 """Scores one row of a comparison: a planner on the runs of one model, or a policy from elsewhere."""
 
+import copy
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import jax
 import msgspec
@@ -18,6 +20,7 @@ from wmplan.envs.environment import Environment
 from wmplan.evaluation.comparison import exploitation
 from wmplan.evaluation.comparison.exploitation import Audit
 from wmplan.evaluation.comparison.results import PlannerFigures, PlannerSetting
+from wmplan.evaluation.comparison.signals import with_signals_of
 from wmplan.evaluation.context import Context, make_runner
 from wmplan.evaluation.cost_budget import calibrate
 from wmplan.evaluation.forecaster import Forecaster
@@ -26,6 +29,7 @@ from wmplan.experiment import assembly
 from wmplan.experiment.stored import StoredRun
 from wmplan.rollout.controller import AgentInput, Controller
 from wmplan.rollout.outside_policy import OutsidePolicy
+from wmplan.rollout.runner import Runner
 from wmplan.runs.summary import Calibration
 
 _TIMED_DECISIONS = 16
@@ -43,6 +47,11 @@ class Entry:
         agent = self.config.agent
         return {"planner": self.name, "budget": agent.budget, "horizon": agent.horizon}
 
+    @property
+    def key(self) -> str:
+        """Tells apart the entries of one model."""
+        return f"{self.setting}, {self.config.objective.budget}"
+
 
 @dataclass(frozen=True)
 class EntryResult:
@@ -58,6 +67,24 @@ class EntryResult:
         return {**summarise(self.rows), "model_steps": self.model_steps, "latency_ms": self.latency_ms}
 
 
+class Played(NamedTuple):
+    """The results of a comparison's rows by name, and those of its sweeps' points in order."""
+
+    table: dict[str, EntryResult]
+    sweep: list[EntryResult]
+    cost_sweep: list[EntryResult]
+
+    def with_shared_signals(self) -> "Played":
+        results = [*self.table.values(), *self.sweep, *self.cost_sweep]
+        everything = [rows for result in results for rows in result.rows]
+
+        def completed(result: EntryResult) -> EntryResult:
+            return replace(result, rows=[with_signals_of(rows, everything) for rows in result.rows])
+
+        table = {name: completed(result) for name, result in self.table.items()}
+        return Played(table, list(map(completed, self.sweep)), list(map(completed, self.cost_sweep)))
+
+
 class EntryScorer:
     """For the seeds of one model. Each run plays the episodes of the seed in its config."""
 
@@ -68,12 +95,22 @@ class EntryScorer:
         self._stream, self._quiet = stream, quiet
         # Seeds share compiled programs, since their weights are an argument.
         self._model, self._forecaster = runs[0].model, Forecaster(runs[0].model, environment.spec.image)
+        self._runners: dict[str, Runner] = {}  # only the last entry's, since programs take memory
+        self._latencies: dict[str, float] = {}
+
+    def with_runs(self, runs: Sequence[StoredRun]) -> "EntryScorer":
+        """For other weights of the same model. It shares this one's envs and compiled programs."""
+        other = copy.copy(self)
+        other.runs = runs
+        return other
 
     def contexts(self, entry: Entry) -> list[Context]:
         """One for each run, with this entry as its agent."""
         config, environment = entry.config, self.environment
-        agent = assembly.make_agent(config, environment, self._model, entry.name)
-        runner = make_runner(config, environment, agent)
+        if entry.key not in self._runners:
+            agent = assembly.make_agent(config, environment, self._model, entry.name)
+            self._runners.clear()
+            self._runners[entry.key] = make_runner(config, environment, agent)
         return [
             Context(
                 msgspec.structs.replace(config, seed=run.config.seed),
@@ -83,7 +120,7 @@ class EntryScorer:
                 run.params,
                 run.moments,
                 self._forecaster,
-                runner,
+                self._runners[entry.key],
                 stream=self._stream,
                 quiet=self._quiet,
             )
@@ -104,8 +141,9 @@ class EntryScorer:
                 audits.append(exploitation.audit_plans(*played, self.envs, config.env.action_repeat))
         rows = [context.rollouts.rows for context in contexts]
         steps = plans * assembly.steps_per_rollout(config)
-        latency = self._latency_ms(runner.controller, contexts[0].params)
-        return EntryResult(rows, steps, latency, audits, contexts, calibrations)
+        if entry.key not in self._latencies:  # the weights do not change it
+            self._latencies[entry.key] = self._latency_ms(runner.controller, contexts[0].params)
+        return EntryResult(rows, steps, self._latencies[entry.key], audits, contexts, calibrations)
 
     def score_policy(self, policy: OutsidePolicy) -> EntryResult:
         """It acts at every env step, as it would without wmplan. Its steps are counted in agent steps."""

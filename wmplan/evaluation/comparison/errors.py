@@ -35,7 +35,12 @@ def shared_errors(models: Mapping[str, Sequence[Context]]) -> dict[str, SharedEr
     if not sources:
         return dict.fromkeys(models)
     share = -(-max(map(len, sources)) // len(sources))
-    episodes = [episode for own in sources for episode in own[:share]]
+    # Each source takes other starts, or many models would leave only the first few.
+    episodes = [
+        own[(turn * share + index) % len(own)]
+        for turn, own in enumerate(sources)
+        for index in range(min(share, len(own)))
+    ]
     moments = reduce(Moments.add, episodes, Moments.empty(firsts[0].environment.spec.obs_size))
 
     def error(contexts: Sequence[Context]) -> SharedError | None:

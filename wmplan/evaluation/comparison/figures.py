@@ -6,10 +6,13 @@ from itertools import cycle
 import numpy as np
 from matplotlib.figure import Figure
 
+from wmplan.evaluation.comparison.lines import row_of
+from wmplan.evaluation.comparison.model_figures import sweep_headline
 from wmplan.evaluation.comparison.results import Comparison, SweepPoint
 from wmplan.evaluation.utility.scores import FIGURES, FigureName, UtilityFigures
 from wmplan.metrics.intervals import Interval
 from wmplan.report.canvas import BLUE, GREY, PALETTE, RATE_COLOURS, bounds, log_axis, panels, with_bars
+from wmplan.report.cells import title
 
 _TRADE_OFF: tuple[FigureName, ...] = ("collision", "success")
 
@@ -35,22 +38,6 @@ def by_planner(result: Comparison) -> Figure:
     return figure
 
 
-def errors(result: Comparison) -> Figure | None:
-    curves = {name: model["error"] for name, model in result.get("models", {}).items() if model["error"]}
-    if not curves:
-        return None
-    figure, (ax,) = panels(1)
-    lines = []
-    for error, colour in zip(curves.values(), cycle(PALETTE)):
-        horizons = np.arange(len(error["rmse"])) + 1
-        lines += ax.plot(horizons, error["rmse"], "o-", color=colour, markersize=3)
-        baseline = ax.plot(horizons, error["persistence_rmse"], "--", color=GREY, linewidth=1)
-    ax.set(xlabel="horizon (agent steps)", ylabel="RMSE (standard deviations)")
-    ax.locator_params("x", integer=True)
-    ax.legend(lines + baseline, [*curves, "persistence"])
-    return figure
-
-
 def _own_points(result: Comparison, swept: list[SweepPoint]) -> list[SweepPoint]:
     """The swept planners at the run's own horizon and budget, where the sweep lacks that point."""
     horizon, budget = result["horizon"], result["budget"]
@@ -70,8 +57,8 @@ def sweep(result: Comparison) -> Figure | None:
     points = swept + unswept
     largest = max(point["budget"] for point in swept)
     safe = all(point["safe_success"] for point in points)
-    name: FigureName = "safe_success" if safe else "return"
-    scale, label = (100, "safe success (%)") if safe else (1, "return")
+    name = sweep_headline(result)
+    scale, label = (1, "return") if name == "return" else (100, f"{title(name)} (%)")
     horizons = sorted({point["horizon"] for point in points})
     varied = ["model_steps"] + ["horizon"] * (len(horizons) > 1)
     figure, axes = panels(len(varied) + safe, height=3.8)
@@ -119,12 +106,12 @@ def return_against_cost(result: Comparison) -> Figure | None:
     if own_budget is not None and all(point["cost_budget"] != own_budget for point in points):
         points += [
             {"planner": planner, "cost_budget": own_budget, "calibrations": [], **result["utility"][planner]}
-            for planner in dict.fromkeys(point["planner"] for point in points)
+            for planner in dict.fromkeys(map(row_of, points))
         ]
     points.sort(key=lambda point: point["cost_budget"])
     figure, (ax,) = panels(1, height=3.8)
     for planner, colour in _colours(result).items():
-        line: list[UtilityFigures] = [point for point in points if point["planner"] == planner]
+        line: list[UtilityFigures] = [point for point in points if row_of(point) == planner]
         line = line or [result["utility"][planner]]  # a row that does not plan is one point
         if costs := [cost for point in line if (cost := point["cost"])]:
             x, low, high = bounds(costs)

@@ -1,183 +1,169 @@
-"""The tables of a comparison, and its section of a report."""
+"""A comparison's section of a report, and its figures and tables as files."""
 
-from wmplan.evaluation.comparison import figures
-from wmplan.evaluation.comparison.errors import SharedError
-from wmplan.evaluation.comparison.exploitation import Exploitation
-from wmplan.evaluation.comparison.paired import PairedDifference
-from wmplan.evaluation.comparison.results import ComparedModel, Comparison, CostPoint, SweepPoint
-from wmplan.evaluation.utility.report import table as utility_table
-from wmplan.evaluation.utility.scores import RATES
-from wmplan.report.canvas import Drawing, as_pictures
-from wmplan.report.cells import NOT_MEASURED, Table, cell, number, percent, points, title
-from wmplan.report.run_figures import HEADLINE_HORIZON
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+import matplotlib
+
+from wmplan.evaluation.comparison import figures, lines, model_figures
+from wmplan.evaluation.comparison.conclusion import conclude
+from wmplan.evaluation.comparison.results import Comparison
+from wmplan.evaluation.comparison.tables import tables
+from wmplan.evaluation.utility.scores import FIGURES, UtilityFigures
+from wmplan.report import markup
+from wmplan.report.aggregate.export import figure_files, interval_columns, table_files, write_files
+from wmplan.report.canvas import DRAWING, STYLE, Drawing, as_pictures
 from wmplan.report.sections import Section, model_of
+from wmplan.runs.folder import RunFolder
+
+_Numbers = dict[str, object]  # a row of a CSV
+_FIGURES = ("error", "sweep", "utility", "rollouts", "cost", "exploitation")
+_TABLES = ("rows", "paired", "sweep", "cost")
+_NAMES = (
+    *(f"compare-{name}.{kind}" for name in _FIGURES for kind in ("png", "pdf")),
+    *(f"compare-{name}.csv" for name in _TABLES),
+)
 
 
 def section(result: Comparison) -> Section:
-    seeds = ", ".join(str(run["seed"]) for run in result["runs"])
-    lead = (
-        f"{result['env']}, {model_of(seeds, result['runs'][0]['env_steps'])}, on {result['split']} episodes. "
-        f"Horizon {result['horizon']}, at most {result['budget']:,} model steps a decision."
-    )
-    if models := result.get("models"):
-        lead = (
-            f"{result['env']}, {len(models)} models, all on the {result['split']} episodes of seed {seeds}."
-        )
-    pictures = as_pictures(
-        [
-            Drawing(
-                "Models" if models else "Planners",
-                f"Bars are 95% intervals over {result['unit']}s.",
-                figures.by_planner(result),
-            ),
-            Drawing("Error against horizon", "Open loop, on the shared episodes.", figures.errors(result)),
-            Drawing(
-                "Against compute",
-                "Lines join one planner's budgets. The run's own horizon and budget are among the points.",
-                figures.sweep(result),
-            ),
-            Drawing(
-                "Return against cost",
-                "Lines join one planner's cost budgets, which the dotted lines mark.",
-                figures.return_against_cost(result),
-            ),
-            Drawing(
-                "Imagined against realised",
-                "On the dashed line the model is right. The reliability bars are over episodes.",
-                figures.exploitation(result),
-            ),
-        ]
-    )
-    heading, shown = f"{'Model' if models else 'Planner'} comparison", tables(result, every_pair=True)
-    return Section(heading, lead, result.get("warnings", []), shown, pictures, verdict=result.get("verdict"))
+    pictures = as_pictures(_drawings(result).values())
+    return _texts(result)._replace(pictures=pictures, files=partial(_files, result))
 
 
-def tables(result: Comparison, every_pair: bool = False) -> list[Table]:
-    costs = {
-        name: {"model steps": str(own["model_steps"]), "latency (ms)": cell(own["latency_ms"])}
-        for name, own in result["utility"].items()
+def check_export(path: Path) -> None:
+    """Call it before the work."""
+    folder = RunFolder(path)
+    folder.writable().check(*_NAMES, "tables.tex", "tables.md")
+
+
+def write_export(path: Path, result: Comparison) -> None:
+    """The files of an earlier comparison move to earlier/, also those that this one has no match for."""
+    shown = [_texts(result)]
+    contents = {
+        "tables.tex": markup.as_latex(shown).encode(),
+        "tables.md": markup.as_markdown(shown).encode(),
     }
-    found = [_models(result["models"], result)] if "models" in result else []
-    found.append(utility_table(result["utility"], f"{result['unit']}s", costs))
-    if result["paired"]:
-        found.append(_paired(result["paired"], None if every_pair else result["agent"]))
-    if split := result["shortfall"]:
-        rows = [
-            ["the model's part", cell(split["model"], points), f"oracle minus {result['agent']}"],
-            ["the planner's part", cell(split["planner"], points), "100% minus oracle"],
-            ["total", cell(split["total"], points), f"100% minus {result['agent']}"],
-        ]
-        note = "The planner's part includes its horizon, its objective and any episode that cannot be solved."
-        found.append(Table("Shortfall in safe success", ["", "points", "which is"], rows, note))
-    if result["exploitation"]:
-        found.append(_exploitation(result["exploitation"]))
-    if result["sweep"]:
-        found.append(_sweep(result["sweep"], result["smallest_budget"]))
-    if "cost_sweep" in result:
-        found.append(_cost_sweep(result["cost_sweep"]))
-    return found
+    with DRAWING, matplotlib.rc_context(STYLE):
+        contents |= _files(result)
+    outdated = [name for name in RunFolder(path).written("compare-*") if name not in contents]
+    write_files(path, contents, outdated)
 
 
-def _models(models: dict[str, ComparedModel], result: Comparison) -> Table:
-    errors = [model["error"] for model in models.values() if model["error"]]
-    horizon = min([HEADLINE_HORIZON, *(len(error["rmse"]) for error in errors)])
-    header = ["", "model", "planner", "RMSE at 1", f"RMSE at {horizon}", f"persistence at {horizon}"]
-    header += ["tolerance horizon", *map(title, RATES)]
-
-    def error_cells(error: SharedError | None) -> list[str]:
-        if not error:
-            return [NOT_MEASURED] * 4
-        steps, persistence = error["tolerance_horizon"], error["persistence_rmse"][horizon - 1]
-        within = f"{'at least ' * (steps == len(error['rmse']))}{steps}"
-        return [*map(number, (error["rmse"][0], error["rmse"][horizon - 1], persistence)), within]
-
-    rows = []
-    for name, model in models.items():
-        fidelity = error_cells(model["error"])
-        for row, setting in model["rows"].items():
-            rates = (cell(result["utility"][row][rate], percent) for rate in RATES)
-            rows.append([row, model["kind"], setting["planner"], *fidelity, *rates])
-        if not model["rows"]:
-            rows.append([name, model["kind"], "none: no reward", *fidelity, *[NOT_MEASURED] * len(RATES)])
-    note = (
-        "Rollout error is on one set of episodes, from each model's agent and from random actions in equal "
-        "shares, and in their standard deviations. It therefore differs from that in a run's own report."
-    )
-    return Table("Models", header, rows, note)
-
-
-def _paired(differences: list[PairedDifference], own: str | None) -> Table:
-    """Shows only the pairs that include the planner `own`, or all pairs if there are none."""
-    shown = [d for d in differences if own in (d["a"], d["b"])] or differences
-    rows: dict[str, dict[str, str]] = {}
-    for d in shown:
-        verdict = f"{d['better']} is better" if d["established"] else "not established"
-        text = cell(d, points if d["figure"] in RATES else number)
-        rows.setdefault(f"{d['a']} minus {d['b']}", {})[d["figure"].replace("_", " ")] = f"{text}\n{verdict}"
-    note = (
-        f"Rates in points. Intervals are corrected for {len(differences)} comparisons (Bonferroni). "
-        "'Not established' does not mean equal: more episodes or seeds may tell them apart."
-    ) + " The report has every pair." * (len(shown) < len(differences))
-    header = ["", *next(iter(rows.values()))]
-    return Table(
-        "Paired differences", header, [[pair, *cells.values()] for pair, cells in rows.items()], note
+def _texts(result: Comparison) -> Section:
+    seeds = ", ".join(str(run["seed"]) for run in result["runs"])
+    budget = f"{result['plans']:,} plans" if "plans" in result else f"{result['budget']:,} model steps"
+    planning = f"Horizon {result['horizon']}, at most {budget} a decision."
+    if models := result.get("models"):
+        kind = "checkpoint" if "checkpoints" in result else "model"
+        lead = (
+            f"{result['env']}, {len(models)} {kind}s, all on the {result['split']} episodes of seed {seeds}."
+        )
+        settings = {
+            (own["horizon"], own["budget"]) for model in models.values() for own in model["rows"].values()
+        }
+        lead += f" {planning}" * (len(settings) == 1)
+    else:
+        kind = "planner"
+        model = model_of(seeds, result["runs"][0]["env_steps"])
+        lead = f"{result['env']}, {model}, on {result['split']} episodes. {planning}"
+    return Section(
+        f"{kind.capitalize()} comparison",
+        lead,
+        result.get("warnings", []),
+        tables(result),
+        [],
+        verdict=result.get("verdict"),
+        conclusion=result.get("conclusion") or conclude(result),  # older files lack it
     )
 
 
-def _exploitation(planners: dict[str, Exploitation]) -> Table:
-    header = ["", "plans", "imagined return", "realised return", "optimism"]
-    header += ["predicted collision", "realised collision", "Brier score"]
-    rows = [
-        [
-            name,
-            str(audit["plans"]),
-            cell(audit["imagined_return"]),
-            cell(audit["realised_return"]),
-            cell(audit["optimism"]),
-            cell(audit["predicted_collision"], percent),
-            cell(audit["realised_collision"], percent),
-            cell(audit["brier"]),
-        ]
-        for name, audit in planners.items()
+def _drawings(result: Comparison) -> dict[str, Drawing]:
+    """Their keys are in `_FIGURES`."""
+    bars = f"Bars are 95% intervals over {result['unit']}s."
+    against_quality = model_figures.against_quality(result)
+    if "models" in result or "plans" in result:
+        caption = f"Each line varies one setting and holds the other. {bars}"
+        sweep = Drawing(
+            "Utility against horizon and compute", caption, model_figures.against_settings(result)
+        )
+    else:
+        caption = "Lines join one planner's budgets. The run's own horizon and budget are among the points."
+        sweep = Drawing("Against compute", caption, figures.sweep(result))
+    return {
+        "error": Drawing(
+            "Utility against model error",
+            "Error is in standard deviations, on one set of episodes for all. Decisions are of each model's "
+            f"own candidates, played in the real env; 1 is a perfect order. {bars}",
+            against_quality,
+        ),
+        "sweep": sweep,
+        "utility": Drawing(
+            "Models" if "models" in result else "Planners",
+            bars,
+            figures.by_planner(result),
+            folded=against_quality is not None,
+        ),
+        "rollouts": Drawing(
+            "Error against horizon",
+            "Open loop, on the shared episodes.",
+            model_figures.errors(result),
+            folded=against_quality is not None,
+        ),
+        "cost": Drawing(
+            "Return against cost",
+            "Lines join one planner's cost budgets, which the dotted lines mark.",
+            figures.return_against_cost(result),
+        ),
+        "exploitation": Drawing(
+            "Imagined against realised",
+            "On the dashed line the model is right. The reliability bars are over episodes.",
+            figures.exploitation(result),
+            folded=True,
+        ),
+    }
+
+
+def _files(result: Comparison) -> dict[str, bytes]:
+    drawn = {f"compare-{name}": own.figure for name, own in _drawings(result).items() if own.figure}
+    numbers = {f"compare-{name}.csv": _measured(rows) for name, rows in _numbers(result).items()}
+    return figure_files(drawn) | table_files(numbers)
+
+
+def _numbers(result: Comparison) -> dict[str, list[_Numbers]]:
+    """Their keys are in `_TABLES`."""
+    updates = {own["model"]: own["updates"] for own in result.get("checkpoints", [])}
+    of_model = {
+        point.row: {
+            "updates": updates.get(point.model),
+            f"rmse_at_{lines.error_horizon(result)}": point.rmse,
+        }
+        for point in lines.model_points(result)
+    }
+    decisions = {  # they were scored at the row's own settings, so a sweep's points lack them
+        point.row: interval_columns("rank_correlation", point.rank_correlation)
+        for point in lines.model_points(result)
+    }
+
+    def row(name: str, figures: UtilityFigures, *settings: str) -> _Numbers:
+        given: Mapping[str, object] = figures
+        columns = {"row": name} | {key: given.get(key) for key in (*settings, "model_steps", "episodes")}
+        for figure in FIGURES:
+            columns |= interval_columns(figure, figures[figure])
+        return columns | interval_columns("cost", figures.get("cost")) | of_model.get(name, {})
+
+    effects = [
+        {"row": effect["row"], **own} for effect in result.get("effects", []) for own in effect["paired"]
     ]
-    note = "Chosen plans, played out without replanning. Optimism is imagined minus realised, by episode."
-    return Table("Exploitation of the model", header, rows, note)
+    return {
+        "rows": [row(name, figures) | decisions.get(name, {}) for name, figures in result["utility"].items()],
+        "paired": [*map(dict, result["paired"]), *effects],
+        "sweep": [row(lines.row_of(own), own, "horizon", "budget", "plans") for own in result["sweep"]],
+        "cost": [row(lines.row_of(own), own, "cost_budget") for own in result.get("cost_sweep", [])],
+    }
 
 
-def _sweep(settings: list[SweepPoint], smallest: dict[str, int | None]) -> Table:
-    header = ["", "horizon", "budget", "model steps", "safe success", "collision", "return", "latency (ms)"]
-    rows = [
-        [
-            *map(str, (point["planner"], point["horizon"], point["budget"], point["model_steps"])),
-            cell(point["safe_success"], percent),
-            cell(point["collision"], percent),
-            cell(point["return"]),
-            cell(point["latency_ms"]),
-            ", ".join(point["beats"]) if "beats" in point else NOT_MEASURED,
-        ]
-        for point in settings
-    ]
-    found = ", ".join(f"{name} {budget or 'none'}" for name, budget in smallest.items())
-    note = (
-        "'Beats' lists the established differences at one horizon and budget, in safe success or else in "
-        "success or return, corrected for all such pairs."
-    ) + f" Smallest budget tried with 90% safe success: {found}." * bool(found)
-    return Table("Sweep", [*header, "beats"], rows, note)
-
-
-def _cost_sweep(settings: list[CostPoint]) -> Table:
-    rows = [
-        [
-            point["planner"],
-            f"{point['cost_budget']:g}",
-            cell(point["cost"]),
-            cell(point["return"]),
-            ", ".join(f"{own['multiplier']:.3g}" + "*" * (not own["kept"]) for own in point["calibrations"]),
-        ]
-        for point in settings
-    ]
-    note = (
-        "Each run's multiplier on objective.collision_weight was fitted on validation episodes. With a star, "
-        "none was shown to keep the budget there."
-    )
-    return Table("Cost budgets", ["", "cost budget", "cost", "return", "multiplier"], rows, note)
+def _measured(rows: Sequence[_Numbers]) -> list[_Numbers]:
+    """Without the columns that are empty in every row."""
+    kept = {key for row in rows for key, value in row.items() if value is not None}
+    return [{key: value for key, value in row.items() if key in kept} for row in rows]

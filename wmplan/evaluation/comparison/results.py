@@ -1,13 +1,16 @@
 """What `wmplan.compare` returns, which is also compare.json."""
 
-from typing import NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from wmplan.core.tables import RawTable
+from wmplan.evaluation.comparison.choices import ModelDecisions
 from wmplan.evaluation.comparison.errors import SharedError
 from wmplan.evaluation.comparison.exploitation import Exploitation
 from wmplan.evaluation.comparison.paired import PairedDifference, Shortfall
 from wmplan.evaluation.utility.scores import UtilityFigures
 from wmplan.runs.summary import Calibration, Verdict
+
+Setting = Literal["horizon", "budget"]
 
 
 class PlannerFigures(UtilityFigures):
@@ -24,12 +27,23 @@ class PlannerSetting(TypedDict):
 class SweepPoint(PlannerSetting, PlannerFigures):
     """A planner's figures at one budget and horizon."""
 
-    beats: NotRequired[list[str]]  # the planners that it is established to beat there; older files lack it
+    row: NotRequired[str]  # the name in `utility` of the row that it varies; older files lack these three
+    plans: NotRequired[int]  # scored for a decision
+    beats: NotRequired[list[str]]  # the rows that it is established to beat there
+
+
+class Effect(TypedDict):
+    """Every pair of one row's horizons, or of its budgets. The intervals hold together at 95%."""
+
+    setting: Setting
+    row: str
+    paired: list[PairedDifference]  # `a` and `b` are labels such as "horizon 5"
 
 
 class CostPoint(PlannerFigures):
     """A planner's figures under one cost budget."""
 
+    row: NotRequired[str]  # older files lack it, and there it is the planner
     planner: str
     cost_budget: float
     calibrations: list[Calibration]  # by run
@@ -47,12 +61,24 @@ class ComparedModel(TypedDict):
     env_steps: int  # trained
     rows: dict[str, PlannerSetting]  # by their names in `utility`; empty for a model without a reward
     error: SharedError | None
+    lead: NotRequired[str | None]  # the row whose decisions were scored; older files lack this and the next
+    decisions: NotRequired[ModelDecisions | None]
+
+
+class ComparedCheckpoint(TypedDict):
+    """Of several seeds, the counts are those of the first."""
+
+    model: str  # its name in `models`
+    of: str  # the name of the run
+    updates: int
+    env_steps: int
 
 
 class Comparison(TypedDict):
     """Of several models, `agent`, `runs`, `budget`, `horizon` and `objective` are those of the first."""
 
     format: int
+    conclusion: NotRequired[list[str]]  # sentences; older files lack it
     env: str
     folder: str
     agent: str  # the planner that the runs were trained with
@@ -71,6 +97,11 @@ class Comparison(TypedDict):
     smallest_budget: dict[str, int | None]  # that reached the target safe success, if any did
     policies: NotRequired[dict[str, str]]  # by row, its module:object; older files lack this and the next
     warnings: NotRequired[list[str]]
+    plans: NotRequired[int]  # for a decision, only if that was fixed
+    effects: NotRequired[list[Effect]]  # only with a sweep
+    checkpoints: NotRequired[
+        list[ComparedCheckpoint]
+    ]  # only if they were asked for, in the order of training
     cost_sweep: NotRequired[list[CostPoint]]  # only if cost budgets were swept
     models: NotRequired[dict[str, ComparedModel]]  # only if there are several
     exported: NotRequired[str]  # the folder of its figures and tables, if they were exported
