@@ -93,9 +93,10 @@ def test_error_and_decisions_may_tell_different_stories():
     result = comparison(accurate=episodes(1), useful=episodes(5))
     with_models(result, accurate=(0.1, 0.2, 1), useful=(3.4, 0.9, 1))
     assert conclude(result)[1:] == [
-        "From useful to accurate, model error falls (RMSE 3.4 to 0.1), but return falls by 4 (4 to 4).",
-        "From accurate to useful, decisions improve (rank correlation 0.20 to 0.90), and return rises by "
-        "4 (4 to 4).",
+        "From useful to accurate, model error goes from its largest to its smallest (RMSE 3.4 to 0.1), "
+        "but return falls by 4 (4 to 4).",
+        "From accurate to useful, the rank correlation of decisions goes from its lowest to its highest "
+        "(0.20 to 0.90), and return rises by 4 (4 to 4).",
     ]
     error, quality = model_figures.against_quality(result).axes
     assert [line.get_xydata().tolist() for line in error.lines] == [[[0.1, 1]], [[3.4, 5]]]

@@ -42,7 +42,9 @@ def test_the_runs_own_planner_scores_as_it_did_and_sweeps_are_drawn(slider_run):
         (1, 180),
     ]
     assert [(d["figure"], d["better"]) for d in result["paired"]][-1] == ("return", "cem")
-    assert "Against compute" in (slider_run / "report.html").read_text()
+    page = (slider_run / "report.html").read_text()
+    assert "Against compute" in page
+    assert page.index("Conclusion") < page.index("Verdict: ")
     rows = list(csv.DictReader((slider_run / "compare.csv").read_text().splitlines()))
     for point in result["sweep"]:
         setting = str(point["horizon"]), str(point["budget"])

@@ -37,7 +37,7 @@ def test_checkpoints_and_horizons_in_one_command(slider_run, tmp_path, monkeypat
     assert settings == [(1, 60, 60), (3, 180, 60)] * 3
     conclusion = " ".join(result["conclusion"])
     assert f"{last} leads with 100.0%: it beats update 20" in conclusion
-    assert f"From update 20 to {last}, model error falls" in conclusion
+    assert f"From update 20 to {last}, model error goes" in conclusion
     assert f"Of 2 horizons for {last} at 60 plans" in conclusion
 
     episodes = read_csv(tmp_path / "out/compare.csv")

@@ -89,7 +89,7 @@ def test_models_and_policies_meet_the_same_episodes(runs, tmp_path):
     assert blind["rmse"] == pytest.approx(np.multiply(blind["persistence_rmse"], 0.5), rel=1e-4)
     assert result["models"]["true"]["decisions"]["rank_correlation"]["mean"] == pytest.approx(1)
     assert result["models"]["blind"]["decisions"]["missed_collisions"]["mean"] == 1
-    assert result["conclusion"][2].startswith("From blind to true, model error falls")
+    assert result["conclusion"][2].startswith("From blind to true, model error goes")
 
     arguments = ["report", folder / "true", folder / "blind", tmp_path, "--out", tmp_path / "all.html"]
     assert CliRunner().invoke(app, [*map(str, arguments), "--export", str(tmp_path)]).exit_code == 0

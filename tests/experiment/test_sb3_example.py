@@ -9,7 +9,7 @@ import wmplan
 
 
 def test_the_example_scores_ppo_as_its_own_loop_does(smoke_run, monkeypatch):
-    monkeypatch.setattr("wmplan.experiment.compare.write_report", lambda folders: None)  # it takes seconds
+    monkeypatch.setattr("wmplan.experiment.compare.write_report", lambda *_, **__: None)  # it takes seconds
     example = Path(__file__).parents[2] / "docs" / "examples" / "sb3_policy.py"
     assert len(example.read_text().splitlines()) < 40
     ppo = runpy.run_path(str(example))["main"](smoke_run, 64)

@@ -130,7 +130,7 @@ def _judged(scores: Mapping[str, Any]) -> Output:
 
 
 def compare(result: Comparison) -> Output:
-    from wmplan.evaluation.comparison.report import tables
+    from wmplan.evaluation.comparison.tables import tables
 
     exported = [f"Exported: {folder}"] if (folder := result.get("exported")) else []
     lines = [*_warnings(result.get("warnings", [])), *exported, _report_in(result["folder"])]

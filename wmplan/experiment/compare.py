@@ -107,7 +107,7 @@ def compare(
     with folder.new_result(*_FILES):
         folder.write_csv("compare.csv", episode_table(plan, played))
         folder.write_json("compare.json", comparison)
-        write_report([folder.path])
+        write_report([folder.path], first="compare.json")
     if export:
         write_export(Path(export), comparison)
     return comparison

@@ -81,7 +81,7 @@ def at_checkpoints(models: list[Contender], count: int) -> list[Contender]:
         for updates in zip(*by_seed, strict=True):
             first, last = min(updates), max(updates)  # seeds may differ
             name = f"update {first}" if first == last else f"updates {first} to {last}"
-            name = f"{model.name}, {name}" if len(models) > 1 else name
+            name = f"{model.name} at {name}" if len(models) > 1 else name
             runs = list(map(at_stage, model.runs, updates))
             found.append(replace(model, name=name, runs=runs, is_checkpoint=True))
     return found

@@ -67,13 +67,13 @@ def _ranking(
     if unbeaten := [name for name in others if name not in wins]:
         beaten = [name for name in others if name in wins]
         sentence = (
-            f"{scope}, no single best is established. In {title(figure)}, {leader} leads with {value}: "
-            f"it beats {_listed(beaten)}, but is not shown to beat {_listed(unbeaten, 'or')}."
+            f"{scope}, no single best is established. In {title(figure)}, {_named(leader)} leads with "
+            f"{value}: it beats {_listed(beaten)}, but is not shown to beat {_listed(unbeaten, 'or')}."
         )
     else:
         sentence = (
-            f"{scope}, {leader} is best: its {title(figure)} of {value} is above that of {others[0]}"
-            f"{', the next,' * (len(others) > 1)} by {_size(wins[others[0]])}."
+            f"{scope}, {_named(leader)} is best: its {title(figure)} of {value} is above that of "
+            f"{_named(others[0])}{', the next,' * (len(others) > 1)} by {_size(wins[others[0]])}."
         )
     losses = [own for own in established if _loser(own) == leader]
     other_wins = [own for own in established if own["better"] == leader and _loser(own) in unbeaten]
@@ -88,7 +88,9 @@ def _effect(result: Comparison, effect: Effect) -> list[str]:
     setting = effect["setting"]
     line = lines.along(result, effect["row"], setting)
     fixed = lines.held_fixed(result, next(iter(line.values())), setting)
-    return _ranking(f"Of {len(line)} {setting}s for {effect['row']} at {fixed}", line, effect["paired"])
+    return _ranking(
+        f"Of {len(line)} {setting}s for {_named(effect['row'])} at {fixed}", line, effect["paired"]
+    )
 
 
 def _model_quality(result: Comparison) -> list[str]:
@@ -100,18 +102,16 @@ def _model_quality(result: Comparison) -> list[str]:
     changes: dict[tuple[str, str], list[str]] = {}  # by the worst row and the best
     if len(set(errors.values())) > 1:
         best, *_, worst = sorted(errors, key=errors.__getitem__)
-        extent = "from its largest to its smallest " * (len(errors) > 2)
-        change = f"model error falls {extent}(RMSE {number(errors[worst])} to {number(errors[best])})"
+        values = f"RMSE {number(errors[worst])} to {number(errors[best])}"
+        change = f"model error goes from its largest to its smallest ({values})"
         changes[worst, best] = [change]
     if len(set(decisions.values())) > 1:
         worst, *_, best = sorted(decisions, key=decisions.__getitem__)
-        extent = "from their worst to their best " * (len(decisions) > 2)
-        change = (
-            f"decisions improve {extent}(rank correlation {two(decisions[worst])} to {two(decisions[best])})"
-        )
+        values = f"{two(decisions[worst])} to {two(decisions[best])}"
+        change = f"the rank correlation of decisions goes from its lowest to its highest ({values})"
         changes.setdefault((worst, best), []).append(change)
     return [
-        f"From {worst} to {best}, {', '.join(found)}, {_utility_change(result, worst, best)}."
+        f"From {_named(worst)} to {_named(best)}, {', '.join(found)}, {_utility_change(result, worst, best)}."
         for (worst, best), found in changes.items()
     ]
 
@@ -140,7 +140,7 @@ def _loser(difference: PairedDifference) -> str:
 
 def _is_better(difference: PairedDifference) -> str:
     better, figure = difference["better"], title(difference["figure"])
-    return f"{better} is better than {_loser(difference)} in {figure}, by {_size(difference)}"
+    return f"{_named(better)} is better than {_named(_loser(difference))} in {figure}, by {_size(difference)}"
 
 
 def _size(difference: PairedDifference) -> str:
@@ -153,8 +153,13 @@ def _size(difference: PairedDifference) -> str:
     return f"{number(mean)} ({number(low)} to {number(high)})"
 
 
+def _named(row: str | None) -> str:
+    """A comma in a name would read as the sentence's own."""
+    return f"'{row}'" if row and "," in row else str(row)
+
+
 def _listed(names: Sequence[str], conjunction: str = "and") -> str:
+    names = list(map(_named, names))
     if len(names) > _MOST_NAMED + 1:
         names = [*names[:_MOST_NAMED], f"{len(names) - _MOST_NAMED} others"]
-    separator = "; " if any("," in name for name in names) else ", "
-    return f"{separator.join(names[:-1])} {conjunction} {names[-1]}" if len(names) > 1 else names[0]
+    return f"{', '.join(names[:-1])} {conjunction} {names[-1]}" if len(names) > 1 else names[0]

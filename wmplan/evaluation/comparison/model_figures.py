@@ -19,7 +19,7 @@ from wmplan.report.cells import title
 Style = dict[str, Any]
 _MOST_TICKS = 6  # up to which each value that was played gets one
 _MARKERS = "os^Dv<>P"
-_LEGEND_CHARACTERS = {1: 55, 2: 120, 3: 120}  # that fit on a line below that many panels
+_LEGEND_CHARACTERS = {1: 66, 2: 120, 3: 120}  # that fit on a line below that many panels
 _LEGEND_LINE = 0.22  # inches
 
 

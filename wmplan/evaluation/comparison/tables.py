@@ -77,7 +77,10 @@ def _overview(result: Comparison) -> Table:
         error = cell(model["error"]["rmse"][horizon - 1] if model["error"] else None)
         rows |= {row: {error_title: error} for row in model["rows"] or [name]}
     for point in lines.model_points(result):
-        rows[point.row]["decisions"] = cell(point.rank_correlation and point.rank_correlation["mean"], two)
+        if point.row == models[point.model].get("lead"):
+            rows[point.row]["decisions"] = cell(
+                point.rank_correlation and point.rank_correlation["mean"], two
+            )
     for name, figures in result["utility"].items():
         rows[name] = rows.get(name, {}) | _utility_cells(figures)
     header = list({key: None for row in rows.values() for key in row})
