@@ -12,6 +12,8 @@ from wmplan.agents.objective import Objective
 from wmplan.envs.gym.vector import GymVectorEnv
 from wmplan.rollout.controller import Controller
 from wmplan.runs.checkpoints import Checkpoints
+from wmplan.runs.folder import RunFolder
+from wmplan.runs.snapshots import Snapshots
 from wmplan.training.interleaved import InterleavedTrainer
 from wmplan.training.learner import Learner
 from wmplan.training.trainer import TrainConfig
@@ -103,6 +105,14 @@ def test_resuming_in_the_middle_of_episodes_is_exact(replay_rows, tmp_path):
     resumed.restore(saved(stopped, tmp_path))
     assert rows + finish(resumed) == finish(whole) and not resumed.warnings
     chex.assert_trees_all_equal(resumed.trees(), whole.trees())
+
+
+def test_snapshots_follow_the_updates_and_change_nothing(tmp_path):
+    plain, keeping = (trainer(updates_per_step=1.5) for _ in range(2))
+    keeping.snapshots = Snapshots(RunFolder(tmp_path))
+    assert finish(keeping) == finish(plain)
+    chex.assert_trees_all_equal(keeping.trees(), plain.trees())
+    assert keeping.snapshots.updates() == [21, 42, 60, 81, 102, 120]  # they come in threes
 
 
 def test_the_budget_is_spent_exactly_and_can_then_be_raised(tmp_path):
