@@ -50,6 +50,7 @@ def test_regret_and_collisions_of_a_known_choice():
     assert scores["rank_correlation"]["mean"] == pytest.approx(4 / 6)
     assert scores["regret"]["mean"] == 2
     assert scores["relative_regret"]["mean"] == pytest.approx(2 / 3)
+    assert scores["late_regret"]["mean"] == 2
     assert (scores["late"]["mean"], scores["early"]["mean"]) == (-1, 1)
     assert scores["missed_collisions"] == metrics.clustered_rate([1, 0] * 3, [0, 0, 0, 0, 1, 1])
     assert scores["invented_collisions"]["mean"] == 0.5

@@ -147,7 +147,7 @@ def test_a_flag_that_only_one_agent_ever_saw_is_zero_for_the_other():
     assert with_signals_of(agent, [agent]) == agent
 
 
-def decisions(rank=0.9, regret=0.05, missed=0, invented=0, true_mean=None, in_failures=None):
+def decisions(rank=0.95, regret=0.04, late=0.1, missed=0, invented=0, true_mean=None, in_failures=None):
     """`missed` and `invented` are out of 20 episodes."""
 
     def about(value):
@@ -156,6 +156,7 @@ def decisions(rank=0.9, regret=0.05, missed=0, invented=0, true_mean=None, in_fa
     return {
         "rank_correlation": about(rank),
         "relative_regret": about(regret),
+        "late_regret": about(late),
         "missed_collisions": metrics.wilson([i < missed for i in range(20)]),
         "invented_collisions": metrics.wilson([i < invented for i in range(20)]),
         "true_mean": true_mean,
@@ -175,8 +176,10 @@ FAILING = Outcomes(rows(50, 10, 40), {"random": RANDOM})
         (decisions(regret=0.6), None, "model", "loses 60.0%"),
         (decisions(in_failures=decisions(rank=-0.5)), None, "model", "in the failed episodes"),
         (decisions(), None, "planner", "orders the candidates well"),
-        (decisions(0.3, 0.6, true_mean=decisions(0.3, 0.6)), None, "planner", "orders the candidates well"),
-        (decisions(rank=0.5), None, None, "does not say"),
+        (decisions(late=0.6), None, "model", "late in the search"),
+        (decisions(regret=0.01, late=0.6), None, "planner", "orders the candidates well"),
+        (decisions(0.3, 0.4, true_mean=decisions(0.3, 0.4)), None, "planner", "orders the candidates well"),
+        (decisions(rank=0.85), None, None, "does not say"),
         (decisions(missed=12), None, None, "does not say"),
         (None, None, None, "does not say"),
         (decisions(), rows(50, 50, 0), "model", "does better on the true simulator"),

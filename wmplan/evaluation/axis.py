@@ -44,7 +44,7 @@ class Axis(Protocol[Result]):
         return []
 
     def headline(self, result: Result) -> list[str]:
-        """A few lines for the table that opens a report."""
+        """A few lines for the report's table of all axes at a glance."""
         return []
 
     def value(self, result: Result, path: list[str]) -> float | None:

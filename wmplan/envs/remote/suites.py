@@ -3,12 +3,14 @@
 import re
 import sys
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import platformdirs
 
 from wmplan.core.errors import InputError
-from wmplan.core.spec import SuccessAt
+
+if TYPE_CHECKING:  # `wmplan --help` imports this file, and must not wait for JAX
+    from wmplan.core.spec import SuccessAt
 
 
 class Suite(NamedTuple):
@@ -18,7 +20,7 @@ class Suite(NamedTuple):
     ids: str  # a pattern for the start of its env ids
     usage: str
     description: str
-    success_at: SuccessAt | None = None  # if its protocol fixes that for every task
+    success_at: "SuccessAt | None" = None  # if its protocol fixes that for every task
 
 
 SUITES = {

@@ -29,7 +29,13 @@ class Decisions(Axis[DecisionScores | None]):
 
     name: ClassVar[str] = "decisions"
     rates: ClassVar[tuple[str, ...]] = ("missed_collisions", "invented_collisions")
-    numbers: ClassVar[tuple[str, ...]] = ("rank_correlation", "regret", "relative_regret", "good_horizon")
+    numbers: ClassVar[tuple[str, ...]] = (
+        "rank_correlation",
+        "regret",
+        "relative_regret",
+        "late_regret",
+        "good_horizon",
+    )
 
     states: Annotated[int, Meta(ge=1, le=400)] = 40
     candidates: Annotated[int, Meta(ge=4, le=256)] = 12  # of each state

@@ -5,7 +5,9 @@ from typing import Literal, NamedTuple
 from wmplan.evaluation.decisions.results import DecisionFigures
 from wmplan.metrics.intervals import Interval
 
-Name = Literal["rank_correlation", "relative_regret", "missed_collisions", "invented_collisions"]
+Name = Literal[
+    "rank_correlation", "relative_regret", "late_regret", "missed_collisions", "invented_collisions"
+]
 
 
 class _Scale(NamedTuple):
@@ -15,13 +17,17 @@ class _Scale(NamedTuple):
 
 
 _SCALES: dict[Name, _Scale] = {
-    "rank_correlation": _Scale(exact=1, worst=0, allowed=0.5),
-    "relative_regret": _Scale(exact=0, worst=1, allowed=0.25),
+    "rank_correlation": _Scale(exact=1, worst=0, allowed=0.25),
+    "relative_regret": _Scale(exact=0, worst=1, allowed=0.1),
+    # Early candidates may differ in what any model knows, such as the cost of an action. Late ones do not.
+    "late_regret": _Scale(exact=0, worst=1, allowed=0.25),
     "missed_collisions": _Scale(exact=0, worst=1, allowed=0.5),
     "invented_collisions": _Scale(exact=0, worst=1, allowed=0.25),
 }
 _NEAR_CHANCE = 0.25  # of the best possible rank correlation
-OF_VALUES: tuple[Name, ...] = "rank_correlation", "relative_regret"
+_NEAR_EXACT = 0.9  # of the same
+_NEGLIGIBLE = 0.02  # a relative regret under which late candidates are too alike for their order to matter
+OF_VALUES: tuple[Name, ...] = "rank_correlation", "relative_regret", "late_regret"
 
 
 class Check(NamedTuple):
@@ -52,8 +58,10 @@ def best_possible(figures: DecisionFigures, name: Name) -> float:
 def checks(figures: DecisionFigures) -> list[Check]:
     """One for each figure that was measured."""
     found = []
+    regret = figures["relative_regret"]
+    is_negligible = regret and regret["mean"] <= best_possible(figures, "relative_regret") + _NEGLIGIBLE
     for name, scale in _SCALES.items():
-        if figure := figures[name]:
+        if (figure := figures[name]) and not (name == "late_regret" and is_negligible):
             best = best_possible(figures, name)
             found.append(Check(name, figure, best + scale.allowed * (scale.worst - best)))
     return found
@@ -69,3 +77,9 @@ def is_uninformed(figures: DecisionFigures | None) -> bool:
     if not (figures and (own := figures["rank_correlation"]) and own["high"] is not None):
         return False
     return own["high"] < _NEAR_CHANCE * best_possible(figures, "rank_correlation")
+
+
+def is_near_exact(figures: DecisionFigures) -> bool:
+    """Errors add up over an episode's decisions, so a merely good model may still be why an agent fails."""
+    own = figures["rank_correlation"]
+    return bool(own and own["mean"] >= _NEAR_EXACT * best_possible(figures, "rank_correlation"))

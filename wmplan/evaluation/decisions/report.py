@@ -10,17 +10,20 @@ from wmplan.evaluation.decisions.results import ChoiceFigures, DecisionScores
 from wmplan.report.canvas import BLUE, GREY, ORANGE, RED, bounds, panels
 from wmplan.report.cells import NOT_MEASURED, Table, cell, number, percent, title, two
 
-_Name = Literal["rank_correlation", "regret", "relative_regret", "missed_collisions", "invented_collisions"]
+_Name = Literal[
+    "rank_correlation", "regret", "relative_regret", "late_regret", "missed_collisions", "invented_collisions"
+]
 _WRITERS: dict[_Name, Callable[[float], str]] = {
     "rank_correlation": two,
     "regret": number,
     "relative_regret": percent,
+    "late_regret": percent,
     "missed_collisions": percent,
     "invented_collisions": percent,
 }
 _PANELS: dict[str, dict[_Name, str]] = {
     "rank correlation": {"rank_correlation": BLUE},
-    "regret / a random choice's": {"relative_regret": BLUE},
+    "regret / a random choice's": {"relative_regret": BLUE, "late_regret": ORANGE},
     "share of candidates": {"missed_collisions": RED, "invented_collisions": ORANGE},
 }
 _SHOWN_HORIZONS = 1, 2, 3, 5, 10, 20, 50, 100, 200

@@ -11,6 +11,7 @@ class ChoiceFigures(TypedDict):
     rank_correlation: Interval | None  # of imagined and real value, among the candidates of one state
     regret: Interval | None  # the best real value minus that of the model's choice, in units of reward
     relative_regret: Interval | None  # as a share of the regret of choosing at random
+    late_regret: Interval | None  # the same, among the candidates from the end of the search
     missed_collisions: Interval | None  # share of the candidates that collided
     invented_collisions: Interval | None  # share of those that did not
 

@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float
 from wmplan import metrics
 from wmplan.evaluation.decisions.quality import is_good
 from wmplan.evaluation.decisions.results import ChoiceFigures, DecisionFigures, DecisionScores, HorizonFigures
-from wmplan.evaluation.decisions.trials import Trial, Valued
+from wmplan.evaluation.decisions.trials import Trial
 from wmplan.metrics.intervals import Interval, by_episode
 
 _ALARM = 0.5  # the chance from which a collision counts as predicted
@@ -25,7 +25,12 @@ class _Choice(NamedTuple):
     real: Float[np.ndarray, " c"]
     alarm: Bool[np.ndarray, " c"]
     collided: Bool[np.ndarray, " c"]
+    is_late: Bool[np.ndarray, " c"]
     tie: float  # real values that lie closer count as equal
+
+    def in_phase(self, is_late: bool) -> "_Choice":
+        kept = self.is_late == is_late
+        return _Choice._make(x[kept] if isinstance(x, np.ndarray) else x for x in self)
 
 
 def decision_scores(
@@ -41,7 +46,8 @@ def decision_scores(
         return {**_figures(model, has_collisions), "true_mean": true_mean}
 
     def in_phase(is_late: bool) -> Interval | None:
-        return figures([_only(trial, trial.is_late == is_late) for trial in trials])["rank_correlation"]
+        choices = [choice for trial in trials for choice in _choices(trial, -1, typical_reward)]
+        return _rank_correlation([choice.in_phase(is_late) for choice in choices])
 
     longest = max(trial.imagined.value.shape[-1] for trial in trials)
     by_horizon: list[HorizonFigures] = [
@@ -70,15 +76,8 @@ def _episodes(trials: Sequence[Trial]) -> int:
     return len({trial.episode for trial in trials})
 
 
-def _only(trial: Trial, kept: Bool[np.ndarray, " c"]) -> Trial:
-    imagined, real = (Valued._make(x[..., kept, :] for x in side) for side in (trial.imagined, trial.real))
-    return trial._replace(is_late=trial.is_late[kept], imagined=imagined, real=real)
-
-
 def _choices(trial: Trial, step: int, typical_reward: float, of_true_mean: bool = False) -> list[_Choice]:
     """One for each draw. The true mean's prediction is the mean of the other draws."""
-    if len(trial.is_late) < 2:
-        return []
     values, risks = (x[..., step].astype(np.float64) for x in trial.real)
     found = []
     for draw, (real, collided) in enumerate(zip(values, risks > 0, strict=True)):
@@ -88,22 +87,40 @@ def _choices(trial: Trial, step: int, typical_reward: float, of_true_mean: bool 
             imagined, risk = (x[:, step] for x in trial.imagined)
         imagined = np.where(np.isfinite(imagined), imagined, -np.inf)  # a planner never takes such a plan
         tie = _ROUNDING * max(np.abs(real).max(), typical_reward)
-        found.append(_Choice(trial.episode, imagined, real, risk >= _ALARM, collided, tie))
+        found.append(_Choice(trial.episode, imagined, real, risk >= _ALARM, collided, trial.is_late, tie))
     return found
 
 
 def _figures(choices: Sequence[_Choice], has_collisions: bool) -> ChoiceFigures:
-    differing = [choice for choice in choices if np.ptp(choice.real) > choice.tie]
-    correlations = [metrics.rank_agreement(own.imagined, own.real, own.tie) for own in differing]
-    regrets = _by_episode(choices, list(map(_regret, choices)))
-    at_random = _by_episode(choices, [choice.real.max() - choice.real.mean() for choice in choices])
     return {
-        "rank_correlation": _bounded(_by_episode(differing, correlations), -1, 1) if differing else None,
-        "regret": _bounded(regrets, 0, np.inf) if choices else None,
-        "relative_regret": _ratio(regrets, at_random) if differing else None,
-        "missed_collisions": _wrong_alarms(choices, True) if has_collisions else None,
-        "invented_collisions": _wrong_alarms(choices, False) if has_collisions else None,
+        "rank_correlation": _rank_correlation(choices),
+        "regret": _bounded(_regrets(choices), 0, np.inf),
+        "relative_regret": _relative_regret(choices),
+        "late_regret": _relative_regret([choice.in_phase(is_late=True) for choice in choices]),
+        "missed_collisions": _wrong_alarms(choices, collided=True) if has_collisions else None,
+        "invented_collisions": _wrong_alarms(choices, collided=False) if has_collisions else None,
     }
+
+
+def _differs(choice: _Choice) -> bool:
+    return bool(choice.real.size and np.ptp(choice.real) > choice.tie)
+
+
+def _rank_correlation(choices: Sequence[_Choice]) -> Interval | None:
+    choices = list(filter(_differs, choices))
+    correlations = [metrics.rank_agreement(own.imagined, own.real, own.tie) for own in choices]
+    return _bounded(_by_episode(choices, correlations), -1, 1) if choices else None
+
+
+def _regrets(choices: Sequence[_Choice]) -> Float[np.ndarray, " episodes"]:
+    return _by_episode(choices, list(map(_regret, choices)))
+
+
+def _relative_regret(choices: Sequence[_Choice]) -> Interval | None:
+    if not any(map(_differs, choices)):
+        return None
+    at_random = [choice.real.max() - choice.real.mean() for choice in choices]
+    return _ratio(_regrets(choices), _by_episode(choices, at_random))
 
 
 def _by_episode(choices: Sequence[_Choice], values: Sequence[float]) -> Float[np.ndarray, " episodes"]:

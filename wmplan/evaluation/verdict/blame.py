@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from wmplan.evaluation.decisions.quality import OF_VALUES, Check, Name, checks
+from wmplan.evaluation.decisions.quality import OF_VALUES, Check, Name, checks, is_near_exact
 from wmplan.evaluation.decisions.results import DecisionFigures, DecisionScores
 from wmplan.evaluation.utility.scores import EpisodeRow, summarise
 from wmplan.evaluation.verdict.evidence import Outcomes, below
@@ -14,6 +14,7 @@ from wmplan.runs.summary import Blame
 _FAULTS: dict[Name, str] = {
     "rank_correlation": "it orders the planner's candidates with a rank correlation of {}",
     "relative_regret": "its choice among the candidates loses {} of what a random choice loses",
+    "late_regret": "late in the search, its choice loses {} of what a random choice loses",
     "missed_collisions": "it misses {} of the candidates' collisions",
     "invented_collisions": "it predicts a collision for {} of the candidates that have none",
 }
@@ -88,10 +89,13 @@ def _model_faults(outcomes: Outcomes, decisions: DecisionScores | None, lacks: C
 
 
 def _is_cleared(outcomes: Outcomes, decisions: DecisionScores | None) -> bool:
-    """Whether every check was made, and none is borderline."""
-    if not decisions:
+    """Whether its order is near the best possible, and no check is borderline."""
+    if not decisions or (collisions_matter(outcomes) and not decisions["missed_collisions"]):
         return False
-    made = _checks(outcomes, decisions) + _checks(outcomes, decisions["in_failures"])
-    needed = {*OF_VALUES, *["missed_collisions"] * collisions_matter(outcomes)}
-    is_clear = all(check.met if check.name in OF_VALUES else check.on_average for check in made)
-    return is_clear and needed <= {check.name for check in made}
+    return all(
+        is_near_exact(figures)
+        and all(
+            check.met if check.name in OF_VALUES else check.on_average for check in _checks(outcomes, figures)
+        )
+        for figures in filter(None, [decisions, decisions["in_failures"]])
+    )
