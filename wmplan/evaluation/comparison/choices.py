@@ -25,6 +25,7 @@ def over_runs(by_seed: Sequence[DecisionScores | None]) -> ModelDecisions | None
         "rank_correlation": _mean([run["rank_correlation"] for run in runs], -1, 1),
         "regret": _mean([run["regret"] for run in runs], 0, np.inf),
         "relative_regret": _mean([run["relative_regret"] for run in runs], 0, np.inf),
+        "late_regret": _mean([run["late_regret"] for run in runs], 0, np.inf),
         "missed_collisions": _mean([run["missed_collisions"] for run in runs], 0, 1),
         "invented_collisions": _mean([run["invented_collisions"] for run in runs], 0, 1),
         "good_horizon": min(horizons) if len(horizons) == len(runs) else None,
