@@ -11,7 +11,7 @@ from wmplan.config.loading import load_config
 from wmplan.core.episode import Batch
 from wmplan.core.spec import Actions, Field, Spec
 from wmplan.data.moments import Moments
-from wmplan.experiment import assembly
+from wmplan.experiment import assembly, learning
 from wmplan.models.rssm.latents import Belief
 from wmplan.runs.checkpoints import named_leaves
 
@@ -69,7 +69,7 @@ def _weight(path, like):
 def problem(case):
     """The windows hold a reset, a termination and a time limit."""
     spec, config = SPECS[case], assembly.resolve(load_config("dreamerv3", SMALL))
-    learner = assembly.make_learner(config, spec, assembly.make_model(config, spec))
+    learner = learning.make_learner(config, spec, assembly.make_model(config, spec))
     state = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), learner.init.eval_shape(jax.random.key(0)))
     weights = jax.tree.map_with_path(_weight, state.weights)
     running = state.running._replace(slow_value=weights["value"], return_range=np.float32([-1, 2]))

@@ -16,7 +16,7 @@ from wmplan.data.moments import Moments
 from wmplan.data.replay import Replay, episode_rows
 from wmplan.envs.environment import Environment
 from wmplan.envs.mujoco import physics
-from wmplan.experiment import assembly
+from wmplan.experiment import assembly, learning
 from wmplan.rollout import device
 from wmplan.rollout.host import HostDriver
 from wmplan.runs.folder import RunFolder
@@ -60,7 +60,7 @@ def test_bfloat16_lowers_the_products_and_nothing_that_is_kept(change):
     replay.add(episode_rows(episode_of(np.arange(9))))
     batches, key = replay.sample(np.random.default_rng(0), (1, 2), 3), jax.random.key(0)
     config = assembly.resolve(load_config("smoke", [change, "model.precision=bfloat16"]))
-    learner = assembly.make_learner(config, LINE, assembly.make_model(config, LINE))
+    learner = learning.make_learner(config, LINE, assembly.make_model(config, LINE))
     traced = learner.update.trace(learner.init.eval_shape(key), Moments.empty(1).scales(), batches, key)
     assert {str(leaf.dtype) for leaf in jax.tree.leaves(traced.out_info)} == {"float32", "int32"}
     assert re.search(r":bf16\[[\d,]*\] = dot_general", str(traced.jaxpr))

@@ -13,7 +13,7 @@ from wmplan.core.protocols import Params
 from wmplan.core.spec import Actions, Field, Spec
 from wmplan.data.moments import Moments
 from wmplan.data.replay import Replay
-from wmplan.experiment import assembly
+from wmplan.experiment import assembly, learning
 from wmplan.report.aggregate.references import read_reference
 from wmplan.report.page import report
 from wmplan.runs.checkpoints import Checkpoints
@@ -80,7 +80,7 @@ def test_the_published_configuration_differs_only_in_size_and_length():
 def test_the_1m_size_has_the_published_number_of_parameters():
     """0.64 million for 24 observations and 6 actions, to which we add a collision head."""
     config, spec = load_config("dreamerv3"), Spec((Field((), 24),), Actions(6), 1000)
-    learner = assembly.make_learner(config, spec, assembly.make_model(config, spec))
+    learner = learning.make_learner(config, spec, assembly.make_model(config, spec))
     weights = jax.eval_shape(learner.init, KEY).weights
     del weights["model"]["collision"]
     assert sum(x.size for x in jax.tree.leaves(weights)) == pytest.approx(640_000, abs=5_000)

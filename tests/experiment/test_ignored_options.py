@@ -8,7 +8,7 @@ from toys import LINE
 import wmplan
 from wmplan import catalog
 from wmplan.config.loading import inherited_keys, load_config, nested, read_experiment
-from wmplan.experiment import assembly, checks
+from wmplan.experiment import assembly, checks, unused_settings
 from wmplan.experiment.job import Job
 from wmplan.launch.study.command import _with_inherited_keys
 from wmplan.launch.study.plan import make_study
@@ -29,7 +29,7 @@ def without_layers(monkeypatch, request):
 def check(config, spec, inherited):
     if spec.image and config.model.kind == "ensemble":
         return []
-    return assembly.check_ignored_options(config, assembly.make_model(config, spec), inherited)
+    return unused_settings.check_ignored_options(config, assembly.make_model(config, spec), inherited)
 
 
 def start(experiment, overrides, spec):

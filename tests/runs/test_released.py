@@ -8,7 +8,7 @@ import jax
 import pytest
 
 import wmplan
-from wmplan.experiment import assembly
+from wmplan.experiment import learning
 from wmplan.experiment.stored import open_run
 from wmplan.report.page import write_report
 from wmplan.runs.checkpoints import Checkpoints
@@ -36,7 +36,7 @@ def test_it_scores_as_it_did_and_trains_on(stored, tmp_path):
 @pytest.mark.parametrize("name", ["format-1-dreamerv3", "format-1-pixels"])
 def test_other_networks_still_fit_their_checkpoints(name):
     run, checkpoint = open_run(RELEASED / name), Checkpoints(RELEASED / name / "checkpoints").latest()
-    state = jax.eval_shape(assembly.make_learner(run.config, run.spec, run.model).init, jax.random.key(0))
+    state = jax.eval_shape(learning.make_learner(run.config, run.spec, run.model).init, jax.random.key(0))
     restored = [checkpoint.tree(*item) for item in state._asdict().items()]
     learned = [name for name in checkpoint.arrays if not name.startswith(("replay", "moments"))]
     assert len(jax.tree.leaves(restored)) == len(learned)

@@ -7,7 +7,7 @@ from toys import LINE
 from wmplan.config.loading import load_config
 from wmplan.data.moments import Moments
 from wmplan.data.replay import Replay
-from wmplan.experiment import assembly
+from wmplan.experiment import assembly, learning
 from wmplan.training.learner import _joined
 
 
@@ -20,7 +20,7 @@ from wmplan.training.learner import _joined
 )
 def test_a_loss_is_named_after_the_weights_that_it_trains(setting, weights, losses):
     config, key, replay = load_config("smoke", [setting]), jax.random.key(0), Replay(LINE, 4)
-    learner = assembly.make_learner(config, LINE, assembly.make_model(config, LINE))
+    learner = learning.make_learner(config, LINE, assembly.make_model(config, LINE))
     replay.size = 4
     batches = replay.sample(np.random.default_rng(0), (1, 2), 3)
     state = jax.eval_shape(learner.init, key)

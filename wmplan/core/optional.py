@@ -25,11 +25,6 @@ def compute_in(model: object) -> Callable[[str], None] | None:
     return getattr(model, "compute_in", None)
 
 
-def ignored_options(model: object) -> dict[str, str]:
-    """`ignored_options()` maps each option that has no effect on this model to what it does apply to."""
-    return getattr(model, "ignored_options", dict)()
-
-
 def surprise(model: object) -> Callable[[Params, Any, Array, Array], Array] | None:
     """`surprise(params, belief, action, obs)` is a scalar that says how unexpected `obs` is.
 

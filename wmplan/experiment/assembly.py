@@ -1,6 +1,5 @@
 """Builds models and agents from a config, refusing what cannot work before anything runs."""
 
-from collections.abc import Container
 from dataclasses import replace
 from typing import Any, cast
 
@@ -11,7 +10,7 @@ from wmplan.agents.actor_critic import ActorCritic
 from wmplan.agents.critic import Critic
 from wmplan.agents.mpc import Mpc
 from wmplan.agents.oracle import Simulator
-from wmplan.agents.q_actor_critic import QActorCritic, make_actor_critic
+from wmplan.agents.q_actor_critic import make_actor_critic
 from wmplan.agents.random import Random
 from wmplan.config.schema import Config, ModelConfig
 from wmplan.core import optional
@@ -24,9 +23,6 @@ from wmplan.experiment import contracts
 from wmplan.models.outside.model import OutsideModel
 from wmplan.models.outside.rewarded import Rewarded
 from wmplan.planners.policy import Policy
-from wmplan.training.imagination import Imagination
-from wmplan.training.learner import Learner
-from wmplan.training.q_learning import QLearning
 
 REFERENCES = ("random", "oracle")
 _OF_OUTSIDE = ("python", "timeout", "max_batch", "tolerance")
@@ -91,43 +87,6 @@ def make_model(config: Config, spec: Spec) -> WorldModel:
     return model
 
 
-def check_ignored_options(config: Config, model: WorldModel, inherited: Container[str]) -> list[str]:
-    """Refuses an option that the user set and the run ignores. A stored run is never checked.
-
-    `inherited` holds the keys that shipped files set. Those are not refused, and a notice is returned.
-    """
-    kind = config.model.kind
-    notices = _check_interleaved(config, inherited)
-    given, defaults = config.models.get(kind, {}), registry.options("model", kind, {})
-    for option, applies_to in optional.ignored_options(model).items():
-        if option not in given or given[option] == defaults.get(option):
-            continue
-        key = f"models.{kind}.{option}"
-        problem = f"{key}={str(given[option]).lower()} has no effect here: it applies only to {applies_to}."
-        if key not in inherited:
-            raise InputError(f"{problem} Leave it out, or set it to {str(defaults.get(option)).lower()}.")
-        notices.append(problem)
-    return notices
-
-
-def _check_interleaved(config: Config, inherited: Container[str]) -> list[str]:
-    train = config.train
-    if not train.interleaved or is_interleaved(config):
-        return []
-    if config.data.source:
-        problem = "train.interleaved=true has no effect here: a run with data.source takes no env steps."
-        if "train.interleaved" in inherited:
-            return [problem]
-        raise InputError(f"{problem} Set it to false.")
-    shares = {"train.reckless": train.reckless, "train.elite_replay": train.elite_replay}
-    keys = [key for key, share in shares.items() if share]
-    raise InputError(
-        f"train.interleaved=true cannot go with {' or '.join(f'{key}={shares[key]:g}' for key in keys)}: "
-        "only training in rounds handles whole episodes. "
-        f"Add {' '.join(f'--set {key}=0' for key in keys)}, or --set train.interleaved=false"
-    )
-
-
 def _set_precision(config: Config, part: object) -> None:
     if config.model.precision != "float32":
         if not (compute_in := optional.compute_in(part)):
@@ -161,27 +120,6 @@ def make_actor(config: Config, spec: Spec, model: Any) -> ActorCritic | None:
     actor = make_actor_critic(config.actor, model, spec.actions, config.objective.discount)
     _set_precision(config, actor)
     return actor
-
-
-def make_learner(config: Config, spec: Spec, model: WorldModel) -> Learner:
-    train, critic, actor = config.train, make_critic(config, spec), make_actor(config, spec, model)
-    if optional.frozen_encoder(model) and (critic or is_interleaved(config)):
-        raise InputError(
-            f"Replay holds no observations for {config.model.kind!r}, which has a frozen encoder. "
-            "Set train.interleaved=false and objective.terminal_value=0."
-        )
-    imagination = Imagination(actor, config.objective) if actor else None
-    if isinstance(actor, QActorCritic):
-        imagination = QLearning(actor, config.objective)
-    return Learner(
-        model, critic, train.learning_rate, train.average_over, imagination, train.optimiser, train.warm_up
-    )
-
-
-def is_interleaved(config: Config) -> bool:
-    """A dataset has no steps to take. Stored runs may have the two other options, and go on in rounds."""
-    train = config.train
-    return train.interleaved and not (config.data.source or train.reckless or train.elite_replay)
 
 
 def make_planner(config: Config, spec: Spec, name: str) -> Planner:

@@ -14,7 +14,7 @@ from wmplan.envs.registry import make_environment
 from wmplan.evaluation.context import make_runner
 from wmplan.evaluation.forecaster import Forecaster
 from wmplan.evaluation.scoring import Evaluation
-from wmplan.experiment import assembly
+from wmplan.experiment import assembly, learning
 from wmplan.report.axes import USUAL
 
 
@@ -30,7 +30,7 @@ class Components:
         self.training_environment = training = training_environment(config, environment)
         self.random = make_runner(config, training)
         self.collecting = make_runner(config, training, assembly.make_collector(config, spec, model))
-        self.learner = assembly.make_learner(config, spec, model)
+        self.learner = learning.make_learner(config, spec, model)
         self.forecaster = Forecaster(model, spec.image)
         self.evaluation = Evaluation(config, [*USUAL, *config.eval.axes])
 

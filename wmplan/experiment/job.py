@@ -22,7 +22,7 @@ from wmplan.evaluation.cost_budget import budget_warnings, calibrate
 from wmplan.evaluation.diagnosis import diagnose
 from wmplan.evaluation.fidelity.axis import Fidelity
 from wmplan.evaluation.utility.axis import Utility
-from wmplan.experiment import assembly, checks, fingerprint
+from wmplan.experiment import checks, fingerprint, learning
 from wmplan.experiment.components import Components, make_replay
 from wmplan.experiment.fingerprint import RunFingerprint
 from wmplan.experiment.finish import finish_run
@@ -99,7 +99,7 @@ class Job:
             return OfflineTrainer(*shared, data.train, config.data.updates, replay, update)
         envs = stack.enter_context(closing(components.training_environment.make_envs()))
         budget = config.objective.budget
-        if assembly.is_interleaved(config):
+        if learning.is_interleaved(config):
             acting = envs, components.collecting.controller, config.env.action_repeat
             return InterleavedTrainer(config.train, components.learner, config.seed, *acting, update, budget)
         drivers = components.random.driver(envs), components.collecting.driver(envs)

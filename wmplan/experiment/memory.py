@@ -15,7 +15,7 @@ from wmplan.core.errors import InputError
 from wmplan.core.spec import Spec
 from wmplan.data.moments import Moments
 from wmplan.data.replay import replay_spec, row_bytes
-from wmplan.experiment import assembly
+from wmplan.experiment import assembly, learning
 from wmplan.training.learner import as_params, initial_weights
 from wmplan.training.trainer import UPDATES_PER_CALL
 
@@ -42,7 +42,7 @@ def _needs(config: Config, spec: Spec) -> tuple[int, list[Need]]:
     imagined = actor.enabled * actor.horizon * min(actor.starts or rows, rows)
     row = row_bytes(replay_spec(spec, model))
     replay = train.capacity * row
-    if assembly.is_interleaved(config) and optional.loss_from(model):
+    if learning.is_interleaved(config) and optional.loss_from(model):
         replay += belief * min(train.capacity, train.env_steps // config.env.action_repeat)
     return replay, [
         # With their average, their gradient and the optimiser's two moments.

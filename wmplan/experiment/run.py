@@ -13,7 +13,7 @@ from wmplan.core import machine, progress, sources
 from wmplan.core.tables import RawTable, merge
 from wmplan.envs.environment import Environment
 from wmplan.envs.registry import judged_as_stored
-from wmplan.experiment import assembly, checks, collision_defaults, memory
+from wmplan.experiment import assembly, checks, collision_defaults, learning, memory, unused_settings
 from wmplan.experiment.components import Components
 from wmplan.experiment.job import Job, Paused
 from wmplan.experiment.offline import open_environment, with_recorded_repeat
@@ -41,7 +41,9 @@ def run_experiment(
     if defaults.notice:
         progress.notice(defaults.notice, quiet)
     if not folder.config.exists():
-        for notice in assembly.check_ignored_options(config, components.model, inherited_keys(table, given)):
+        for notice in unused_settings.check_ignored_options(
+            config, components.model, inherited_keys(table, given)
+        ):
             progress.notice(notice, quiet)
     return _run_until_sigterm(Job(config, environment, components, folder, started, quiet))
 
@@ -94,7 +96,7 @@ def run_together(
     memory.check(first, environment.spec, size)
     components = Components(first, environment)
     learner = components.learner
-    shared = learner.update_from if assembly.is_interleaved(first) else learner.update
+    shared = learner.update_from if learning.is_interleaved(first) else learner.update
     barrier = UpdateBarrier(SeedBatch(shared, size), size)
 
     def run_one(index: int, config: Config, folder: RunFolder) -> None:

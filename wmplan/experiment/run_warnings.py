@@ -12,7 +12,7 @@ from wmplan.envs.gym.vector import InfoKeys
 from wmplan.evaluation.context import Context
 from wmplan.evaluation.utility.scores import UtilityFigures
 from wmplan.evaluation.verdict.safety import LIKELY_FLAG, NO_FLAG
-from wmplan.experiment.assembly import is_interleaved
+from wmplan.experiment.learning import is_interleaved
 from wmplan.models.outside.predictor import Predictor
 from wmplan.report.axes import Scores
 from wmplan.training.trainer import Trainer

@@ -25,7 +25,7 @@ from wmplan.data.moments import Moments
 from wmplan.data.stream_replay import StreamReplay
 from wmplan.envs.registry import make_environment
 from wmplan.evaluation.context import Context
-from wmplan.experiment import assembly
+from wmplan.experiment import assembly, learning
 from wmplan.experiment.components import Components
 from wmplan.launch.bench import meter, processes
 from wmplan.launch.bench.results import Measurement, Speed
@@ -66,7 +66,7 @@ class Work(NamedTuple):
 
 
 def _params(config: Config, spec: Spec, model: Any) -> Params:
-    shapes = jax.eval_shape(assembly.make_learner(config, spec, model).init, jax.random.key(0)).weights
+    shapes = jax.eval_shape(learning.make_learner(config, spec, model).init, jax.random.key(0)).weights
     rng = np.random.default_rng(0)
     weights = jax.tree.map(lambda x: rng.normal(0, 0.03, x.shape).astype(x.dtype), shapes)
     return jax.device_put(as_params(weights, Moments.empty(spec.obs_size).scales()))
@@ -95,7 +95,7 @@ def decisions(config: Config, episodes: int) -> Iterator[Work]:
 def updates(config: Config, seeds: int) -> Iterator[Work]:
     """Includes drawing the windows from replay, and writing their beliefs back."""
     model, train, envs = assembly.make_model(config, SPEC), config.train, config.env.num_envs
-    learner, scales = assembly.make_learner(config, SPEC, model), Moments.empty(SPEC.obs_size).scales()
+    learner, scales = learning.make_learner(config, SPEC, model), Moments.empty(SPEC.obs_size).scales()
     rng, key = np.random.default_rng(0), jax.random.key(0)
     beliefs = jax.tree.map(
         lambda x: rng.random((envs, *x.shape), "f"),
@@ -125,7 +125,7 @@ def updates(config: Config, seeds: int) -> Iterator[Work]:
         return states
 
     # Counting traces a second learner, so that the first one's tracing is still timed.
-    counted = assembly.make_learner(config, SPEC, assembly.make_model(config, SPEC))
+    counted = learning.make_learner(config, SPEC, assembly.make_model(config, SPEC))
     cost = meter.multiply_adds(counted.update_from, states[0], scales, *replay.read(draw()), key) / per_call
     shape = {"seeds": seeds, "batch": train.batch, "window": train.window}
     yield Work("update", call, lambda: seeds * per_call, cost, shape)

@@ -18,7 +18,7 @@ from wmplan.core import machine, progress
 from wmplan.core.errors import InputError, unknown
 from wmplan.core.tables import RawTable
 from wmplan.envs.environment import Environment
-from wmplan.experiment import assembly, checks, fingerprint, memory
+from wmplan.experiment import checks, fingerprint, memory, unused_settings
 from wmplan.experiment.components import Components
 from wmplan.experiment.job import Paused
 from wmplan.experiment.offline import open_environment
@@ -151,7 +151,7 @@ def _assignments(root: RunFolder, plan: Plan, together: int, launcher: str) -> t
             needed = max(needed, memory.check(config, environment.spec, min(together, len(todo)), total))
             model = Components(config, environment).model
             if not any(_folder(root, entry).config.exists() for entry in point):
-                assembly.check_ignored_options(config, model, todo[0].inherited)
+                unused_settings.check_ignored_options(config, model, todo[0].inherited)
             checks.as_toml(config)
             if config.log.tensorboard:
                 require_writer()

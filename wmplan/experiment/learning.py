@@ -1,0 +1,53 @@
+"""Builds what a run learns with, from its config."""
+
+from collections.abc import Container
+
+from wmplan.agents.q_actor_critic import QActorCritic
+from wmplan.config.schema import Config
+from wmplan.core import optional
+from wmplan.core.errors import InputError
+from wmplan.core.protocols import WorldModel
+from wmplan.core.spec import Spec
+from wmplan.experiment.assembly import make_actor, make_critic
+from wmplan.training.imagination import Imagination
+from wmplan.training.learner import Learner
+from wmplan.training.q_learning import QLearning
+
+
+def make_learner(config: Config, spec: Spec, model: WorldModel) -> Learner:
+    train, critic, actor = config.train, make_critic(config, spec), make_actor(config, spec, model)
+    if optional.frozen_encoder(model) and (critic or is_interleaved(config)):
+        raise InputError(
+            f"Replay holds no observations for {config.model.kind!r}, which has a frozen encoder. "
+            "Set train.interleaved=false and objective.terminal_value=0."
+        )
+    imagination = Imagination(actor, config.objective) if actor else None
+    if isinstance(actor, QActorCritic):
+        imagination = QLearning(actor, config.objective)
+    return Learner(
+        model, critic, train.learning_rate, train.average_over, imagination, train.optimiser, train.warm_up
+    )
+
+
+def is_interleaved(config: Config) -> bool:
+    """A dataset has no steps to take. Stored runs may have the two other options, and go on in rounds."""
+    train = config.train
+    return train.interleaved and not (config.data.source or train.reckless or train.elite_replay)
+
+
+def check_interleaved(config: Config, inherited: Container[str]) -> list[str]:
+    train = config.train
+    if not train.interleaved or is_interleaved(config):
+        return []
+    if config.data.source:
+        problem = "train.interleaved=true has no effect here: a run with data.source takes no env steps."
+        if "train.interleaved" in inherited:
+            return [problem]
+        raise InputError(f"{problem} Set it to false.")
+    shares = {"train.reckless": train.reckless, "train.elite_replay": train.elite_replay}
+    keys = [key for key, share in shares.items() if share]
+    raise InputError(
+        f"train.interleaved=true cannot go with {' or '.join(f'{key}={shares[key]:g}' for key in keys)}: "
+        "only training in rounds handles whole episodes. "
+        f"Add {' '.join(f'--set {key}=0' for key in keys)}, or --set train.interleaved=false"
+    )
