@@ -9,7 +9,7 @@ import pytest
 import wmplan
 from wmplan.config.loading import load_config
 from wmplan.experiment import checks
-from wmplan.experiment.contenders import open_contenders
+from wmplan.experiment.comparison.contenders import open_contenders
 
 
 def test_planners_meet_the_same_episodes_on_the_same_budget(smoke_run):
@@ -128,7 +128,7 @@ def test_a_folder_that_cannot_be_written_is_refused_before_anything_plays(slider
     def read_only(**_):
         raise OSError(errno.EROFS, "Read-only file system")
 
-    monkeypatch.setattr("wmplan.experiment.compare.EntryScorer", None)
+    monkeypatch.setattr("wmplan.experiment.comparison.command.EntryScorer", None)
     with pytest.raises(wmplan.InputError, match=r"Not a directory.*--out"):
         wmplan.compare(slider_run, "random", out=slider_run / "config.toml" / "results")
     monkeypatch.setattr("tempfile.TemporaryFile", read_only)

@@ -4,8 +4,8 @@ import json
 import pytest
 
 import wmplan
-from wmplan.experiment import entries
-from wmplan.experiment.contenders import at_checkpoints, open_contenders
+from wmplan.experiment.comparison import scorer
+from wmplan.experiment.comparison.contenders import at_checkpoints, open_contenders
 from wmplan.report.canvas import Image
 
 
@@ -15,8 +15,8 @@ def read_csv(path):
 
 def test_checkpoints_and_horizons_in_one_command(slider_run, tmp_path, monkeypatch):
     runners = []
-    make_runner = entries.make_runner
-    monkeypatch.setattr(entries, "make_runner", lambda *given: runners.append(given) or make_runner(*given))
+    make_runner = scorer.make_runner
+    monkeypatch.setattr(scorer, "make_runner", lambda *given: runners.append(given) or make_runner(*given))
     monkeypatch.setattr("wmplan.report.canvas.as_web_image", lambda figure: Image("png", b""))
     monkeypatch.setattr("wmplan.report.aggregate.export.DPI", 30)
     paper = tmp_path / "paper"
@@ -57,7 +57,7 @@ def test_every_checkpoint_keeps_the_settings_of_the_comparison(slider_run):
 
 
 def test_a_users_file_in_the_export_is_refused_before_anything_plays(slider_run, tmp_path, monkeypatch):
-    monkeypatch.setattr("wmplan.experiment.compare.EntryScorer", None)
+    monkeypatch.setattr("wmplan.experiment.comparison.command.EntryScorer", None)
     (tmp_path / "compare-error.pdf").write_text("mine")
     with pytest.raises(wmplan.InputError, match=r"compare-error\.pdf was not written by wmplan"):
         wmplan.compare(slider_run, checkpoints=2, export=tmp_path)

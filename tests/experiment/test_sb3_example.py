@@ -9,7 +9,7 @@ import wmplan
 
 
 def test_the_example_scores_ppo_as_its_own_loop_does(smoke_run, monkeypatch):
-    monkeypatch.setattr("wmplan.experiment.compare.write_report", lambda *_, **__: None)  # it takes seconds
+    monkeypatch.setattr("wmplan.experiment.comparison.command.write_report", lambda *_, **__: None)  # slow
     example = Path(__file__).parents[2] / "docs" / "examples" / "sb3_policy.py"
     assert len(example.read_text().splitlines()) < 40
     ppo = runpy.run_path(str(example))["main"](smoke_run, 64)
@@ -20,4 +20,5 @@ def test_the_example_scores_ppo_as_its_own_loop_does(smoke_run, monkeypatch):
     while not done:
         obs, reward, terminated, truncated, _ = env.step(ppo.predict(obs, deterministic=True)[0])
         total, done = total + reward, terminated or truncated
-    assert total != 0 and float(row["return"]) == pytest.approx(total, rel=1e-4)
+    assert total != 0
+    assert float(row["return"]) == pytest.approx(total, rel=1e-4)

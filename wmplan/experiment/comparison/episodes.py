@@ -1,7 +1,7 @@
 """compare.csv: a row for each episode of a comparison and of its sweeps."""
 
-from wmplan.experiment.compare_plan import Plan, Row
-from wmplan.experiment.entries import Played
+from wmplan.experiment.comparison.plan import Plan, Row
+from wmplan.experiment.comparison.scorer import Played
 
 
 def episode_table(plan: Plan, played: Played) -> list[dict[str, object]]:

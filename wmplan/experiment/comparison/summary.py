@@ -22,9 +22,9 @@ from wmplan.evaluation.decisions.axis import Decisions
 from wmplan.evaluation.scoring import Evaluation, make_axis
 from wmplan.evaluation.verdict.judge import VERDICT_AXES, judge
 from wmplan.experiment import assembly
-from wmplan.experiment.compare_plan import Plan, Row
-from wmplan.experiment.contenders import Contender
-from wmplan.experiment.entries import Entry, EntryResult, EntryScorer, Played
+from wmplan.experiment.comparison.contenders import Contender
+from wmplan.experiment.comparison.plan import Plan, Row
+from wmplan.experiment.comparison.scorer import Entry, EntryResult, EntryScorer, Played
 from wmplan.runs.folder import FORMAT, RunFolder
 from wmplan.runs.summary import Verdict
 

@@ -9,8 +9,8 @@ from wmplan.config.loading import with_overrides
 from wmplan.core import optional
 from wmplan.core.errors import InputError
 from wmplan.experiment import assembly
-from wmplan.experiment.contenders import Contender, with_plans
-from wmplan.experiment.entries import Entry
+from wmplan.experiment.comparison.contenders import Contender, with_plans
+from wmplan.experiment.comparison.scorer import Entry
 
 MAX_SWEEP_POINTS = 500
 

@@ -1,0 +1,1 @@
+"""`wmplan compare`: planners, models, checkpoints and policies on the same episodes."""
