@@ -1,6 +1,6 @@
 """Writes docs/api.md from signatures and docstrings. With --check, it only fails if that file is stale.
 
-griffe reads the source without importing it, so this needs neither JAX nor any extra.
+griffe reads the source without running it, so this needs neither JAX nor any extra.
 """
 
 import sys
@@ -8,6 +8,8 @@ import textwrap
 from pathlib import Path
 
 import griffe
+
+import wmplan
 
 ROOT = Path(__file__).parent.parent
 PAGE = ROOT / "docs" / "api.md"
@@ -55,14 +57,16 @@ def decorators(thing: griffe.Class | griffe.Function) -> list[str]:
 
 
 def signature(function: griffe.Function) -> list[str]:
-    parts, kinds = [], griffe.ParameterKind
+    kinds = griffe.ParameterKind
+    parts = []
     for p in function.parameters:
         if p.kind is kinds.keyword_only and not any(part.startswith("*") for part in parts):
             parts.append("*")
         stars = {kinds.var_positional: "*", kinds.var_keyword: "**"}.get(p.kind, "")
         default = f" = {p.default}" if p.default is not None and not stars else ""
         parts.append(stars + p.name + (f": {p.annotation}" if p.annotation else "") + default)
-    start, end = f"def {function.name}(", f") -> {function.returns}"
+    start = f"def {function.name}("
+    end = f") -> {function.returns}"
     line = start + ", ".join(parts) + end
     return [line] if len(line) <= WIDTH else [start, *(f"    {part}," for part in parts), end]
 
@@ -99,10 +103,16 @@ def entry(thing: griffe.Object) -> str:
     return "\n\n".join([f"### `{thing.name}`", *text, "\n".join(["```python", *code, "```"])])
 
 
+def exported(module: griffe.Module) -> list[str]:
+    if module.is_package:  # its `__all__` is computed, which griffe cannot follow
+        return wmplan.__all__
+    names = module.exports or [name for name, item in module.members.items() if is_documented(item)]
+    return [str(name) for name in names]
+
+
 def section(package: griffe.Module, path: str) -> str:
     module = package if path == package.name else package[path.partition(".")[2]]
-    names = module.exports or [name for name, item in module.members.items() if is_documented(item)]
-    found = [module[str(name)] for name in names] + [package[name] for name in RECEIVED.get(path, [])]
+    found = [module[name] for name in exported(module)] + [package[name] for name in RECEIVED.get(path, [])]
     things = [thing.final_target if thing.is_alias else thing for thing in found]
     entries = [
         entry(thing)

@@ -1,3 +1,0 @@
-from wmplan.experiment.comparison.command import compare
-
-__all__ = ["compare"]
