@@ -3,12 +3,10 @@
 import os
 import sys
 
-from wmplan.cli import assess, files, runs, suites
+from wmplan.cli import files, installation, runs  # noqa: F401 (importing them registers their commands)
 from wmplan.cli.common import app
-
-__all__ = ["app", "assess", "files", "main", "runs", "suites"]
 
 
 def main() -> None:
-    sys.path.append(os.getcwd())  # finds module:object beside the user, and last, so it shadows nothing
+    sys.path.append(os.getcwd())  # for the user's module:object; last, so that it shadows no package
     app(prog_name="wmplan")

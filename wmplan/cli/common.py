@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import typer
 
@@ -22,9 +22,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
+
+def option(metavar: str, help: str) -> Any:
+    """An option whose help text states its default, if it has one."""
+    return typer.Option(metavar=metavar, help=help, show_default=False)
+
+
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a config key.")]
 Episodes = Annotated[int | None, typer.Option(help="Held-out episodes. Default: the run's eval.episodes.")]
+Export = Annotated[Path | None, option("DIR", "Also write PNG, PDF, CSV, LaTeX and Markdown.")]
 Runs = Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders.")]
 
 

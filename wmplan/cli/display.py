@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from wmplan.experiment.results import Summary
     from wmplan.launch.bench.results import BenchResult
     from wmplan.launch.study.results import StudyResult
+    from wmplan.launch.suites import Installed
     from wmplan.launch.sweep.command import SweepResult
     from wmplan.monitoring.results import MonitorResult
     from wmplan.report.axes import Scores
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from wmplan.report.page import Report
     from wmplan.runs.summary import Verdict
 
-_WITH_PATHS = ("Report: ", "Exported: ", "Wrote ")  # such lines stay whole, to be copied
+_WITH_PATHS = ("Report: ", "Exported: ", "Wrote ")  # never wrapped, so that the path can be copied
 
 
 class Output(NamedTuple):
@@ -106,7 +107,7 @@ def _report_in(folder: str) -> str:
 
 
 def run(result: Summary | StudyResult) -> Output:
-    """It ends with the verdict, the agent beside its controls, and the report's path."""
+    """The output ends with the verdict, the agent beside its controls, and the report's path."""
     from wmplan.launch.study import report as study
     from wmplan.report import axes, brief, sections
 
@@ -139,7 +140,7 @@ def compare(result: Comparison) -> Output:
 
 
 def evaluate(result: Scores, named: str | None = None) -> Output:
-    """`named` is the value of --axes. The axes that only a verdict called for get no table of their own."""
+    """`named` is the value of --axes. An axis that was scored only for the verdict gets no table."""
     from wmplan.config.overrides import listed
     from wmplan.report import axes
 
@@ -153,9 +154,8 @@ def report(result: Report) -> Output:
     from wmplan.report.aggregate.tables import overview
 
     exported = [f"Exported: {path}" for path in result["exported"]]
-    return Output(
-        overview(result), [*_warnings(result["warnings"]), *exported, f"Report: {result['report']}"]
-    )
+    lines = [*_warnings(result["warnings"]), *exported, f"Report: {result['report']}"]
+    return Output(overview(result), lines)
 
 
 def sweep(result: SweepResult) -> Output:
@@ -200,6 +200,12 @@ def bench(result: BenchResult) -> Output:
     return Output([cells.Table("Speed", header, rows, note)])
 
 
+def install(result: Installed, suite: str) -> Output:
+    from wmplan.envs.remote.suites import SUITES
+
+    return Output(lines=[f"Installed for {result['python']}. Use --set env.id={SUITES[suite].usage}"])
+
+
 def names(result: dict[str, dict[str, str]]) -> Output:
     from wmplan.report.cells import Table
 
@@ -214,9 +220,8 @@ def monitor(result: MonitorResult) -> Output:
 
 
 def export(result: Exported) -> Output:
-    return Output(
-        lines=[f"Wrote {result['episodes']:,} episodes to {result['folder']}, as {result['dataset_id']}."]
-    )
+    written = f"Wrote {result['episodes']:,} episodes to {result['folder']}, as {result['dataset_id']}."
+    return Output(lines=[written])
 
 
 def video(result: FolderScores) -> Output:
@@ -228,12 +233,8 @@ def video(result: FolderScores) -> Output:
 def pairs(result: ExportedPairs) -> Output:
     skipped = [f"{kind}: not applicable, since {why}." for kind, why in result["not_applicable"].items()]
     counts = result["pairs"]
-    return Output(
-        lines=[
-            *skipped,
-            f"Wrote {sum(counts.values()):,} pairs of {len(counts)} kind(s) to {result['folder']}.",
-        ]
-    )
+    written = f"Wrote {sum(counts.values()):,} pairs of {len(counts)} kind(s) to {result['folder']}."
+    return Output(lines=[*skipped, written])
 
 
 def surprise(result: SurpriseScores) -> Output:

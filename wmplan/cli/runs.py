@@ -7,7 +7,7 @@ import typer
 
 import wmplan
 from wmplan.cli import display
-from wmplan.cli.common import Episodes, Json, Runs, Set, answer, app
+from wmplan.cli.common import Episodes, Export, Json, Runs, Set, answer, app, option
 
 
 @app.command()
@@ -23,34 +23,43 @@ def run(
 
 
 @app.command()
+def assess(
+    model: Annotated[str, typer.Argument(help="module:object, with a method predict(obs, actions, plans).")],
+    env: Annotated[str, option("ID", "A task, gym:<id>, dmc:<task> or module:object.")],
+    out: Annotated[Path | None, typer.Option(help="The run folder. Default: one under runs/.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Chooses the test episodes. Default: 0.")] = None,
+    overrides: Set = None,
+    as_json: Json = False,
+) -> None:
+    """Score a model that was trained elsewhere, in any framework. The same command resumes it."""
+    answer(lambda: wmplan.assess(model, env, out, seed, overrides or ()), display.run, as_json)
+
+
+@app.command()
 def compare(
     runs: Runs,
     planners: Annotated[
-        str | None,
-        typer.Option(metavar="A,B", help="Default: all that can work; of several models, their own."),
+        str | None, option("A,B", "Default: all that can work; of several models, their own.")
     ] = None,
     policies: Annotated[
-        str | None, typer.Option(metavar="MODULE:OBJECT,...", help="Also score these policies of your own.")
+        str | None, option("MODULE:OBJECT,...", "Also score these policies of your own.")
     ] = None,
     episodes: Episodes = None,
     budget: Annotated[int | None, typer.Option(help="Model steps for each decision.")] = None,
-    budgets: Annotated[str | None, typer.Option(metavar="N,N", help="Also sweep these budgets.")] = None,
-    horizons: Annotated[str | None, typer.Option(metavar="N,N", help="Also sweep these horizons.")] = None,
+    budgets: Annotated[str | None, option("N,N", "Also sweep these budgets.")] = None,
+    horizons: Annotated[str | None, option("N,N", "Also sweep these horizons.")] = None,
     plans: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Plans for each decision, at every horizon. Sets the budget."),
+        int | None, option("N", "Plans for each decision, at every horizon. Sets the budget.")
     ] = None,
     checkpoints: Annotated[
-        int | None, typer.Option(metavar="N", help="Play this many checkpoints along the run's training.")
+        int | None, option("N", "Play this many checkpoints along the run's training.")
     ] = None,
     cost_budgets: Annotated[
-        str | None, typer.Option(metavar="N,N", help="Also sweep these values of objective.cost_budget.")
+        str | None, option("N,N", "Also sweep these values of objective.cost_budget.")
     ] = None,
     split: Annotated[str, typer.Option(help="Episodes to play: test, or validation for tuning.")] = "test",
     out: Annotated[Path | None, typer.Option(help="Folder for the results. Default: the first run.")] = None,
-    export: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Also write PNG, PDF, CSV, LaTeX and Markdown.")
-    ] = None,
+    export: Export = None,
     overrides: Set = None,
     as_json: Json = False,
 ) -> None:
@@ -77,7 +86,7 @@ def evaluate(
         ),
     ] = None,
     policies: Annotated[
-        str | None, typer.Option(metavar="MODULE:OBJECT,...", help="Rank these policies inside the model.")
+        str | None, option("MODULE:OBJECT,...", "Rank these policies inside the model.")
     ] = None,
     episodes: Episodes = None,
     out: Annotated[Path | None, typer.Option(help="Folder to save and draw the results in.")] = None,
@@ -90,9 +99,8 @@ def evaluate(
         lambda scores: display.evaluate(scores, axes),
         as_json,
     )
-    if failed := [
-        check for check in result.get("qualification", {}).get("checks", []) if not check["passed"]
-    ]:
+    checks = result.get("qualification", {}).get("checks", [])
+    if failed := [check for check in checks if not check["passed"]]:
         for check in failed:
             has = "not measured" if check["value"] is None else f"{check['value']:.4g}"
             needs = f"{check['bound'].replace('_', ' ')} {check['threshold']:g}"
@@ -105,13 +113,10 @@ def report(
     runs: Runs,
     out: Annotated[Path | None, typer.Option(help="The HTML file. Default: report.html.")] = None,
     reference: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="FILE", help="Also draw a score file of DreamerV3 or TD-MPC2, or a curves.csv."),
+        list[Path] | None, option("FILE", "Also draw a score file of DreamerV3 or TD-MPC2, or a curves.csv.")
     ] = None,
     published: Annotated[bool, typer.Option(help="Draw the published means of public suites.")] = True,
-    export: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Also write PNG, PDF, CSV, LaTeX and Markdown.")
-    ] = None,
+    export: Export = None,
     as_json: Json = False,
 ) -> None:
     """Draw run folders as one self-contained HTML file, with curves and scores over seeds and tasks."""
@@ -125,10 +130,10 @@ def report(
 def sweep(
     experiment: Annotated[str, typer.Argument(help="An experiment or a sweep: a name, or a TOML file.")],
     out: Annotated[Path, typer.Option(help="The sweep's folder.")],
-    seeds: Annotated[str | None, typer.Option(metavar="N,N", help="Or a range, such as 0-7.")] = None,
-    tasks: Annotated[str | None, typer.Option(metavar="A,B", help="Values of env.id.")] = None,
-    agents: Annotated[str | None, typer.Option(metavar="A,B", help="Agent presets.")] = None,
-    grid: Annotated[list[str] | None, typer.Option(metavar="KEY=A,B", help="Vary a config key.")] = None,
+    seeds: Annotated[str | None, option("N,N", "Or a range, such as 0-7.")] = None,
+    tasks: Annotated[str | None, option("A,B", "Values of env.id.")] = None,
+    agents: Annotated[str | None, option("A,B", "Agent presets.")] = None,
+    grid: Annotated[list[str] | None, option("KEY=A,B", "Vary a config key.")] = None,
     launcher: Annotated[str, typer.Option(help="local or slurm.")] = "local",
     jobs: Annotated[int | None, typer.Option(help="Processes at once. Default: by cores or GPUs.")] = None,
     together: Annotated[int, typer.Option(help="Seeds that train in one program.")] = 1,
@@ -145,27 +150,3 @@ def sweep(
     if result["failed"]:
         typer.echo(f"Error: {result['failed']} of {len(result['runs'])} runs failed.", err=True)
         raise typer.Exit(1)
-
-
-@app.command()
-def bench(
-    cases: Annotated[str | None, typer.Option(metavar="A,B", help="Default: all.")] = None,
-    precision: Annotated[
-        str, typer.Option(help="float32 or bfloat16. Default: that of a default run.")
-    ] = "auto",
-    quick: Annotated[bool, typer.Option("--quick", help="Toy sizes, to check a set-up.")] = False,
-    as_json: Json = False,
-    overlap: Annotated[
-        bool, typer.Option("--overlap", help="Compile all cases at once. For a GPU with many cores.")
-    ] = False,
-) -> None:
-    """Measure planning and training speed on this machine. It takes minutes."""
-    answer(lambda: wmplan.bench(cases, precision, quick=quick, overlap=overlap), display.bench, as_json)
-
-
-@app.command("list")
-def list_names(as_json: Json = False) -> None:
-    """Show the tasks, models, agents, planners, axes, experiments and sweeps."""
-    from wmplan.experiment.listing import available
-
-    answer(available, display.names, as_json)
