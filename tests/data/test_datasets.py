@@ -57,7 +57,8 @@ def test_every_format_gives_the_same_aligned_rows(tmp_path):
     environments = [opened(tmp_path / name) for name in ("a.npz", "a.hdf5")]
     environments.append(opened(tmp_path / "a.csv", data={"actions": "u", "episode": "run"}))
     assert len({environment.data.about["digest"] for environment in environments}) == 1
-    assert [environments[0].data.about[part]["episodes"] for part in splits.PARTS] == [16, 2, 2]
+    about = environments[0].data.about
+    assert [about[part]["episodes"] for part in ("train", "validation", "test")] == [16, 2, 2]
     for i, episode in enumerate(everything(environments[0])):
         assert (np.diff(episode.rows.obs, axis=0) == episode.actions[1:]).all()
         assert (episode.rows.reward == episode.rows.obs[:, 0]).all()

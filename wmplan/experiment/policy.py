@@ -74,8 +74,6 @@ class Policy:
         self._env_steps += 1
         return self.spec.actions.to_env(self._action)
 
-    __call__ = act
-
 
 @accepting_objects()
 def load(run: str | Path, overrides: Overrides = ()) -> Policy:

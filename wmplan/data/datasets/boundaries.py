@@ -48,7 +48,7 @@ def find(table: Table, config: DataConfig, optional_successors: str = "") -> Bou
     """`optional_successors` names successors that are used only if they show a reset that nothing marks."""
     count, next_obs = len(table.obs), table.next_obs
     pauses = np.zeros(count, bool) if table.pauses is None else table.pauses
-    terminals, ends, warnings = _flags(table, config)
+    terminals, ends, warnings = _flags(table)
     breaks = np.zeros(count, bool) if next_obs is None else resets.discontinuities(table.obs, next_obs)
     changes = None if breaks.any() else resets.Changes.of(table.obs)
     warnings += _check_alignment(table, config, breaks, changes)
@@ -115,7 +115,7 @@ def _past_final_rows(table: Table, ends: Mask) -> Mask:
     return (ends & ~has_final_row) | _later(has_final_row)
 
 
-def _flags(table: Table, config: DataConfig) -> tuple[Mask, Mask, list[str]]:
+def _flags(table: Table) -> tuple[Mask, Mask, list[str]]:
     """The rows that terminate an episode, the rows that end one for any reason, and warnings."""
     masks, names, warnings = {role: np.zeros(len(table.obs), bool) for role in FLAGS}, {}, []
     for name, role, values in table.flags:

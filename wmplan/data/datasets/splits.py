@@ -9,7 +9,6 @@ from wmplan.core.errors import InputError
 from wmplan.data.datasets.options import DataConfig
 from wmplan.data.datasets.recorded import Dataset, Recorded
 
-PARTS = ("train", "validation", "test")
 MIN_STEPS = 100
 _ENOUGH_EPISODES = 10  # With fewer, whole episodes cannot approximate the held-out shares.
 _HELD_OUT_ROWS = 100  # Held-out data is cut into pieces of this length, which the bootstrap resamples.

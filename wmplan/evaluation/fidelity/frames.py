@@ -6,9 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw
 
+from wmplan.core.chunks import padded
 from wmplan.core.episode import Episode
 from wmplan.core.protocols import Params
-from wmplan.evaluation.forecaster import Forecaster, padded
+from wmplan.evaluation.forecaster import Forecaster
 
 _EPISODES = 6  # always the first ones, so that none is cherry-picked
 _CONTEXT = 4  # steps that the model observes first, since one frame shows no velocity

@@ -7,10 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from wmplan.evaluation.fidelity.report import HEADLINE_HORIZON, headline_error
+from wmplan.evaluation.fidelity.report import headline_error
 from wmplan.evaluation.shift.results import BriefKindScores, ByChange, Point, ShiftCurve
 from wmplan.report.canvas import BLUE, GREY, PALETTE, RATE_COLOURS, log_axis, panels, with_bars
 from wmplan.report.cells import Table, applicable, cell, not_applicable_note, percent, title, two
+from wmplan.report.run_figures import HEADLINE_HORIZON
 
 _Figure = Literal["collision", "safe_success", "return"]
 _RATES: tuple[_Figure, ...] = "collision", "safe_success"
