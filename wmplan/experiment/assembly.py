@@ -30,17 +30,15 @@ _OF_OUTSIDE = ("python", "timeout", "max_batch", "tolerance")
 
 def resolve(config: Config) -> Config:
     """Spells out every option, so that a stored run never depends on a later release's defaults."""
-
-    def filled(what: str, chosen: list[str], given: dict[str, RawTable]) -> dict[str, RawTable]:
-        names = dict.fromkeys([*chosen, *given])
-        return {name: registry.options(what, name, given.get(name, {})) for name in names}
-
+    kind = config.model.kind
     planners = [config.agent.planner, config.train.planner or config.agent.planner]
     has_actor = config.actor.enabled or any(map(needs_actor, planners))
     return msgspec.structs.replace(
         config,
-        models={} if config.model.outside else filled("model", [config.model.kind], config.models),
-        planners=filled("planner", planners, config.planners),
+        models={}
+        if config.model.outside
+        else {kind: registry.options("model", kind, config.models.get(kind, {}))},
+        planners={name: planner_options(config, name) for name in [*planners, *config.planners]},
         actor=msgspec.structs.replace(config.actor, enabled=has_actor),
     )
 
@@ -115,7 +113,7 @@ def make_actor(config: Config, spec: Spec, model: Any) -> ActorCritic | None:
         registry.require("model", config.model.kind, model, LatentModel)
     except InputError as error:
         raise InputError(
-            f"An actor cannot learn in this model. Use model.kind=rssm, jepa or tdmpc. {error}"
+            f"An actor cannot learn in this model. Use model.kind=rssm, dreamerv3, jepa or tdmpc. {error}"
         ) from None
     actor = make_actor_critic(config.actor, model, spec.actions, config.objective.discount)
     _set_precision(config, actor)
