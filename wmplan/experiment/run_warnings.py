@@ -24,7 +24,7 @@ _LIKELY_KEYS = {
     "clearance": r"clear|gap|dist",
     "cost": r"cost",
 }
-_MAX_KEYS_LISTED = 30
+MAX_KEYS_LISTED = 30
 _MEASURED: tuple[Literal["success", "collision", "cost"], ...] = "success", "collision", "cost"
 
 
@@ -47,7 +47,7 @@ def run_warnings(
         found.append("train.reckless and train.elite_replay act on whole episodes, so it trained in rounds.")
     if not trainer.counts.updates:
         found.append("The model is untrained: the run ended before its first update. Raise train.env_steps.")
-    return found + trainer.warnings + _environment_warnings(config.env, environment)
+    return found + trainer.warnings + environment_warnings(config.env, environment)
 
 
 def assessment_warnings(context: Context, scores: Scores, predictor: Predictor) -> list[str]:
@@ -76,10 +76,10 @@ def assessment_warnings(context: Context, scores: Scores, predictor: Predictor) 
         moved = np.ptp(np.concatenate([episode.rows.obs for episode in context.held_out]), 0) > 1e-6
         if unscored := [environment.channels[i] for i in np.flatnonzero(moved & ~context.moments.varies)]:
             found.append(
-                f"Random actions never changed {', '.join(unscored[:_MAX_KEYS_LISTED])}, so rollout error "
+                f"Random actions never changed {', '.join(unscored[:MAX_KEYS_LISTED])}, so rollout error "
                 "has no scale there and leaves that out."
             )
-    return found + _environment_warnings(config.env, environment)
+    return found + environment_warnings(config.env, environment)
 
 
 def signal_warnings(config: EnvConfig, measured: dict[str, bool], info_keys: set[str]) -> list[str]:
@@ -101,13 +101,13 @@ def signal_warnings(config: EnvConfig, measured: dict[str, bool], info_keys: set
 
 def _key_hint(signal: str, keys: list[str]) -> str:
     likely = [key for key in keys if re.search(_LIKELY_KEYS[signal], key.lower())]
-    listed = ", ".join(map(repr, [*likely, *(key for key in keys if key not in likely)][:_MAX_KEYS_LISTED]))
-    more = f" and {len(keys) - _MAX_KEYS_LISTED} more" if len(keys) > _MAX_KEYS_LISTED else ""
+    listed = ", ".join(map(repr, [*likely, *(key for key in keys if key not in likely)][:MAX_KEYS_LISTED]))
+    more = f" and {len(keys) - MAX_KEYS_LISTED} more" if len(keys) > _MAX_KEYS_LISTED else ""
     example = likely[0] if likely else "KEY"
     return f" It held {listed}{more}. If one of them reports {signal}, use --set env.{signal}_key={example}"
 
 
-def _environment_warnings(config: EnvConfig, environment: Environment) -> list[str]:
+def environment_warnings(config: EnvConfig, environment: Environment) -> list[str]:
     found = [*environment.warnings, *(environment.data.warnings if environment.data else [])]
     found += sorted(environment.notes.warnings)
     if environment.notes.truncated_at:
