@@ -9,7 +9,7 @@ from wmplan.evaluation.plausibility.scores import ByKind
 from wmplan.evaluation.utility.axis import ByAgent
 from wmplan.report.axes import Qualification
 from wmplan.runs.summary import RunInfo
-from wmplan.training.trainer import RoundMetrics
+from wmplan.training.metrics import RoundMetrics
 
 
 class Summary(RunInfo):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from functools import partial
-from typing import Any, NotRequired, TypedDict
+from typing import Any
 
 import jax
 import numpy as np
@@ -26,6 +26,7 @@ from wmplan.runs.checkpoints import Checkpoint
 from wmplan.runs.snapshots import TICK, Snapshots
 from wmplan.training.config import TrainConfig
 from wmplan.training.learner import Learner, as_params
+from wmplan.training.metrics import RoundMetrics
 
 UPDATES_PER_CALL = 20
 _ENCODED_AT_ONCE = 16
@@ -41,19 +42,6 @@ class Counts:
     episodes: int = 0
     diverged_episodes: int = 0
     episode_steps: float = 0.0  # mean env steps of the last round's episodes
-
-
-class RoundMetrics(TypedDict):
-    """One round's row of metrics.jsonl. The counts are totals since the start of the run."""
-
-    env_steps: int
-    agent_steps: int
-    updates: int
-    episodes: int
-    diverged_episodes: int
-    train_return: float | None  # mean over the round's finished episodes; None if none finished
-    loss: dict[str, float]  # mean of each term over the round's updates; empty before the first
-    multiplier: NotRequired[float]  # only under a cost budget
 
 
 class Trainer:
