@@ -13,7 +13,7 @@ from wmplan.core.seeds import MAX_EPISODES
 from wmplan.core.tables import RawTable
 from wmplan.data.datasets.options import DataConfig
 from wmplan.envs.config import EnvConfig
-from wmplan.training.trainer import TrainConfig
+from wmplan.training.config import TrainConfig
 
 MAX_HORIZON, MAX_BUDGET = 500, 10_000_000
 Horizon = Annotated[int, Meta(ge=1, le=MAX_HORIZON)]

@@ -13,7 +13,7 @@ from wmplan.report.aggregate.curves import SCORES, Point, Seed
 from wmplan.report.axes import Scores
 from wmplan.runs.folder import RunFolder
 from wmplan.runs.summary import RunInfo
-from wmplan.training.trainer import RoundMetrics
+from wmplan.training.metrics import RoundMetrics
 
 # The values that older runs had for keys that their config lacks. Any other absent key counts as unknown.
 _WHEN_ABSENT: RawTable = {
