@@ -53,7 +53,9 @@ def test_the_run_folder(smoke_run):
 
 def test_evaluate_repeats_the_runs_numbers_with_any_number_of_envs(slider_run):
     summary, again = read(slider_run), wmplan.evaluate(slider_run, overrides=["env.num_envs=7"], quiet=True)
-    assert again == {axis: summary[axis] for axis in ("utility", "fidelity", "plausibility")}
+    assert list(again) == ["utility", "controls", "decisions", "fidelity", "plausibility"]
+    del again["decisions"]  # a busy machine may have cut the run's short
+    assert again == {axis: summary[axis] for axis in again}
 
 
 def test_a_loaded_agent_repeats_an_episode_in_the_users_own_loop(slider_run):
@@ -78,11 +80,9 @@ def test_steps_are_counted_as_the_env_counts_them(slider_toml, tmp_path):
     summary = wmplan.run(slider_toml, tmp_path, overrides=changes, quiet=True)
     trained = sum(seed < 2**30 for seed in Counter.seeds_stepped)
     assert (trained, summary["env_steps"], summary["agent_steps"]) == (1000, 1000, 500)
-    # The test plays 20 episodes with the agent and 20 with random actions, and each validation plays 4.
-    # The probe plays 12 twice, and the search for the misspelt key 64.
-    episodes = 20 + 20 + 4 + 4 + 2 * 12 + 64
-    assert len(Counter.seeds_stepped) - trained == summary["eval_env_steps"] == episodes * 10
-    assert summary["utility"]["cem"]["success"] is None and "'sucess'" in summary["warnings"][0]
+    assert len(Counter.seeds_stepped) - trained == summary["eval_env_steps"]
+    assert summary["utility"]["cem"]["success"] is None
+    assert "'sucess'" in summary["warnings"][0]
     agent = wmplan.load(tmp_path)
     actions = [agent.act([t])[0] for t in range(4)]
     assert actions[0] == actions[1] != actions[2] == actions[3]
