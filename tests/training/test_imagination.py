@@ -8,11 +8,12 @@ from toys import LINE, UNIT
 
 from wmplan.agents.actor_critic import ActorConfig, ActorCritic
 from wmplan.agents.objective import Objective
-from wmplan.agents.q_actor_critic import QActorCritic
+from wmplan.agents.q_actor_critic import QActorCritic, make_actor_critic
 from wmplan.agents.returns import lambda_returns
 from wmplan.core.episode import Batch
 from wmplan.core.protocols import Outcome
 from wmplan.core.spec import Actions
+from wmplan.training.actor_losses import Running
 from wmplan.training.imagination import Imagination
 from wmplan.training.learner import Learner, as_params
 from wmplan.training.optimisers import laprop
@@ -111,16 +112,20 @@ def test_q_learning_finds_the_best_action_from_random_steps_in_a_wrong_model(val
     assert jax.jit(agent.value)(params, model.features(params, start)) == pytest.approx(1 / 0.4, abs=0.2)
 
 
-def value_loss(kind, batch, **options):
-    """The untrained critic gives 0, so its loss grows with the returns."""
-    model, config = Bandit([0.0]), ActorConfig(hidden=4, depth=1, value="scaled", **options)
-    agent = (QActorCritic if kind is QLearning else ActorCritic)(config, model, LINE.actions, 0.9)
-    learning, weights = kind(agent, Objective()), jax.jit(agent.init)(KEY)
+def untrained_losses(kind, **options):
+    """From a batch to its loss terms. The untrained critic gives 0, so its loss grows with the returns."""
+    gradient = "q" if kind is QLearning else "reinforce"
+    config = ActorConfig(hidden=4, depth=1, value="scaled", gradient=gradient, **options)
+    agent = make_actor_critic(config, Bandit([0.0]), LINE.actions, 0.9)
+    weights = jax.jit(agent.init)(KEY)
     params = as_params(weights | {"model": None}, UNIT.scales)
-    terms, _ = jax.jit(learning.loss)(
-        params, learning.initial(weights), batch.time_first().action, batch, KEY
-    )
-    return float(terms["value"])
+    running = Running(weights["value"], jnp.zeros(2))
+    loss = jax.jit(kind(agent, Objective()).loss)
+    return lambda batch: loss(params, running, batch.time_first().action, batch, KEY)[0]
+
+
+def value_loss(kind, batch, **options):
+    return float(untrained_losses(kind, **options)(batch)["value"])
 
 
 @pytest.mark.parametrize(("change", "bonus"), [(1.9, 0), (-2 * np.e**0.5, 1), (100, 2)])
@@ -138,26 +143,12 @@ def test_novelty_pays_imagined_steps_only_while_the_rewards_are_all_the_same(rew
 
 
 def test_a_replayed_return_stops_at_the_end_of_its_episode():
-    model = Bandit([0.0])
-    agent = ActorCritic(ActorConfig(hidden=4, depth=1, value="scaled", horizon=1), model, LINE.actions, 0.9)
-    imagination, weights = Imagination(agent, Objective()), jax.jit(agent.init)(KEY)
+    losses = untrained_losses(Imagination, horizon=1)
 
-    @jax.jit
     def loss(reward):
-        batch = windows((1, 5), 1, first=np.arange(5) == 3, reward=reward)
-        params = as_params(weights | {"model": None}, UNIT.scales)
-        beliefs = batch.time_first().action
-        return imagination.loss(params, imagination.initial(weights), beliefs, batch, KEY)[0][
-            "replayed_value"
-        ]
+        return losses(windows((1, 5), 1, first=np.arange(5) == 3, reward=reward))["replayed_value"]
 
-    assert [bool(loss(np.eye(5)[row]) != loss(np.zeros(5))) for row in range(5)] == [
-        False,
-        True,
-        True,
-        False,
-        True,
-    ]
+    assert [row for row in range(5) if loss(np.eye(5)[row]) != loss(np.zeros(5))] == [1, 2, 4]
 
 
 def test_laprop_warms_up_and_steps_by_the_learning_rate_whatever_the_gradient():

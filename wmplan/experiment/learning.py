@@ -2,6 +2,8 @@
 
 from collections.abc import Container
 
+from wmplan.agents.actor_critic import ActorCritic
+from wmplan.agents.objective import Objective
 from wmplan.agents.q_actor_critic import QActorCritic
 from wmplan.config.schema import Config
 from wmplan.core import optional
@@ -15,18 +17,23 @@ from wmplan.training.q_learning import QLearning
 
 
 def make_learner(config: Config, spec: Spec, model: WorldModel) -> Learner:
-    train, critic, actor = config.train, make_critic(config, spec), make_actor(config, spec, model)
+    train = config.train
+    critic = make_critic(config, spec)
+    actor_loss = _actor_loss(make_actor(config, spec, model), config.objective)
     if optional.frozen_encoder(model) and (critic or is_interleaved(config)):
         raise InputError(
             f"Replay holds no observations for {config.model.kind!r}, which has a frozen encoder. "
             "Set train.interleaved=false and objective.terminal_value=0."
         )
-    imagination = Imagination(actor, config.objective) if actor else None
-    if isinstance(actor, QActorCritic):
-        imagination = QLearning(actor, config.objective)
     return Learner(
-        model, critic, train.learning_rate, train.average_over, imagination, train.optimiser, train.warm_up
+        model, critic, train.learning_rate, train.average_over, actor_loss, train.optimiser, train.warm_up
     )
+
+
+def _actor_loss(actor: ActorCritic | None, objective: Objective) -> Imagination | QLearning | None:
+    if isinstance(actor, QActorCritic):
+        return QLearning(actor, objective)
+    return Imagination(actor, objective) if actor else None
 
 
 def is_interleaved(config: Config) -> bool:

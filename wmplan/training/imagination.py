@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
 from jax.lax import stop_gradient
 from jaxtyping import Array, Float
 
@@ -13,17 +12,9 @@ from wmplan.agents.actor_critic import ActorCritic
 from wmplan.agents.objective import Objective
 from wmplan.agents.returns import lambda_returns, replay_returns
 from wmplan.core.episode import Batch
-from wmplan.core.protocols import Outcome, Params, Weights
+from wmplan.core.protocols import Params, Weights
 from wmplan.training import chunked
-
-RANGE_RATE = 0.01
-
-
-class Running(NamedTuple):
-    """Running averages that are updated with the weights, but not by a gradient."""
-
-    slow_value: Any  # weights of a copy of the critic that lags behind
-    return_range: Float[Array, " 2"]  # running 5th and 95th percentiles
+from wmplan.training.actor_losses import Running, gains_and_discounts, regularisers, replayed_outcomes
 
 
 class _Arrival(NamedTuple):
@@ -64,37 +55,35 @@ class Imagination:
     agent: ActorCritic
     objective: Objective
 
-    def initial(self, weights: Weights) -> Running:
-        return Running(weights["value"], jnp.zeros(2))
-
     def loss(
         self, params: Params, running: Running, beliefs: Any, batch: Batch, key: Array
     ) -> tuple[dict[str, Array], Running]:
         """`beliefs` are the model's over `batch`, time first."""
-        config, frozen = self.agent.config, stop_gradient(params)
+        config = self.agent.config
         pick_key, rollout_key = jax.random.split(key)
         count = batch.first.size
-        starts, picked = jax.tree.map(lambda x: stop_gradient(x).reshape(count, -1), beliefs), None
+        starts = jax.tree.map(lambda x: stop_gradient(x).reshape(count, -1), beliefs)
+        picked = None
         if 0 < config.starts < count:
             picked = jax.random.permutation(pick_key, count)[: config.starts]
             starts = jax.tree.map(lambda x: x[picked], starts)
 
-        slow_value = optax.incremental_update(frozen.value, running.slow_value, config.slow_rate)
-        slow = frozen._replace(value=slow_value)
+        running = running.with_critic(stop_gradient(params.value), config.slow_rate)
+        slow = stop_gradient(params)._replace(value=running.slow_value)
         valued = self._valued(params, slow, starts, batch, rollout_key)
-        percentiles = jnp.percentile(valued.returns, jnp.array([5, 95]))
-        return_range = optax.incremental_update(percentiles, running.return_range, RANGE_RATE)
-        spread = jnp.maximum(1, jnp.diff(return_range))
+        running = running.with_returns(valued.returns)
+        spread = jnp.maximum(1, jnp.diff(running.return_range))
         actor_loss = self._dynamics_loss if config.gradient == "dynamics" else self._reinforce_loss
         # Each term is named after the weights that it trains. Those of the actor's critic are `value`.
         terms = {"actor": actor_loss(params, valued, spread), "value": valued.critic_loss}
         if config.replay_weight:
             replayed = self._replay_loss(params, slow, beliefs, batch.time_first(), picked, valued.returns[0])
             terms["replayed_value"] = config.replay_weight * replayed
-        return terms, Running(slow_value, return_range)
+        return terms, running
 
     def _rollouts(self, params: Params, starts: Any, batch: Batch, key: Array) -> _Rollouts:
-        agent, first = self.agent, self.agent.model.features(params, starts)
+        agent = self.agent
+        first = agent.model.features(params, starts)
         all_at_once = chunked.all_at_once(agent.config.horizon, len(first))
 
         def step(now: tuple[Any, Array], keys: Array) -> tuple[tuple[Any, Array], tuple[Any, ...]]:
@@ -117,14 +106,15 @@ class Imagination:
 
     def _arrival(self, params: Params, beliefs: Any, batch: Batch) -> _Arrival:
         outcomes = self.agent.model.predict(params, beliefs)
-        gain = self._gain(params, outcomes)
+        gain, discount = gains_and_discounts(self.objective, params.scales, outcomes)
         if self.agent.config.novelty:
             gain += self.agent.config.novelty * self._novelty(params, beliefs, batch)
-        return _Arrival(gain, self.objective.discount * outcomes.continues)
+        return _Arrival(gain, discount)
 
     def _valued(self, params: Params, slow: Params, starts: Any, batch: Batch, key: Array) -> _Valued:
         """Rollouts from `starts`, their lambda-returns, and the critic's loss on them."""
-        agent, code, frozen = self.agent, self.agent.value_code(slow.scales), stop_gradient(params)
+        agent = self.agent
+        frozen = stop_gradient(params)
         # With the "dynamics" gradient, the actor learns through the model and the critic, which stay fixed.
         actor = params.actor if agent.config.gradient == "dynamics" else frozen.actor
         rollouts = self._rollouts(frozen._replace(actor=actor), starts, batch, key)
@@ -135,7 +125,7 @@ class Imagination:
         def loss(value: Weights, beyond: tuple[Array, Array], rows: Any) -> tuple[Array, Any]:
             visited, arrivals, weights = rows
             outputs = agent.value_outputs(slow._replace(value=value), visited)
-            values = code.mean(stop_gradient(outputs))
+            values = agent.value_code(slow.scales).mean(stop_gradient(outputs))
             later = jnp.concatenate([values[1:], beyond[1][None]])
             returns = lambda_returns(
                 arrivals.gain, arrivals.discount, later, agent.config.trace_decay, beyond[0]
@@ -154,30 +144,23 @@ class Imagination:
         visited, _, outputs, _, arrivals, last = valued.rollouts
         later = self.agent.value(stop_gradient(params), jnp.concatenate([visited[1:], last[None]]))
         returns = lambda_returns(arrivals.gain, arrivals.discount, later, self.agent.config.trace_decay)
-        return -(valued.weights * ((returns - valued.values) / spread + self._regularisers(outputs))).mean()
+        gains = (returns - valued.values) / spread + regularisers(self.agent, outputs)
+        return -(valued.weights * gains).mean()
 
     def _reinforce_loss(self, params: Params, valued: _Valued, spread: Array) -> Array:
-        agent, frozen = self.agent, stop_gradient(params)
+        agent = self.agent
         advantages = (valued.returns - valued.values) / spread
 
         def loss(actor: Weights, _: None, rows: Any) -> tuple[Array, Any]:
             visited, projected, actions, weights, advantages = rows
-            network = agent.actor_network(frozen._replace(actor=actor))
+            network = agent.actor_network(params._replace(actor=actor))
             outputs = network.finish(_known(network.project(visited), projected))
-            gains = agent.distribution(outputs).log_prob(actions) * advantages + self._regularisers(outputs)
+            gains = agent.distribution(outputs).log_prob(actions) * advantages + regularisers(agent, outputs)
             return -(weights * gains).mean(), (None, None)
 
         rollouts = valued.rollouts
         rows = rollouts.visited, rollouts.projected, rollouts.actions, valued.weights, advantages
         return chunked.mean_loss(loss, params.actor, None, rows)[0]
-
-    def _regularisers(self, outputs: Array) -> Array:
-        config, entropy = self.agent.config, self.agent.distribution(outputs).entropy()
-        return config.entropy * entropy - config.saturation * (outputs**2).sum(-1)
-
-    def _gain(self, params: Params, outcomes: Outcome) -> Array:
-        """The planners' objective in the env's units. Without collisions, it is the reward."""
-        return params.scales.reward * self.objective.gain(params.scales, outcomes)
 
     def _novelty(self, params: Params, beliefs: Any, batch: Batch) -> Array:
         """How far observations lie from the mean of those seen. It is 0 for a batch whose rewards differ."""
@@ -189,8 +172,9 @@ class Imagination:
 
     def _critic_loss(self, slow: Params, features: Array, outputs: Array, returns: Array) -> Array:
         """Draws the critic's `outputs` for `features` toward the returns, and toward its slow copy."""
-        code, targets = self.agent.value_code(slow.scales), (returns, self.agent.value(slow, features))
-        return code.loss(outputs, stop_gradient(targets[0])) + code.loss(outputs, stop_gradient(targets[1]))
+        code = self.agent.value_code(slow.scales)
+        slow_values = self.agent.value(slow, features)
+        return code.loss(outputs, stop_gradient(returns)) + code.loss(outputs, stop_gradient(slow_values))
 
     def _replay_loss(
         self, params: Params, slow: Params, beliefs: Any, rows: Batch, picked: Array | None, imagined: Array
@@ -200,8 +184,7 @@ class Imagination:
         if picked is not None:
             imagined = self.agent.value(slow, features).ravel().at[picked].set(imagined)
         values = imagined.reshape(rows.first.shape)
-        real = Outcome(rows.reward, rows.cost, clearance=jnp.nan_to_num(rows.clearance, nan=jnp.inf))
-        gains, discounts = self._gain(params, real), self.objective.discount * rows.continues
+        gains, discounts = gains_and_discounts(self.objective, params.scales, replayed_outcomes(rows))
         returns, valid = replay_returns(gains, discounts, values, rows.first, self.agent.config.trace_decay)
         outputs = self.agent.value_outputs(params, features[:-1])
         return (valid * self._critic_loss(slow, features[:-1], outputs, returns)).mean()

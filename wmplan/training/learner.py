@@ -1,7 +1,7 @@
 """Gradient updates, many to a compiled call."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,8 +13,10 @@ from wmplan.agents.critic import Critic
 from wmplan.core import optional
 from wmplan.core.episode import Batch
 from wmplan.core.protocols import Params, Scales, Weights, WorldModel
-from wmplan.training.imagination import Imagination, Running
-from wmplan.training.optimisers import OPTIMISERS, laprop
+from wmplan.training.actor_losses import Running
+from wmplan.training.imagination import Imagination
+from wmplan.training.optimisers import adam, laprop
+from wmplan.training.q_learning import QLearning
 
 
 def initial_weights(
@@ -60,21 +62,20 @@ class Learner:
         critic: Critic | None,
         learning_rate: float,
         average_over: int,
-        imagination: Imagination | None = None,
-        optimiser: str = "adam",
+        actor_loss: Imagination | QLearning | None = None,
+        optimiser: Literal["adam", "laprop"] = "adam",
         warm_up: int = 50,
     ) -> None:
-        self._model, self._critic, self._average_over = model, critic, average_over
-        self._imagination = imagination
+        self._model = model
+        self._critic = critic
+        self._average_over = average_over
+        self._actor_loss = actor_loss
+        self._actor = actor = actor_loss.agent if actor_loss else None
         rates = {"model": learning_rate} | ({"critic": learning_rate} if critic else {})
-        if imagination:
-            rates |= dict.fromkeys(
-                ["actor", "value"], imagination.agent.config.learning_rate or learning_rate
-            )
+        if actor:
+            rates |= dict.fromkeys(["actor", "value"], actor.config.learning_rate or learning_rate)
+        make = adam if optimiser == "adam" else partial(laprop, has_spread=bool(actor and actor.has_spread))
         # Each part has its own optimiser, so clipping the critic's gradient cannot shrink the model's.
-        make = OPTIMISERS[optimiser]
-        if make is laprop and imagination:
-            make = partial(laprop, has_spread=imagination.agent.has_spread)
         parts = {part: make(rate, warm_up) for part, rate in rates.items()}
         self._optimiser = optax.partition(parts, lambda weights: {part: part for part in weights})
         self.encoder = optional.frozen_encoder(model)
@@ -84,12 +85,10 @@ class Learner:
         self.update_from = jax.jit(self._update_from)
 
     def _init(self, key: Array) -> LearnerState:
-        imagination = self._imagination
-        weights = initial_weights(self._model, self._critic, key, imagination.agent if imagination else None)
-        running = imagination.initial(weights) if imagination else None
-        return LearnerState(
-            weights, weights, self._optimiser.init(weights), jnp.zeros((), jnp.int32), running
-        )
+        weights = initial_weights(self._model, self._critic, key, self._actor)
+        running = Running(weights["value"], jnp.zeros(2)) if self._actor else None
+        updates = jnp.zeros((), jnp.int32)
+        return LearnerState(weights, weights, self._optimiser.init(weights), updates, running)
 
     def _update(
         self, state: LearnerState, scales: Scales, batches: Batch, key: Array
@@ -126,16 +125,17 @@ class Learner:
         self, weights: Weights, state: LearnerState, scales: Scales, start: Any, batch: Batch, key: Array
     ) -> tuple[Array, Found]:
         """What one update minimises."""
-        params, running, imagination = as_params(weights, scales), state.running, self._imagination
-        model_key, rollout_key = jax.random.split(key) if imagination else (key, key)
+        params = as_params(weights, scales)
+        running = state.running
+        model_key, actor_key = jax.random.split(key) if self._actor else (key, key)
         if start is not None and (loss_from := optional.loss_from(self._model)):
             terms, beliefs = loss_from(params, start, batch, model_key)
-        elif imagination:
-            terms, beliefs = imagination.agent.model.loss_and_beliefs(params, batch, model_key)
+        elif self._actor:
+            terms, beliefs = self._actor.model.loss_and_beliefs(params, batch, model_key)
         else:
             terms, beliefs = self._model.loss(params, batch, model_key), None
-        if imagination and running:
-            behaviour, running = imagination.loss(params, running, beliefs, batch, rollout_key)
+        if self._actor_loss and running:
+            behaviour, running = self._actor_loss.loss(params, running, beliefs, batch, actor_key)
             terms = _joined(terms, behaviour)
         if self._critic:
             critic = self._critic.loss(params, as_params(state.average, scales), batch)

@@ -1,6 +1,5 @@
 """The optimisers that `train.optimiser` names."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -25,12 +24,10 @@ def laprop(learning_rate: float, warm_up: int, has_spread: bool = False) -> opta
     """
 
     def clip(path: tuple[Any, ...], gradient: Array, weight: Array) -> Array:
-        is_paired = has_spread and [entry.key for entry in path[:2]] == ["actor", "out"]
-        if not is_paired:
-            return _clip_to_weight(gradient, weight)
-        return jnp.concatenate(
-            [*map(_clip_to_weight, *(jnp.split(x, 2, -1) for x in (gradient, weight)))], -1
-        )
+        if has_spread and [entry.key for entry in path[:2]] == ["actor", "out"]:
+            halves = map(_clip_to_weight, jnp.split(gradient, 2, -1), jnp.split(weight, 2, -1))
+            return jnp.concatenate(list(halves), -1)
+        return _clip_to_weight(gradient, weight)
 
     return optax.chain(
         optax.stateless(partial(jax.tree.map_with_path, clip)),
@@ -44,6 +41,3 @@ def _clip_to_weight(gradient: Array, weight: Array) -> Array:
     """Clips a tensor as a whole, whereas `optax.adaptive_grad_clip` clips each unit."""
     limit = 0.3 * jnp.maximum(1e-3, jnp.linalg.norm(weight.ravel()))
     return gradient / jnp.maximum(1, jnp.linalg.norm(gradient.ravel()) / limit)
-
-
-OPTIMISERS: dict[str, Callable[[float, int], optax.GradientTransformation]] = {"adam": adam, "laprop": laprop}

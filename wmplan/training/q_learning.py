@@ -8,59 +8,68 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import optax
 from jax.lax import stop_gradient
 from jaxtyping import Array, Float
 
+from wmplan.agents.objective import Objective
 from wmplan.agents.q_actor_critic import QActorCritic
 from wmplan.agents.returns import replay_returns
 from wmplan.core import optional
 from wmplan.core.episode import Batch
-from wmplan.core.protocols import Outcome, Params, Scales
-from wmplan.training.imagination import RANGE_RATE, Imagination, Running
+from wmplan.core.protocols import Params, Scales
+from wmplan.training.actor_losses import Running, gains_and_discounts, regularisers, replayed_outcomes
 
 
 def _unusual_change(scales: Scales, obs: Float[Array, "t b o"]) -> Float[Array, "t b"]:
     """Above 0 where a step moves a channel by over twice its usual change, as touching an object does."""
     varies = scales.change_std > 0
-    obs, unit = jnp.asarray(obs, jnp.float32), jnp.where(varies, 2 * scales.change_std, jnp.inf)
+    unit = jnp.where(varies, 2 * scales.change_std, jnp.inf)
+    obs = jnp.asarray(obs, jnp.float32)
     change = jnp.diff(obs, axis=0, prepend=obs[:1]) / unit
     return jnp.log(jnp.clip(change**2, 1, jnp.e**2)).sum(-1) / jnp.maximum(varies.sum(), 1)
 
 
 @dataclass(frozen=True)
-class QLearning(Imagination):
+class QLearning:
     agent: QActorCritic
+    objective: Objective
 
     def loss(
         self, params: Params, running: Running, beliefs: Any, batch: Batch, key: Array
     ) -> tuple[dict[str, Array], Running]:
-        agent, config, frozen, rows = self.agent, self.agent.config, stop_gradient(params), batch.time_first()
+        """`beliefs` are the model's over `batch`, time first."""
+        agent = self.agent
+        rows = batch.time_first()
+        frozen = stop_gradient(params)
         target_key, actor_key = jax.random.split(key)
         features = stop_gradient(agent.model.features(frozen, beliefs))
+        returns, valid = self._targets(frozen._replace(value=running.slow_value), features, rows, target_key)
 
+        critic_features = optional.critic_features(agent.model)  # through these, the critic trains the model
+        inputs = critic_features(params, beliefs) if critic_features else features
+        outputs = agent.q_outputs(params, inputs[:-1], rows.action[1:])
+        errors = jax.vmap(agent.value_code(params.scales).loss, (0, None))(outputs, returns).sum(0)
+
+        running = running.with_returns(returns).with_critic(frozen.value, agent.config.slow_rate)
+        spread = jnp.maximum(frozen.scales.reward, jnp.diff(running.return_range))
+        actor_loss = self._actor_loss(params, features, spread, actor_key)
+        return {"actor": actor_loss, "value": (valid * errors).mean()}, running
+
+    def _targets(self, slow: Params, features: Array, rows: Batch, key: Array) -> tuple[Array, Array]:
+        """The lambda-returns [t-1 b] of the replayed steps, and which of them are valid."""
+        agent = self.agent
         # The lower twin offsets the actor's preference for the critic's errors.
-        slow, reached = frozen._replace(value=running.slow_value), features[1:]
-        later = agent.values(slow, reached, agent.actor_outputs(frozen, reached), target_key).min(0)
+        later = agent.values(slow, features[1:], agent.actor_outputs(slow, features[1:]), key).min(0)
         later = jnp.concatenate([jnp.zeros_like(later[:1]), later])  # no step leads to the first row
-        real = Outcome(rows.reward, rows.cost, clearance=jnp.nan_to_num(rows.clearance, nan=jnp.inf))
-        gains, discounts = self._gain(frozen, real), self.objective.discount * rows.continues
-        if config.novelty:
-            # A low reward sets the bonus's size, so it stops mattering once high rewards are found.
-            low = jnp.percentile(jnp.abs(rows.reward), 10)
-            gains += config.novelty * low * _unusual_change(frozen.scales, rows.obs)
-        returns, valid = replay_returns(gains, discounts, later, rows.first, config.trace_decay)
-        own = optional.critic_features(agent.model)
-        taken = agent.q_outputs(params, (own(params, beliefs) if own else features)[:-1], rows.action[1:])
-        errors = jax.vmap(agent.value_code(params.scales).loss, (0, None))(taken, returns).sum(0)
+        gains, discounts = gains_and_discounts(self.objective, slow.scales, replayed_outcomes(rows))
+        if weight := agent.config.novelty:
+            # Scale the bonus by the tenth percentile of absolute rewards, so that high rewards outweigh it.
+            unit = jnp.percentile(jnp.abs(rows.reward), 10)
+            gains += weight * unit * _unusual_change(slow.scales, rows.obs)
+        return replay_returns(gains, discounts, later, rows.first, agent.config.trace_decay)
 
-        percentiles = jnp.percentile(returns, jnp.array([5, 95]))
-        return_range = optax.incremental_update(percentiles, running.return_range, RANGE_RATE)
-        some = jnp.concatenate(features[::2])  # neighbouring rows teach the actor much the same
-        outputs = agent.actor_outputs(params, some)
-        gains = agent.values(frozen, some, outputs, actor_key).mean(0)
-        gains /= jnp.maximum(frozen.scales.reward, jnp.diff(return_range))
-        gains += config.entropy * agent.distribution(outputs).entropy()
-        gains -= config.saturation * (outputs**2).sum(-1)
-        slow_value = optax.incremental_update(frozen.value, running.slow_value, config.slow_rate)
-        return {"actor": -gains.mean(), "value": (valid * errors).mean()}, Running(slow_value, return_range)
+    def _actor_loss(self, params: Params, features: Array, spread: Array, key: Array) -> Array:
+        features = jnp.concatenate(features[::2])  # neighbouring rows teach the actor much the same
+        outputs = self.agent.actor_outputs(params, features)
+        values = self.agent.values(stop_gradient(params), features, outputs, key).mean(0)
+        return -regularisers(self.agent, outputs, added_to=values / spread).mean()
