@@ -57,19 +57,22 @@ def test_bad_input_exits_2_with_one_message_and_writes_nothing(changes, message,
         "run", "smoke", "--out", tmp_path / "run", *(f"--set={change}" for change in changes.split())
     )
     assert (result.exit_code, result.stdout) == (2, "")
-    assert message in result.stderr and len(result.stderr.splitlines()) == 1
+    assert message in result.stderr
+    assert len(result.stderr.splitlines()) == 1
     assert not (tmp_path / "run").exists()
 
 
 @pytest.mark.parametrize("command", ["run", "compare", "evaluate", "report"])
 def test_a_missing_run_or_experiment_exits_2(command, tmp_path):
     result = invoke(command, tmp_path / "nothing")
-    assert result.exit_code == 2 and "nothing" in result.stderr
+    assert result.exit_code == 2
+    assert "nothing" in result.stderr
 
 
 def test_a_failed_run_exits_1(slider_toml, tmp_path):
     result = invoke("run", slider_toml, "--out", tmp_path, "--set", "env.kwargs.nan_in_episode=1")
-    assert result.exit_code == 1 and "NaN in observation['x']" in result.stderr
+    assert result.exit_code == 1
+    assert "NaN in observation['x']" in result.stderr
 
 
 def test_tables_and_json(slider_run):
@@ -93,7 +96,8 @@ def test_discrete_actions_end_to_end(tmp_path):
         "--set",
         "train.updates_per_step=1",
     )
-    assert out.exit_code == 0 and "Report: " in out.stdout
+    assert out.exit_code == 0
+    assert "Report: " in out.stdout
     assert (
         json.loads((tmp_path / "summary.json").read_text())["utility"]["cem"]["return"]["mean"] > 40
     )  # random: 22

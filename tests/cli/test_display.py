@@ -1,6 +1,5 @@
 """What `run`, `assess` and `evaluate` print, from results with chosen numbers."""
 
-import json
 from pathlib import Path
 
 import pytest
@@ -8,8 +7,9 @@ import pytest
 from wmplan.cli import display
 from wmplan.core import progress
 from wmplan.report import axes, brief
+from wmplan.runs.folder import RunFolder
 
-RELEASED = Path(__file__).parents[1] / "runs" / "released" / "format-1" / "summary.json"
+RELEASED = Path(__file__).parents[1] / "runs" / "released" / "format-1"
 VERDICT = {"label": "fit to act on", "reasons": ["It works."], "horizon": 3, "blame": None}
 OWN_AXIS = {"headline": [], "tables": [["Smoothness", ["", "jerk"], [["agent", "0.125"]]]], "pictures": []}
 
@@ -21,13 +21,14 @@ def interval(mean, spread=0.05):
 def figures(safe_success, collision, score, episodes=100):
     rates = {"success": safe_success, "safe_success": safe_success, "collision": collision}
     found = {name: interval(rate) for name, rate in rates.items()} | {"return": interval(score, 2)}
-    return found | {"episodes": episodes, "diverged": 0, "steps_to_success": None, "collision_by_kind": {}}
+    found |= dict.fromkeys(["steps_to_success", "cost", "ended_early", "success_any", "success_last"])
+    return found | {"episodes": episodes, "diverged": 0, "identical": False, "collision_by_kind": {}}
 
 
 @pytest.fixture
 def summary():
     controls = {"random": figures(0.1, 0.6, -42.5), "idle": figures(0.2, 0.1, -10.5)}
-    return json.loads(RELEASED.read_text()) | {
+    return RunFolder(RELEASED).read_json("summary.json") | {
         "folder": "out",
         "warnings": [],
         "utility": {"evolution": figures(0.9, 0.05, 12.5)},
@@ -88,13 +89,6 @@ def test_a_run_without_utility_shows_its_rollout_error(summary, printed, episode
     text = "\n".join(printed(display.run(summary)))
     assert f"held-out episodes: {summary['fidelity']['rmse'][:10][-1]:.3g}" in text
     assert "agent (cem)" not in text
-
-
-def test_a_verdict_from_before_the_controls_says_so(summary, printed):
-    del summary["controls"], summary["decisions"]
-    lines = printed(display.run(summary | {"verdict": VERDICT}))
-    assert lines[1] == "Verdict: fit to act on, by earlier rules"
-    assert "does not show that any success is owed to the model" in lines[2]
 
 
 def test_evaluate_shows_the_axes_that_were_named(summary, printed):

@@ -3,8 +3,10 @@
 import os
 import sys
 
-from wmplan.cli import files, installation, runs  # noqa: F401 (importing them registers their commands)
 from wmplan.cli.common import app
+
+# Importing these registers their commands, in the order in which --help lists them.
+from wmplan.cli import runs, files, installation  # noqa: F401  # isort: skip
 
 
 def main() -> None:

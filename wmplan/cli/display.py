@@ -50,10 +50,7 @@ def show(output: Output) -> None:
     if output.conclusion:
         _show_list(console, "Conclusion", output.conclusion)
     if output.verdict:
-        from wmplan.report.verdicts import shown
-
-        label, reasons = shown(output.verdict)
-        _show_list(console, f"Verdict: {label}", reasons)
+        _show_list(console, f"Verdict: {output.verdict['label']}", output.verdict["reasons"])
     for table in output.tables:
         _show_table(console, table)
     for line in output.lines:
@@ -134,9 +131,9 @@ def compare(result: Comparison) -> Output:
     from wmplan.evaluation.comparison.tables import tables
 
     exported = [f"Exported: {folder}"] if (folder := result.get("exported")) else []
-    lines = [*_warnings(result.get("warnings", [])), *exported, _report_in(result["folder"])]
+    lines = [*_warnings(result["warnings"]), *exported, _report_in(result["folder"])]
     shown = [table for table in tables(result) if not table.folded]
-    return Output(shown, lines, result.get("verdict"), cast("list[str]", result.get("conclusion", [])))
+    return Output(shown, lines, result.get("verdict"), result["conclusion"])
 
 
 def evaluate(result: Scores, named: str | None = None) -> Output:
