@@ -44,7 +44,9 @@ def sets(*settings: str) -> str:
 
 SHORT = sets("train.env_steps=600", "train.random_steps=200", "train.round_steps=200", "eval.episodes=4")
 PENDULUM = f"{SHORT} " + sets("env.id=gym:Pendulum-v1", "env.max_steps=25")
-TINY_DREAMER = sets("models.rssm.deter=16", "models.rssm.blocks=2", "actor.horizon=3", "train.window=4")
+TINY_DREAMER = sets(
+    "models.dreamerv3.deter=16", "models.dreamerv3.blocks=2", "actor.horizon=3", "train.window=4"
+)
 ROLES = sets("roles.trajectories=[3]", "roles.updates=100")
 OWN_LOOP = (
     "import wmplan; agent, env = wmplan.load('smoke'), wmplan.make_env('pillars'); "

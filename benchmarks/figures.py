@@ -37,10 +37,10 @@ DREAMER_VARIANTS = {
 }
 # DreamerV3's layers and losses, at a size and a learning rate that suit a CPU.
 SMALL_DREAMER = (
-    "env.id=gym:Pendulum-v1 models.rssm.deter=128 models.rssm.latents=16 models.rssm.classes=8 "
-    "models.rssm.blocks=4 actor.starts=64 actor.depth=2 objective.discount=0.95 train.env_steps=16000 "
-    "train.round_steps=400 train.window=16 train.learning_rate=2e-3 train.warm_up=50 eval.every=4000 "
-    "train.average_over=100"
+    "env.id=gym:Pendulum-v1 models.dreamerv3.deter=128 models.dreamerv3.latents=16 "
+    "models.dreamerv3.classes=8 models.dreamerv3.blocks=4 actor.starts=64 actor.depth=2 "
+    "objective.discount=0.95 train.env_steps=16000 train.round_steps=400 train.window=16 "
+    "train.learning_rate=2e-3 train.warm_up=50 eval.every=4000 train.average_over=100"
 ).replace(" ", " --set ")
 # For the smallest budgets. The options of cem and icem were chosen on validation episodes.
 FRUGAL = "--episodes 100 --set planners.cem.initial_std=0.7 --set planners.icem.beta=3 " + " ".join(

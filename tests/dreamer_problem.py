@@ -12,7 +12,7 @@ from wmplan.core.episode import Batch
 from wmplan.core.spec import Actions, Field, Spec
 from wmplan.data.moments import Moments
 from wmplan.experiment import assembly, learning
-from wmplan.models.rssm.latents import Belief
+from wmplan.models.state_space import Belief
 from wmplan.runs.checkpoints import named_leaves
 
 UPDATES, BATCH, WINDOW, DETER, LATENTS, CLASSES = 3, 3, 6, 16, 5, 4
@@ -22,7 +22,7 @@ SPECS = {
     "pixels": Spec((Field((), 7),), Actions(2), 100).of_images((48, 48, 3)),
 }
 SMALL = {
-    "models.rssm": {"deter": DETER, "hidden": 12, "head_hidden": 10, "latents": LATENTS, "cnn_depth": 2},
+    "models.dreamerv3": {"deter": DETER, "hidden": 12, "head_hidden": 10, "latents": LATENTS},
     "actor": {"hidden": 10, "horizon": 4},
     "train": {"learning_rate": 1e-3, "warm_up": 1},
 }
@@ -68,7 +68,9 @@ def _weight(path, like):
 
 def problem(case):
     """The windows hold a reset, a termination and a time limit."""
-    spec, config = SPECS[case], assembly.resolve(load_config("dreamerv3", SMALL))
+    spec = SPECS[case]
+    for_images = {"models.dreamerv3.cnn_depth": 2} if spec.image else {}
+    config = assembly.resolve(load_config("dreamerv3", SMALL | for_images))
     learner = learning.make_learner(config, spec, assembly.make_model(config, spec))
     state = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), learner.init.eval_shape(jax.random.key(0)))
     weights = jax.tree.map_with_path(_weight, state.weights)

@@ -47,7 +47,7 @@ def test_list():
         ("models.rssm.detr=4", "Did you mean 'models.rssm.deter'"),
         ("planners.cem.iterations=0", "planners.cem.iterations"),
         ("model.kind=rsm", "Did you mean 'rssm'"),
-        ("model.kind=toys:Counter models.rssm.deter=1", "lacks"),
+        ("model.kind=toys:Counter", "lacks"),
         ("agent.planner=nowhere:Planner", "Cannot import"),
         ("agent.budget=10", "at least 30"),
     ],

@@ -46,7 +46,7 @@ def test_a_file_as_windows_and_python_users_write_it(tmp_path):
         (b"seed = 1\nseed =", "line 2|end of document"),
         (b"#" * 2_000_000, "limit"),
         (b"a = " + b"[" * 5000, "nested|Cannot read"),
-        (b"format = 2", "format"),
+        (b"format = 3", "format"),
         (b"", "no settings"),
     ],
     ids=["utf-16", "syntax", "size", "nesting", "format", "empty"],

@@ -21,7 +21,7 @@ from wmplan.runs.checkpoints import Checkpoints
 KEY = jax.random.key(0)
 TINY = {
     "env": {"id": "gym:toys:Slider-v0", "action_repeat": 1, "num_envs": 4},
-    "models.rssm": {"deter": 16, "hidden": 24, "head_hidden": 24, "latents": 8, "blocks": 2},
+    "models.dreamerv3": {"deter": 16, "hidden": 24, "head_hidden": 24, "latents": 8, "blocks": 2},
     "actor": {"hidden": 24, "depth": 1, "horizon": 4, "entropy": 0.01},
     "objective.discount": 0.8,
     "train": {"env_steps": 1300, "random_steps": 300, "round_steps": 200, "updates_per_step": 0.6},
@@ -68,7 +68,7 @@ def test_it_learns_and_guides_a_planner(tmp_path):
 
 def test_the_published_configuration_differs_only_in_size_and_length():
     small, published = (assembly.resolve(load_config(name)) for name in ("dreamerv3", "dreamerv3-published"))
-    sizes = {f"models.rssm.{key}" for key in ("deter", "hidden", "head_hidden", "classes", "cnn_depth")}
+    sizes = {f"models.dreamerv3.{key}" for key in ("deter", "hidden", "head_hidden", "classes")}
     lengths = {"train.env_steps", "train.checkpoint_every", "eval.every"}
     assert (
         differences(small, published).keys() - {"name", "description"} == {"actor.hidden"} | sizes | lengths

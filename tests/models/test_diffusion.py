@@ -9,7 +9,7 @@ from wmplan import InputError
 from wmplan.core.episode import Batch
 from wmplan.core.protocols import Scales
 from wmplan.core.spec import Actions, Field, Spec
-from wmplan.models.diffusion import Diffusion
+from wmplan.models.baselines.diffusion import Diffusion
 from wmplan.training.learner import Learner, as_params
 
 SPEC = Spec((Field((), 64),), Actions(1), 10, image=(8, 8, 1))

@@ -8,7 +8,7 @@ from wmplan.core.episode import Batch
 from wmplan.core.protocols import Scales
 from wmplan.core.spec import Actions, Field, Spec
 from wmplan.models.hybrid import Hybrid
-from wmplan.nn.polytopes import Discs
+from wmplan.nn.regions import Discs
 from wmplan.training.learner import Learner, as_params
 
 SPEC = Spec((Field((), 4),), Actions(2, low=(-1.0,) * 2, high=(1.0,) * 2, shape=(2,)), max_steps=50)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from toys import LINE, UNIT
 
-from wmplan.models.jepa import Belief, Jepa
+from wmplan.models.baselines.jepa import Belief, Jepa
 
 
 @pytest.mark.parametrize("contacts", [False, True])

@@ -10,8 +10,8 @@ from wmplan.core.spec import Actions, Field, Spec
 from wmplan.data.moments import Moments
 from wmplan.evaluation.plausibility.clips import Clips
 from wmplan.evaluation.plausibility.surprise import SurpriseScorer
-from wmplan.models.objects import Objects
-from wmplan.models.objects.segments import Palette, Segmenter, Segments
+from wmplan.models.baselines.objects.model import Objects
+from wmplan.models.baselines.objects.segments import Palette, Segmenter, Segments
 from wmplan.training.learner import Learner, as_params
 
 IMAGE, ROWS = (12, 32, 3), 12

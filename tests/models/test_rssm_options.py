@@ -1,4 +1,4 @@
-"""The residual RSSM's options have their intended effect. Nothing here is trained."""
+"""The RSSM's options have their intended effect. Nothing here is trained."""
 
 import jax
 import jax.numpy as jnp
@@ -7,7 +7,8 @@ import pytest
 from toys import LINE, UNIT
 
 from wmplan.core.episode import Batch
-from wmplan.models.rssm import Belief, Rssm
+from wmplan.models.rssm.model import Rssm
+from wmplan.models.state_space import Belief
 
 KEY = jax.random.key(0)
 ACTION = jnp.full(1, 0.5)

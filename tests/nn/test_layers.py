@@ -6,12 +6,12 @@ from flax import nnx
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wmplan.models.rssm.latents import Categorical
+from wmplan.models.dreamerv3.categorical import Categorical
 from wmplan.nn.normed import BlockGru, BlockLinear, initialiser
 from wmplan.nn.outputs import TwoHot, symexp, symlog
 from wmplan.nn.patches import from_patches, to_patches
-from wmplan.nn.polytopes import Discs
 from wmplan.nn.products import product
+from wmplan.nn.regions import Discs
 
 KEY = jax.random.key(0)
 CODE = TwoHot(255)

@@ -11,7 +11,7 @@ SHARDED = """
 import jax, numpy as np
 from toys import LINE, UNIT, episode_of
 from wmplan.data.replay import Replay, episode_rows
-from wmplan.models.ensemble import Ensemble
+from wmplan.models.baselines.ensemble import Ensemble
 from wmplan.training.learner import Learner
 from wmplan.training.together import SeedBatch
 

@@ -1,7 +1,6 @@
 """From an experiment's name or file, and `--set` overrides, to a validated `Config`."""
 
 import re
-from functools import cache, reduce
 from pathlib import Path
 from typing import Any
 
@@ -9,25 +8,15 @@ from msgspec.structs import replace
 
 from wmplan import catalog, registry
 from wmplan.config.overrides import Overrides, listed, nested
-from wmplan.config.schema import Config, as_table
+from wmplan.config.schema import Config, ModelConfig, as_table
 from wmplan.core.errors import InputError, unknown
-from wmplan.core.tables import RawTable, convert, leaves, merge
+from wmplan.core.tables import RawTable, convert, leaves, merge, subtable
 from wmplan.envs.config import EnvConfig
+from wmplan.runs.migrations import configs
 
 WITH_COLLISIONS = "with_collisions"  # a table that `wmplan run` and `wmplan sweep` may apply
+_CONDITIONAL = (WITH_COLLISIONS, "with_pixels", "with_states")
 _OPEN_ENDED = r"(models|planners|axes|env\.kwargs|qualify\.at_least|qualify\.at_most|video\.judges)(\.|$)"
-_ALWAYS_STORED = {
-    "format",
-    "seed",
-    "env",
-    "model",
-    "agent",
-    "objective",
-    "train",
-    "eval",
-    "models",
-    "planners",
-}
 
 
 def load_config(experiment: str | Path, overrides: Overrides = (), seed: int | None = None) -> Config:
@@ -36,64 +25,45 @@ def load_config(experiment: str | Path, overrides: Overrides = (), seed: int | N
 
 
 def read_run_table(experiment: str | Path) -> RawTable:
-    if is_sweep(experiment):
-        raise InputError(f"{experiment} is a sweep. Start it with: wmplan sweep {experiment} --out DIR")
     table = read_experiment(experiment)
+    if "sweep" in table:
+        raise InputError(f"{experiment} is a sweep. Start it with: wmplan sweep {experiment} --out DIR")
     table.pop("slurm", None)  # for a sweep over this experiment
     return table
 
 
 def given_table(overrides: Overrides, seed: int | None) -> RawTable:
     given = nested(overrides)
-    if WITH_COLLISIONS in given:
-        raise InputError(
-            f"Set the key itself, without {WITH_COLLISIONS}. before it: --set wins over that table."
-        )
+    for name in given.keys() & _CONDITIONAL:
+        raise InputError(f"Set the key itself, without {name}. before it: --set wins over that table.")
     return given | ({} if seed is None else {"seed": seed})
 
 
-def is_sweep(experiment: str | Path) -> bool:
-    return str(experiment) in catalog.files("experiments/sweeps") or "sweep" in read_experiment(experiment)
-
-
 def read_experiment(experiment: str | Path) -> RawTable:
-    return catalog.read_toml(_find("experiment", "experiments", str(experiment)))
+    return configs.upgrade_experiment(_experiment_file(experiment), _preset_file, _experiment_file)
 
 
 def read_preset(preset: Any) -> RawTable:
-    return catalog.read_toml(_find("agent preset", "agents", str(preset)))
+    return configs.upgrade_preset(_preset_file(preset))
 
 
 def from_table(table: RawTable) -> Config:
     if "study" in table:
         raise InputError("This is a study of many models. Start it with `wmplan run`.")
-    base = read_preset(table["preset"]) if "preset" in table else {}
-    settings = {key: value for key, value in table.items() if key not in ("preset", WITH_COLLISIONS)}
-    return _validate(merge(base, settings))
+    preset = _preset_of(table)
+    pixels = convert(subtable(merge(preset, table), "env").get("pixels", False), bool, "env.pixels")
+    merged = merge(for_observations(preset, pixels), for_observations(table, pixels))
+    return _validate({key: value for key, value in merged.items() if key not in ("preset", *_CONDITIONAL)})
 
 
-def inherited_keys(*sources: RawTable) -> frozenset[str]:
-    """The dotted keys whose values come from shipped files, and not from the user. Later sources win."""
-    merged, shipped = reduce(merge, sources), _shipped_tables()
-    preset = read_preset(merged["preset"]) if "preset" in merged else {}
-    is_inherited: dict[str, bool] = {}
-    for source in preset, *sources:
-        # A run's config.toml does not say where its values came from, so a shipped value counts as inherited.
-        origins = shipped if source.keys() >= _ALWAYS_STORED else [source] * (_settings(source) in shipped)
-        values = [leaf for origin in origins for leaf in leaves(origin)]
-        is_inherited |= {key: (key, value) in values for key, value in leaves(source)}
-    return frozenset(key for key, inherited in is_inherited.items() if inherited)
+def for_observations(table: RawTable, pixels: bool) -> RawTable:
+    """Adds the settings of a file's [with_pixels] or [with_states] to its others."""
+    name = "with_pixels" if pixels else "with_states"
+    return merge(convert(table.get(name, {}), dict, name), table)
 
 
-@cache
-def _shipped_tables() -> list[RawTable]:
-    paths = [path for folder in ("agents", "experiments") for path in catalog.files(folder).values()]
-    files = [_settings(catalog.read_toml(path)) for path in paths]
-    return files + [model for file in files for model in file.get("study", {}).get("models", {}).values()]
-
-
-def _settings(table: RawTable) -> RawTable:
-    return {key: value for key, value in table.items() if key not in ("description", "slurm")}
+def model_kind(table: RawTable) -> str:
+    return str(subtable(merge(_preset_of(table), table), "model").get("kind", ModelConfig().kind))
 
 
 def load_env_config(table: RawTable) -> EnvConfig:
@@ -104,12 +74,22 @@ def with_overrides(config: Config, overrides: Overrides) -> Config:
     return _validate(merge(as_table(config), nested(overrides)))
 
 
-def _find(what: str, folder: str, name: str) -> Path:
-    shipped = catalog.files(folder)
-    if name in shipped:
-        return shipped[name]
-    if Path(name).is_file() or name.endswith(".toml"):
-        return Path(name)
+def _preset_of(table: RawTable) -> RawTable:
+    return read_preset(table["preset"]) if "preset" in table else {}
+
+
+def _experiment_file(name: Any) -> RawTable:
+    shipped = catalog.files("experiments") | catalog.files("experiments/sweeps")
+    return _read_file("experiment", str(name), shipped)
+
+
+def _preset_file(name: Any) -> RawTable:
+    return _read_file("agent preset", str(name), catalog.files("agents"))
+
+
+def _read_file(what: str, name: str, shipped: dict[str, Path]) -> RawTable:
+    if name in shipped or Path(name).is_file() or name.endswith(".toml"):
+        return catalog.read_toml(shipped.get(name, Path(name)))
     raise unknown(what, name, shipped)
 
 

@@ -15,7 +15,8 @@ from wmplan.data.datasets.options import DataConfig
 from wmplan.envs.config import EnvConfig
 from wmplan.training.config import TrainConfig
 
-MAX_HORIZON, MAX_BUDGET = 500, 10_000_000
+MAX_HORIZON = 500
+MAX_BUDGET = 10_000_000
 Horizon = Annotated[int, Meta(ge=1, le=MAX_HORIZON)]
 Episodes = Annotated[int, Meta(ge=1, le=MAX_EPISODES)]
 Cases = Annotated[int, Meta(ge=2, le=2000)]
@@ -65,7 +66,7 @@ class LogConfig(Table, frozen=True):
 
 
 class Config(Table, frozen=True):
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     description: Annotated[str, Rule.BOOKKEEPING] = ""
     seed: Annotated[int, Meta(ge=0, lt=2**32), Rule.COMPARE | Rule.REPORT] = 0
     env: EnvConfig = EnvConfig()

@@ -19,6 +19,14 @@ def merge(base: RawTable, changes: RawTable) -> RawTable:
     return merged
 
 
+def subtable(table: RawTable, *path: str) -> RawTable:
+    """The table at `path` itself, and not a copy. Empty if something else or nothing is there."""
+    for key in path:
+        found = table.get(key)
+        table = found if isinstance(found, dict) else {}
+    return table
+
+
 def leaves(table: Mapping[str, Any], prefix: str = "", depth: int = 1) -> Iterator[tuple[str, Any]]:
     """Each value with its dotted key."""
     if depth > MAX_DEPTH:

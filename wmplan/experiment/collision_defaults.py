@@ -41,7 +41,7 @@ class Defaults(NamedTuple):
 
 
 def choose(experiment: RawTable, given: RawTable, folder: RunFolder | None = None) -> Defaults:
-    """`given` holds the user's overrides. A run in `folder` that began without the table goes on so."""
+    """`given` holds the user's overrides. A run in `folder` that began without the table keeps its model."""
     if WITH_COLLISIONS not in experiment:
         return Defaults(experiment)
     plain = from_table(merge(experiment, given))
@@ -74,7 +74,7 @@ def choose(experiment: RawTable, given: RawTable, folder: RunFolder | None = Non
 
 
 def _needs_own_model(config: Config, given: RawTable) -> bool:
-    """The table changes the model, so it stays out where the user has chosen or tuned one, or needs one."""
+    """Skip these defaults if the user chose or tuned a model, or if the run needs another than theirs."""
     chosen = {"preset", "models"} & given.keys() or "kind" in given.get("model", {})
     has_actor = config.actor.enabled or any(
         map(needs_actor, filter(None, [config.agent.planner, config.train.planner]))

@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from wmplan.config.loading import given_table, is_sweep, read_experiment, read_run_table
+from wmplan.config.loading import given_table, read_experiment, read_run_table
 from wmplan.config.overrides import Overrides
 from wmplan.core import machine
 from wmplan.core.objects import accepting_objects
@@ -24,7 +24,7 @@ def run(
     """Runs or resumes an experiment in the folder `out`, and returns its summary, or that of a study."""
     started, stem = time.monotonic(), Path(experiment).stem
     machine.configure_jax(trains=True)
-    if not is_sweep(experiment) and "study" in (file := read_experiment(experiment)):
+    if "study" in (file := read_experiment(experiment)):
         return study(stem, file, out, seed, overrides, quiet)
     with accepting_objects():
         table, given = read_run_table(experiment), given_table(overrides, seed)

@@ -5,8 +5,8 @@ The regions are tested on the path that free dynamics would take. They are there
 own shapes, even where the env refuses a step and no observation ever lies inside one.
 """
 
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,8 +20,9 @@ from wmplan.core.options import Count, NonNegative, Whole
 from wmplan.core.protocols import Outcome, Params, Scales
 from wmplan.core.spec import Spec
 from wmplan.models import heads, recurrent
+from wmplan.models.base import NetworkModel
 from wmplan.nn.layers import Hidden, Mlp, Network, zero_linear
-from wmplan.nn.polytopes import Discs, Polytopes
+from wmplan.nn.regions import Discs, Polytopes
 
 _REPEATED = 0.15  # the weight of a collision that directly follows another
 
@@ -47,7 +48,8 @@ class Layers(nnx.Module):
         self.gates = Hidden(obs + actions, 2 * config.memory, rngs=rngs)
         self.change = zero_linear(obs + actions + hidden, obs, rngs)
         self.heads = Mlp(2 * obs + actions, [hidden] * 2, 3, rngs)
-        self.regions, self.discs = Polytopes(obs, config.regions, rngs), Discs(obs, config.pairs)
+        self.regions = Polytopes(obs, config.regions, rngs)
+        self.discs = Discs(obs, config.pairs)
         self.openings = Polytopes(obs, config.openings, rngs)
         shapes = config.regions + self.discs.count
         self.contact = Mlp(2 * obs + actions + shapes, [hidden // 2 + 1], obs + 3, rngs)
@@ -77,7 +79,7 @@ class Layers(nnx.Module):
 
 
 @dataclass
-class Hybrid:
+class Hybrid(NetworkModel[Layers]):
     """Recurrent dynamics with a mode for contact, and obstacles learned from a collision flag."""
 
     spec: Spec
@@ -87,42 +89,35 @@ class Hybrid:
     openings: Count = 16
     pairs: Whole = 96
     sparsity: NonNegative = 0.01
-    _network: Network[Layers] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.spec.image:
-            raise InputError(
-                "The hybrid model predicts state observations. From pixels, use model.kind=rssm."
-            )
+            raise InputError("The model 'hybrid' reads states. From pixels, use model.kind=rssm.")
         self._network = Network(lambda rngs: Layers(self, rngs))
-
-    def compute_in(self, dtype: str) -> None:
-        self._network.compute_in(dtype)
-
-    def init(self, key: Array) -> Any:
-        return self._network.init(key)
 
     def initial(self, params: Params) -> Belief:
         """The observation is NaN until there has been one."""
         return Belief(jnp.full(self.spec.obs_size, jnp.nan), jnp.zeros(self.memory), jnp.zeros(heads.SIZE))
 
     def observe(self, params: Params, belief: Belief, action: Array, obs: Array, key: Array | None) -> Belief:
-        obs, first = heads.normalise(params.scales, obs), jnp.isnan(belief.obs[0])
+        obs = heads.normalise(params.scales, obs)
+        first = jnp.isnan(belief.obs[0])
         arrived = self.imagine(params, belief._replace(obs=jnp.where(first, obs, belief.obs)), action, None)
         return Belief(obs, jnp.where(first, 0, arrived.memory), arrived.outputs)
 
     def imagine(self, params: Params, belief: Belief, action: Array, key: Array | None) -> Belief:
         """Takes the likelier mode, or with a key a drawn one."""
-        layers, scales, size = self._network.bind(params.weights), params.scales, self.spec.obs_size
+        layers = self._network.bind(params.weights)
+        scales = params.scales
         modes = layers.step(scales, belief.memory, belief.obs, action)
         chance = jax.nn.sigmoid(modes.shared[-1] - heads.RARE) * scales.has_cost
         mode = jnp.where(
             chance > (0.5 if key is None else jax.random.uniform(key)), modes.contact, modes.free
         )
         return Belief(
-            belief.obs + heads.typical_change(scales) * mode[:size],
+            belief.obs + heads.typical_change(scales) * mode[:-3],
             layers.remember(belief.memory, belief.obs, action),
-            jnp.concatenate([mode[size:], modes.shared]),
+            jnp.concatenate([mode[-3:], modes.shared]),
         )
 
     def predict(self, params: Params, belief: Belief) -> Outcome:
@@ -132,8 +127,11 @@ class Hybrid:
         return heads.denormalise(params.scales, belief.obs)
 
     def loss(self, params: Params, batch: Batch, key: Array) -> dict[str, Array]:
-        layers, scales, rows = self._network.bind(params.weights), params.scales, batch.time_first()
-        obs, arrivals = heads.normalise(scales, rows.obs), Batch._make(column[1:] for column in rows)
+        layers = self._network.bind(params.weights)
+        scales = params.scales
+        rows = batch.time_first()
+        obs = heads.normalise(scales, rows.obs)
+        arrivals = Batch._make(column[1:] for column in rows)
 
         def remember(memory: Array, row: tuple[Array, Array, Array]) -> tuple[Array, Array]:
             obs, action, first = row
@@ -148,11 +146,9 @@ class Hybrid:
         unit = heads.typical_change(scales)
         error = heads.soft_abs(change - jnp.diff(obs, axis=0) / jnp.where(unit > 0, unit, 1), 0.02)
         outputs = jnp.concatenate([outputs, modes.shared], -1)
-        # An agent that keeps pushing at one spot tells little more than its first touch did.
+        # Repeated collisions at one spot add little information, so they weigh less.
         weight = ~arrivals.first * jnp.where(arrivals.cost * rows.cost[:-1] > 0, _REPEATED, 1)
         terms = heads.losses(scales, outputs, arrivals) | {"observation": error.mean(-1)}
         inputs = layers.regions.input_norm() + layers.openings.input_norm()
-        sparsity = self.sparsity * (weight * arrivals.cost).mean() * inputs
-        return {name: heads.masked_mean(term, weight) for name, term in terms.items()} | {
-            "sparsity": sparsity
-        }
+        means = {name: heads.masked_mean(term, weight) for name, term in terms.items()}
+        return means | {"sparsity": self.sparsity * (weight * arrivals.cost).mean() * inputs}

@@ -1,13 +1,15 @@
-"""What the residual RSSM and the JEPA share: the gated cell, the heads and open-loop training."""
+"""What the recurrent models share: the gated cell, the heads, contacts and open-loop training."""
 
 import jax
 import jax.numpy as jnp
+from flax import nnx
 from jaxtyping import Array, Bool, Float
 
 from wmplan.core.episode import Batch
 from wmplan.core.protocols import Scales
 from wmplan.models import heads
-from wmplan.nn.layers import Mlp, Regions
+from wmplan.nn.layers import Mlp, zero_linear
+from wmplan.nn.regions import Balls
 
 LATENT_GAIN = 3  # helps the heads learn edges, such as an obstacle's, that are fine beside the data's spread
 
@@ -18,11 +20,12 @@ def gated_update(state: Float[Array, "*n size"], gates: Float[Array, "*n 2*size"
     return state + jax.nn.sigmoid(gate + 1) * (jnp.tanh(candidate) - state)
 
 
-def head_outputs(mlp: Mlp, collision: Regions, memory: Array, latent: Array) -> Float[Array, "*n 5"]:
+def head_outputs(mlp: Mlp, collision: Balls, memory: Array, latent: Array) -> Float[Array, "*n 5"]:
     """The raw outputs that `heads.outcome` reads. The collision head sees only the latent."""
     latent = LATENT_GAIN * latent
     outputs = mlp(jnp.concatenate([memory, latent], -1))
-    return jnp.concatenate([outputs, collision(latent)[..., None]], -1)
+    inside, _ = collision(latent)
+    return jnp.concatenate([outputs, jax.nn.logsumexp(inside, -1)[..., None]], -1)
 
 
 def head_losses(scales: Scales, outputs: Array, rows: Batch, first: Array) -> dict[str, Array]:
@@ -32,9 +35,30 @@ def head_losses(scales: Scales, outputs: Array, rows: Batch, first: Array) -> di
     }
 
 
-def sparsity_loss(collision: Regions, rows: Batch) -> Array:
+class Rebound(nnx.Module):
+    """A correction to a step, along each ball's outward normal, from the depth and speed of entering it."""
+
+    def __init__(self, regions: int, outputs: int, rngs: nnx.Rngs) -> None:
+        self.push = zero_linear(9 * regions, outputs, rngs)
+
+    def __call__(self, collision: Balls, start: Float[Array, "*n i"], end: Float[Array, "*n i"]) -> Array:
+        before, outward = collision(LATENT_GAIN * start)
+        after, _ = collision(LATENT_GAIN * end)
+        before, after = before - heads.RARE, after - heads.RARE
+        inside = jax.nn.sigmoid(after)
+        sizes = inside, jax.nn.relu(after), inside * (after - before)
+        # The gain is there because a rebound is several times an ordinary step's change.
+        return 5 * self.push(jnp.concatenate([size * part for size in sizes for part in outward], -1))
+
+
+def contact_weight(cost: Array) -> Array:
+    """Contacts are a few rows in a hundred, and at a weight of 1 they would be treated as noise."""
+    return 1 + 5.0 * cost
+
+
+def sparsity_loss(collision: Balls, rows: Batch) -> Array:
     """Scaled by the collision rate, so that it does not outweigh the few collisions in a batch."""
-    return 0.02 * rows.cost.mean() * collision.l1_norm()
+    return 0.02 * rows.cost.mean() * collision.input_norm()
 
 
 def lead_in(window: int) -> int:

@@ -4,8 +4,8 @@ It has no memory and reconstructs nothing: its latents are trained to predict th
 reward and a critic's value. `decode` is a probe, and no gradient passes from it into the model.
 """
 
-from dataclasses import dataclass, field
-from typing import Annotated, Any, NamedTuple
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +22,7 @@ from wmplan.core.protocols import Outcome, Params, Scales
 from wmplan.core.repeat import select
 from wmplan.core.spec import Spec
 from wmplan.models import heads
+from wmplan.models.base import NetworkModel
 from wmplan.nn.layers import Mlp, Network, zero_linear
 from wmplan.nn.normed import NormedMlp, Stack
 from wmplan.nn.outputs import SymlogTwoHot
@@ -83,7 +84,7 @@ def _raw_outcome(scales: Scales, outputs: Array) -> Float[Array, "*n 5"]:
 
 
 @dataclass
-class Tdmpc:
+class Tdmpc(NetworkModel[_Layers]):
     """Learns latents that predict reward and value, with no decoder and no memory."""
 
     spec: Spec
@@ -92,22 +93,12 @@ class Tdmpc:
     depth: Count = 2
     consistency_weight: NonNegative = 20.0
     value_weight: NonNegative = 0.05  # of the gradient that a critic with actor.gradient=q sends back
-    _network: Network[_Layers] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.spec.image:
             raise InputError("The model 'tdmpc' reads states. From pixels, use model.kind=rssm or jepa.")
+        self.feature_size = self.latent
         self._network = Network(lambda rngs: _Layers(self, rngs))
-
-    @property
-    def feature_size(self) -> int:
-        return self.latent
-
-    def compute_in(self, dtype: str) -> None:
-        self._network.compute_in(dtype)
-
-    def init(self, key: Array) -> Any:
-        return self._network.init(key)
 
     def initial(self, params: Params) -> Belief:
         return Belief(*map(jnp.zeros, (self.latent, self.latent, heads.SIZE, self.spec.obs_size)))

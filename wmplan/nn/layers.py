@@ -44,45 +44,6 @@ class Mlp(nnx.Module):
         return self.out(x)
 
 
-class Regions(nnx.Module):
-    """The logit of being inside any of several soft balls, each in its own linear view of the input.
-
-    It learns an obstacle's shape from a few hundred collisions, which an MLP would only memorise.
-    """
-
-    def __init__(self, inputs: int, count: int, rngs: nnx.Rngs) -> None:
-        start = nnx.initializers.variance_scaling(0.25, "fan_in", "normal")
-        self.views = nnx.Linear(inputs, 3 * count, kernel_init=start, rngs=rngs)
-        self.radii = nnx.Param(jnp.ones(count))
-
-    def __call__(self, x: Array) -> Array:
-        return jax.nn.logsumexp(self.each(x)[0], -1)
-
-    def each(self, x: Array) -> tuple[Array, list[Array]]:
-        """The logit of being inside each ball, and the three parts of the direction out of it."""
-        parts = jnp.split(self.views(x), 3, -1)
-        distances = jnp.sqrt(sum(part**2 for part in parts) + 0.1)
-        return 4 * (self.radii[...] - distances), [part / distances for part in parts]
-
-    def l1_norm(self) -> Array:
-        """A penalty that makes each ball read few inputs."""
-        return jnp.abs(self.views.kernel[...]).sum()
-
-
-class Rebound(nnx.Module):
-    """A contact residual along each region's outward normal, from the depth and speed of entering it."""
-
-    def __init__(self, regions: int, outputs: int, rngs: nnx.Rngs) -> None:
-        self.push = zero_linear(9 * regions, outputs, rngs)
-
-    def __call__(self, before: Array, after: Array, outward: list[Array]) -> Array:
-        """`before` and `after` are the logits of being inside each region, around the step."""
-        inside = jax.nn.sigmoid(after)
-        sizes = inside, jax.nn.relu(after), inside * (after - before)
-        # The gain is there because a rebound is several times an ordinary step's change.
-        return 5 * self.push(jnp.concatenate([size * part for size in sizes for part in outward], -1))
-
-
 class Network(Generic[Module]):
     """A module's structure without its weights, which cross `jit` far faster as plain dicts."""
 

@@ -12,37 +12,10 @@ from wmplan.metrics.intervals import Interval
 from wmplan.report.aggregate.curves import SCORES, Point, Seed
 from wmplan.report.axes import Scores
 from wmplan.runs.folder import RunFolder
+from wmplan.runs.migrations.configs import upgrade_stored
 from wmplan.runs.summary import RunInfo
 from wmplan.training.metrics import RoundMetrics
 
-# The values that older runs had for keys that their config lacks. Any other absent key counts as unknown.
-_WHEN_ABSENT: RawTable = {
-    "name": "",
-    "env.pixels": False,
-    "env.action_repeat": 1,
-    "train.solid": True,
-    "train.reckless": 0.0,
-    "train.reckless_risk": 0.0,
-    "train.multiplier_rate": 0.15,
-    "train.elite_replay": 0.0,
-    "train.interleaved": False,
-    "actor.novelty": 0.0,
-    "actor.uniform_share": 0.01,
-    "env.clearance": True,
-    "env.cost_key": "",
-    "objective.collision_ends": False,
-    "objective.step_cost": 0.0,
-    "model.precision": "float32",
-    "model.outside": False,
-    "objective.reward": "",
-}
-_RSSM_WHEN_ABSENT = {
-    "models.rssm.contacts": False,
-    "models.rssm.max_std": 2.0,
-    "models.rssm.exact": False,
-    "models.rssm.tails": False,
-    "models.rssm.continue_discount": 1.0,
-}
 _NEEDED = ("seed", "env.id", "model.kind", "agent.planner", "train.env_steps")
 
 # The axes own the full types of their results. These two hold only the keys that training curves need.
@@ -118,27 +91,15 @@ def reading(folder: RunFolder) -> Iterator[None]:
 
 
 def read_run(folder: RunFolder) -> Run:
-    settings = _WHEN_ABSENT | dict(leaves(catalog.read_toml(RunFolder.existing(folder.path).config)))
-    if "models.rssm.deter" in settings:
-        settings = _RSSM_WHEN_ABSENT | settings
+    settings = dict(leaves(upgrade_stored(catalog.read_toml(RunFolder.existing(folder.path).config))))
     if not (offline := settings.get("data.source")):
         settings = {key: value for key, value in settings.items() if not key.startswith("data.")}
     if missing := [key for key in _NEEDED if key not in settings]:
         raise InputError(f"{folder.config} is damaged: it has no {missing[0]}.")
     with reading(folder):
-        summary, history = folder.read_json("summary.json"), folder.read_lines("metrics.jsonl")
-        # Raising a finished run's budget leaves its old summary in place, so check that it is current.
-        count, budget = ("updates", "data.updates") if offline else ("env_steps", "train.env_steps")
-        trains = not settings.get("model.outside")
-        if (
-            summary
-            and trains
-            and not (
-                history
-                and history[-1][count] == summary[count] >= settings[budget]
-                and not folder.ends_in_half_a_line("metrics.jsonl")
-            )
-        ):
+        history = folder.read_lines("metrics.jsonl")
+        summary = folder.read_json("summary.json")
+        if summary and not _is_current(summary, history, settings, folder):
             summary = None
         times = {row["env_steps"]: row["wall_seconds"] for row in folder.read_lines("timings.jsonl")}
         # An offline run has no curve against env steps, since it takes none.
@@ -152,6 +113,16 @@ def read_run(folder: RunFolder) -> Run:
         )
         seed = Seed(int(settings["seed"]), curve, test, bool(test), training)
         return Run(folder, settings, history, summary, seed)
+
+
+def _is_current(summary: RawTable, history: list[RawTable], settings: RawTable, folder: RunFolder) -> bool:
+    """Raising a finished run's budget leaves its old summary in place."""
+    offline = settings.get("data.source")
+    count, budget = ("updates", "data.updates") if offline else ("env_steps", "train.env_steps")
+    if not summary[count]:  # an assessment trains nothing, so it has no budget
+        return True
+    is_whole = bool(history) and not folder.ends_in_half_a_line("metrics.jsonl")
+    return is_whole and history[-1][count] == summary[count] >= settings[budget]
 
 
 def _point(row: StoredRow | StoredSummary, wall_seconds: float | None) -> Point:

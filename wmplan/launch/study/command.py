@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wmplan import metrics
-from wmplan.config.loading import inherited_keys, read_experiment
-from wmplan.config.overrides import Overrides, nested
+from wmplan.config.overrides import Overrides
 from wmplan.core import machine, progress
 from wmplan.core.errors import InputError, RunError
 from wmplan.core.sources import source_digest
@@ -65,15 +64,16 @@ def study(
     overrides: Overrides,
     quiet: bool,
 ) -> StudyResult:
+    started = time.monotonic()
     Video().check()
     with machine.without_preallocation():  # importing a user's model may start JAX
-        started, plan = time.monotonic(), make_study(file, seed, overrides)
+        plan = make_study(file, seed, overrides, quiet)
     home = RunFolder(out or Path("runs", f"{name}-{Path(plan.table.experiment).stem}-seed{plan.config.seed}"))
     if home.config.exists():
         raise InputError(f"{home.path} is the folder of a single run. Choose another --out.")
     home.writable().check(*_RESULT, "report.html")
     scores = RunFolder(home.path / "scores").writable()
-    runs = plan.existing or _train(_with_inherited_keys(plan, file, overrides), home, quiet)
+    runs = plan.existing or _train(plan, home, quiet)
     models, copies = _distinct_models(runs, plan.table.checkpoints)
     if len(models) < MIN_MODELS:
         problem = (
@@ -153,12 +153,6 @@ def _leaderboard(
             )
             advance()
     return rows
-
-
-def _with_inherited_keys(plan: Study, file: RawTable, overrides: Overrides) -> Study:
-    shared = read_experiment(plan.table.experiment), file, nested(overrides)
-    trained = [e._replace(inherited=inherited_keys(*shared, plan.table.models[e.name])) for e in plan.trained]
-    return plan._replace(trained=trained)
 
 
 def _train(plan: Study, home: RunFolder, quiet: bool) -> list[Path]:

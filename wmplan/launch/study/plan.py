@@ -12,8 +12,8 @@ from wmplan.config.overrides import Overrides, listed, nested
 from wmplan.config.schema import Config, as_table
 from wmplan.core.errors import InputError
 from wmplan.core.tables import RawTable, convert, leaves, merge
-from wmplan.experiment import assembly
-from wmplan.launch.sweep.plan import Entry
+from wmplan.experiment import assembly, unused_settings
+from wmplan.launch.sweep.plan import Entry, check_settings
 
 MIN_MODELS, MAX_MODELS = 4, 500
 # The study sets these keys for scoring, whatever config a model was trained with.
@@ -41,20 +41,25 @@ class Study(NamedTuple):
         return {k: x for k, x in leaves(as_table(self.config)) if k.startswith(SCORING)}
 
 
-def make_study(file: RawTable, seed: int | None, overrides: Overrides) -> Study:
+def make_study(file: RawTable, seed: int | None, overrides: Overrides, quiet: bool = False) -> Study:
     given = nested(overrides)
     # A study that is given its models on the command line does not train the file's as well.
     if isinstance(given.get("study"), dict) and "models" in given["study"]:
         file = file | {"study": {key: x for key, x in file["study"].items() if key != "models"}}
     changes = merge(file, given) | ({} if seed is None else {"seed": seed})
     table = convert(changes.pop("study"), StudyTable, "study")
-    base = merge(loading.read_experiment(table.experiment), changes)
-    existing, trained = [Path(run) for run in listed(table.runs)], []
+    experiment = loading.read_experiment(table.experiment)
+    base = merge(experiment, changes)
+    existing = [Path(run) for run in listed(table.runs)]
+    trained = []
     for name, differences in () if existing else table.models.items():
         if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,60}", name):
             raise InputError(f"A model's name is its folder: use a to z, digits, - and _, not {name[:80]!r}.")
         config = assembly.resolve(loading.from_table(merge(base, differences) | {"name": name}))
-        trained.append(Entry(name, {"model": name}, config))
+        unused_settings.check_file(differences, {config.model.kind}, quiet, base)
+        trained.append(Entry(name, {"model": name}, config, given))
+    if trained:
+        check_settings(trained, file, experiment, quiet)
     if not MIN_MODELS <= (count := len(existing or trained) * table.checkpoints) <= MAX_MODELS:
         raise InputError(f"A study takes {MIN_MODELS} to {MAX_MODELS} models, and this one has {count}.")
     return Study(table, loading.from_table(base), trained, existing)

@@ -79,7 +79,8 @@ def sweep(
     if not (1 <= together <= MAX_JOBS and (jobs is None or 1 <= jobs <= MAX_JOBS)):
         raise InputError(f"--jobs and --together must be between 1 and {MAX_JOBS}.")
     with machine.without_preallocation():  # importing a user's model may start JAX
-        plan, root = make_plan(experiment, seeds, grid, tasks, agents, overrides, Path(out)), RunFolder(out)
+        plan = make_plan(experiment, seeds, grid, tasks, agents, overrides, Path(out), quiet)
+    root = RunFolder(out)
     result = run_plan(plan, root, launcher, jobs, together, status_only, quiet)
     return result if status_only else {**result, "report": _report(root, result)}
 
@@ -137,7 +138,8 @@ def _assignments(root: RunFolder, plan: Plan, together: int, launcher: str) -> t
     """Makes every check that a run would. Also returns the bytes that the largest assignment needs."""
     total = None if launcher == "local" else plan.slurm.memory_gb * 2**30 or memory.LARGEST_NODE
     environments: dict[bytes, Environment] = {}
-    assignments, needed = [], 0
+    assignments = []
+    needed = 0
     for point in plan.points:
         config = point[0].config
         try:
@@ -149,9 +151,9 @@ def _assignments(root: RunFolder, plan: Plan, together: int, launcher: str) -> t
             if not todo:
                 continue
             needed = max(needed, memory.check(config, environment.spec, min(together, len(todo)), total))
-            model = Components(config, environment).model
+            Components(config, environment)  # building the parts checks them
             if not any(_folder(root, entry).config.exists() for entry in point):
-                unused_settings.check_ignored_options(config, model, todo[0].inherited)
+                unused_settings.check_interleaved(config, todo[0].overrides, quiet=True)
             checks.as_toml(config)
             if config.log.tensorboard:
                 require_writer()

@@ -12,13 +12,12 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from wmplan import catalog
 from wmplan.config import loading
 from wmplan.config.overrides import Overrides, listed, named, nested, parse_value
 from wmplan.config.schema import Config
 from wmplan.core.errors import InputError
 from wmplan.core.tables import RawTable, convert, leaves, merge
-from wmplan.experiment import assembly, collision_defaults, offline
+from wmplan.experiment import assembly, collision_defaults, offline, unused_settings
 from wmplan.launch.sweep.slurm_config import SlurmConfig
 from wmplan.runs.folder import RunFolder
 
@@ -41,7 +40,11 @@ class Entry(NamedTuple):
     name: str  # of its folder
     point: RawTable  # its value for each swept key, without the seed
     config: Config
-    inherited: frozenset[str] = frozenset()  # the keys that shipped files set
+    overrides: RawTable  # the settings that were given beside the files
+
+    def with_seed(self, seed: int) -> "Entry":
+        config = msgspec.structs.replace(self.config, seed=seed)
+        return self._replace(name=_name(self.point, seed), config=config)
 
 
 class Plan(NamedTuple):
@@ -57,16 +60,15 @@ def make_plan(
     agents: Names,
     overrides: Overrides,
     out: Path | None = None,
+    quiet: bool = False,
 ) -> Plan:
     """A flag replaces the file's axis of the same name. `out` is the sweep's folder."""
-    shipped = catalog.files("experiments/sweeps").get(str(experiment))
-    base, changes = catalog.read_toml(shipped) if shipped else loading.read_experiment(experiment), {}
+    file = loading.read_experiment(experiment)
     if "sweep" in (given := nested(overrides)):
         raise InputError("Set a sweep's axes with --seeds, --tasks, --agents and --grid, not with --set.")
-    table = convert(base.pop("sweep", {}), SweepTable, "sweep")
-    if table.experiment:
-        base, changes = loading.read_experiment(table.experiment), base
-    changes = merge(changes, given)
+    table = convert(file.pop("sweep", {}), SweepTable, "sweep")
+    base = loading.read_experiment(table.experiment) if table.experiment else file
+    changes = merge(file, given) if table.experiment else dict(given)
     slurm = merge({"slurm": base.pop("slurm", {})}, {"slurm": changes.pop("slurm", {})})["slurm"]
 
     axes = _with_names(dict(leaves(table.grid)), table.tasks, table.agents)
@@ -79,18 +81,29 @@ def make_plan(
     numbers = _seeds(table.seeds if seeds is None else seeds, required=seeds is not None)
     _check_size(math.prod(map(len, axes.values())) * max(len(numbers), 1))
 
-    points: dict[bytes, list[Entry]] = {}
+    runs = []  # one for each point, before its seeds
     for values in product(*axes.values()):
         point = dict(zip(axes, values, strict=True))
         begun = next(out.glob(f"runs/{_name(point, '*')}/config.toml"), None) if out else None
-        config, inherited = _config(base, changes, point, RunFolder(begun.parent) if begun else None)
-        entries = [
-            Entry(_name(point, seed), point, msgspec.structs.replace(config, seed=seed), inherited)
-            for seed in numbers or [config.seed]
-        ]
-        if (existing := points.setdefault(msgspec.json.encode(config), entries)) is not entries:
-            raise InputError(f"{_shown(existing[0].point)} and {_shown(point)} are the same run. Drop one.")
-    return Plan(list(points.values()), convert(slurm, SlurmConfig, "slurm"))
+        config = _config(base, changes, point, RunFolder(begun.parent) if begun else None)
+        runs.append(Entry(_name(point, config.seed), point, config, merge(given, nested(point))))
+    check_settings(runs, file, base, quiet)
+    seen: dict[bytes, Entry] = {}
+    for run in runs:
+        if (first := seen.setdefault(msgspec.json.encode(run.config), run)) is not run:
+            raise InputError(f"{_shown(first.point)} and {_shown(run.point)} are the same run. Drop one.")
+    points = [[run.with_seed(seed) for seed in numbers or [run.config.seed]] for run in runs]
+    return Plan(points, convert(slurm, SlurmConfig, "slurm"))
+
+
+def check_settings(entries: list[Entry], file: RawTable, base: RawTable, quiet: bool) -> None:
+    """Refuses options for a model that none of the runs has. `base` is the experiment that `file` names."""
+    kinds = {entry.config.model.kind for entry in entries}
+    unused_settings.check_file(base, kinds, quiet)
+    if file is not base:
+        unused_settings.check_file(file, kinds, quiet, base)
+    for entry in entries:
+        unused_settings.check_overrides(entry.overrides, kinds)
 
 
 def _check_size(runs: int) -> None:
@@ -136,18 +149,16 @@ def _seeds(given: Names | int, required: bool) -> list[int]:
     return list(seeds)
 
 
-def _config(
-    base: RawTable, changes: RawTable, point: RawTable, begun: RunFolder | None
-) -> tuple[Config, frozenset[str]]:
-    """Also returns the keys that shipped files set."""
+def _config(base: RawTable, changes: RawTable, point: RawTable, begun: RunFolder | None) -> Config:
     try:
-        # Elsewhere an experiment wins over its preset. Here that would run another agent than the one named.
-        agent = loading.read_preset(point["preset"]) if "preset" in point else {}
-        agent.pop("description", None)
-        given = merge(merge(agent, changes), nested(point))
+        given = merge(changes, nested(point))
+        if "preset" in point:  # it wins over the experiment, or the run would not be of the agent named
+            pixels = loading.from_table(merge(base, given)).env.pixels
+            agent = loading.for_observations(loading.read_preset(point["preset"]), pixels)
+            agent.pop("description", None)
+            given = merge(agent, given)
         config = loading.from_table(merge(collision_defaults.choose(base, given, begun).table, given))
-        inherited = loading.inherited_keys(base, agent, changes, nested(point))
-        return assembly.resolve(offline.with_recorded_repeat(config)), inherited
+        return assembly.resolve(offline.with_recorded_repeat(config))
     except InputError as error:
         raise error_at(error, point) from None
 

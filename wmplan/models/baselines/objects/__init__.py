@@ -1,5 +1,1 @@
 """An object-centric model of video: `segments` finds objects in a frame, and `filter` predicts them."""
-
-from wmplan.models.objects.model import Objects
-
-__all__ = ["Objects"]

@@ -4,7 +4,7 @@ The encoder is kept from collapsing by holding its outputs' covariance near the 
 VICReg (Bardes et al., 2022). `decode` is a probe, and no gradient passes from it into the model.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
@@ -19,11 +19,12 @@ from wmplan.core.protocols import Outcome, Params, Scales
 from wmplan.core.repeat import select
 from wmplan.core.spec import Spec
 from wmplan.models import heads, recurrent
-from wmplan.nn.layers import Hidden, Mlp, Network, Rebound, Regions, zero_linear
+from wmplan.models.base import NetworkModel
+from wmplan.nn.layers import Hidden, Mlp, Network, zero_linear
 from wmplan.nn.patches import KeypointDecoder, KeypointEncoder
+from wmplan.nn.regions import Balls
 
 _STEP = 0.3  # a typical change of a latent, whose standard deviation is 1
-_CONTACT_WEIGHT = 5.0  # contacts are a few rows in a hundred, and would otherwise be treated as noise
 
 
 class Belief(NamedTuple):
@@ -41,7 +42,8 @@ def collapse(latents: Float[Array, "*n latent"]) -> Float[Array, ""]:
 
 class _Layers(nnx.Module):
     def __init__(self, config: "Jepa", rngs: nnx.Rngs) -> None:
-        spec, latent, memory, hidden = config.spec, config.latent_size, config.memory, config.hidden
+        spec = config.spec
+        latent, memory, hidden = config.latent_size, config.memory, config.hidden
         self.image = spec.image
         self.eye = (
             KeypointEncoder(spec.image, config.cnn_depth, config.keypoints, rngs) if spec.image else None
@@ -54,15 +56,16 @@ class _Layers(nnx.Module):
         self.gates = Hidden(hidden, 2 * memory, rngs=rngs)
         self.predictor = zero_linear(hidden + memory, 2 * latent, rngs)
         self.heads = Mlp(memory + latent, [config.head_hidden] * 2, heads.SIZE - 1, rngs)
-        self.collision = Regions(latent, config.regions, rngs)
+        self.collision = Balls(latent, config.regions, rngs)
         probed = 2 * config.keypoints if spec.image else spec.obs_size
-        self.linear_probe, self.probe = zero_linear(latent, probed, rngs), Mlp(latent, [hidden], probed, rngs)
+        self.linear_probe = zero_linear(latent, probed, rngs)
+        self.probe = Mlp(latent, [hidden], probed, rngs)
         self.painter = (
             KeypointDecoder(latent, spec.image, config.cnn_depth, config.keypoints, rngs)
             if spec.image
             else None
         )
-        self.rebound = Rebound(config.regions, latent, rngs) if config.contacts else None
+        self.rebound = recurrent.Rebound(config.regions, latent, rngs) if config.contacts else None
 
     def encode(self, scales: Scales, obs: Array) -> Array:
         x = self.eye((obs - scales.obs_mean) / 64) if self.eye else heads.normalise(scales, obs)
@@ -74,11 +77,7 @@ class _Layers(nnx.Module):
         memory = recurrent.gated_update(belief.memory, self.gates(x))
         shift, raw = jnp.split(self.predictor(jnp.concatenate([x, memory], -1)), 2, -1)
         if self.rebound:
-            (before, outward), (after, _) = (
-                self.collision.each(recurrent.LATENT_GAIN * x)
-                for x in (belief.latent, belief.latent + _STEP * shift)
-            )
-            shift += self.rebound(before - heads.RARE, after - heads.RARE, outward)
+            shift += self.rebound(self.collision, belief.latent, belief.latent + _STEP * shift)
         std = _STEP * jnp.exp(heads.bounded_log_std(raw))
         return Belief(memory, belief.latent + _STEP * shift), std
 
@@ -93,7 +92,7 @@ class _Layers(nnx.Module):
 
 
 @dataclass
-class Jepa:
+class Jepa(NetworkModel[_Layers]):
     """Predicts in latent space alone, with a guard against collapse and no decoder."""
 
     spec: Spec
@@ -106,33 +105,13 @@ class Jepa:
     cnn_depth: Count = 16
     keypoints: Count = 8
     contacts: bool = False  # predicted latents rebound from the regions of the collision head
-    _network: Network[_Layers] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
+        self._refuse_unused(on_states=["cnn_depth", "keypoints"])
+        self.input_size = KeypointEncoder.outputs(self.keypoints) if self.spec.image else self.spec.obs_size
+        self.latent_size = self.latent or self.input_size
+        self.feature_size = self.memory + self.latent_size
         self._network = Network(lambda rngs: _Layers(self, rngs))
-
-    def ignored_options(self) -> dict[str, str]:
-        return (
-            {} if self.spec.image else dict.fromkeys(["cnn_depth", "keypoints"], "images (env.pixels=true)")
-        )
-
-    @property
-    def input_size(self) -> int:
-        return KeypointEncoder.outputs(self.keypoints) if self.spec.image else self.spec.obs_size
-
-    @property
-    def latent_size(self) -> int:
-        return self.latent or self.input_size
-
-    @property
-    def feature_size(self) -> int:
-        return self.memory + self.latent_size
-
-    def compute_in(self, dtype: str) -> None:
-        self._network.compute_in(dtype)
-
-    def init(self, key: Array) -> Any:
-        return self._network.init(key)
 
     def initial(self, params: Params) -> Belief:
         return Belief(jnp.zeros(self.memory), jnp.zeros(self.latent_size))
@@ -165,13 +144,18 @@ class Jepa:
         return self.loss_and_beliefs(params, batch, key)[0]
 
     def loss_and_beliefs(self, params: Params, batch: Batch, key: Array) -> tuple[dict[str, Array], Belief]:
-        layers, scales, rows = self._network.bind(params.weights), params.scales, batch.time_first()
-        first, latents = jnp.asarray(rows.first).at[0].set(True), layers.encode(scales, rows.obs)
-        anchored, width = recurrent.anchored_rows(first, key), first.shape[1]
+        layers = self._network.bind(params.weights)
+        scales = params.scales
+        rows = batch.time_first()
+        first = jnp.asarray(rows.first).at[0].set(True)
+        latents = layers.encode(scales, rows.obs)
+        anchored = recurrent.anchored_rows(first, key)
+        width = first.shape[1]
         blank = Belief(jnp.zeros((width, self.memory)), jnp.zeros((width, self.latent_size)))
 
         def step(now: tuple[Belief, Belief], row: tuple[Array, ...]) -> tuple[Any, Any]:
-            (observed, imagined), (latent, action, first, anchored) = now, row
+            observed, imagined = now
+            latent, action, first, anchored = row
             expected, std = layers.advance(*select(first[:, None], (blank, 0.0), (observed, action)))
             observed = expected._replace(latent=latent)
             imagined = select(anchored[:, None], observed, layers.advance(imagined, action)[0])
@@ -183,7 +167,7 @@ class Jepa:
         target = stop_gradient(latents)
         nll = heads.gaussian_nll(jnp.log(std / _STEP), expected - target, std)
         if self.contacts:
-            nll *= 1 + _CONTACT_WEIGHT * rows.cost[..., None]
+            nll *= recurrent.contact_weight(rows.cost[..., None])
         drift = heads.soft_abs((imagined.latent - target) / _STEP, 0.2)
         terms = {
             "prediction": 0.1 * heads.masked_mean((stop_gradient(std) / _STEP * nll).mean(-1), ~first),

@@ -1,4 +1,7 @@
-"""Shapes in observation space that a step's path may enter, learned from a collision flag."""
+"""Soft regions, which learn an obstacle's shape from the few collisions that an MLP would memorise.
+
+Each region is the points within a radius of a core, and gives the logit of being inside it.
+"""
 
 from itertools import islice
 
@@ -10,9 +13,36 @@ from jaxtyping import Array, Float
 
 _FACETS = 4
 _ALONG = 0.0, 0.5, 1.0  # shares of a step at which its path is tested
-_ROUNDING = 0.1  # keeps a distance's gradient finite inside a shape
+_ROUNDING = 0.1  # keeps a distance's gradient finite at the core
 _SOFTNESS = 0.3
 _KNEE = 0.2  # of an input's weight: the penalty is linear below it and logarithmic above
+
+
+def _distance(squared: Array, rounding: float = _ROUNDING) -> Array:
+    return jnp.sqrt(squared + rounding)
+
+
+def _logit(distance: Array, radius: Array, sharpness: Array | float = 4) -> Array:
+    return sharpness * (radius - distance)
+
+
+class Balls(nnx.Module):
+    """Each ball lies in its own three-dimensional linear view of the input."""
+
+    def __init__(self, inputs: int, count: int, rngs: nnx.Rngs) -> None:
+        start = nnx.initializers.variance_scaling(0.25, "fan_in", "normal")
+        self.views = nnx.Linear(inputs, 3 * count, kernel_init=start, rngs=rngs)
+        self.radii = nnx.Param(jnp.ones(count))
+
+    def __call__(self, point: Float[Array, "*n i"]) -> tuple[Float[Array, "*n count"], list[Array]]:
+        """The logit of being inside each ball, and the three parts of the direction out of it."""
+        parts = jnp.split(self.views(point), 3, -1)
+        distance = _distance(sum(part**2 for part in parts))
+        return _logit(distance, self.radii[...]), [part / distance for part in parts]
+
+    def input_norm(self) -> Float[Array, ""]:
+        """A penalty that makes each ball read few inputs."""
+        return jnp.abs(self.views.kernel[...]).sum()
 
 
 class Polytopes(nnx.Module):
@@ -42,20 +72,19 @@ class Polytopes(nnx.Module):
         offsets = 3 * self.offsets[...] - (kernel * self.centres[...]).sum(0)
         return [point @ kernel[:, facet] + offsets[facet] for facet in range(_FACETS)]
 
-    def _logit(self, squared_distance: Array) -> Array:
-        distance = jnp.sqrt(squared_distance + _ROUNDING)
-        return 4 * jnp.exp(3 * self.log_sharpness[...]) * (self.radii[...] - distance)
+    def _inside(self, squared_distance: Array) -> Array:
+        return _logit(_distance(squared_distance), self.radii[...], 4 * jnp.exp(3 * self.log_sharpness[...]))
 
     def __call__(self, start: Float[Array, "*n i"], end: Float[Array, "*n i"]) -> Float[Array, "*n count"]:
         """The logit that the straight path between two points enters each shape."""
         ends = list(zip(self._facets(start), self._facets(end), strict=True))
         squares = [sum(jax.nn.relu(a + share * (b - a)) ** 2 for a, b in ends) for share in _ALONG]
-        return self._logit(jax.tree.reduce(jnp.minimum, squares))
+        return self._inside(jax.tree.reduce(jnp.minimum, squares))
 
     def contain(self, point: Float[Array, "*n i"]) -> Float[Array, "*n count"]:
         """The logit that a point is in each shape. Facets that it lies well inside keep a small gradient."""
         outside = (jax.nn.squareplus(facet, _SOFTNESS) ** 2 for facet in self._facets(point))
-        return self._logit(jax.tree.reduce(jnp.add, list(outside)))
+        return self._inside(jax.tree.reduce(jnp.add, list(outside)))
 
     def input_norm(self) -> Float[Array, ""]:
         """A group penalty that makes each shape read few inputs, and hardly shrinks those that it keeps."""
@@ -81,8 +110,8 @@ class Discs(nnx.Module):
 
     def _views(self, unit: Float[Array, " i"]) -> Float[Array, "2 i count"]:
         """Maps the inputs to the two parts of each disc's offset, in typical steps."""
-        size, (first, second) = len(unit), np.array(self.pairs, int).reshape(-1, 2).T
-        axes = np.eye(size, dtype=np.float32)
+        first, second = np.array(self.pairs, int).reshape(-1, 2).T
+        axes = np.eye(len(unit), dtype=np.float32)
         parts = np.stack([axes[:, :-1], axes[:, 1:]])
         between = parts[..., first] - parts[..., second]
         step = jnp.sqrt(unit**2 @ np.abs(between).sum(0))
@@ -97,5 +126,5 @@ class Discs(nnx.Module):
         with jax.default_matmul_precision("highest"):
             (x, dx), (y, dy) = ((start @ view, (end - start) @ view) for view in self._views(unit))
         nearest = jax.lax.stop_gradient(jnp.clip(-(x * dx + y * dy) / (dx**2 + dy**2 + 1e-6), 0, 1))
-        distance = jnp.sqrt((x + nearest * dx) ** 2 + (y + nearest * dy) ** 2 + _ROUNDING / 10)
-        return 2 * jnp.exp(3 * self.log_sharpness[...]) * (1 + 3 * self.radii[...] - distance)
+        distance = _distance((x + nearest * dx) ** 2 + (y + nearest * dy) ** 2, _ROUNDING / 10)
+        return _logit(distance, 1 + 3 * self.radii[...], 2 * jnp.exp(3 * self.log_sharpness[...]))

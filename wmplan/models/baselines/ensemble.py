@@ -3,7 +3,7 @@
 It has no memory, so it suits tasks whose observation is the whole state.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple
 
 import jax
@@ -17,6 +17,7 @@ from wmplan.core.options import Count, NonNegative, Rule
 from wmplan.core.protocols import Outcome, Params
 from wmplan.core.spec import Spec
 from wmplan.models import heads
+from wmplan.models.base import NetworkModel
 from wmplan.nn.layers import Mlp, Network
 
 
@@ -27,7 +28,7 @@ class Belief(NamedTuple):
 
 
 @dataclass
-class Ensemble:
+class Ensemble(NetworkModel[Mlp]):
     """A probabilistic ensemble whose disagreement is a penalty in planning."""
 
     spec: Spec
@@ -35,16 +36,12 @@ class Ensemble:
     hidden: Count = 64
     layers: Annotated[int, Meta(ge=1, le=16)] = 2
     disagreement_weight: Annotated[NonNegative, Rule.EVALUATE] = 1.0
-    _network: Network[Mlp] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.spec.image:
             raise InputError("The ensemble predicts state observations. From pixels, use model.kind=rssm.")
         inputs, outputs = self.spec.obs_size + self.spec.actions.size, 2 * self.spec.obs_size + heads.SIZE
         self._network = Network(lambda rngs: Mlp(inputs, [self.hidden] * self.layers, outputs, rngs))
-
-    def compute_in(self, dtype: str) -> None:
-        self._network.compute_in(dtype)
 
     def init(self, key: Array) -> Any:
         return jax.vmap(self._network.init)(jax.random.split(key, self.members))

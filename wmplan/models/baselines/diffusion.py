@@ -4,7 +4,7 @@ The noise levels and the sampler are EDM's (Karras et al., 2022), as in DIAMOND 
 GameNGen (Valevski et al., 2024), the recent frames are corrupted in training, so that rollouts drift less.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from typing import Annotated, Any
@@ -12,6 +12,7 @@ from typing import Annotated, Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import nnx
 from jaxtyping import Array, Bool, Float
 from msgspec import Meta
 
@@ -22,16 +23,80 @@ from wmplan.core.options import Count, NonNegative, Rule
 from wmplan.core.protocols import Outcome, Params, Scales
 from wmplan.core.spec import Spec
 from wmplan.models import heads, recurrent
-from wmplan.models.diffusion.layers import DATA, FINEST, Layers
-from wmplan.nn.layers import Network
+from wmplan.models.base import NetworkModel
+from wmplan.nn.kernel_prediction import NEIGHBOURS, posterior_mean
+from wmplan.nn.layers import Hidden, Mlp, Network, zero_linear
+from wmplan.nn.patches import KeypointEncoder
+from wmplan.nn.unet import UNet
 
+_DATA = 0.5  # the spread that the preconditioning assumes for what the recent frames leave unknown
+_FINEST = 0.2  # the least noise level; a pixel may differ by about this from the colour that it copies
 _UNIT = 64.0  # pixel values; frames are held as their difference from the mean value, in this unit
 _LOG_NOISE = 0.5, 1.4  # the mean and deviation of the log noise level in training
 _HIGHEST, _LOWEST = 10.0, 0.3  # the first and the last noise level in sampling
 
 
+class Layers(nnx.Module):
+    """Frames are flat, with one colour's plane after another."""
+
+    def __init__(self, config: "Diffusion", rngs: nnx.Rngs) -> None:
+        (*sides, colours), pixels, self.patch = config.spec.image, config.patch**2, config.patch
+        self.grid = tuple(side // config.patch for side in sides)
+        width, actions = config.width, config.context * config.spec.actions.size
+        self.embed = nnx.Dict(
+            {
+                f"frame{i}": Hidden(colours * pixels, width, use_bias=False, rngs=rngs)
+                for i in range(config.context + 1)
+            }
+        )
+        self.position = nnx.Param(jnp.zeros((*self.grid, width)))
+        self.condition = Hidden(actions + 3, width, rngs=rngs)
+        self.unet = UNet(width, config.levels, config.blocks, rngs)
+        self.added, self.odds = zero_linear(width, colours * pixels, rngs), zero_linear(width, pixels, rngs)
+        self.kernel = zero_linear(width, NEIGHBOURS, rngs)
+        self.encoder = KeypointEncoder(config.spec.image, config.cnn_depth, config.keypoints, rngs)
+        features = config.context * KeypointEncoder.outputs(config.keypoints) + actions
+        self.heads = Mlp(features, [config.head_hidden] * 2, heads.SIZE, rngs)
+
+    def denoise(
+        self,
+        noisy: Float[Array, "n o"],
+        level: Float[Array, " n"],
+        frames: Float[Array, "n context o"],
+        actions: Float[Array, "n context a"],
+        corruption: Float[Array, " n"],
+    ) -> Float[Array, "n o"]:
+        """The last of `actions` leads to the noisy frame."""
+        levels = jnp.stack([jnp.log(level) / 2, 1 / (1 + level), 5 * corruption], -1)
+        condition = self.condition(jnp.concatenate([actions.reshape(len(noisy), -1), levels], -1))
+        last, x = frames[:, -1], self.position[...]
+        change = (noisy - last) / jnp.hypot(level[:, None], _DATA)
+        for i, frame in enumerate([*frames.swapaxes(0, 1), change]):
+            x += self.embed[f"frame{i}"](self._patches(frame))
+        x = self.unet(x, jax.nn.silu(condition))
+        added, odds = self._planes(self.added(x)), self._planes(jnp.exp(3 * self.odds(x).clip(-5, 5)))
+        kernel = jax.nn.softmax(3 * self.kernel(x))  # one for each patch
+        priors = jnp.moveaxis(kernel, -1, 0)[:, :, None].repeat(self.patch, -1).repeat(self.patch, -2)
+        last, noisy = last.reshape(added.shape), noisy.reshape(added.shape)
+        clean = posterior_mean(last, last + added, priors, odds, noisy, level**2 + _FINEST**2)
+        return clean.reshape(len(clean), -1)
+
+    def _patches(self, frames: Float[Array, "n o"]) -> Float[Array, "n rows columns size"]:
+        split = frames.reshape(len(frames), -1, self.grid[0], self.patch, self.grid[1], self.patch)
+        return split.transpose(0, 2, 4, 1, 3, 5).reshape(len(frames), *self.grid, -1)
+
+    def _planes(self, patches: Float[Array, "n rows columns size"]) -> Float[Array, "n c h w"]:
+        split = patches.reshape(*patches.shape[:3], -1, self.patch, self.patch).transpose(0, 3, 1, 4, 2, 5)
+        return split.reshape(*split.shape[:2], *(self.patch * count for count in self.grid))
+
+    def read(self, codes: Float[Array, "*n context code"], actions: Float[Array, "*n context a"]) -> Array:
+        """The heads' outputs for the step that led to the last frame."""
+        parts = codes[..., -1:, :], jnp.diff(codes, axis=-2), actions
+        return self.heads(jnp.concatenate([x.reshape(*x.shape[:-2], -1) for x in parts], -1))
+
+
 @dataclass
-class Diffusion:
+class Diffusion(NetworkModel[Layers]):
     """An action-conditioned video model that denoises the next frame. Its belief is the recent frames."""
 
     spec: Spec
@@ -45,7 +110,6 @@ class Diffusion:
     head_hidden: Count = 96
     cnn_depth: Count = 16  # of the encoder that the heads read
     keypoints: Count = 8
-    _network: Network[Layers] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         if not self.spec.image:
@@ -62,12 +126,6 @@ class Diffusion:
 
     def _interleaved(self, frames: Float[Array, "*n o"]) -> Float[Array, "*n o"]:
         return _transposed(frames, (self.spec.image[2], -1))
-
-    def compute_in(self, dtype: str) -> None:
-        self._network.compute_in(dtype)
-
-    def init(self, key: Array) -> Any:
-        return self._network.init(key)
 
     def initial(self, params: Params) -> History:
         frames, actions = (jnp.zeros((self.context, x)) for x in (self.spec.obs_size, self.spec.actions.size))
@@ -113,13 +171,13 @@ class Diffusion:
         histories = partial(self._histories, batch.first)
         actions = histories(batch.action * ~batch.first[..., None])
         log_level = _LOG_NOISE[0] + _LOG_NOISE[1] * jax.random.normal(keys[2], rows.first.shape)
-        level = jnp.exp(log_level).clip(FINEST)
+        level = jnp.exp(log_level).clip(_FINEST)
         noisy = target + level[:, None] * jax.random.normal(keys[3], target.shape)
         recent, by_row = histories(self._planar(images), lag=1), corruption.repeat(len(level) // len(images))
         clean = layers.denoise(noisy, level, recent, actions, by_row)
         # EDM's weight, in units of a typical change, since most of a frame is as it was.
         typical = jnp.maximum((params.scales.change_std**2).mean(), 1) / _UNIT**2
-        denoising = ((clean - target) ** 2).mean(-1) * (1 + (DATA / level) ** 2) / typical
+        denoising = ((clean - target) ** 2).mean(-1) * (1 + (_DATA / level) ** 2) / typical
         # The heads read the denoised frame, since a planner shows them generated ones.
         newest = layers.encoder(self._interleaved(jax.lax.stop_gradient(clean)))
         earlier = histories(layers.encoder(images[:, :-1]), lag=1)[:, 1:]

@@ -13,7 +13,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from wmplan.models import heads, recurrent
-from wmplan.models.objects.segments import FEATURES, POSITION, Palette, Segments
+from wmplan.models.baselines.objects.segments import FEATURES, POSITION, Palette, Segments
 from wmplan.nn.layers import Hidden, Mlp, zero_linear
 
 _NOISE = 0.01  # the least deviation of a feature: this much of a pixel, or of a size

@@ -15,13 +15,14 @@ from wmplan.core.protocols import Outcome, Params
 from wmplan.core.repeat import select
 from wmplan.core.spec import Spec
 from wmplan.models import heads, recurrent
-from wmplan.models.objects.filter import Filter, Tracks
-from wmplan.models.objects.segments import Palette, Segmenter, Segments
+from wmplan.models.base import NetworkModel
+from wmplan.models.baselines.objects.filter import Filter, Tracks
+from wmplan.models.baselines.objects.segments import Palette, Segmenter, Segments
 from wmplan.nn.layers import Network
 
 
 @dataclass
-class Objects:
+class Objects(NetworkModel[Filter]):
     """Finds objects in images by their colours, and learns how they move, also while they are hidden."""
 
     spec: Spec
@@ -30,7 +31,6 @@ class Objects:
     hidden: Annotated[int, Meta(ge=2, le=4096)] = 128
     components: Annotated[int, Meta(ge=1, le=16)] = 3  # of each object's mixture
     frozen_encoder: Segmenter = field(init=False, repr=False)
-    _network: Network[Filter] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         if not self.spec.image:
@@ -38,9 +38,6 @@ class Objects:
         self.frozen_encoder = Segmenter(self.spec.image, self.objects)
         sizes = self.objects, self.spec.actions.size, self.memory, self.hidden, self.components
         self._network = Network(lambda rngs: Filter(*sizes, rngs))
-
-    def compute_in(self, dtype: str) -> None:
-        self._network.compute_in(dtype)
 
     def init(self, key: Array) -> Any:
         return {"encoder": self.frozen_encoder.init(), "filter": self._network.init(key)}

@@ -1,0 +1,1 @@
+"""Models that exist to be compared with the default one."""
