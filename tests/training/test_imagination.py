@@ -10,7 +10,9 @@ from wmplan.agents.actor_critic import ActorConfig, ActorCritic
 from wmplan.agents.objective import Objective
 from wmplan.agents.q_actor_critic import QActorCritic, make_actor_critic
 from wmplan.agents.returns import lambda_returns
+from wmplan.config.loading import load_config
 from wmplan.core.episode import Batch
+from wmplan.core.errors import InputError
 from wmplan.core.protocols import Outcome
 from wmplan.core.spec import Actions
 from wmplan.training.actor_losses import Running
@@ -129,17 +131,27 @@ def value_loss(kind, batch, **options):
 
 
 @pytest.mark.parametrize(("change", "bonus"), [(1.9, 0), (-2 * np.e**0.5, 1), (100, 2)])
-def test_novelty_pays_real_steps_for_a_change_of_over_twice_the_usual(change, bonus):
+def test_the_change_bonus_pays_real_steps_for_a_change_of_over_twice_the_usual(change, bonus):
     batch = windows((1, 2), 1, reward=0.5)._replace(obs=np.float32([[[3], [3 + change]]]))
     paid = batch._replace(reward=batch.reward * (1 + 3 * bonus))
-    assert value_loss(QLearning, batch, novelty=3) == pytest.approx(value_loss(QLearning, paid), rel=1e-4)
+    with_bonus = value_loss(QLearning, batch, change_bonus=3)
+    assert with_bonus == pytest.approx(value_loss(QLearning, paid), rel=1e-4)
 
 
 @pytest.mark.parametrize(("rewards", "is_paid"), [([0, 0, 0], True), ([0, 0, 1], False)])
-def test_novelty_pays_imagined_steps_only_while_the_rewards_are_all_the_same(rewards, is_paid):
+def test_the_distance_bonus_pays_imagined_steps_only_while_the_rewards_are_all_the_same(rewards, is_paid):
     batch = windows((8, 3), 1, reward=np.float32(rewards))
-    plain, with_bonus = (value_loss(Imagination, batch, novelty=x, horizon=2) for x in (0, 5))
+    plain, with_bonus = (value_loss(Imagination, batch, distance_bonus=x, horizon=2) for x in (0, 5))
     assert (with_bonus > 1.1 * plain) if is_paid else (with_bonus == pytest.approx(plain))
+
+
+@pytest.mark.parametrize(
+    ("gradient", "bonus"),
+    [("q", "distance_bonus"), ("dynamics", "change_bonus"), ("reinforce", "change_bonus")],
+)
+def test_a_bonus_that_does_not_suit_the_gradient_is_refused(gradient, bonus):
+    with pytest.raises(InputError, match=f"set actor.{bonus}=0"):
+        load_config("smoke", {"actor.gradient": gradient, f"actor.{bonus}": 1})
 
 
 def test_a_replayed_return_stops_at_the_end_of_its_episode():

@@ -34,8 +34,14 @@ class ActorConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     slow_rate: Share = 0.02
     replay_weight: NonNegative = 0.3
     learning_rate: NonNegative = 0.0  # 0 means train.learning_rate
-    novelty: NonNegative = 0.0  # weight of a bonus for exploring; its form depends on `gradient`
+    distance_bonus: NonNegative = 0.0  # paid for imagined observations far from the mean
+    change_bonus: NonNegative = 0.0  # paid for real steps that change a channel unusually; needs gradient=q
     uniform_share: Share = UNIFORM_SHARE  # of the uniform that is mixed into a choice of Discrete actions
+
+    def __post_init__(self) -> None:
+        unused = "distance_bonus" if self.gradient == "q" else "change_bonus"
+        if getattr(self, unused):
+            raise ValueError(f"{unused} has no effect with gradient={self.gradient}: set actor.{unused}=0")
 
 
 class ActorCritic:

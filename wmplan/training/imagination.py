@@ -107,8 +107,8 @@ class Imagination:
     def _arrival(self, params: Params, beliefs: Any, batch: Batch) -> _Arrival:
         outcomes = self.agent.model.predict(params, beliefs)
         gain, discount = gains_and_discounts(self.objective, params.scales, outcomes)
-        if self.agent.config.novelty:
-            gain += self.agent.config.novelty * self._novelty(params, beliefs, batch)
+        if weight := self.agent.config.distance_bonus:
+            gain += weight * self._distance(params, beliefs, batch)
         return _Arrival(gain, discount)
 
     def _valued(self, params: Params, slow: Params, starts: Any, batch: Batch, key: Array) -> _Valued:
@@ -162,7 +162,7 @@ class Imagination:
         rows = rollouts.visited, rollouts.projected, rollouts.actions, valued.weights, advantages
         return chunked.mean_loss(loss, params.actor, None, rows)[0]
 
-    def _novelty(self, params: Params, beliefs: Any, batch: Batch) -> Array:
+    def _distance(self, params: Params, beliefs: Any, batch: Batch) -> Array:
         """How far observations lie from the mean of those seen. It is 0 for a batch whose rewards differ."""
         scales = params.scales
         distance = (self.agent.model.decode(params, beliefs) - scales.obs_mean) / scales.obs_std

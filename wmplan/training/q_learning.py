@@ -62,7 +62,7 @@ class QLearning:
         later = agent.values(slow, features[1:], agent.actor_outputs(slow, features[1:]), key).min(0)
         later = jnp.concatenate([jnp.zeros_like(later[:1]), later])  # no step leads to the first row
         gains, discounts = gains_and_discounts(self.objective, slow.scales, replayed_outcomes(rows))
-        if weight := agent.config.novelty:
+        if weight := agent.config.change_bonus:
             # Scale the bonus by the tenth percentile of absolute rewards, so that high rewards outweigh it.
             unit = jnp.percentile(jnp.abs(rows.reward), 10)
             gains += weight * unit * _unusual_change(slow.scales, rows.obs)
