@@ -67,7 +67,7 @@ def test_bfloat16_lowers_the_products_and_nothing_that_is_kept(change):
 
 
 def test_a_model_that_cannot_lower_its_precision_is_refused(monkeypatch, tmp_path):
-    monkeypatch.delattr("wmplan.models.rssm.Rssm.compute_in")
+    monkeypatch.setattr("wmplan.models.rssm.model.Rssm.compute_in", None)
     with pytest.raises(wmplan.InputError, match=r"model\.precision must be float32"):
         wmplan.run("smoke", tmp_path, overrides=["model.precision=bfloat16"])
 

@@ -1,7 +1,5 @@
 """Builds what a run learns with, from its config."""
 
-from collections.abc import Container
-
 from wmplan.agents.actor_critic import ActorCritic
 from wmplan.agents.objective import Objective
 from wmplan.agents.q_actor_critic import QActorCritic
@@ -40,21 +38,3 @@ def is_interleaved(config: Config) -> bool:
     """A dataset has no steps to take. Stored runs may have the two other options, and go on in rounds."""
     train = config.train
     return train.interleaved and not (config.data.source or train.reckless or train.elite_replay)
-
-
-def check_interleaved(config: Config, inherited: Container[str]) -> list[str]:
-    train = config.train
-    if not train.interleaved or is_interleaved(config):
-        return []
-    if config.data.source:
-        problem = "train.interleaved=true has no effect here: a run with data.source takes no env steps."
-        if "train.interleaved" in inherited:
-            return [problem]
-        raise InputError(f"{problem} Set it to false.")
-    shares = {"train.reckless": train.reckless, "train.elite_replay": train.elite_replay}
-    keys = [key for key, share in shares.items() if share]
-    raise InputError(
-        f"train.interleaved=true cannot go with {' or '.join(f'{key}={shares[key]:g}' for key in keys)}: "
-        "only training in rounds handles whole episodes. "
-        f"Add {' '.join(f'--set {key}=0' for key in keys)}, or --set train.interleaved=false"
-    )

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
-from wmplan.config.loading import from_table, inherited_keys
+from wmplan.config.loading import from_table
 from wmplan.config.schema import Config
 from wmplan.core import machine, progress, sources
 from wmplan.core.tables import RawTable, merge
@@ -34,6 +34,8 @@ def run_experiment(
     folder = RunFolder(out or Path("runs") / name)
     defaults = collision_defaults.choose(table, given, folder)
     config = assembly.resolve(with_recorded_repeat(from_table(merge(defaults.table, given))))
+    unused_settings.check_overrides(given, [config.model.kind])
+    unused_settings.check_file(table, [config.model.kind], quiet)
     environment = _environment_of(config, [folder])
     environment.notes.trial_steps += defaults.trial_steps
     checks.check_memory(config, environment.spec, quiet)
@@ -41,10 +43,7 @@ def run_experiment(
     if defaults.notice:
         progress.notice(defaults.notice, quiet)
     if not folder.config.exists():
-        for notice in unused_settings.check_ignored_options(
-            config, components.model, inherited_keys(table, given)
-        ):
-            progress.notice(notice, quiet)
+        unused_settings.check_interleaved(config, given, quiet)
     return _run_until_sigterm(Job(config, environment, components, folder, started, quiet))
 
 

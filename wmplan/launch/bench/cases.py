@@ -50,7 +50,8 @@ TD_MPC2 = {
     "planners.guided": {"iterations": 6, "proposals": 24},
 }
 TOY = {
-    "models.rssm": {"deter": 16, "hidden": 16, "head_hidden": 16, "depth": 1, "latents": 4},
+    "models.rssm": {"deter": 16, "hidden": 16, "head_hidden": 16, "depth": 1},
+    "models.dreamerv3": {"deter": 16, "hidden": 16, "head_hidden": 16, "latents": 4},
     "actor": {"hidden": 16, "depth": 1, "horizon": 2},
     "agent": {"horizon": 3, "budget": 600},
     "train": {"batch": 4, "window": 4},
