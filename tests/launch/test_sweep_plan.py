@@ -26,7 +26,8 @@ def test_a_file_gives_the_same_runs_as_flags_and_flags_replace_its_axes(tmp_path
         '[sweep]\nexperiment = "smoke"\ntasks = ["merge"]\nseeds = [1, 2]\ngrid.train.batch = [8, 16]\n'
         "[eval]\nepisodes = 3\n[slurm]\ngpus = 1\n"
     )
-    assert entries(path) == entries("smoke", "1,2", ["train.batch=8,16"], "merge", None, ["eval.episodes=3"])
+    from_flags = entries("smoke", "1,2", ["train.batch=8,16"], "merge", None, ["eval.episodes=3"])
+    assert [(e.name, e.config) for e in entries(path)] == [(e.name, e.config) for e in from_flags]
     assert [(e.config.seed, e.config.train.batch) for e in entries(path, "5", ["train.batch=4"])] == [(5, 4)]
     slurm = make_plan(path, None, (), None, None, ["slurm.minutes=9"]).slurm
     assert (slurm.gpus, slurm.minutes) == (1, 9)

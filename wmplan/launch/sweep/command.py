@@ -105,7 +105,7 @@ def run_plan(
     machine.configure_jax(trains=True)
     with machine.without_preallocation():
         jax.devices()  # starts JAX, which this process needs only to check configs
-    assignments, needed = _assignments(root, plan, together, launcher)
+    assignments, needed = _assignments(root, plan, together, launcher, quiet)
     with root.locked(results=()):
         root.check(_FILE, "report.html")
         logs = RunFolder(root.path / "logs").created().path
@@ -134,7 +134,9 @@ def _folder(root: RunFolder, entry: Entry) -> RunFolder:
     return RunFolder(root.path / "runs" / entry.name)
 
 
-def _assignments(root: RunFolder, plan: Plan, together: int, launcher: str) -> tuple[list[Assignment], int]:
+def _assignments(
+    root: RunFolder, plan: Plan, together: int, launcher: str, quiet: bool
+) -> tuple[list[Assignment], int]:
     """Makes every check that a run would. Also returns the bytes that the largest assignment needs."""
     total = None if launcher == "local" else plan.slurm.memory_gb * 2**30 or memory.LARGEST_NODE
     environments: dict[bytes, Environment] = {}
@@ -153,7 +155,7 @@ def _assignments(root: RunFolder, plan: Plan, together: int, launcher: str) -> t
             needed = max(needed, memory.check(config, environment.spec, min(together, len(todo)), total))
             Components(config, environment)  # building the parts checks them
             if not any(_folder(root, entry).config.exists() for entry in point):
-                unused_settings.check_interleaved(config, todo[0].overrides, quiet=True)
+                unused_settings.check_interleaved(config, todo[0].overrides, quiet)
             checks.as_toml(config)
             if config.log.tensorboard:
                 require_writer()
