@@ -93,7 +93,7 @@ def test_finds_the_best_discrete_sequence(name):
     assert plan.argmax(-1).tolist() == [2, 0, 1]
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [name for name in NAMES if registry.options("planner", name, {})])
 def test_no_option_is_dead(name):
     def plan(**options):
         planner = make(name, PlanSpace(4, 2, 240), **options)
