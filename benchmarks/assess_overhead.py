@@ -17,8 +17,9 @@ from wmplan.core import machine
 from wmplan.core.protocols import Params
 from wmplan.data.moments import Moments
 from wmplan.evaluation.context import make_runner
-from wmplan.experiment import assembly, outside
-from wmplan.experiment.assess_config import assessment_config, observation_layout
+from wmplan.experiment import assembly
+from wmplan.experiment.assessment.config import assessment_config, observation_layout
+from wmplan.experiment.assessment.saved_model import users_code
 from wmplan.models.outside.model import OutsideModel
 from wmplan.models.outside.predictor import Predictor
 
@@ -38,7 +39,7 @@ def child_seconds() -> float:
 def measure(env: str, overrides: list[str]) -> str:
     config, environment = assessment_config("assess_overhead:Free", env, 0, overrides)
     spec, params = environment.spec, Params({}, Moments.empty(environment.spec.obs_size).scales())
-    with outside.users_code(config) as code, closing(code), closing(environment.make_envs()) as envs:
+    with closing(users_code(config)) as code, closing(environment.make_envs()) as envs:
         interface = replace(observation_layout(environment), context=code.context, signals=("reward",))
         model = OutsideModel(Predictor(code, spec, interface, config.model.max_batch), 1)
         agent = assembly.make_mpc(config, spec, model, config.agent.planner)

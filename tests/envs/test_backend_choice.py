@@ -9,7 +9,7 @@ import wmplan
 from wmplan.config.loading import load_env_config
 from wmplan.envs.mujoco import task_env
 from wmplan.envs.registry import make_environment
-from wmplan.experiment.assess_config import assessment_config
+from wmplan.experiment.assessment.config import assessment_config
 
 
 class MjxWasStepped(Exception):

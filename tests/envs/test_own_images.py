@@ -14,7 +14,7 @@ from toys import Counter
 import wmplan
 from wmplan.config.loading import load_env_config
 from wmplan.envs.registry import judged_as_stored, make_environment
-from wmplan.experiment.assess_config import assessment_config, observation_layout
+from wmplan.experiment.assessment.config import assessment_config, observation_layout
 
 
 def image(*shape):

@@ -16,8 +16,8 @@ from wmplan.core.sources import source_digest
 from wmplan.envs.gym.vector import GymVectorEnv
 from wmplan.envs.registry import make_environment
 from wmplan.experiment import assembly, fingerprint
+from wmplan.experiment.assessment.journal import Journal
 from wmplan.experiment.fingerprint import RunFingerprint
-from wmplan.experiment.journal import Journal
 from wmplan.rollout.outside_policy import OutsidePolicy
 from wmplan.rollout.recording import Match, Recording, most_telling, replay
 from wmplan.runs.folder import RunFolder

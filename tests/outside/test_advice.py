@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 import wmplan
 from wmplan.cli import app
 from wmplan.experiment import checks
-from wmplan.experiment.assess_config import assessment_config
+from wmplan.experiment.assessment.config import assessment_config
 from wmplan.runs.folder import RunFolder
 
 

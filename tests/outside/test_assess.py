@@ -41,11 +41,10 @@ def test_objects_give_an_ordinary_run_which_changed_weights_never_overwrite(tmp_
     assert "unfinished" not in (tmp_path / "report.html").read_text()
 
     assert wmplan.evaluate(tmp_path, "utility", quiet=True)["utility"] == summary["utility"]
-    row, agent = (
-        next(csv.DictReader((tmp_path / "episodes.csv").read_text().splitlines())),
-        wmplan.load(tmp_path),
-    )
-    (obs, _), total = env.reset(seed=int(row["seed"])), 0
+    row = next(csv.DictReader((tmp_path / "episodes.csv").read_text().splitlines()))
+    agent = wmplan.load(tmp_path)
+    obs, _ = env.reset(seed=int(row["seed"]))
+    total = 0
     agent.reset(int(row["seed"]))
     for _ in range(12):
         obs, reward, *_ = env.step(agent.act(obs))
@@ -53,11 +52,16 @@ def test_objects_give_an_ordinary_run_which_changed_weights_never_overwrite(tmp_
     assert total == pytest.approx(float(row["return"]), abs=1e-4)
     with pytest.raises(wmplan.InputError, match="needs a gradient"):
         wmplan.load(tmp_path, ["agent.planner=gradient"])
+    with pytest.raises(wmplan.InputError, match=r"needs an actor.*evolution, constrained\.$"):
+        wmplan.load(tmp_path, ["agent.planner=guided"])
+    with pytest.raises(wmplan.InputError, match="has no checkpoints"):
+        wmplan.compare(tmp_path, checkpoints=2)
 
     with pytest.raises(wmplan.InputError, match="would count twice"):
         wmplan.compare([tmp_path, shutil.copytree(tmp_path, copy)], overrides={"model.kind": model})
 
-    model.gain, before = 1.01, files(tmp_path)
+    model.gain = 1.01
+    before = files(tmp_path)
     with pytest.raises(wmplan.InputError, match="has changed since it was assessed"):
         wmplan.assess(model, env, tmp_path, overrides=SMALL, quiet=True)
     with pytest.raises(wmplan.InputError, match="has changed since it was assessed"):

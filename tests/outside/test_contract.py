@@ -10,9 +10,9 @@ from toys import Counter, Slider
 
 from wmplan import InputError
 from wmplan.core.objects import accepting_objects
-from wmplan.experiment import outside
 from wmplan.experiment.assess import trial_episodes
-from wmplan.experiment.assess_config import assessment_config, observation_layout
+from wmplan.experiment.assessment.config import assessment_config, observation_layout
+from wmplan.experiment.assessment.saved_model import users_code
 from wmplan.models.outside.contract import check_contract
 from wmplan.models.outside.fingerprint import make_cases, take_fingerprint
 from wmplan.models.outside.predictor import Past
@@ -23,8 +23,10 @@ from wmplan.models.outside.wiring import wiring_warnings
 @accepting_objects()
 def checked(model, env=Slider, **overrides):
     config, environment = assessment_config(model, env, 0, overrides)
-    with outside.users_code(config) as code, closing(environment.make_envs()) as envs:
-        trials, layout = Trials(trial_episodes(config, envs), False), observation_layout(environment)
+    code = users_code(config)
+    with closing(environment.make_envs()) as envs:
+        trials = Trials(trial_episodes(config, envs), False)
+        layout = observation_layout(environment)
         predictor = check_contract(code, environment.spec, layout, trials, config.model.max_batch)
     return predictor, trials, wiring_warnings(predictor, trials, config.env.action_repeat)
 
@@ -117,7 +119,8 @@ def test_a_model_of_single_env_steps_is_noticed_under_an_action_repeat():
 
 class Recorder:
     def __init__(self, context):
-        self.context, self.calls = context, []
+        self.context = context
+        self.calls = []
 
     def predict(self, obs, actions, plans):
         self.calls.append((obs, actions, plans))
@@ -125,7 +128,8 @@ class Recorder:
 
 
 class Bounded(Counter):
-    observation_space, action_space = gymnasium.spaces.Box(0, 9, (1, 1)), gymnasium.spaces.Box(2, 6, (1,))
+    observation_space = gymnasium.spaces.Box(0, 9, (1, 1))
+    action_space = gymnasium.spaces.Box(2, 6, (1,))
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,8 @@ def test_values_come_back_unchanged_and_an_exception_leaves_the_child_usable(chi
     with pytest.raises(CallFailed, match="KeyError: 'missing'") as caught:
         child.call("fail")
     trace = caught.value.failure.trace  # the served file is wmplan's own, so only what it called is shown
-    assert "__missing__" in trace and "outside_toys.py" not in trace
+    assert "__missing__" in trace
+    assert "outside_toys.py" not in trace
     back = child.call("echo", value)
     np.testing.assert_equal(back, value)
     assert [x.dtype for x in (back["large"], *back["rest"][:3])] == [np.float32, float, bool, np.uint8]
@@ -48,7 +49,8 @@ def test_a_child_that_is_killed_says_so_at_every_later_call(child):
 
 
 def test_a_child_that_hangs_is_stopped(child):
-    pid, child._timeout = child.call("pid"), 0.3
+    pid = child.call("pid")
+    child._timeout = 0.3
     with pytest.raises(RunError, match=r"no answer for 0.3 s.*model.timeout"):
         child.call("hang")
     assert not psutil.pid_exists(pid)

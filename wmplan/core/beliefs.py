@@ -1,12 +1,12 @@
 """Running a model over a sequence of observations or actions."""
 
-from typing import Any, cast
+from typing import Any
 
 import jax
 from jax import Array
 
 from wmplan.core import hardware, optional
-from wmplan.core.protocols import Dynamics, Outcome, Params, PlanDynamics
+from wmplan.core.protocols import Dynamics, Outcome, Params
 
 
 def filter_beliefs(
@@ -23,8 +23,8 @@ def filter_beliefs(
 
 def imagine_path(model: Dynamics, params: Params, belief: Any, plan: Array, key: Array | None) -> Any:
     """The beliefs after each action of a plan, stacked."""
-    if optional.is_outside(model):
-        return cast(PlanDynamics, model).imagine_path(params, belief, plan, key)
+    if whole := optional.plan_dynamics(model):
+        return whole.imagine_path(params, belief, plan, key)
 
     def step(belief: Any, row: tuple[Array, Array | None]) -> tuple[Any, Any]:
         belief = model.imagine(params, belief, *row)
@@ -43,10 +43,9 @@ def follow_plan(
     """The last belief of a plan, and the outcome of each action.
 
     An accelerator is fastest predicting all steps in one batch, and a CPU step by step, from its cache.
-    An outside model gives None as the last belief.
     """
-    if optional.is_outside(model):
-        return None, cast(PlanDynamics, model).follow_plan(params, belief, plan, key)
+    if whole := optional.plan_dynamics(model):
+        return whole.follow_plan(params, belief, plan, key)
     if hardware.on_accelerator() and len(plan):
         beliefs = imagine_path(model, params, belief, plan, key)
         return jax.tree.map(lambda x: x[-1], beliefs), predict_path(model, params, beliefs)

@@ -1,4 +1,4 @@
-"""What an outside model has seen of an episode, in arrays of a fixed size."""
+"""The belief of a model without a posterior: the episode so far, in arrays of a fixed size."""
 
 from typing import Any, NamedTuple
 

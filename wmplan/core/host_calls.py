@@ -1,4 +1,4 @@
-"""Compiles a function that calls an outside model, so that the model itself runs in ordinary Python.
+"""Compiles a function whose model runs on the host, so that the model itself runs in ordinary Python.
 
 Such a function calls the model through `jax.pure_callback`. Under `jax.jit` the callback runs inside XLA's
 program, where an exception loses its type, Ctrl-C is not delivered, and a model that itself uses JAX can
@@ -21,8 +21,8 @@ Program = Callable[..., Sequence[Any]]  # from flat arguments to flat results
 
 
 def compiler(part: object) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """`jax.jit`, or its counterpart if `part`, a model or an agent, calls an outside model."""
-    return _Staged if optional.is_outside(part) else jax.jit
+    """`jax.jit`, or its counterpart if `part`, a model or an agent, runs on the host."""
+    return _Staged if optional.runs_on_host(part) else jax.jit
 
 
 class _Staged:
@@ -50,7 +50,9 @@ class _Stage(NamedTuple):
 
 def _program(closed: Any) -> Program:
     """`closed` is a jaxpr with its constants."""
-    jaxpr, stages, done = closed.jaxpr, list[_Stage](), 0
+    jaxpr = closed.jaxpr
+    stages: list[_Stage] = []
+    done = 0
     for is_lifted, group in groupby(jaxpr.eqns, _is_lifted):
         equations = list(group)
         done += len(equations)
@@ -84,7 +86,8 @@ def _is_lifted(equation: JaxprEqn) -> bool:
 def _compiled(jaxpr: Any, equations: list[JaxprEqn], needed: Sequence[Var | Literal]) -> _Stage:
     made = {var for equation in equations for var in equation.outvars}
     read = _variables([var for equation in equations for var in equation.invars])
-    inputs, outputs = [var for var in read if var not in made], [v for v in _variables(needed) if v in made]
+    inputs = [var for var in read if var not in made]
+    outputs = [var for var in _variables(needed) if var in made]
     part = jaxpr.replace(
         constvars=[],
         invars=inputs,
@@ -107,24 +110,25 @@ def _lifted(equation: JaxprEqn) -> Program:
 
 def _loop(scan: JaxprEqn) -> Program:
     """A scan as a Python loop. Its inputs are constants, carries and rows; its outputs carries and rows."""
-    closed, steps = scan.params["jaxpr"], range(scan.params["length"])
-    body, order = _program(closed), -1 if scan.params["reverse"] else 1
+    closed = scan.params["jaxpr"]
+    body = _program(closed)
+    order = -1 if scan.params["reverse"] else 1
 
     def unstacked(outer: Sequence[Any], inner: Sequence[Any]) -> int:
         return sum(a.aval.ndim == b.aval.ndim for a, b in zip(outer, inner, strict=True))
 
-    carried, whole = (
-        unstacked(scan.outvars, closed.jaxpr.outvars),
-        unstacked(scan.invars, closed.jaxpr.invars),
-    )
+    carries = unstacked(scan.outvars, closed.jaxpr.outvars)
+    first_column = unstacked(scan.invars, closed.jaxpr.invars)
 
     def run(*arguments: Any) -> list[Any]:
-        constants, carry = arguments[: whole - carried], arguments[whole - carried : whole]
-        columns, rows = [x if _is_key(x) else np.asarray(x) for x in arguments[whole:]], []
-        for step in steps[::order]:
+        constants = arguments[: first_column - carries]
+        carry = arguments[len(constants) : first_column]
+        columns = [x if _is_key(x) else np.asarray(x) for x in arguments[first_column:]]
+        rows = []
+        for step in range(scan.params["length"])[::order]:
             results = body(*constants, *carry, *(column[step] for column in columns))
-            carry = tuple(results[:carried])
-            rows.append(results[carried:])
+            carry = tuple(results[:carries])
+            rows.append(results[carries:])
         stacked = [(jnp if _is_key(x[0]) else np).stack(x) for x in zip(*rows[::order], strict=True)]
         return [*carry, *stacked]
 

@@ -1,13 +1,14 @@
 """The optional members of a model or planner. Each is looked up here and nowhere else."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from typing import Any
 
+import numpy as np
 from jax import Array
 
 from wmplan.core.episode import Batch
-from wmplan.core.protocols import FrozenEncoder, Params
+from wmplan.core.protocols import FrozenEncoder, Outcome, Params, PlanDynamics
 
 
 def needs_actor(planner_class: object) -> bool:
@@ -54,17 +55,40 @@ def frozen_encoder(model: object) -> FrozenEncoder | None:
     return getattr(model, "frozen_encoder", None)
 
 
-def lacks(model: object) -> frozenset[str]:
-    """Those of "reward", "cost" and "continues" that a model which was trained elsewhere does not give."""
+def plan_dynamics(model: Any) -> PlanDynamics | None:
+    return model if getattr(model, "takes_whole_plans", False) else None
+
+
+def sample_futures(model: object) -> Callable[..., tuple[np.ndarray, Outcome]] | None:
+    """`sample_futures(starts, plans, draws, with_obs)` forecasts from rows of episodes, with no filtering.
+
+    It gives observations [n draws h o] and outcomes [n draws h]. A deterministic model gives one draw.
+    """
+    return getattr(model, "sample_futures", None)
+
+
+def objective_reward(model: object) -> Callable[..., np.ndarray] | None:
+    """`objective_reward(obs, actions, next_obs)` is the reward that the model plans for, if not the env's."""
+    return getattr(model, "objective_reward", None)
+
+
+def weights_digest(model: object) -> str | None:
+    """A short hash that identifies weights which are not in `params`."""
+    return getattr(model, "weights_digest", None)
+
+
+def is_trainable(model: object) -> bool:
+    """False for a model whose weights are fixed: it has no untrained form, no checkpoints and no seeds."""
+    return hasattr(model, "init")
+
+
+def lacks(model: object) -> Set[str]:
+    """Which it cannot give of: reward, cost, continues, gradient, actor, and a posterior after real steps."""
     return getattr(model, "lacks", frozenset())
 
 
-def is_outside(part: object) -> bool:
-    """True for a model that was trained elsewhere, and for an agent that holds one in a field, at any depth.
-
-    Such a model has no `init` and no gradient, and takes a whole plan in `follow_plan` and `imagine_path`.
-    """
-    if getattr(part, "trained_elsewhere", False):
-        return True
+def runs_on_host(part: object) -> bool:
+    """True for a model that calls back into Python, and for an agent that holds one, at any depth."""
     fields = dataclasses.fields(part) if dataclasses.is_dataclass(part) else ()
-    return any(is_outside(getattr(part, field.name, None)) for field in fields)
+    held = (getattr(part, field.name, None) for field in fields)
+    return getattr(part, "runs_on_host", False) or any(map(runs_on_host, held))

@@ -87,9 +87,11 @@ class Dynamics(Protocol):
 
 
 class PlanDynamics(Dynamics, Protocol):
-    """Dynamics that take a whole plan [h a] in one call, as a model that was trained elsewhere does."""
+    """Dynamics that take a whole plan [h a] in one call. They set `takes_whole_plans`."""
 
-    def follow_plan(self, params: Params, belief: Any, plan: Array, key: Array | None) -> Outcome: ...
+    def follow_plan(self, params: Params, belief: Any, plan: Array, key: Array | None) -> tuple[Any, Outcome]:
+        """What a terminal value would read of the last belief, and the outcome [h] of each action."""
+
     def imagine_path(self, params: Params, belief: Any, plan: Array, key: Array | None) -> Any:
         """The beliefs after each action, stacked. They serve `decode` and `predict` only."""
 

@@ -1,7 +1,7 @@
 """Builds models and agents from a config, refusing what cannot work before anything runs."""
 
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 
@@ -20,7 +20,6 @@ from wmplan.core.spec import Spec
 from wmplan.core.tables import RawTable
 from wmplan.envs.environment import Environment
 from wmplan.experiment import contracts
-from wmplan.models.outside.model import OutsideModel
 from wmplan.models.outside.rewarded import Rewarded
 from wmplan.planners.policy import Policy
 
@@ -43,7 +42,7 @@ def resolve(config: Config) -> Config:
     )
 
 
-def check_outside(config: Config) -> None:
+def check_model_settings(config: Config) -> None:
     """Refuses the settings that have no effect on the kind of model that the run has."""
     model = config.model
     if model.outside:
@@ -53,12 +52,13 @@ def check_outside(config: Config) -> None:
             raise InputError("model.precision has no effect on a model that was trained elsewhere.")
         return
     keys = [f"model.{name}" for name in _OF_OUTSIDE if getattr(model, name) != getattr(ModelConfig(), name)]
-    keys += ["objective.reward"] * bool(config.objective.reward) + ["env.image_size=0"] * (
-        not config.env.image_size
-    )
-    for key in keys:
+    if config.objective.reward:
+        keys.append("objective.reward")
+    if not config.env.image_size:
+        keys.append("env.image_size=0")
+    if keys:
         raise InputError(
-            f"{key} applies only to a model that was trained elsewhere, which `wmplan assess` scores. It "
+            f"{keys[0]} applies only to a model that was trained elsewhere, which `wmplan assess` scores. It "
             "has no effect on one that wmplan trains, so leave it out."
         )
 
@@ -69,7 +69,7 @@ def make_model(config: Config, spec: Spec) -> WorldModel:
             "This experiment scores a model that was trained elsewhere. Start it with: "
             "wmplan assess MODEL --env ID"
         )
-    check_outside(config)
+    check_model_settings(config)
     kind = config.model.kind
     found = registry.find("model", kind)
     if hasattr(found, "predict") and not (hasattr(found, "imagine") or hasattr(found, "loss")):
@@ -77,7 +77,7 @@ def make_model(config: Config, spec: Spec) -> WorldModel:
             f"The model {kind!r} lacks imagine and loss, so it cannot be trained. If it was trained "
             f"elsewhere, score it with: wmplan assess {kind} --env {config.env.id}"
         )
-    model = registry.find("model", kind)(spec, **registry.options("model", kind, config.models.get(kind, {})))
+    model = found(spec, **registry.options("model", kind, config.models.get(kind, {})))
     registry.require("model", kind, model, WorldModel)
     _set_precision(config, model)
     if kind not in registry.BUILT_IN["model"]:
@@ -121,24 +121,25 @@ def make_actor(config: Config, spec: Spec, model: Any) -> ActorCritic | None:
 
 
 def make_planner(config: Config, spec: Spec, name: str) -> Planner:
-    factory, options = registry.find("planner", name), planner_options(config, name)
-    if config.model.outside and (needs_gradient(name) or needs_actor(name)):
-        raise InputError(
-            f"The planner {name!r} needs {'a gradient' if needs_gradient(name) else 'an actor'}, which a "
-            f"model that was trained elsewhere does not have. {_alternatives(config, spec)}"
-        )
+    return registry.find("planner", name)(_plan_space(config, spec), **planner_options(config, name))
+
+
+def _checked_planner(config: Config, spec: Spec, model: Dynamics, name: str) -> Planner:
+    def refusal(reason: str) -> InputError:
+        return InputError(f"{reason} {_alternatives(config, spec, model)}")
+
+    if lacking := _lacking(model, name):
+        raise refusal(f"The planner {name!r} needs {lacking}, which this model does not have.")
     try:
-        planner = factory(_plan_space(config, spec), **options)
+        planner = make_planner(config, spec, name)
     except BudgetError as error:
-        raise InputError(
+        raise refusal(
             f"A budget of {config.agent.budget} model steps is too small for {name!r}, which needs at least "
             f"{error.needed * steps_per_rollout(config)} at horizon {config.agent.horizon} with its "
-            f"iterations. Raise --budget, agent.budget or train.planner_budget. {_alternatives(config, spec)}"
+            "iterations. Raise --budget, agent.budget or train.planner_budget."
         ) from None
     except InputError as error:
-        raise InputError(
-            f"The planner {name!r} cannot be used. {error} {_alternatives(config, spec)}"
-        ) from None
+        raise refusal(f"The planner {name!r} cannot be used. {error}") from None
     registry.require("planner", name, planner, Planner)
     if planner.rollouts * steps_per_rollout(config) > config.agent.budget:
         raise InputError(
@@ -146,6 +147,10 @@ def make_planner(config: Config, spec: Spec, name: str) -> Planner:
         )
     if name not in registry.BUILT_IN["planner"]:
         contracts.check_planner(name, planner, _plan_space(config, spec), needs_actor(name))
+    if needs_actor(name) and not config.actor.enabled:
+        raise refusal(
+            f"{name!r} needs an actor, and this run trained none. Train one with --set actor.enabled=true."
+        )
     return planner
 
 
@@ -170,30 +175,30 @@ def _plan_space(config: Config, spec: Spec) -> PlanSpace:
     return PlanSpace(config.agent.horizon, spec.actions.size, rollouts, spec.actions.discrete)
 
 
-def _alternatives(config: Config, spec: Spec) -> str:
+def _lacking(model: Dynamics, name: str) -> str | None:
+    """What the planner needs and the model cannot give."""
+    if needs_gradient(name) and "gradient" in optional.lacks(model):
+        return "a gradient"
+    return "an actor" if needs_actor(name) and "actor" in optional.lacks(model) else None
+
+
+def _alternatives(config: Config, spec: Spec, model: Dynamics) -> str:
     def works(name: str) -> bool:
         try:
-            registry.find("planner", name)(_plan_space(config, spec), **planner_options(config, name))
+            make_planner(config, spec, name)
         except InputError:
             return False
-        if config.model.outside:
-            return not (needs_gradient(name) or needs_actor(name))
-        return config.actor.enabled or not needs_actor(name)
+        return not _lacking(model, name) and (config.actor.enabled or not needs_actor(name))
 
     return f"Planners that would work: {', '.join(filter(works, registry.BUILT_IN['planner'])) or 'none'}."
 
 
 def make_mpc(config: Config, spec: Spec, model: Dynamics, name: str, exploration: float = 0.0) -> Mpc:
-    planner = make_planner(config, spec, name)
+    planner = _checked_planner(config, spec, model, name)
     sample = isinstance(planner, Policy) and planner.sample
     mpc = Mpc(model, planner, config.objective, spec.actions, exploration=exploration, sample_beliefs=sample)
     if not needs_actor(name):
         return replace(mpc, critic=make_critic(config, spec))
-    if not config.actor.enabled:
-        raise InputError(
-            f"{name!r} needs an actor, and this run trained none. Train one with --set actor.enabled=true. "
-            f"{_alternatives(config, spec)}"
-        )
     objective = msgspec.structs.replace(config.objective, terminal_value=1.0)
     return replace(mpc, objective=objective, guide=make_actor(config, spec, model))
 
@@ -213,33 +218,35 @@ def make_agent(config: Config, environment: Environment, model: WorldModel, name
     if name == "random":
         return Random(environment.spec.actions)
     if name == "oracle":
-        if environment.task_env is None:
-            raise InputError(
-                f"'oracle' needs the simulator of a MuJoCo task, and {config.env.id!r} is a Gymnasium env. "
-                f"{_alternatives(config, environment.spec)} So would 'random'."
-            )
-        if needs_actor(config.agent.planner):
-            raise InputError(
-                f"'oracle' runs the run's own planner, {config.agent.planner!r}, whose actor reads the "
-                "learned model's beliefs. Choose a sampling planner for it, such as --set agent.planner=cem"
-            )
-        if needs_gradient(config.agent.planner):
-            raise InputError(
-                f"'oracle' runs the run's own planner, {config.agent.planner!r}, and the simulator has no "
-                "gradient. Choose a sampling planner for it, such as --set agent.planner=cem"
-            )
-        simulator: Dynamics = Simulator(environment.task_env, config.env.action_repeat)
-        if config.objective.reward:
-            if environment.spec.image:
-                raise InputError(
-                    "'oracle' draws no images while it plans, so objective.reward cannot score it."
-                )
-            simulator = Rewarded(simulator, cast(OutsideModel, model).predictor)
-        return replace(make_mpc(config, environment.spec, simulator, config.agent.planner), sees_state=True)
+        return _make_oracle(config, environment, model)
     if name not in registry.BUILT_IN["planner"] and ":" not in name:
         raise unknown("planner", name, [*registry.BUILT_IN["planner"], *REFERENCES])
     require_reward(model)
     return make_mpc(config, environment.spec, model, name)
+
+
+def _make_oracle(config: Config, environment: Environment, model: Dynamics) -> Mpc:
+    """The run's own agent, with the simulator in the place of its model."""
+    planner = config.agent.planner
+    if environment.task_env is None:
+        raise InputError(
+            f"'oracle' needs the simulator of a MuJoCo task, and {config.env.id!r} is a Gymnasium env. "
+            f"{_alternatives(config, environment.spec, model)} So would 'random'."
+        )
+    if needs_actor(planner) or needs_gradient(planner):
+        reason = "and the simulator has no gradient"
+        if needs_actor(planner):
+            reason = "whose actor reads the learned model's beliefs"
+        raise InputError(
+            f"'oracle' runs the run's own planner, {planner!r}, {reason}. Choose a sampling planner for it, "
+            "such as --set agent.planner=cem"
+        )
+    simulator: Dynamics = Simulator(environment.task_env, config.env.action_repeat)
+    if reward := optional.objective_reward(model):
+        if environment.spec.image:
+            raise InputError("'oracle' draws no images while it plans, so objective.reward cannot score it.")
+        simulator = Rewarded(simulator, reward)
+    return replace(make_mpc(config, environment.spec, model, planner), model=simulator, sees_state=True)
 
 
 def require_reward(model: Dynamics) -> None:

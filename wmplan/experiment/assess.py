@@ -2,8 +2,9 @@
 
 import re
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
 from typing import Any, cast
@@ -23,20 +24,21 @@ from wmplan.evaluation.context import Context, make_runner
 from wmplan.evaluation.cost_budget import budget_warnings, calibrate
 from wmplan.evaluation.forecaster import Forecaster, spread_starts
 from wmplan.evaluation.scoring import Evaluation
-from wmplan.experiment import assembly, checks, outside
-from wmplan.experiment.assess_config import assessment_config, observation_layout
+from wmplan.experiment import assembly, checks
+from wmplan.experiment.assessment import saved_model
+from wmplan.experiment.assessment.config import assessment_config, observation_layout
+from wmplan.experiment.assessment.journal import Journal
+from wmplan.experiment.assessment.stamps import AgentStamper
+from wmplan.experiment.assessment.warnings import assessment_warnings
 from wmplan.experiment.finish import finish_run
-from wmplan.experiment.journal import Journal
 from wmplan.experiment.policy import EnvName
 from wmplan.experiment.results import Summary
-from wmplan.experiment.run_warnings import assessment_warnings
-from wmplan.experiment.stamps import AgentStamper
 from wmplan.models.outside.contract import check_contract
 from wmplan.models.outside.fingerprint import make_cases, take_fingerprint
 from wmplan.models.outside.model import OutsideModel
 from wmplan.models.outside.predictor import Predictor
 from wmplan.models.outside.trials import Trials
-from wmplan.models.outside.user_code import ModelError
+from wmplan.models.outside.user_code import as_bad_input
 from wmplan.models.outside.wiring import wiring_warnings
 from wmplan.report.axes import USUAL, Scores
 from wmplan.rollout.checks import check_step
@@ -72,20 +74,21 @@ def assess(
     words = "assess", config.model.kind, config.env.id, f"seed{config.seed}"
     folder = RunFolder(out or Path("runs") / re.sub(r"[^\w-]+", "-", "-".join(words)))
     checks.check_same_experiment(folder, config)
-    with outside.users_code(config) as code, closing(code), closing(environment.make_envs()) as envs:
+    with closing(saved_model.users_code(config)) as code, closing(environment.make_envs()) as envs:
         trials = Trials(trial_episodes(config, envs), bool(environment.spec.image))
         layout = observation_layout(environment)
         predictor = check_contract(code, environment.spec, layout, trials, config.model.max_batch)
-        return _Assessment(config, environment, envs, predictor, folder, quiet).run(
-            trials, evaluation, started
-        )
+        assessment = _Assessment(config, environment, envs, predictor, folder, quiet, started)
+        return assessment.run(trials, evaluation)
 
 
 def trial_episodes(config: Config, envs: HostEnvs) -> list[Episode]:
-    space, repeat = envs.spec.actions, config.env.action_repeat
+    space = envs.spec.actions
+    repeat = config.env.action_repeat
     drawn = np.random.default_rng(config.seed).uniform(-1, 1, (_TRIALS, _TRIAL_STEPS, space.size))
     actions = np.asarray(space.canonical(drawn.astype(np.float32)))  # type: ignore[arg-type]
-    seeds, episodes = [episode_seed(config.seed, Stream.TRAIN, i // 2) for i in range(_TRIALS)], []
+    seeds = [episode_seed(config.seed, Stream.TRAIN, i // 2) for i in range(_TRIALS)]
+    episodes = []
     for i, steps in enumerate(play_scripts(envs, list(zip(seeds, actions, strict=True)), repeat)):
         for row, step in enumerate(steps):
             check_step(envs.spec, step, seeds[i], row)
@@ -94,39 +97,41 @@ def trial_episodes(config: Config, envs: HostEnvs) -> list[Episode]:
     return episodes
 
 
+@dataclass
 class _Assessment:
-    def __init__(
-        self,
-        config: Config,
-        environment: Environment,
-        envs: HostEnvs,
-        predictor: Predictor,
-        folder: RunFolder,
-        quiet: bool,
-    ) -> None:
-        self.config, self.environment, self.envs, self.predictor = config, environment, envs, predictor
-        self.folder, self.quiet, self.journal = folder, quiet, Journal(folder.path / "journal")
-        self.model = OutsideModel(predictor, config.env.action_repeat)
+    config: Config
+    environment: Environment
+    envs: HostEnvs
+    predictor: Predictor
+    folder: RunFolder
+    quiet: bool
+    started: float  # by time.monotonic
+
+    def __post_init__(self) -> None:
+        config, environment = self.config, self.environment
+        self.journal = Journal(self.folder.path / "journal")
+        self.model = cast(WorldModel, OutsideModel(self.predictor, config.env.action_repeat))
         agent = assembly.make_mpc(config, environment.spec, self.model, config.agent.planner)
-        self.runner, self.random = make_runner(config, environment, agent), make_runner(config, environment)
+        self.runner = make_runner(config, environment, agent)
+        self.random = make_runner(config, environment)
         self.machine: RunMachine = {**machine.describe(), "seeds_together": 1}
         self.reference_episodes = _IMAGE_REFERENCE_EPISODES if environment.spec.image else _REFERENCE_EPISODES
 
-    def run(self, trials: Trials, evaluation: Evaluation, started: float) -> Summary:
-        with _as_bad_input():
+    def run(self, trials: Trials, evaluation: Evaluation) -> Summary:
+        with as_bad_input():
             warnings = wiring_warnings(self.predictor, trials, self.config.env.action_repeat)
         for warning in warnings:  # now, since there may be no point in waiting for the scores
             progress.notice(f"Warning: {warning}", self.quiet)
         with self.folder.locked():
-            with _as_bad_input():
+            with as_bad_input():
                 warnings += self._open()
-                context = self._context(outside.make_params(self.predictor, self.reference), started)
+                context = self._context(saved_model.make_params(self.predictor, self.reference))
             try:
                 calibration = calibrate(context)
                 self._open_journal(context.params)
                 scores = evaluation.score(context)
                 self._complete_fingerprint(context.held_out)
-                info = self._info(context, scores, warnings + budget_warnings(calibration), started)
+                info = self._info(context, scores, warnings + budget_warnings(calibration))
                 if calibration:
                     info["calibration"] = calibration
                 summary = finish_run(self.folder, context, info, scores)
@@ -146,9 +151,9 @@ class _Assessment:
         stored = None
         if checkpoint := Checkpoints(folder.checkpoints).latest():
             checks.check_same_spaces(checkpoint, self.environment.spec)
-            interface, stored, self.fingerprints = outside.restore(checkpoint)
-            if not outside.is_unchanged(config, predictor, interface, self.fingerprints):
-                raise outside.changed(config, folder)
+            interface, stored, self.fingerprints = saved_model.restore(checkpoint)
+            if not saved_model.is_unchanged(config, predictor, interface, self.fingerprints):
+                raise saved_model.changed(config, folder)
         elif (folder.path / "summary.json").exists():
             raise InputError(
                 f"{folder.path} holds results, but no checkpoint to match them to. Choose another --out."
@@ -162,7 +167,7 @@ class _Assessment:
         starts.append({"from_env_steps": 0, **self.machine})
         folder.write_start(checks.as_toml(config), starts)
         if not (stored and stored.equals(self.reference)):
-            outside.save(folder, predictor, self.reference, self.fingerprints)
+            saved_model.save(folder, predictor, self.reference, self.fingerprints)
         objects.remember((folder.path.resolve(), self.fingerprints[0].digest))
         return warnings
 
@@ -173,7 +178,7 @@ class _Assessment:
         elif saved := len(self.journal):
             progress.notice(f"Resuming {self.folder.path} from {saved} episodes.", self.quiet)
 
-    def _play_reference(self) -> tuple[outside.Reference, list[Episode]]:
+    def _play_reference(self) -> tuple[saved_model.Reference, list[Episode]]:
         """The same episodes for every model, so that all have their errors in the same units."""
         spec = self.environment.spec
         seeds = episode_seeds(self.config.seed, Stream.TRAIN, self.reference_episodes)
@@ -182,7 +187,7 @@ class _Assessment:
         if not episodes:
             raise RunError("The simulation diverged in every episode of random actions.")
         starts = spread_starts(episodes, _IMAGE_REFERENCE_STEPS if spec.image else _REFERENCE_STEPS)
-        reference = outside.Reference(
+        reference = saved_model.Reference(
             reduce(Moments.add, episodes, Moments.empty(spec.obs_size)),
             np.stack([episode.rows.obs[row] for episode, row in starts]),
             np.stack([episode.actions[row + 1] for episode, row in starts]),
@@ -190,29 +195,28 @@ class _Assessment:
         )
         return reference, episodes
 
-    def _context(self, params: Params, started: float) -> Context:
-        model = cast(WorldModel, self.model)
+    def _context(self, params: Params) -> Context:
         self.predictor.rollouts = self.predictor.diverged = 0
         return Context(
             self.config,
             self.environment,
             self.envs,
-            model,
+            self.model,
             params,
             self.reference.moments,
-            Forecaster(model, self.environment.spec.image),
+            Forecaster(self.model, self.environment.spec.image),
             self.runner,
             self.random,
             out=self.folder.path,
             quiet=self.quiet,
-            started=started,
+            started=self.started,
             journal=self.journal,
         )
 
     def _complete_fingerprint(self, episodes: Sequence[Episode]) -> None:
         """Adds the states that the agent reached, since random actions may never get to them."""
         config, predictor = self.config, self.predictor
-        if not outside.is_unchanged(config, predictor, predictor.interface, self.fingerprints):
+        if not saved_model.is_unchanged(config, predictor, predictor.interface, self.fingerprints):
             self.journal.clear()
             raise InputError(
                 f"The outputs of the model {config.model.kind!r} changed while it was assessed. `predict` "
@@ -221,9 +225,9 @@ class _Assessment:
         if len(self.fingerprints) == 1 and episodes:
             cases = make_cases(self.environment.spec, episodes, config.agent.horizon)
             self.fingerprints.append(take_fingerprint(predictor, cases))
-            outside.save(self.folder, predictor, self.reference, self.fingerprints)
+            saved_model.save(self.folder, predictor, self.reference, self.fingerprints)
 
-    def _info(self, context: Context, scores: Scores, warnings: list[str], started: float) -> RunInfo:
+    def _info(self, context: Context, scores: Scores, warnings: list[str]) -> RunInfo:
         config, interface = self.config, self.predictor.interface
         return {
             "format": FORMAT,
@@ -237,7 +241,7 @@ class _Assessment:
             "updates": 0,
             "diverged_episodes": 0,
             "resumed_from_env_steps": 0,
-            "wall_seconds": time.monotonic() - started,
+            "wall_seconds": time.monotonic() - self.started,
             "environment": self.machine,
             "channels": self.environment.channels,
             "eval_env_steps": context.env_steps,
@@ -250,12 +254,3 @@ class _Assessment:
                 "reference_episodes": self.reference_episodes,
             },
         }
-
-
-@contextmanager
-def _as_bad_input() -> Iterator[None]:
-    """A model that fails before the first test episode cannot be used, so the command exits with 2."""
-    try:
-        yield
-    except ModelError as error:
-        raise InputError(str(error)) from error.__cause__

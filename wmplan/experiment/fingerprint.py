@@ -46,9 +46,9 @@ class RunFingerprint:
     recordings: list[Recording] = field(default_factory=list)
 
     @classmethod
-    def take(cls, config: Config, environment: Environment) -> "RunFingerprint":
+    def take(cls, config: Config, environment: Environment, with_model: bool = True) -> "RunFingerprint":
         """It has no episodes yet."""
-        found = responses(config, environment.spec)
+        found = responses(config, environment.spec, with_model)
         sources = Sources(_env_source(config, environment), {name: source_digest(name) for name in found})
         return cls(sources, found, environment.on_device)
 

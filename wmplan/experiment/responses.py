@@ -24,11 +24,11 @@ _DECISIONS = 3  # in a row, since a planner may carry a state
 Response = Float[np.ndarray, " n"]
 
 
-def responses(config: Config, spec: Spec) -> dict[str, Response]:
+def responses(config: Config, spec: Spec, with_model: bool) -> dict[str, Response]:
     """By the `module:object` of each part. Built-in parts have none."""
     planners = {config.agent.planner, config.train.planner} - {"", *registry.BUILT_IN["planner"]}
     found = {name: _of_planner(config, spec, name) for name in sorted(planners)}
-    if not config.model.outside and config.model.kind not in registry.BUILT_IN["model"]:
+    if with_model and config.model.kind not in registry.BUILT_IN["model"]:
         found[config.model.kind] = _of_model(config, spec)
     return found
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from wmplan.core import optional
 from wmplan.core.errors import InputError
 from wmplan.experiment.stored import StoredRun, restore_params
 from wmplan.runs.checkpoints import Checkpoints
@@ -33,7 +34,7 @@ def at_stage(run: StoredRun, updates: int) -> StoredRun:
 
 def spread(run: StoredRun, count: int) -> list[int]:
     """`count` of the run's stages, from its first to its last, and closer together early on."""
-    if run.config.model.outside:
+    if not optional.is_trainable(run.model):
         raise InputError(
             f"{run.folder.path} holds a model that was trained elsewhere, so it has no checkpoints. Assess "
             "each of its checkpoints into a folder of its own, and compare those folders."

@@ -1,12 +1,11 @@
 """Opens a run's last checkpoint as a frozen model."""
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import cast
+from typing import Any
 
 import jax
 import msgspec
@@ -15,19 +14,21 @@ from wmplan.config.loading import load_config, with_overrides
 from wmplan.config.overrides import Overrides
 from wmplan.config.rules import declared, differences
 from wmplan.config.schema import Config
-from wmplan.core import machine, objects, progress
+from wmplan.core import machine, optional, progress
 from wmplan.core.episode import Batch
 from wmplan.core.errors import InputError
 from wmplan.core.options import Rule
 from wmplan.core.protocols import Params, WorldModel
 from wmplan.core.spec import Spec
+from wmplan.core.trees import tree_digest
 from wmplan.data.moments import Moments
 from wmplan.envs.environment import Environment
 from wmplan.envs.registry import judged_as_stored, make_environment
 from wmplan.evaluation.context import Context, make_runner
 from wmplan.evaluation.cost_budget import budget_warnings, calibrate, with_multiplier
 from wmplan.evaluation.forecaster import Forecaster
-from wmplan.experiment import assembly, checks, outside
+from wmplan.experiment import assembly, checks
+from wmplan.experiment.assessment.saved_model import open_model
 from wmplan.experiment.offline import open_environment
 from wmplan.runs.checkpoints import Checkpoint, Checkpoints
 from wmplan.runs.folder import RunFolder
@@ -55,19 +56,14 @@ class StoredRun:
     @property
     def digest(self) -> str:
         """A short hash that identifies these weights."""
-        if self.config.model.outside:
-            return self.checkpoint.record["outside"]["fingerprint"]
-        leaves = jax.device_get(jax.tree.leaves(self.params))
-        return hashlib.sha256(b"".join(leaf.tobytes() for leaf in leaves)).hexdigest()[:16]
+        return optional.weights_digest(self.model) or tree_digest(self.params)[:16]
 
     def with_seed(self, seed: int) -> "StoredRun":
         """The same model, to be scored on another seed's episodes."""
         return replace(self, config=msgspec.structs.replace(self.config, seed=seed))
 
     def environment(self) -> Environment:
-        environment = make_environment(self.config.env, on_host=self.config.model.outside)
-        checks.check_same_spaces(self.checkpoint, environment.spec)
-        return judged_as_stored(environment, self.config.env, self.spec)
+        return self._as_stored(make_environment(self.config.env, on_host=optional.runs_on_host(self.model)))
 
     def environment_with_data(self) -> Environment:
         """Also opens the run's dataset, if it has one. Such a run may have no env."""
@@ -75,6 +71,9 @@ class StoredRun:
             return self.environment()
         environment = open_environment(self.config)
         checks.check_same_data(self.checkpoint, environment.data)
+        return self._as_stored(environment)
+
+    def _as_stored(self, environment: Environment) -> Environment:
         checks.check_same_spaces(self.checkpoint, environment.spec)
         return judged_as_stored(environment, self.config.env, self.spec)
 
@@ -83,7 +82,8 @@ class StoredRun:
         self, environment: Environment, out: Path | None = None, quiet: bool = True
     ) -> Iterator[Context]:
         """The context for scoring this run with its own planner."""
-        config, forecaster = self.config, Forecaster(self.model, self.spec.image)
+        config = self.config
+        forecaster = Forecaster(self.model, self.spec.image)
         agent = assembly.make_mpc(config, environment.spec, self.model, config.agent.planner)
         runner = make_runner(config, environment, agent)
         with closing(environment.make_envs()) if environment.has_env else nullcontext() as envs:
@@ -98,11 +98,9 @@ class StoredRun:
         if self.checkpoint.path.is_file():
             return None
         arrays = Checkpoints(self.folder.checkpoints).load(int(self.checkpoint.path.name)).arrays
-        return (
-            Batch._make(arrays[f"replay-{name}"] for name in Batch._fields)
-            if "replay-first" in arrays
-            else None
-        )
+        if "replay-first" not in arrays:
+            return None
+        return Batch._make(arrays[f"replay-{name}"] for name in Batch._fields)
 
 
 def open_run(path: str | Path, *overrides: Overrides, step: int | None = None) -> StoredRun:
@@ -118,7 +116,7 @@ def open_run(path: str | Path, *overrides: Overrides, step: int | None = None) -
         allowed = {name for name, rule in declared().items() if Rule.EVALUATE in rule}
         shown = sorted(name for name in allowed if name.rpartition(".")[0] not in allowed)
         raise InputError(f"{key} cannot be changed on a trained run. These can: {', '.join(shown)}")
-    assembly.check_outside(config)
+    assembly.check_model_settings(config)
     if config.objective.terminal_value and (
         not trained.objective.terminal_value or config.objective.discount != trained.objective.discount
     ):
@@ -135,20 +133,22 @@ def open_run(path: str | Path, *overrides: Overrides, step: int | None = None) -
         raise InputError(
             f"{path} has no checkpoint yet. Run the command that made it again to go on training."
         )
-    spec, record = checks.saved_spec(checkpoint), Checkpoint(checkpoint.path, checkpoint.record, {})
+    spec = checks.saved_spec(checkpoint)
+    model: Any
     if config.model.outside:
-        objects.recall((folder.path.resolve(), checkpoint.record["outside"]["fingerprint"]))
-        opened, params, moments = outside.open_model(config, folder, checkpoint)
-        return StoredRun(folder, config, spec, cast(WorldModel, opened), params, moments, record)
-    model = assembly.make_model(config, spec)
-    return StoredRun(folder, config, spec, model, *restore_params(checkpoint, config, spec, model), record)
+        model, params, moments = open_model(config, folder, checkpoint)
+    else:
+        model = assembly.make_model(config, spec)
+        params, moments = restore_params(checkpoint, config, spec, model)
+    return StoredRun(folder, config, spec, model, params, moments, replace(checkpoint, arrays={}))
 
 
 def restore_params(
     checkpoint: Checkpoint, config: Config, spec: Spec, model: WorldModel
 ) -> tuple[Params, Moments]:
     """What the agent acted on at a checkpoint or a snapshot."""
-    critic, actor = assembly.make_critic(config, spec), assembly.make_actor(config, spec, model)
+    critic = assembly.make_critic(config, spec)
+    actor = assembly.make_actor(config, spec, model)
     shapes = jax.eval_shape(partial(initial_weights, model, critic, actor=actor), jax.random.key(0))
     weights = checkpoint.tree("average", shapes)
     moments = checkpoint.tree("moments", Moments.empty(spec.obs_size))

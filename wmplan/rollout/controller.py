@@ -32,13 +32,14 @@ class Controller:
     candidates) goes to a thread instead. That is about twice as fast on two cores, idle slots cost
     nothing, and results are the same to the bit for any number of slots.
 
-    A model that was trained elsewhere always gets one call for all episodes, and from one thread.
+    A model that runs on the host always gets one call for all episodes, and from one thread.
     """
 
     def __init__(self, agent: Agent, batched: bool | None = None) -> None:
         self.agent = agent
-        self._is_outside, compiled = optional.is_outside(agent), host_calls.compiler(agent)
-        self._batched = self._is_outside or (hardware.on_accelerator() if batched is None else batched)
+        self.on_host = optional.runs_on_host(agent)
+        self._batched = self.on_host or (hardware.on_accelerator() if batched is None else batched)
+        compiled = host_calls.compiler(agent)
         self.initial = jax.jit(agent.initial)
         self.one = compiled(self._decide)
         self.many = compiled(jax.vmap(self._decide, (None, 0, 0, 0)))
@@ -49,9 +50,8 @@ class Controller:
         carry = select(agent_input.row == 0, self.agent.initial(params), carry)
         if active is not None:
             carry = idle_unless(active, carry)
-        return self.agent.act(
-            params, carry, agent_input.obs, seeds.agent_key(agent_input.seed, agent_input.row)
-        )
+        key = seeds.agent_key(agent_input.seed, agent_input.row)
+        return self.agent.act(params, carry, agent_input.obs, key)
 
     @contextmanager
     def batch(self, params: Params, size: int) -> Iterator[DecideBatch]:
@@ -70,10 +70,10 @@ class Controller:
             nonlocal carries
             filler = next(iter(inputs.values()))
             stacked = jax.tree.map(lambda *x: np.stack(x), *(inputs.get(i, filler) for i in range(size)))
-            active = np.array([slot in inputs for slot in range(size)]) if self._is_outside else None
+            active = np.array([slot in inputs for slot in range(size)]) if self.on_host else None
             carries, plans = self.many(params, carries, jax.device_put(stacked), active)
-            on_host = jax.device_get(plans)
-            return {slot: on_host[slot] for slot in inputs}
+            plans = jax.device_get(plans)
+            return {slot: plans[slot] for slot in inputs}
 
         return decide
 

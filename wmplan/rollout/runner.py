@@ -1,6 +1,5 @@
 """Chooses how an agent's episodes are played."""
 
-from wmplan.core import optional
 from wmplan.core.protocols import Agent, Driver, HostEnvs
 from wmplan.envs.environment import Environment
 from wmplan.rollout.controller import Controller
@@ -18,9 +17,11 @@ class Runner:
 
     def __init__(self, environment: Environment, agent: Agent, repeat: int, budget: int) -> None:
         """`budget` is the most model steps that one decision takes."""
-        self.agent, self.controller, self._repeat = agent, Controller(agent), repeat
+        self.agent = agent
+        self.controller = Controller(agent)
+        self._repeat = repeat
         self._device = None
-        if environment.task_env and environment.on_device and not optional.is_outside(agent):
+        if environment.task_env and environment.on_device and not self.controller.on_host:
             at_once = min(max(_MODEL_STEPS_AT_ONCE // budget, 1), MOST_AT_ONCE)
             self._device = DeviceDriver(environment.task_env, agent, repeat, at_once)
 

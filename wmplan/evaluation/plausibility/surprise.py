@@ -29,10 +29,11 @@ class SurpriseScorer:
     """Uses the model's own `surprise` if it has one, and else the error of its one-step forecast."""
 
     def __init__(self, model: WorldModel, is_image: bool = False) -> None:
-        self.model, self._is_image, self._batch_size = model, is_image, 8 if is_image else 64
+        self.model = model
+        self._is_image = is_image
+        self._batch_size = 8 if is_image else 64
         self._surprise = host_calls.compiler(model)(jax.vmap(self._surprise_of_clip, (None, 0)))
-        # A model that was trained elsewhere has no untrained form.
-        self.initial_weights = None if optional.is_outside(model) else jax.jit(model.init)
+        self.initial_weights = jax.jit(model.init) if optional.is_trainable(model) else None
 
     def surprise(self, params: Params, clips: Clips) -> Float[np.ndarray, "n t-2"]:
         """Nothing is sampled, so both clips of a pair get the same values before their event."""
@@ -43,7 +44,8 @@ class SurpriseScorer:
 
     def extrapolate(self, scales: Scales, clips: Clips, momentum: float) -> Float[np.ndarray, "n t-2"]:
         """The error of persistence at a `momentum` of 0, and of constant velocity at 1."""
-        scales, errors = self._step_scales(jax.device_get(scales), np), []
+        scales = self._step_scales(jax.device_get(scales), np)
+        errors = []
         for clip in clips.frames:  # one at a time, since images in float32 are large
             frames = clip.astype(np.float32)
             forecast = frames[1:-1] + momentum * (frames[1:-1] - frames[:-2])
@@ -54,9 +56,8 @@ class SurpriseScorer:
         """All pixels share one typical step, so that one which hardly ever changes is not magnified."""
         if not self._is_image:
             return scales
-        return scales._replace(
-            change_std=xp.full_like(scales.change_std, xp.sqrt((scales.change_std**2).mean()))
-        )
+        typical_step = xp.sqrt((scales.change_std**2).mean())
+        return scales._replace(change_std=xp.full_like(scales.change_std, typical_step))
 
     def _surprise_of_clip(self, params: Params, clip: Clips) -> Array:
         model = self.model

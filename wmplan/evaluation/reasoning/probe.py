@@ -26,7 +26,10 @@ class ModelProbe:
     def __init__(
         self, simulator: SceneSimulator, model: WorldModel, params: Params, objective: Objective
     ) -> None:
-        self.simulator, self._model, self._params, self._objective = simulator, model, params, objective
+        self.simulator = simulator
+        self._model = model
+        self._params = params
+        self._objective = objective
         self.lacks = optional.lacks(model)
         self._chances = compiler(model)(jax.vmap(self._chances_one, (None, 0, 0)))
         self._values = compiler(model)(jax.vmap(self._values_one, (None, 0, None)))
@@ -56,8 +59,8 @@ class ModelProbe:
         return jnp.concatenate([self._chances_seen(params, seen, actions[: len(frames)]), expected.cost])
 
     def _chances_seen(self, params: Params, beliefs: Any, actions: Array) -> Array:
-        """A model from elsewhere only predicts, so it is asked for each row from the one before."""
-        if not optional.is_outside(self._model):
+        """A model without a posterior only predicts, so it is asked for each row from the one before."""
+        if "posterior" not in self.lacks:
             return predict_path(self._model, params, beliefs).cost
         if len(actions) == 1:
             return jnp.zeros(1)

@@ -39,7 +39,8 @@ class Hosted:
             model = model()
         if not callable(getattr(model, "predict", None)):
             raise Refused(f"is a {type(model).__name__} with no method predict(obs, actions, plans)")
-        self._model, context = model, getattr(model, "context", None)
+        self._model = model
+        context = getattr(model, "context", None)
         if context is not None and not (isinstance(context, (int, np.integer)) and context >= 1):
             raise Refused(f"has context = {context!r:.40}. It must be a number of rows from 1 up, or None")
         return int(context or 0)
@@ -61,7 +62,8 @@ class Hosted:
             raise Refused(f"must be a function of the form {REWARD_FORMS}")
         if len(names) == 2 and names[1].startswith("next"):
             raise Refused(f"would be given the action as `{names[1]}`. Write {REWARD_FORMS}")
-        self._reward, self._arity = function, len(names)
+        self._reward = function
+        self._arity = len(names)
 
     def reward(self, obs: np.ndarray, action: np.ndarray, next_obs: np.ndarray) -> np.ndarray:
         arguments = (obs, action, next_obs) if self._arity == 3 else (next_obs, action)[: self._arity]
@@ -87,23 +89,22 @@ def _imported(given: Any) -> Any:
         raise Refused(f"cannot be imported: {error}") from None
 
 
-def _required(function: Any) -> list[str]:
+def _parameters(function: Any) -> list[inspect.Parameter]:
     try:
-        parameters = inspect.signature(function).parameters.values()
+        return list(inspect.signature(function).parameters.values())
     except ValueError:  # a compiled function may have no signature
-        return []
-    return [
-        p.name for p in parameters if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
-    ]
+        return [inspect.Parameter("args", inspect.Parameter.VAR_POSITIONAL)]
+
+
+def _required(function: Any) -> list[str]:
+    named = (p for p in _parameters(function) if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD))
+    return [p.name for p in named if p.default is p.empty]
 
 
 def _reward_arguments(function: Any) -> list[str]:
     """A function of `*args`, or with no signature, is given all three."""
     names = _required(function)
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except ValueError:
-        return ["obs", "action", "next_obs"]
+    parameters = _parameters(function)
     if any(p.kind == p.VAR_POSITIONAL for p in parameters) or "next_obs" in [p.name for p in parameters][2:3]:
         return [*names, *["obs", "action", "next_obs"][len(names) :]]
     return names

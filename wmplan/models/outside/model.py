@@ -31,13 +31,17 @@ class OutsideModel:
     A plan goes to the model whole. Single steps of `imagine` show it its own forecasts as history.
     """
 
-    trained_elsewhere = True
+    runs_on_host = takes_whole_plans = True
 
-    def __init__(self, predictor: Predictor, action_repeat: int) -> None:
-        self.predictor, self._spec, interface = predictor, predictor.spec, predictor.interface
-        self._signals = sorted({*interface.signals, *["reward"] * bool(predictor.code.reward)})
-        self.lacks = frozenset({"reward", "cost", "continues"}.difference(self._signals))
-        self._length = interface.context or math.ceil(self._spec.max_steps / action_repeat) + 1
+    def __init__(self, predictor: Predictor, action_repeat: int, weights_digest: str | None = None) -> None:
+        self._predictor = predictor
+        self._spec = predictor.spec
+        self.weights_digest = weights_digest
+        self.sample_futures = predictor.sample
+        self.objective_reward = predictor.real_rewards if predictor.code.reward else None
+        self._signals = set(predictor.interface.signals) | ({"reward"} if self.objective_reward else set())
+        self.lacks = {"reward", "cost", "continues", "gradient", "actor", "posterior"} - self._signals
+        self._length = predictor.interface.context or math.ceil(self._spec.max_steps / action_repeat) + 1
         size = self._length * self._spec.obs_size * np.dtype(self._spec.obs_dtype).itemsize
         if size > _MAX_HISTORY_BYTES:
             raise InputError(
@@ -63,8 +67,8 @@ class OutsideModel:
     def decode(self, params: Params, belief: Belief) -> Array:
         return belief.history.obs[-1].astype(jnp.float32)
 
-    def follow_plan(self, params: Params, belief: Belief, plan: Array, key: Array | None) -> Outcome:
-        return self._ask(params, belief, plan, key, False)[1]
+    def follow_plan(self, params: Params, belief: Any, plan: Array, key: Array | None) -> tuple[Any, Outcome]:
+        return None, self._ask(params, belief, plan, key, False)[1]
 
     def imagine_path(self, params: Params, belief: Belief, plan: Array, key: Array | None) -> Belief:
         obs, outcome = self._ask(params, belief, plan, key, True)
@@ -82,7 +86,7 @@ class OutsideModel:
         if with_obs:
             shapes["obs"] = jax.ShapeDtypeStruct((len(plan), self._spec.obs_size), jnp.float32)
         # The model draws its own noise. This only makes each key of a batch a rollout of its own.
-        draw = jax.random.bits(key) if key is not None and self.predictor.interface.stochastic else 0
+        draw = jax.random.bits(key) if key is not None and self._predictor.interface.stochastic else 0
         results = jax.pure_callback(
             partial(self._on_host, shapes), shapes, *belief.history, plan, draw, vmap_method="expand_dims"
         )
@@ -96,28 +100,29 @@ class OutsideModel:
         obs, actions, rows, plans, draws = map(np.asarray, arguments)
         axes = _batch_axes((obs.shape[:-2], actions.shape[:-2], rows.shape), (plans.shape[:-2], draws.shape))
         obs, actions, rows = map(axes.by_episode, (obs, actions, rows))
-        plans, active = axes.by_candidate(plans), [i for i, count in enumerate(rows.tolist()) if count > 0]
-        pasts, with_obs = [Past(obs[i], actions[i], int(rows[i])) for i in active], "obs" in shapes
+        plans = axes.by_candidate(plans)
+        active = [i for i, count in enumerate(rows.tolist()) if count > 0]
+        pasts = [Past(obs[i], actions[i], int(rows[i])) for i in active]
+        with_obs = "obs" in shapes
         chosen = plans if len(active) == len(plans) else plans[active]
         # The cast to pixels would hide a forecast that diverged.
-        request = Request(with_obs, own_reward=False, may_diverge=not (with_obs and self._spec.image))
-        diverged_before, results = self.predictor.diverged, self.predictor.results(pasts, chosen, request)
-        if self.predictor.diverged > diverged_before and not with_obs and "reward" in results:
+        request = Request(with_obs, may_diverge=not (with_obs and self._spec.image))
+        diverged_before = self._predictor.diverged
+        results = self._predictor.results(pasts, chosen, request)
+        if self._predictor.diverged > diverged_before and not with_obs and "reward" in results:
             self._require_a_finite_plan(pasts, chosen, results["reward"])
-        if chosen is not plans:
-            whole = {
-                name: np.zeros(plans.shape[:2] + like.shape, np.float32) for name, like in shapes.items()
-            }
-            for name in results.keys() & whole.keys():
-                whole[name][active] = results[name]
-            results = whole
-        return {name: axes.restored(results[name]) for name in shapes}
+        if chosen is plans:
+            return {name: axes.restored(results[name]) for name in shapes}
+        whole = {name: np.zeros(plans.shape[:2] + like.shape, np.float32) for name, like in shapes.items()}
+        for name in results.keys() & whole.keys():
+            whole[name][active] = results[name]
+        return {name: axes.restored(values) for name, values in whole.items()}
 
     def _require_a_finite_plan(self, pasts: list[Past], plans: np.ndarray, rewards: np.ndarray) -> None:
         """Planners pass over rollouts that diverge. If all do, a strict call names the number at fault."""
         for i in np.flatnonzero(np.isnan(rewards).any(-1).all(-1)):
             if np.isfinite(plans[i]).all():
-                self.predictor.predict([pasts[i]], plans[i, None], with_obs=False)
+                self._predictor.predict([pasts[i]], plans[i, None], with_obs=False)
 
 
 class _BatchAxes(NamedTuple):

@@ -1,6 +1,5 @@
 """Calls `predict` in batches of a bounded size, in the env's units, and checks every result."""
 
-import difflib
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import product
@@ -16,7 +15,7 @@ from wmplan.models.outside.interface import SIGNALS, Interface
 from wmplan.models.outside.user_code import UserCode
 
 MAX_PLANS, MAX_BYTES = 4096, 2**26  # in one call, unless model.max_batch says otherwise
-_KEYS = ["obs", *SIGNALS]
+KEYS = ["obs", *SIGNALS]
 _ABSENT = Outcome(reward=np.nan)
 _CHANCE = -1e-4, 1 + 1e-4  # with room for rounding
 _RANGES = {"cost": _CHANCE, "continues": _CHANCE, "clearance": (-LARGEST, np.inf)}
@@ -37,9 +36,9 @@ class Past(NamedTuple):
 
 
 class Request(NamedTuple):
-    with_obs: bool
-    own_reward: bool
-    may_diverge: bool
+    with_obs: bool = True
+    own_reward: bool = False  # leaves objective.reward out
+    may_diverge: bool = False  # otherwise NaN and infinity are errors
 
 
 class Prediction(NamedTuple):
@@ -49,7 +48,10 @@ class Prediction(NamedTuple):
 
 class Predictor:
     def __init__(self, code: UserCode, spec: Spec, interface: Interface, max_batch: int = 0) -> None:
-        self.code, self.spec, self.interface, self._max_batch = code, spec, interface, max_batch
+        self.code = code
+        self.spec = spec
+        self.interface = interface
+        self._max_batch = max_batch
         self.keys: frozenset[str] | None = None  # those of the first result; every later one needs the same
         self.rollouts = self.diverged = 0
 
@@ -59,24 +61,25 @@ class Predictor:
         return tuple(name for name in SIGNALS if name in (self.keys or ()))
 
     def predict(
-        self,
-        pasts: Sequence[Past],
-        plans: Float[np.ndarray, "b n h a"],
-        *,
-        with_obs: bool = True,
-        own_reward: bool = False,
-        may_diverge: bool = False,
+        self, pasts: Sequence[Past], plans: Float[np.ndarray, "b n h a"], **request: bool
     ) -> Prediction:
-        """`own_reward` leaves objective.reward out. Without `may_diverge`, NaN and infinity are errors."""
-        results, shape = (
-            self.results(pasts, plans, Request(with_obs, own_reward, may_diverge)),
-            plans.shape[:3],
-        )
+        """`request` holds fields of `Request`."""
+        results = self.results(pasts, plans, Request(**request))
+        shape = plans.shape[:3]
         signals = zip(Outcome._fields, _ABSENT, strict=True)
         outcome = Outcome._make(
             results.get(name, np.full(shape, absent, np.float32)) for name, absent in signals
         )
         return Prediction(results.get("obs", np.empty((*shape, 0), np.float32)), outcome)
+
+    def sample(
+        self, starts: Sequence[tuple[Episode, int]], plans: np.ndarray, draws: int, with_obs: bool
+    ) -> Prediction:
+        """`plans` [b h a] has one for each start. Beside observations, the reward is the model's own."""
+        copies = plans[:, None].repeat(draws if self.interface.stochastic else 1, 1)
+        return self.predict(
+            [Past.of(*start) for start in starts], copies, with_obs=with_obs, own_reward=with_obs
+        )
 
     def results(
         self, pasts: Sequence[Past], plans: Float[np.ndarray, "b n h a"], request: Request
@@ -90,9 +93,8 @@ class Predictor:
             episodes, candidates = self._batch_shape(length, *plans.shape[1:3])
             if min(episodes, len(indices)) == len(pasts) and candidates == plans.shape[1]:
                 return self._call(pasts, length, plans, request)
-            for first, start in product(
-                range(0, len(indices), episodes), range(0, plans.shape[1], candidates)
-            ):
+            corners = product(range(0, len(indices), episodes), range(0, plans.shape[1], candidates))
+            for first, start in corners:
                 some = indices[first : first + episodes]
                 part = some, slice(start, start + candidates)
                 for key, value in self._call([pasts[i] for i in some], length, plans[part], request).items():
@@ -141,7 +143,7 @@ class Predictor:
         if self.spec.actions.discrete and not self.interface.one_hot:
             given += " (each action is the env's integer)"
         rewarded = self.code.reward and not request.own_reward
-        keys = _KEYS if request.with_obs or rewarded else list(SIGNALS)  # observations are most of the bytes
+        keys = KEYS if request.with_obs or rewarded else list(SIGNALS)  # observations are most of the bytes
         returned = self.code.call("predict", obs, actions, in_units, keys, doing=f"in `predict`, {given}")
         results = self._checked(returned, plans.shape[:3], given)
         diverged = self._diverged(results, request.may_diverge, given)
@@ -154,17 +156,16 @@ class Predictor:
             self.diverged += int(rollouts.sum())
             if "reward" in results:
                 results["reward"] = np.where(rollouts[..., None], np.nan, results["reward"])
-        if "obs" in results:
-            forecast = results.pop("obs")
-            if request.with_obs:
-                results["obs"] = self.interface.obs_from_model(forecast)
+        if request.with_obs:
+            results["obs"] = self.interface.obs_from_model(results["obs"])
+        else:
+            results.pop("obs", None)
         return {key: np.array(value, np.float32) for key, value in results.items()}  # it may reuse its arrays
 
     def _checked(self, returned: dict[str, np.ndarray | None], shape: tuple[int, ...], given: str) -> Results:
         if "obs" not in returned:
-            raise self.code.breach(
-                "predict", f"returned no key 'obs' from `predict`, only {sorted(returned)}"
-            )
+            problem = f"returned no key 'obs' from `predict`, only {sorted(returned)}"
+            raise self.code.breach("predict", problem)
         self.keys = self.keys or frozenset(returned)
         if changed := self.keys.symmetric_difference(returned).intersection(SIGNALS):
             raise self.code.breach("predict", f"returned the key {min(changed)!r} from some calls only")
@@ -211,13 +212,3 @@ class Predictor:
             problem = f"returned the shape {list(rewards.shape)}, {given}. It must give a number for each row"
             raise self.code.breach("reward", problem)
         return np.array(rewards, np.float32)
-
-
-def unknown_keys(keys: frozenset[str]) -> list[str]:
-    """A warning for each result that is not read."""
-    hints = {key: difflib.get_close_matches(key, _KEYS, n=1) for key in sorted(keys.difference(_KEYS))}
-    return [
-        f"The model returns the key {key!r}, which is not read. "
-        + (f"Did you mean {hint[0]!r}?" if hint else f"These are: {', '.join(_KEYS)}.")
-        for key, hint in hints.items()
-    ]

@@ -1,7 +1,8 @@
 """The oracle's simulator under objective.reward, so that it plans for the same reward as the model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +12,6 @@ from jax import Array
 from wmplan.core.beliefs import imagine_path, predict_path
 from wmplan.core.episode import in_range
 from wmplan.core.protocols import Dynamics, Outcome, Params
-from wmplan.models.outside.predictor import Predictor
 
 
 @dataclass(frozen=True)
@@ -19,14 +19,14 @@ class Rewarded:
     """Only `follow_plan`, which is all that planning calls, has the other reward."""
 
     simulator: Dynamics
-    predictor: Predictor
+    reward: Callable[..., np.ndarray]  # of observations, actions and next observations
 
-    trained_elsewhere: ClassVar[bool] = True  # the user's function must run in ordinary Python
+    runs_on_host = takes_whole_plans = True
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.simulator, name)
 
-    def follow_plan(self, params: Params, belief: Any, plan: Array, key: Array | None) -> Outcome:
+    def follow_plan(self, params: Params, belief: Any, plan: Array, key: Array | None) -> tuple[Any, Outcome]:
         simulator = self.simulator
         beliefs = imagine_path(simulator, params, belief, plan, key)
         after = jax.vmap(simulator.decode, (None, 0))(params, beliefs)
@@ -34,11 +34,11 @@ class Rewarded:
         shape = jax.ShapeDtypeStruct((len(plan),), jnp.float32)
         reward = jax.pure_callback(self._on_host, shape, before, plan, after, vmap_method="broadcast_all")
         outcome = predict_path(simulator, params, beliefs)
-        return outcome._replace(reward=jnp.where(jnp.isnan(outcome.reward), jnp.nan, reward))
+        return None, outcome._replace(reward=jnp.where(jnp.isnan(outcome.reward), jnp.nan, reward))
 
     def _on_host(self, *arguments: Any) -> np.ndarray:
         before, actions, after = (np.asarray(x).reshape(-1, x.shape[-1]) for x in arguments)
         usable = (in_range(before) & in_range(after)).all(-1)  # a simulation may diverge
         rewards = np.full(len(usable), np.nan, np.float32)
-        rewards[usable] = self.predictor.real_rewards(before[usable], actions[usable], after[usable])
+        rewards[usable] = self.reward(before[usable], actions[usable], after[usable])
         return rewards.reshape(arguments[0].shape[:-1])

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from wmplan.core.episode import Episode
-from wmplan.models.outside.predictor import Past, Predictor
+from wmplan.models.outside.predictor import Predictor
 
 _DRAWS = 8  # of a stochastic model, which are averaged
 
@@ -39,10 +39,8 @@ class Trials:
         self, predictor: Predictor, starts: Sequence[tuple[Episode, int]], horizon: int, hold: int = 1
     ) -> Forecasts:
         """Under the real actions. With `hold`, each is that many steps of the model."""
-        pasts = [Past.of(episode, row) for episode, row in starts]
         plans = np.stack([e.actions[row + 1 : row + 1 + horizon].repeat(hold, 0) for e, row in starts])
-        draws = _DRAWS if predictor.interface.stochastic else 1
-        obs, outcome = predictor.predict(pasts, plans[:, None].repeat(draws, 1), own_reward=True)
+        obs, outcome = predictor.sample(starts, plans, _DRAWS, with_obs=True)
         obs, reward = (x.mean(1)[:, hold - 1 :: hold] for x in (obs, outcome.reward))
         return Forecasts(self.scaled(obs), reward)
 

@@ -1,5 +1,7 @@
 """The user's model and reward function: where they run, and how their failures are reported."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from wmplan.core.errors import InputError, RunError
@@ -12,10 +14,21 @@ class ModelError(RunError):
     """The model raised an exception or broke its contract. It can still be called."""
 
 
+@contextmanager
+def as_bad_input() -> Iterator[None]:
+    """A model that fails on its first calls cannot be used, so the command exits with 2."""
+    try:
+        yield
+    except ModelError as error:
+        raise InputError(str(error)) from error.__cause__
+
+
 class UserCode:
     def __init__(self, model: str, reward: str = "", python: str = "", timeout: float = 0.0) -> None:
         """`model` and `reward` are `module:object` names. With `python`, both run in that interpreter."""
-        self.model, self.reward, self._python = model, reward, python
+        self.model = model
+        self.reward = reward
+        self._python = python
         self._peer: Peer = Child(Hosted, python, timeout, "model") if python else Local(Hosted)
         try:
             self.context: int = self._load("load", model)
@@ -26,23 +39,19 @@ class UserCode:
             raise
 
     def _load(self, method: str, name: str) -> Any:
+        subject = self._subject(method)
         if ":" not in name:
-            raise InputError(
-                f"{self._subject(method)} must be named as module:object, such as my_file:Thing."
-            )
+            raise InputError(f"{subject} must be named as module:object, such as my_file:Thing.")
         if self._python and is_local(name):
             raise InputError(
-                f"{self._subject(method)} is an object of this process, which model.python cannot import. "
+                f"{subject} is an object of this process, which model.python cannot import. "
                 "Name it as module:object."
             )
         if self._python and (folder := users_folder(name)):
             self._peer.call("search", folder)
-        try:
-            return self.call(
-                method, import_object(name) if is_local(name) else name, doing="as it was loaded"
-            )
-        except ModelError as error:
-            raise InputError(str(error)) from error.__cause__
+        given = import_object(name) if is_local(name) else name
+        with as_bad_input():
+            return self.call(method, given, doing="as it was loaded")
 
     def call(self, method: str, *arguments: Any, doing: str = "") -> Any:
         """`doing` completes "The model raised an error"."""

@@ -1,10 +1,12 @@
 """Warnings of a model that keeps the contract's shapes, but is probably wired to it wrongly."""
 
+import difflib
+
 import numpy as np
 from jaxtyping import Float
 
 from wmplan.core.chunks import padded
-from wmplan.models.outside.predictor import Past, Predictor, unknown_keys
+from wmplan.models.outside.predictor import KEYS, Past, Predictor
 from wmplan.models.outside.trials import Forecasts, Trials, with_actions_rolled
 
 _HORIZON = 4
@@ -15,11 +17,17 @@ _ROW = "Row i of a result follows action i of the plan, and row i of `actions` l
 
 
 def wiring_warnings(predictor: Predictor, trials: Trials, action_repeat: int) -> list[str]:
-    found = unknown_keys(predictor.keys or frozenset())
+    found = [_unknown_key(key) for key in sorted(set(predictor.keys or ()).difference(KEYS))]
     if predictor.interface.one_hot:
         found.append("The model is given its actions one-hot, since it cannot use the env's integers.")
     found += _mixes_the_batch(predictor, trials)
     return found + (_ignores_actions(predictor, trials) or _misaligned(predictor, trials, action_repeat))
+
+
+def _unknown_key(key: str) -> str:
+    close = difflib.get_close_matches(key, KEYS, n=1)
+    hint = f"Did you mean {close[0]!r}?" if close else f"These are: {', '.join(KEYS)}."
+    return f"The model returns the key {key!r}, which is not read. {hint}"
 
 
 def _rms(values: Float[np.ndarray, "n h ..."]) -> Float[np.ndarray, " h"]:
@@ -34,10 +42,9 @@ def _mixes_the_batch(predictor: Predictor, trials: Trials) -> list[str]:
     plans = np.stack([padded(episode.actions[1:], _HORIZON) for episode in trials.episodes])
     together = predictor.predict(pasts, np.stack([plans] * len(pasts)), own_reward=True).obs
     places = [(b, len(plans) - 2 - b) for b in range(len(pasts))]
-    alone = [
-        predictor.predict([pasts[b]], plans[None, None, n], own_reward=True).obs[0, 0] for b, n in places
-    ]
-    gap = _rms(trials.scaled(np.stack(alone) - np.stack([together[place] for place in places]))).max()
+    alone = [predictor.predict([pasts[b]], plans[None, None, n], own_reward=True).obs for b, n in places]
+    gaps = [own[0, 0] - together[place] for own, place in zip(alone, places, strict=True)]
+    gap = _rms(trials.scaled(np.stack(gaps))).max()
     if gap <= 0.02:  # well above the rounding of bfloat16
         return []
     return [
@@ -78,7 +85,8 @@ def _misaligned(predictor: Predictor, trials: Trials, action_repeat: int) -> lis
     if horizon < 1:
         return []
     starts = trials.starts(1, horizon + 1, 2)[:64]
-    real, forecast = trials.real(starts, horizon), trials.forecast(predictor, starts, horizon)
+    real = trials.real(starts, horizon)
+    forecast = trials.forecast(predictor, starts, horizon)
 
     def fits_better(
         other: Forecasts, than: Forecasts = real, field: str = "obs", steps: int = horizon

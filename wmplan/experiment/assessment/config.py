@@ -29,9 +29,12 @@ from wmplan.experiment import assembly
 from wmplan.models.outside.interface import Interface
 
 _OF_TRAINING = r"(train|models|data|actor|log)\.|preset$|eval\.(every|validation_episodes)$"
-_SHORTEST, _LONGEST, _UPKEEP, _IMAGE_HORIZON = 20, 120, 30, 15  # horizons, in agent steps
+_SHORTEST, _LONGEST = 20, 120  # horizons, in agent steps
+_IMAGE_HORIZON = 15
 _LONG_EPISODE = 400
-_BUDGET, _IMAGE_BUDGET, _FEWEST_PLANS = 10_000, 1_200, 48
+_STEADY_HORIZON = 30  # in a long episode
+_BUDGET, _IMAGE_BUDGET = 10_000, 1_200
+_FEWEST_PLANS = 48
 _ARGUMENTS = {"model.kind": "MODEL", "model.outside": "MODEL", "env.id": "--env"}
 
 
@@ -50,15 +53,14 @@ def assessment_config(
     kind = model if isinstance(model, str) else name_of(model)
     given = merge(given, {"model": {"kind": kind, "outside": True}, "env": {"id": _env_id(named(env))}})
     config = load_config("assess", given, seed)
-    if config.env.id and not {"image_size", "camera"} & given["env"].keys() and _keeps_images(config.env):
-        given = merge(
-            {"env": {"pixels": True, "image_size": 0}} if given["env"].get("pixels", True) else {}, given
-        )
+    chose_images = {"image_size", "camera"} & given["env"].keys() or not given["env"].get("pixels", True)
+    if config.env.id and not chose_images and _keeps_images(config.env):
+        given = merge({"env": {"pixels": True, "image_size": 0}}, given)
         config = load_config("assess", given, seed)
     environment = make_environment(config.env, on_host=True)
     config = with_overrides(config, merge(_fitted(config, environment.spec, given), given))
     config = assembly.resolve(replace(config, seed=config.seed if seed is None else seed))
-    assembly.check_outside(config)
+    assembly.check_model_settings(config)
     return config, environment
 
 
@@ -85,8 +87,8 @@ def _keeps_images(config: EnvConfig) -> bool:
 def _fitted(config: Config, spec: Spec, given: RawTable) -> RawTable:
     """The defaults that depend on the env. They ignore the model, so that all models meet one planner."""
     steps = math.ceil(spec.max_steps / config.env.action_repeat)
-    # A short episode is a task with a goal, where a detour may take half of it. A long one is upkeep.
-    horizon = min(max(steps // 2, _SHORTEST), _LONGEST, steps) if steps < _LONG_EPISODE else _UPKEEP
+    # A short episode has a goal, and a detour may take half of it. A long one needs only to be kept going.
+    horizon = min(max(steps // 2, _SHORTEST), _LONGEST, steps) if steps < _LONG_EPISODE else _STEADY_HORIZON
     if spec.image:
         horizon = min(horizon, _IMAGE_HORIZON)
     if "horizon" in given.get("agent", {}):
@@ -114,10 +116,9 @@ def observation_layout(environment: Environment) -> Interface:
     order = [i for field in environment.flatten_order for i in range(ends[field] - field.size, ends[field])]
     with closing(environment.make_envs()) as envs:
         shape = envs.envs[0].observation_space.shape if isinstance(envs, GymVectorEnv) else None
-    is_array = shape and math.prod(shape) == spec.obs_size
-    return Interface(
-        shape if shape and is_array else (spec.obs_size,), () if order == sorted(order) else tuple(order)
-    )
+    if not shape or math.prod(shape) != spec.obs_size:
+        shape = (spec.obs_size,)
+    return Interface(shape, () if order == sorted(order) else tuple(order))
 
 
 def _own_image_layout(environment: Environment) -> Interface | None:

@@ -1,36 +1,22 @@
 """Saves an agent's episodes as they end, so that an assessment which stops does not play them again."""
 
 import io
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from wmplan.core import npz
 from wmplan.core.episode import Episode, Step
 from wmplan.core.protocols import Driver, Params
+from wmplan.experiment.assessment.stamps import AgentStamper, Entry
 from wmplan.runs import ledger
 from wmplan.runs.folder import RunFolder, write_bytes
 from wmplan.runs.ledger import Owner
 
 FORMAT = 3  # earlier ones do not say which agent played, so their episodes are played again
 _STAMP = "stamp-"
-
-Stamp = Mapping[str, np.ndarray]
-
-
-class Entry(NamedTuple):
-    episode: Episode
-    stamp: Stamp
-
-
-class Stamper(Protocol):
-    def stamp(self, episode: Episode) -> Stamp:
-        """What shows, later on, that the same agent would play this episode alike."""
-
-    def what_changed(self, entries: Iterable[Entry]) -> str | None: ...
 
 
 class Journal:
@@ -50,7 +36,7 @@ class Journal:
             if ledger.owner(self._folder.path / name) is not Owner.EDITED:
                 self._folder.check(name)
 
-    def open(self, stamper: Stamper) -> str | None:
+    def open(self, stamper: AgentStamper) -> str | None:
         """Comes before `play`. If anything has changed, it drops every episode and returns what that is."""
         self._stamper = stamper
         seeds = [int(Path(name).stem) for name in self._folder.written("*.npz")]
@@ -98,9 +84,7 @@ class Journal:
                     return None
                 rows = Step._make(arrays[name] for name in Step._fields)
                 steps = int(arrays["env_steps"])
-                stamp = {
-                    name.removeprefix(_STAMP): arrays[name] for name in arrays if name.startswith(_STAMP)
-                }
+                stamp = {key.removeprefix(_STAMP): arrays[key] for key in arrays if key.startswith(_STAMP)}
                 return Entry(Episode(index, seed, rows, arrays["actions"], steps, arrays["plans"]), stamp)
         except (*npz.ERRORS, KeyError):
             return None

@@ -3,26 +3,32 @@
 A doubt costs only the time to play the episodes again, so here any edit of the planner or reward counts.
 """
 
-import hashlib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
+from copy import copy
 from dataclasses import replace
+from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from wmplan.config.schema import Config
 from wmplan.core.episode import Episode
 from wmplan.core.protocols import Params
 from wmplan.core.sources import source_digest
+from wmplan.core.trees import tree_digest
 from wmplan.envs.environment import Environment
 from wmplan.experiment.fingerprint import RunFingerprint
-from wmplan.experiment.journal import Entry, Stamp
 from wmplan.models.outside.fingerprint import Cases, Fingerprint, make_cases, take_fingerprint
 from wmplan.models.outside.predictor import Predictor
 from wmplan.rollout.recording import Recording
 
 _PLANS = 8  # from each of the states at which the model is tried
+
+Stamp = Mapping[str, np.ndarray]
+
+
+class Entry(NamedTuple):
+    episode: Episode
+    stamp: Stamp
 
 
 class AgentStamper:
@@ -31,18 +37,18 @@ class AgentStamper:
     ) -> None:
         self._config = config
         self._environment = environment
-        self._predictor = predictor
-        self._now = RunFingerprint.take(config, environment)
-        # By their names in a notice. The scales hold the unit of the reward, and any fitted multiplier.
+        # Its own counts, so that the share of rollouts that diverge does not depend on where a run resumed.
+        self._predictor = copy(predictor)
+        self._now = RunFingerprint.take(config, environment, with_model=False)
+        # A notice names the key of what changed. The scales hold the reward's unit and any cost multiplier.
         self._digests = {
-            "the planner": source_digest(config.agent.planner) + _digest(self._now.responses),
+            "the planner": source_digest(config.agent.planner) + tree_digest(self._now.responses),
             "objective.reward": source_digest(config.objective.reward),
-            "the scale of the objective": _digest(params.scales),
+            "the scale of the objective": tree_digest(params.scales),
         }
 
     def stamp(self, episode: Episode) -> Stamp:
-        with self._uncounted():
-            model = take_fingerprint(self._predictor, self._cases(episode))
+        model = take_fingerprint(self._predictor, self._cases(episode))
         return {
             "digests": np.array(list(self._digests.values())),
             "env_source": np.array(self._now.sources.env),
@@ -70,8 +76,7 @@ class AgentStamper:
             if now != then:
                 return name
         model = Fingerprint(self._cases(episode), stamp["mean"], stamp["variance"])
-        with self._uncounted():
-            return None if model.matches(self._predictor, self._config.model.tolerance) else "the model"
+        return None if model.matches(self._predictor, self._config.model.tolerance) else "the model"
 
     def _cases(self, episode: Episode) -> Cases:
         cases = make_cases(self._environment.spec, [episode], self._config.agent.horizon)
@@ -82,15 +87,3 @@ class AgentStamper:
             return np.zeros(episode.length, np.float32)
         obs = episode.rows.obs
         return self._predictor.real_rewards(obs[:-1], episode.actions[1:], obs[1:])
-
-    @contextmanager
-    def _uncounted(self) -> Iterator[None]:
-        """The share of rollouts that diverge is reported, and must not depend on where a run was resumed."""
-        predictor = self._predictor
-        counts = predictor.rollouts, predictor.diverged
-        yield
-        predictor.rollouts, predictor.diverged = counts
-
-
-def _digest(tree: object) -> str:
-    return hashlib.sha256(b"".join(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(tree))).hexdigest()

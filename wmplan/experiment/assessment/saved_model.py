@@ -1,7 +1,7 @@
 """What a run stores of a model that was trained elsewhere, and how that model is opened again."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
 from typing import NamedTuple
 
 import jax
@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Float, Shaped
 
 from wmplan.config.schema import Config
+from wmplan.core import objects
 from wmplan.core.errors import InputError
 from wmplan.core.protocols import Params
 from wmplan.data.moments import Moment, Moments
@@ -18,7 +19,7 @@ from wmplan.models.outside.fingerprint import Cases, Fingerprint
 from wmplan.models.outside.interface import Interface
 from wmplan.models.outside.model import OutsideModel
 from wmplan.models.outside.predictor import Predictor
-from wmplan.models.outside.user_code import ModelError, UserCode
+from wmplan.models.outside.user_code import UserCode, as_bad_input
 from wmplan.runs.checkpoints import Checkpoint, Checkpoints
 from wmplan.runs.folder import RunFolder, check_format
 
@@ -39,16 +40,8 @@ class Reference(NamedTuple):
         return all(np.array_equal(own, theirs, equal_nan=True) for own, theirs in pairs)
 
 
-@contextmanager
-def users_code(config: Config) -> Iterator[UserCode]:
-    """Stays open after the block, unless that fails. A child process then ends when it is unreferenced."""
-    model = config.model
-    code = UserCode(model.kind, config.objective.reward, model.python, model.timeout)
-    try:
-        yield code
-    except BaseException:
-        code.close()
-        raise
+def users_code(config: Config) -> UserCode:
+    return UserCode(config.model.kind, config.objective.reward, config.model.python, config.model.timeout)
 
 
 def make_params(predictor: Predictor, reference: Reference) -> Params:
@@ -76,7 +69,8 @@ def save(
 
 
 def restore(checkpoint: Checkpoint) -> tuple[Interface, Reference, list[Fingerprint]]:
-    outside, arrays = checkpoint.record["outside"], checkpoint.arrays
+    outside = checkpoint.record["outside"]
+    arrays = checkpoint.arrays
     check_format(checkpoint.path, outside["format"], FORMAT)
     moments = checkpoint.tree("moments", Moments.empty(checks.saved_spec(checkpoint).obs_size))
     fingerprints = [
@@ -115,12 +109,14 @@ def open_model(
 ) -> tuple[OutsideModel, Params, Moments]:
     """Refuses a model whose outputs have changed."""
     interface, reference, fingerprints = restore(checkpoint)
-    with users_code(config) as code:
+    digest = checkpoint.record["outside"]["fingerprint"]
+    objects.recall((folder.path.resolve(), digest))
+    with ExitStack() as on_failure, as_bad_input():
+        code = on_failure.enter_context(closing(users_code(config)))
         predictor = Predictor(code, checks.saved_spec(checkpoint), interface, config.model.max_batch)
-        try:
-            if not is_unchanged(config, predictor, interface, fingerprints):
-                raise changed(config, folder)
-            params = make_params(predictor, reference)
-        except ModelError as error:
-            raise InputError(str(error)) from error.__cause__
-        return OutsideModel(predictor, config.env.action_repeat), params, reference.moments
+        if not is_unchanged(config, predictor, interface, fingerprints):
+            raise changed(config, folder)
+        params = make_params(predictor, reference)
+        model = OutsideModel(predictor, config.env.action_repeat, digest)
+        on_failure.pop_all()  # a child process now lasts for as long as the model does
+    return model, params, reference.moments
