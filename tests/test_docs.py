@@ -199,7 +199,9 @@ def test_python_blocks_run(examples, request, monkeypatch):
         if '"runs/quickstart-pillars-seed0"' in code:
             shutil.copytree(request.getfixturevalue("smoke_run"), "runs/quickstart-pillars-seed0")
         if 'load("runs/cart")' in code:
-            toy_run("smoke", "runs/cart", overrides={"env.id": "my_env:Cart", "model.kind": "my_model:Linear"})
+            toy_run(
+                "smoke", "runs/cart", overrides={"env.id": "my_env:Cart", "model.kind": "my_model:Linear"}
+            )
         if ".render()" in code:
             request.getfixturevalue("opengl")
         exec(code, {"__name__": "__main__", "wmplan": wmplan})

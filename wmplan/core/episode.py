@@ -14,7 +14,7 @@ from jaxtyping import Float
 
 from wmplan.core.errors import InputError
 
-LARGEST = np.sqrt(np.finfo(np.float32).max).astype(np.float64)  # losses and errors square what they get
+LARGEST = np.sqrt(np.finfo(np.float32).max).astype(np.float64)  # so that its square fits in float32
 
 
 def in_range(values: Any) -> Any:
@@ -35,7 +35,7 @@ class Step(NamedTuple):
     truncated: Any = False
     diverged: Any = False
     safety_cost: Any = np.nan  # cost as safe RL defines it: an amount that is summed over an episode
-    left_goal: Any = False  # under a repeated action: there was a success, but not at the last env step
+    left_goal: Any = False  # success occurred during an action repeat, but not at its last env step
 
     @property
     def done(self) -> Any:

@@ -69,7 +69,8 @@ def without_preallocation() -> Iterator[None]:
 
     JAX reads the variable once, at its start. Start the workers outside, so that they get the user's value.
     """
-    before, os.environ[PREALLOCATE] = os.environ.get(PREALLOCATE), "false"
+    before = os.environ.get(PREALLOCATE)
+    os.environ[PREALLOCATE] = "false"
     try:
         yield
     finally:

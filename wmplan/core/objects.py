@@ -33,7 +33,8 @@ def accepting_objects() -> Iterator[None]:
 
 
 def name_of(thing: Any) -> str:
-    given, name = _given.get(), f"{getattr(thing, '__module__', '')}:{getattr(thing, '__qualname__', '')}"
+    given = _given.get()
+    name = f"{getattr(thing, '__module__', '')}:{getattr(thing, '__qualname__', '')}"
     with suppress(ImportError, AttributeError, ValueError):
         if pkgutil.resolve_name(name) is thing and (given is not None or not name.startswith("__main__:")):
             return name
@@ -57,7 +58,7 @@ def remember(key: Hashable) -> None:
     """Lets `recall` find this call's objects, for as long as the user keeps them alive."""
     kept = _remembered[key] = weakref.WeakValueDictionary()
     for name, thing in (_given.get() or {}).items():
-        with suppress(TypeError):  # it allows no weak reference
+        with suppress(TypeError):  # some objects cannot be weakly referenced
             kept[name] = thing
 
 

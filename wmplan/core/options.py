@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-_LARGEST = 10**12  # also shuts out inf and NaN
+_LARGEST = 10**12  # an upper bound, which also rejects inf and NaN
 
 Count = Annotated[int, Meta(ge=1, le=_LARGEST)]
 Whole = Annotated[int, Meta(ge=0, le=_LARGEST)]

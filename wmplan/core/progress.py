@@ -19,7 +19,7 @@ def notice(text: str, quiet: bool = False) -> None:
 def bar(label: str, total: int, quiet: bool, done: int = 0) -> Iterator[Callable[..., None]]:
     """Yields a function that advances the bar, by 1 unless told otherwise. The bar leaves no line behind."""
     console = _console(quiet)
-    is_watched = console.is_interactive or console.is_jupyter  # a log would get a blank line for each bar
+    is_watched = console.is_interactive or console.is_jupyter  # in a log, each bar would leave a blank line
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(),

@@ -32,7 +32,8 @@ class Field(msgspec.Struct, frozen=True):
         except (KeyError, IndexError, TypeError):
             raise InputError(f"The observation has no entry {self.name}.") from None
         if self.first_class is not None:
-            value, last = np.asarray(obs).item(), self.first_class + self.size - 1
+            value = np.asarray(obs).item()
+            last = self.first_class + self.size - 1
             if value not in range(self.first_class, last + 1):
                 raise InputError(
                     f"{self.name} is {value!r:.40}. It must be one integer from {self.first_class} to {last},"
@@ -74,10 +75,10 @@ class Spec(msgspec.Struct, frozen=True):
     fields: tuple[Field, ...]
     actions: Actions
     max_steps: int  # env steps after which an episode is cut
-    tolerance: float = 0.25  # of open-loop RMSE, in training standard deviations
+    tolerance: float = 0.25  # the largest acceptable open-loop RMSE, in training standard deviations
     collision_kinds: tuple[str, ...] = ()
     image: tuple[int, ...] = ()  # height, width and channels, if the one field is an image
-    tiled: bool = False  # whether the image is put together from the env's own, which have another layout
+    tiled: bool = False  # whether the env's own frames were tiled into one image
     success_at: SuccessAt = "any"
 
     @property

@@ -18,7 +18,7 @@ class _Fit(NamedTuple):
     """How much the lines look like a table under one separator. Earlier fields count first."""
 
     has_header: bool
-    value_share: float  # of the cells, those that are a number or a time
+    value_share: float  # the share of cells that hold a number or a time
     regular_rows: int
 
 

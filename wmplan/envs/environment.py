@@ -49,11 +49,11 @@ class Environment:
     make_simulator: Callable[[], SceneSimulator] | None = None  # for a MuJoCo task
     data: Data | None = None
     has_env: bool = True
-    warnings: tuple[str, ...] = ()  # about the way in which the env was made
+    warnings: tuple[str, ...] = ()  # raised while the env was made
     notes: EnvNotes = field(default_factory=EnvNotes)  # shared by all copies of a Gymnasium env
     # The observation's entries in the env's own order, if it has one. `spec` has them sorted.
     flatten_order: tuple[Field, ...] = ()
-    # For each signal whose key the user named, a search with random actions. Each runs once at most.
+    # For each signal whose key the user named: plays random actions to find it in `info`, at most once.
     searches: Mapping[Signal, Callable[[], None]] = field(default_factory=dict)
 
     def reports(self, signal: Signal) -> bool:

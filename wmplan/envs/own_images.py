@@ -12,8 +12,8 @@ from PIL import Image
 from wmplan.core.errors import InputError
 from wmplan.core.spec import Field
 
-SMALLEST_SIDE = 11  # that SSIM can score; a smaller array is more likely a table of numbers
-_PIXEL_RANGES = (0, 255), (0, 1), (-1, 1)  # the bounds by which an image is known
+SMALLEST_SIDE = 11  # SSIM's minimum; a smaller array is more likely a table of numbers than an image
+_PIXEL_RANGES = (0, 255), (0, 1), (-1, 1)  # a Box with such bounds may be an image
 
 
 class _Entry(NamedTuple):
@@ -78,7 +78,7 @@ class OwnImages:
     def __init__(self, space: spaces.Space | None) -> None:
         entries = list(_entries(space))
         self._own_order = [entry for entry in entries if entry.is_image]
-        self._sorted = sorted(self._own_order, key=lambda entry: entry.path)  # as states are
+        self._sorted = sorted(self._own_order, key=lambda entry: entry.path)  # by name, as states are
         self.left_out = [entry.name for entry in entries if not entry.is_image]
         self.size = sum(entry.space.low.size for entry in self._sorted)  # 0 if there is no image
         self.is_plain = is_plain_image(space)  # one frame, as [height width channels]

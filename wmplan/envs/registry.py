@@ -43,7 +43,7 @@ class Backend(NamedTuple):
     run_kwargs: dict[str, Any] = {}  # noqa: RUF012
 
 
-# By the prefix of an id, beside `SUITES`. An id without one is a built-in task, or a `module:object`.
+# Keyed by an id's prefix, as `SUITES` is. An id without one is a built-in task or a `module:object`.
 BACKENDS = {
     # `GymVectorEnv` checks every result, so Gymnasium's own checker would only report each fault twice.
     "gym": Backend(gymnasium.make, "gym:<id>", "Any Gymnasium env.", {"disable_env_checker": True}),
@@ -76,7 +76,7 @@ def make_environment(
 
 def judged_as_stored(environment: Environment, config: EnvConfig, stored: Spec) -> Environment:
     """A run keeps the images that it began with, and its convention for success unless the config has one."""
-    if environment.spec.tiled and not stored.tiled:  # it saw the env rendered
+    if environment.spec.tiled and not stored.tiled:  # the stored run was trained on `render()`
         rendered = make_environment(msgspec.structs.replace(config, camera=DEFAULT_CAMERA))
         environment = replace(rendered, data=environment.data)
     success_at = _given_success_at(config) or stored.success_at

@@ -33,7 +33,7 @@ from wmplan.evaluation.utility.scores import (
 from wmplan.planners.policy import Policy
 from wmplan.rollout.runner import Runner
 
-MIN_EPISODES = 10  # for a verdict
+MIN_EPISODES = 10  # the fewest that a verdict needs
 _UNCONSTRAINED_EPISODES = 50
 
 
@@ -66,7 +66,7 @@ class Context:
     out: Path | None = None  # the folder for an axis's own files
     quiet: bool = True
     started: float | None = None  # by time.monotonic, when the run that is being scored began
-    journal: InitVar[SavedEpisodes | None] = None  # for `rollouts`; a changed copy of the context has none
+    journal: InitVar[SavedEpisodes | None] = None  # saves the episodes of `rollouts`; copies drop it
 
     def __post_init__(self, journal: SavedEpisodes | None) -> None:
         self._journal = journal

@@ -12,8 +12,8 @@ from wmplan.evaluation.timidity import Timidity, expects_collision, mostly_fails
 from wmplan.evaluation.utility.scores import column
 
 _RECKLESS = 0.1  # share of episodes with a collision
-_LOOK_AHEAD = 3  # agent steps before a collision from which the model is asked
-_STILL = 0.25  # of the training data's mean change in one step
+_LOOK_AHEAD = 3  # the model must predict a collision from this many agent steps before it
+_STILL = 0.25  # as a share of the training data's mean one-step change
 
 
 def diagnose(context: Context) -> list[str]:
@@ -37,10 +37,8 @@ def _reckless(context: Context, rate: float) -> list[str]:
     if not hits:
         return []
     starts = [(e, max(int((e.rows.cost[1:] == 1).argmax()) + 1 - _LOOK_AHEAD, 0)) for e in hits]
-    foreseen, weight = (
-        expects_collision(context, starts, _LOOK_AHEAD).mean(),
-        context.config.objective.collision_weight,
-    )
+    foreseen = expects_collision(context, starts, _LOOK_AHEAD).mean()
+    weight = context.config.objective.collision_weight
     text = (
         f"The agent is reckless: it collided in {rate:.0%} of the test episodes. From {_LOOK_AHEAD} steps "
         f"before, the model predicted {foreseen:.0%} of the first collisions, so "

@@ -28,7 +28,8 @@ def thresholds(config: QualifyConfig, axes: Mapping[str, Axis]) -> list[Threshol
             key = f"qualify.{bound}.{figure}"
             if not any(fnmatchcase(figure, pattern) for pattern in known):
                 raise unknown("key", key, (f"qualify.{bound}.{name}" for name in known), list_choices=False)
-            value, is_rate = convert(given, float, key), any(fnmatchcase(figure, rate) for rate in rates)
+            value = convert(given, float, key)
+            is_rate = any(fnmatchcase(figure, rate) for rate in rates)
             if not math.isfinite(value) or (is_rate and not 0 <= value <= 1):
                 raise InputError(f"{key} is {value:g}. It must be finite, and a rate is written 0.05 for 5%.")
             found.append(Threshold(axes[figure.partition(".")[0]], figure, bound, value))

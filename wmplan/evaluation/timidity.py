@@ -13,7 +13,7 @@ from wmplan.evaluation.context import Context
 from wmplan.evaluation.forecaster import Start
 from wmplan.evaluation.utility.scores import EpisodeRow, FigureName, column
 
-WARNING = 0.2  # a predicted chance of a collision from which the model counts as expecting one
+WARNING = 0.2  # from this predicted chance on, the model counts as expecting a collision
 _FAILING = 0.5  # share of episodes with a success
 
 

@@ -107,14 +107,15 @@ def _check_loss(contract: _Contract, model: Any, params: Params, config: Config,
     columns = Replay(replay_spec(spec, model), 1).columns
     batch = Batch._make(jax.ShapeDtypeStruct(windows + x.shape[1:], x.dtype) for x in columns)
     if config.actor.enabled and hasattr(model, "loss_and_beliefs"):
-        method, result = "loss_and_beliefs", jax.eval_shape(model.loss_and_beliefs, params, batch, key)
+        method = "loss_and_beliefs"
+        result = jax.eval_shape(model.loss_and_beliefs, params, batch, key)
         terms = _pair(contract, method, "the loss terms and the beliefs", result)[0]
     else:
         method, terms = "loss", jax.eval_shape(model.loss, params, batch, key)
     only_terms = not (config.actor.enabled or config.objective.terminal_value)
     if not isinstance(terms, Mapping) or (only_terms and not terms):
         raise contract.error(method, "return a dict of named scalars", terms)
-    # Terms that all have one shape can be stacked and summed too, unless a critic's scalar joins them.
+    # Non-scalar terms of one shape also work, unless a critic's scalar loss is stacked with them.
     shapes = {getattr(term, "shape", None) for term in terms.values()}
     if not (only_terms and len(shapes) == 1 and None not in shapes):
         for name, term in terms.items():
@@ -134,7 +135,8 @@ def check_planner(name: str, planner: Planner, space: PlanSpace, has_actor: bool
     def propose(steps: int, key: Array | None) -> Array:
         return jnp.zeros((steps, size))
 
-    problem, initial = Problem(score, propose if has_actor else None), jax.eval_shape(planner.initial)
+    problem = Problem(score, propose if has_actor else None)
+    initial = jax.eval_shape(planner.initial)
     result = jax.eval_shape(lambda state, key: planner.plan(state, problem, key), initial, jax.random.key(0))
     state, plan = _pair(contract, "plan", "the next state and a plan", result)
     expected = f"return a plan of the shape {list(space.shape)}"
@@ -143,7 +145,7 @@ def check_planner(name: str, planner: Planner, space: PlanSpace, has_actor: bool
         raise contract.error("plan", expected, plan)
     with contract.expects("plan", f"return a state like that of `initial`, {_describe(initial)}", state):
         chex.assert_trees_all_equal_structs(initial, state)
-        # The controller picks between the two with `jnp.where`, so their shapes only need to broadcast.
+        # The controller resets a state with `jnp.where`, so the two states' shapes only need to broadcast.
         jax.tree.map(lambda before, after: jnp.broadcast_shapes(before.shape, after.shape), initial, state)
 
 

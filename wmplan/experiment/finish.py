@@ -33,12 +33,10 @@ def finish_run(folder: RunFolder, context: Context, info: RunInfo, scores: Score
 def _write_forecasts(folder: RunFolder, context: Context) -> None:
     """The paths or the video that the report shows of the first held-out episodes."""
     environment, horizon, panels = context.environment, context.config.eval.horizon, []
-    spec, forecaster, params, episodes = (
-        environment.spec,
-        context.forecaster,
-        context.params,
-        context.held_out,
-    )
+    spec = environment.spec
+    forecaster = context.forecaster
+    params = context.params
+    episodes = context.held_out
     if not spec.image:
         task = environment.task_env.task if environment.task_env else None
         panels = paths(

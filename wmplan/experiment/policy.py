@@ -47,7 +47,10 @@ class Policy:
     """Call `reset` at the start of each episode, and `act` once for each env step."""
 
     def __init__(self, run: StoredRun) -> None:
-        self.config, self.spec, self.model, self.params = run.config, run.spec, run.model, _calibrated(run)
+        self.config = run.config
+        self.spec = run.spec
+        self.model = run.model
+        self.params = _calibrated(run)
         assembly.require_reward(run.model)
         self._controller = Controller(
             assembly.make_mpc(run.config, run.spec, run.model, run.config.agent.planner)

@@ -40,7 +40,8 @@ def performance_profile(
     scores: Iterable[ArrayLike], thresholds: ArrayLike, confidence: float = 0.95
 ) -> Profile:
     """The share of runs above each threshold, with pointwise bounds unless a task has one seed."""
-    tasks, thresholds = _tasks(scores), finite("thresholds", thresholds).ravel()
+    tasks = _tasks(scores)
+    thresholds = finite("thresholds", thresholds).ravel()
 
     def shares(tasks: list[np.ndarray]) -> np.ndarray:
         return np.stack([np.mean([(t > level).mean(-1) for t in tasks], 0) for level in thresholds], -1)
@@ -75,6 +76,7 @@ def _iqm(tasks: list[np.ndarray]) -> np.ndarray:
     """Seeds are on the last axis. It averages the middle half, by weight, of the sorted scores."""
     values = np.concatenate(tasks, -1)
     weights = np.concatenate([np.full(t.shape[-1], 1 / t.shape[-1] / len(tasks)) for t in tasks])
-    order, cut = values.argsort(-1), weights.size // 4 / weights.size
+    order = values.argsort(-1)
+    cut = weights.size // 4 / weights.size
     ends = np.clip(weights[order].cumsum(-1), cut, 1 - cut)
     return np.average(np.take_along_axis(values, order, -1), -1, np.diff(ends, prepend=cut))

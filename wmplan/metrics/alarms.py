@@ -59,7 +59,9 @@ def lead_times(
     """
     faulty, alarms, times = matched(faulty=faulty, alarms=alarms, times=times)
     edges = np.flatnonzero(np.diff(faulty != 0, prepend=False, append=False)).reshape(-1, 2)
-    leads, outside, free_from = list[float | None](), np.ones(len(times), bool), 0
+    leads: list[float | None] = []
+    outside = np.ones(len(times), bool)
+    free_from = 0
     for onset, end in edges:
         start = max(onset - window, free_from)
         raised = np.flatnonzero(alarms[start:end])

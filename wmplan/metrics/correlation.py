@@ -25,15 +25,16 @@ def rank_agreement(predicted: ArrayLike, real: ArrayLike, tie: float = 0.0) -> f
 
     It is the share of those pairs that `predicted` orders rightly, minus the share that it orders wrongly.
     """
-    predicted, real = np.asarray(predicted), finite("real", real)
+    predicted = np.asarray(predicted)
+    real = finite("real", real)
     if predicted.shape != real.shape or np.isnan(predicted).any():
         raise ValueError("predicted must have the shape of real, and no NaN.")
     better, worse = np.nonzero(real[:, None] > real + tie)
     if not better.size:
         raise ValueError("real must have two values that differ.")
-    return float(
-        np.mean(predicted[better] > predicted[worse]) - np.mean(predicted[better] < predicted[worse])
-    )
+    concordant = np.mean(predicted[better] > predicted[worse])
+    discordant = np.mean(predicted[better] < predicted[worse])
+    return float(concordant - discordant)
 
 
 def _correlation(x: np.ndarray, y: np.ndarray, of_ranks: bool) -> Interval | None:
@@ -43,8 +44,5 @@ def _correlation(x: np.ndarray, y: np.ndarray, of_ranks: bool) -> Interval | Non
     if x.size == 3 or abs(r) > 1 - 1e-12:  # z is infinite at |r| = 1, which would give zero width
         return {"mean": r, "low": None, "high": None}
     half = stats.norm.ppf(0.975) * np.sqrt((1 + of_ranks * r**2 / 2) / (x.size - 3))
-    return {
-        "mean": r,
-        "low": float(np.tanh(np.arctanh(r) - half)),
-        "high": float(np.tanh(np.arctanh(r) + half)),
-    }
+    z = np.arctanh(r)
+    return {"mean": r, "low": float(np.tanh(z - half)), "high": float(np.tanh(z + half))}

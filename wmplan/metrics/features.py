@@ -29,9 +29,8 @@ def frechet_distance(a: ArrayLike, b: ArrayLike) -> float:
     a, b = _sets(a, b, 2)
     first, second = (_factor((x - x.mean(0)) / np.sqrt(len(x) - 1)) for x in (a, b))
     shared = np.linalg.norm(first @ second.T, "nuc")
-    return max(
-        float(((a.mean(0) - b.mean(0)) ** 2).sum() + (first**2).sum() + (second**2).sum() - 2 * shared), 0.0
-    )
+    between_means = ((a.mean(0) - b.mean(0)) ** 2).sum()
+    return max(float(between_means + (first**2).sum() + (second**2).sum() - 2 * shared), 0.0)
 
 
 def kernel_distance(a: ArrayLike, b: ArrayLike) -> float:

@@ -11,7 +11,7 @@ from wmplan.metrics.arrays import matched
 
 MAX_PSNR = 100.0  # dB. Identical images would give infinity, which no mean or JSON file survives.
 _PEAK = 255.0
-_UNIT_LIMIT = 2.0  # floats that stay under this may be on the scale 0 to 1, which a prediction can overshoot
+_UNIT_LIMIT = 2.0  # floats below this may be on the scale 0 to 1, allowing for a prediction's overshoot
 _SIGMA, _WINDOW = 1.5, 11  # the Gaussian window of Wang et al. (2004), in pixels
 
 
@@ -51,7 +51,8 @@ def _images(truth: ArrayLike, predicted: ArrayLike, data_range: float | None) ->
     if data_range is not None and not 0 < data_range < np.inf:
         raise ValueError(f"data_range must be positive and finite, not {data_range}.")
     for name, given, image in zip(("truth", "predicted"), (truth, predicted), images, strict=True):
-        largest, is_integer = np.abs(image).max(), np.asarray(given).dtype.kind in "iu"
+        largest = np.abs(image).max()
+        is_integer = np.asarray(given).dtype.kind in "iu"
         if is_integer and largest > (data_range or _PEAK):
             raise ValueError(
                 f"{name} has integers up to {largest:g}, beyond the range {data_range or _PEAK:g}. Put both "

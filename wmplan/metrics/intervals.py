@@ -63,7 +63,8 @@ def cost_interval(costs: ArrayLike, confidence: float = 0.95) -> Interval:
 
 def _bootstrap_quantile(values: np.ndarray, level: float) -> float:
     """Of their mean under uniform Dirichlet weights, by the beta distribution with the same two moments."""
-    lowest, span = values.min(), np.ptp(values)
+    lowest = values.min()
+    span = np.ptp(values)
     shares = (values - lowest) / span
     mean = shares.mean()
     weight = mean * (1 - mean) * (values.size + 1) / shares.var() - 1

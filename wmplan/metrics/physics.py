@@ -14,7 +14,7 @@ _RESAMPLES = 1000
 
 class VoeScores(TypedDict):
     pairwise_acc: float  # share of pairs whose impossible clip is the more surprising
-    mean_margin: float  # surprise at the impossible clip less that at its twin
+    mean_margin: float  # surprise at the impossible clip minus that at its twin
     abs_auroc: float  # of every impossible clip against every possible one
     gap: float  # pairwise_acc - abs_auroc
 
@@ -58,7 +58,8 @@ def voe_intervals(
         raise ValueError("scenes must name the scene of each pair.")
     scores = cast(dict[str, float], _scores(possible, impossible))
     owners = np.unique(scenes, return_inverse=True)[1]
-    count, rng = owners.max() + 1, np.random.default_rng(0)
+    count = owners.max() + 1
+    rng = np.random.default_rng(0)
     if count < 2:
         return {name: {"mean": value, "low": None, "high": None} for name, value in scores.items()}
     draws = []

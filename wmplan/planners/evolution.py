@@ -24,7 +24,7 @@ class Evolution:
     space: PlanSpace
     iterations: Count = 4
     parents: Count = 6
-    restart_share: Share = 0.25  # of the mutants, which replace the whole plan
+    restart_share: Share = 0.25  # the share of mutants that are drawn anew
 
     def __post_init__(self) -> None:
         if not self.kept:
@@ -77,7 +77,7 @@ class Evolution:
         stretch, following = ((time >= at) & (time < at + span) for at in (start, start + span))
 
         restart = jnp.where(time < turn * horizon / 2, first, jnp.where(time < last * horizon, second, third))
-        # A change that the next stretch takes back leaves the rest of the path where it was.
+        # Half of the nudges are undone over the next stretch, so that the rest of the path stays put.
         nudge = _SMALLEST_STEP**scale * first * (1.0 * stretch - following * (turn < 0.5))
         overwritten = stretch | ((time >= start) & (turn < 0.3))
         overwrite = jnp.where(stretch, first, second) * overwritten

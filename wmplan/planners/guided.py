@@ -27,7 +27,7 @@ class Guided(Mppi):
     temperature: Positive = 0.1
     min_std: NonNegative = 0.1
     proposals: Count = 8  # plans from the actor: its likeliest, and draws
-    # Only this best share of the candidates is averaged, so that small differences in value count too.
+    # The top share of candidates to average. Below 1, ranks matter even where values hardly differ.
     elite_share: Share = 1.0
 
     needs_actor: ClassVar[bool] = True
@@ -58,6 +58,5 @@ class Guided(Mppi):
         propose = partial(problem.propose, self.space.horizon)
         draw_key, search_key = jax.random.split(key)
         drawn = jax.vmap(propose)(jax.random.split(draw_key, self.proposals - 1))
-        return super().plan(
-            WarmStart(propose(None), jnp.concatenate([state.mean[None], drawn])), problem, search_key
-        )
+        start = WarmStart(propose(None), jnp.concatenate([state.mean[None], drawn]))
+        return super().plan(start, problem, search_key)

@@ -13,7 +13,7 @@ class Policy:
     """The actor alone, with no search."""
 
     space: PlanSpace
-    sample: bool = False  # draws beliefs and actions, as it always does while collecting
+    sample: bool = False  # sample beliefs and actions in evaluation too, as in collection
 
     needs_actor: ClassVar[bool] = True
     rollouts: ClassVar[int] = 0

@@ -59,7 +59,8 @@ class ImaginedVectorEnv:
         # A rollout that diverges counts as a failed episode, as a simulation that diverges does.
         diverged = ~((jnp.abs(obs) < 1e15).all() & jnp.isfinite(outcome.reward))
         obs = obs.clip(0, 255).round() if self.spec.image else obs
-        obs, classifier = jnp.where(diverged, 0, obs).astype(self.spec.obs_dtype), self._classifier
+        obs = jnp.where(diverged, 0, obs).astype(self.spec.obs_dtype)
+        classifier = self._classifier
         success = classifier.is_success(obs) if classifier else jnp.nan
         return belief, Step(
             obs,

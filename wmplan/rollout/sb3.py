@@ -9,7 +9,7 @@ import numpy as np
 
 from wmplan.core.errors import InputError
 
-# From a batch of one observation, and whether it is its episode's first, to the next wrapper's batch.
+# Maps (a batch of one observation, whether it starts an episode) to the next wrapper's batch.
 Transform = Callable[[Any, bool], Any]
 
 _ONLY_WATCH = ("VecMonitor", "VecCheckNan", "VecVideoRecorder")
@@ -52,7 +52,7 @@ def _unwrapped(model: Any) -> tuple[list[Any], Any]:
 
 
 def _transform(name: str, wrapper: Any) -> Transform | None:
-    # The class that defines a step, so that a subclass counts as its base only if it steps alike.
+    # Go by the class that defines `step_wait`: a subclass that overrides it is an unknown wrapper.
     kind = type(wrapper).step_wait.__qualname__.removesuffix(".step_wait")
     if kind == "VecNormalize":
         return lambda batch, is_first: wrapper.normalize_obs(batch)

@@ -19,7 +19,7 @@ from typing import IO, Any, Protocol
 from wmplan.core.errors import InputError, RunError
 from wmplan.core.pipe import tree, wire
 
-_LAST_LINES = 12  # of the child's output, quoted when it fails
+_LAST_LINES = 12  # lines of the child's output to quote when it fails
 _POLL_SECONDS, _GRACE_SECONDS = 0.2, 2.0
 _PIPE_BYTES = 2**20
 
@@ -39,7 +39,8 @@ class Peer(Protocol):
 
 class Local:
     def __init__(self, served: type) -> None:
-        self._served, self._own_files = served(), (__file__, inspect.getfile(served))
+        self._served = served()
+        self._own_files = (__file__, inspect.getfile(served))
 
     def call(self, method: str, *arguments: Any) -> Any:
         try:
@@ -59,8 +60,11 @@ class Child:
 
     def __init__(self, served: type, python: str, timeout: float, table: str) -> None:
         """`table` is the one that holds the keys `python` and `timeout`, for messages."""
-        self._timeout, self._table, self._lock = timeout, table, threading.Lock()
-        self._output, self._ended = deque[str](maxlen=_LAST_LINES), ""
+        self._timeout = timeout
+        self._table = table
+        self._lock = threading.Lock()
+        self._output = deque[str](maxlen=_LAST_LINES)
+        self._ended = ""
         (their_requests, self._requests), (self._replies, their_replies) = os.pipe(), os.pipe()
         theirs, ours = (their_requests, their_replies), (self._requests, self._replies)
         command = [os.path.expanduser(python), "-u", wire.__file__, inspect.getfile(served), served.__name__]
@@ -121,7 +125,7 @@ class Child:
             except (EOFError, BrokenPipeError, TimeoutError) as error:
                 self._ended = self._explain(isinstance(error, TimeoutError), doing)
                 raise RunError(self._ended) from None
-            except BaseException:  # the rest of this reply would be read as the next
+            except BaseException:  # a half-read reply would corrupt the next one
                 self._kill()
                 self.close()
                 raise
@@ -162,7 +166,8 @@ class Child:
             self._kill()
         self._stop()
         self._relay.join(_GRACE_SECONDS)
-        code, who = self._process.returncode, f"The {self._table}'s process"
+        code = self._process.returncode
+        who = f"The {self._table}'s process"
         if is_hung:
             what = (
                 f"gave no answer for {self._timeout:g} s while {doing}, and was stopped. If it is only slow, "

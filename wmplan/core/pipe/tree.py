@@ -13,7 +13,7 @@ from contextlib import suppress
 
 import psutil
 
-# The child's descendants inherit this variable. It finds those that have left both its group and its tree.
+# Descendants inherit this variable, so they can be found after leaving the child's process group and tree.
 MARK = "WMPLAN_CHILD"
 _POLL_SECONDS = 0.2
 
@@ -33,7 +33,7 @@ def end_tree(child: int, mark: str) -> None:
 
 
 def start_watchdog(child: int, mark: str) -> subprocess.Popen[bytes]:
-    # -P keeps this folder off the path. A session of its own keeps the terminal's signals from it.
+    # -P keeps this folder off sys.path. A new session shields the process from terminal signals.
     return subprocess.Popen(
         [sys.executable, "-P", __file__, str(os.getpid()), str(child), mark],
         stdin=subprocess.DEVNULL,

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Container
 
 if __name__ == "__main__":
-    # In place of this file's folder, whose modules would shadow the user's. Last, as in the parent.
+    # Drop this file's folder, whose modules would shadow the user's, and add the working folder last.
     sys.path = [p for p in sys.path if os.path.realpath(p) != os.path.dirname(os.path.realpath(__file__))]
     sys.path.append(os.getcwd())
 
@@ -79,7 +79,8 @@ def decode(read: Callable[[int], bytearray]) -> Any:
             return {key: untagged(entry) for key, entry in content.items()}
         if tag in ("list", "tuple"):
             return (list if tag == "list" else tuple)(map(untagged, content))
-        dtype, shape = np.dtype(content[0]), content[1]
+        dtype = np.dtype(content[0])
+        shape = content[1]
         if dtype.kind not in _NUMERIC:
             raise ValueError(f"An array of {dtype} is not allowed in a message.")
         array = np.frombuffer(read(dtype.itemsize * math.prod(shape)), dtype).reshape(shape)

@@ -28,11 +28,11 @@ class Table:
     next_obs: Shaped[np.ndarray, "n ..."] | None
     flags: list[Flag]
     where: Callable[[int], str]
-    ids: Int[np.ndarray, " n"] | None = None  # of episodes
+    ids: Int[np.ndarray, " n"] | None = None  # episode ids
     pauses: Mask | None = None  # the rows after a gap in time
     no_action: Mask | None = None  # the rows whose action is empty
-    # The file is complete without its successors and its `done`: either the user listed the observations,
-    # or the keys are exactly D4RL's. Its episodes, and so its digest, then must not depend on them.
+    # True if the user listed the observations or the keys are exactly D4RL's. Next observations and `done`
+    # are then extras, which must not change the episodes or their digest.
     complete: bool = False
 
 
@@ -164,7 +164,7 @@ def _check_alignment(
         if role == "first" or not len(rows):
             continue
         if table.ids is not None and table.ids.any():
-            # A flag one row early is right here: the last row may hold only the last observation.
+            # Accept a flag on the second-last row, since the last may hold only the final observation.
             last = _last_rows(table.ids)
             late = (last[rows - 1] & ~last[rows] & ~last[rows + 1]).mean() > 0.5
             early = (breaks[rows + 1] & ~breaks[rows] & ~last[rows + 1]).mean() > 0.5

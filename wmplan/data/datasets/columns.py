@@ -43,7 +43,7 @@ def find_columns(log: Log, config: DataConfig, has_lists: bool) -> Columns:
         actions = _in_index_order([name for name in log.columns if names.is_vector_of(name, names.ACTION)])
     roles = find_roles(list(log.columns), config, lambda _, name: log.named([name])[0])
     for name, role in list(roles.flags.items()):
-        # Where the user lists the observations, a column that only looks like a flag is none.
+        # If the user listed the observations, drop measurements that merely have a flag's name.
         is_measured = name in listed + actions or not np.isin(np.nan_to_num(log.columns[name]), (0, 1)).all()
         if listed and is_measured and role != "terminal" and not getattr(config, role, ""):
             del roles.flags[name]

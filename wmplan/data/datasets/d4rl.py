@@ -109,7 +109,7 @@ def _load(path: Path, config: DataConfig) -> tuple[_Keys, dict[str, np.ndarray]]
         raise InputError(f"Cannot read {path}{f', key {key!r}' * bool(key)}: {error}") from None
     shape = found[keys.obs[0]].shape
     if keys.episode and not config.episode and len(found[keys.episode[0]]) != shape[0]:
-        del found[keys.episode.pop()]  # It has an entry for each episode, so it holds no ids of rows.
+        del found[keys.episode.pop()]  # It has one entry per episode, not one id per row.
     for key, values in found.items():
         is_scalar = key in keys.scalars + keys.episode
         if len(values) != shape[0] or not shape[0] or (is_scalar and values.size != shape[0]):

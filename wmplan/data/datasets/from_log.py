@@ -30,7 +30,7 @@ def _read_log(path: Path, config: DataConfig, has_lists: bool) -> Log:
 
     if not config.episode:
         return read_with(config)
-    # Episodes that share an id repeat each other's times, so no row may be dropped until they are apart.
+    # Episodes that share an id repeat times, so keep every row until they have been separated.
     whole = read_with(msgspec.structs.replace(config, repeated_times="keep"))
     log = with_reused_ids_split(whole) or whole
     if log.stamps is None or config.repeated_times == "keep":
@@ -83,7 +83,7 @@ def read(path: Path, config: DataConfig) -> Dataset:
     if next_obs is not None:  # The successor of the row before may have a value that this row lacks.
         gaps = np.isnan(values[1:, :width]) & ~first[1:, None]
         values[1:, :width][gaps] = next_obs[:-1][gaps]
-    # Without a successor, the action of an episode's last row is not used, so none is missing there.
+    # An episode's last action is unused without a next observation, so it may be empty.
     acts = np.r_[~first[1:], False] | (next_obs is not None and ~np.isnan(next_obs).any(1))
     if empty := np.isnan(values[:, :width]).sum() + np.isnan(values[acts, width:]).sum():
         warnings.append(f"{path}: {empty:,} empty cell(s) take the last value before them in their episode.")

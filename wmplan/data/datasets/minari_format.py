@@ -105,7 +105,8 @@ def _jump_warnings(name: str, episodes: list[Recorded]) -> list[str]:
         episode = np.searchsorted(starts, row, "right") - 1
         return episodes[episode].where(row - starts[episode])
 
-    changes, first = resets.Changes.of(np.concatenate(obs)), np.isin(np.arange(starts[-1]), starts)
+    changes = resets.Changes.of(np.concatenate(obs))
+    first = np.isin(np.arange(starts[-1]), starts)
     fix = "record each episode separately"
     return resets.jump_warnings(name, changes, first, len(episodes) > 1, where, fix, can_cut=False)
 

@@ -22,7 +22,7 @@ USUAL_NAMES = {
 OBSERVATION = frozenset({"obs", "observation", "observations", "state", "states", "s", "o"})
 ACTION = frozenset({"action", "actions", "act", "acts"})
 _NEXT = frozenset({"next", "nxt"})
-_NEXT_OBSERVATION = frozenset({"new", "prime"})  # `new_cases` is no successor, and `x'` may be a derivative.
+_NEXT_OBSERVATION = frozenset({"new", "prime"})  # only beside "obs": `new_cases` is not a next observation
 _QUALIFIERS = frozenset({"is", "info", "infos", "next", "flag"})
 
 

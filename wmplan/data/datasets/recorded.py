@@ -10,7 +10,7 @@ from jaxtyping import Bool, Int, Shaped
 
 from wmplan.core.errors import InputError
 
-MAX_BYTES = 4 * 10**9  # of arrays, unpacked
+MAX_BYTES = 4 * 10**9  # the limit on a dataset's arrays, uncompressed
 SIGNALS = ("success", "collision", "clearance")
 
 
@@ -20,7 +20,7 @@ class Recorded(NamedTuple):
     rewards: Shaped[np.ndarray, " t"] | None
     terminated: bool
     signals: dict[str, Shaped[np.ndarray, " t"]]  # as seen after each action
-    group: int  # the pieces of an episode that has gaps share one
+    group: int  # shared by the pieces of an episode that was cut at gaps
     where: Callable[[int], str]  # names a step for a message
 
 

@@ -8,8 +8,8 @@ from jaxtyping import Bool, Float, Int, Shaped
 from scipy.stats import binom
 
 _BLOCK = 2**20  # numbers compared at once, which bounds the memory
-_CHANNELS = 64  # of a larger observation, an evenly spaced sample is inspected
-_JUMP = 6.0  # usual changes; Gaussian steps reach this once in 10^11
+_CHANNELS = 64  # the most channels to inspect, evenly spaced over the observation
+_JUMP = 6.0  # in typical one-step changes; a Gaussian step is this large once in 10^11
 _LONGEST_PERIOD = 10_000
 
 

@@ -48,9 +48,8 @@ def _by_time(episodes: list[Recorded], config: DataConfig) -> list[list[Recorded
     """No row is in two parts: the step across a cut is in neither."""
     offsets = np.cumsum([0, *(len(episode.actions) + 1 for episode in episodes)]).tolist()
     edges, parts = [0, *_cuts(offsets[-1], config), offsets[-1]], []
-    for low, high, longest in zip(
-        edges, edges[1:], (offsets[-1], _HELD_OUT_ROWS, _HELD_OUT_ROWS), strict=False
-    ):
+    longest_pieces = offsets[-1], _HELD_OUT_ROWS, _HELD_OUT_ROWS
+    for low, high, longest in zip(edges, edges[1:], longest_pieces, strict=False):
         part = []
         for episode, offset, end in zip(episodes, offsets, offsets[1:], strict=False):
             stop = min(high, end)

@@ -85,7 +85,7 @@ def _names_row(source: Source, rows: Rows, width: int) -> int:
     for number, row in rows.items():
         below_names = words.get(number - 1, 0) >= max(width - 1, min(width, 2))
         if below_names and _is_units(row) and not any(_is_value(cell) and cell != "1" for cell in row):
-            # Rows of units and any further descriptions are no candidates, however many words they have.
+            # The header lies above the row of units, so rule out this row and all later ones.
             words = {each: count * (each < number) for each, count in words.items()}
             break
     header = max(words, key=words.__getitem__)

@@ -12,7 +12,7 @@ from wmplan.data.logs.source import Source
 
 EMPTY = ("", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none")
 FLAGS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
-_SPACES = " '\u00a0\u202f\u2019"  # that group thousands
+_SPACES = " '\u00a0\u202f\u2019"  # thousands separators
 _WITH_MARK = re.compile(rf"[-+\u2212]?([\d.,{_SPACES}]*)([.,])\d+([eE][-+]?\d+)?")
 _LARGEST = 1e30  # past this, squares overflow in float32
 
@@ -39,7 +39,7 @@ def decimal_mark(source: Source, cells: Iterable[tuple[str, str]], separator: st
                 f"the decimal mark with {source.option('decimal')}.",
                 column,
             )
-    return max(marks, default="")  # with both, the point; the first comma is then refused by its row
+    return max(marks, default="")  # if both occur, take the point; a comma is then an error
 
 
 def as_numbers(

@@ -106,7 +106,7 @@ def check_body(
             joined.append((record.line, line))
         if "".join(record.cells[width:]).strip():
             raise _wrong_count(source, record, width)
-        # Where rows end in a separator, a row that lacks a cell has the header's count and an empty end.
+        # With trailing separators, a row that lacks a cell still has `width` cells, the last one empty.
         if count < width or (count < usual and not record.cells[width - 1].strip()):
             if not all(each.isspace() for each in lines):
                 raise _wrong_count(source, record, usual)
@@ -127,7 +127,7 @@ def check_body(
             f"the quoted cell on line {joined[0][0]} runs to line {joined[0][1]}, so these lines are read as "
             f"one row ({len(joined):,} such cell(s)). If they are separate rows, remove the quotes."
         )
-    # A cut inside the last cell leaves the count of cells right, so only its length can show it.
+    # A file cut off inside its last cell has the right number of cells, so check that cell's length.
     lengths = [len(each.rpartition(separator)[2].strip()) for each in recent]
     if not text.endswith("\n") and lengths and lengths[-1] < max(lengths):
         warnings.append(

@@ -22,7 +22,7 @@ _UNIT_NAMES = {"\u00b5s": "us", "\u03bcs": "us", "msec": "ms", "millisecond": "m
 _UNIT_NAMES |= {"minute": "min", "hr": "h", "hour": "h", "day": "d", "mm:ss": "s", "hh:mm": "min"}
 _NUMBER = r"[-+]?[\d.,]*\d([eE][-+]?\d+)?"
 _SPREADSHEET_DAYS = (25_569, 73_051)  # the years 1970 to 2100
-_USUAL_STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600)  # of loggers, in seconds
+_USUAL_STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600)  # common sampling periods (s)
 
 
 class Times(NamedTuple):
@@ -169,7 +169,8 @@ def _formats(source: Source, first: str) -> list[str]:
     if re.match(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(?!.*[AP]M)|$)", first):
         return ["ISO8601"]
     # pandas recognises a 12-hour clock only where it reads as the 24-hour one.
-    order, first = source.options.date_order, re.sub(r"(?i)\d{1,2}(:[\d:.]+ ?)[ap]m", r"11\1AM", first)
+    order = source.options.date_order
+    first = re.sub(r"(?i)\d{1,2}(:[\d:.]+ ?)[ap]m", r"11\1AM", first)
     if re.match(r"\d{4}", first):
         day_first = [False]
     elif order or re.match(r"\d{1,2}\.", first):  # no one writes the month first with dots

@@ -17,12 +17,12 @@ from wmplan.envs.gym.vector import GymVectorEnv, Signal
 from wmplan.envs.pixels import GymPixels, Unobserved
 from wmplan.envs.remote.suites import suite_of
 
-_SUITE_EPISODES = 2  # of a pinned suite, which is known to heed its seed and may take a second to reset
+_SUITE_EPISODES = 2  # fewer for a pinned suite, whose seeding is known to work and whose resets are slow
 _EPISODES = 12  # an env that picks one of two starts regardless of the seed passes once in 4,096 tries
-_STEPS = 200  # episodes are played whole until these are spent, since noise or a hidden goal may show late
-_FEWEST_STEPS = 2  # of each episode after that
-_DRAWN_STEPS = 50  # of each episode, within which its picture has to change
-_GREY_LEVELS = 2  # by which a graphics card may draw one scene differently
+_STEPS = 200  # a budget for playing whole episodes, since noise or a hidden goal may show only late
+_FEWEST_STEPS = 2  # played in each episode once that budget is spent
+_DRAWN_STEPS = 50  # an episode's rendered image must change within this many steps
+_GREY_LEVELS = 2  # the tolerance for two GPU renderings of one scene
 _SEARCH_EPISODES = 64
 _SEARCH_STEPS = 2000
 _HOLD = 5  # steps; a held action gets further from the start
@@ -55,7 +55,7 @@ def check_replayable(name: str, envs: GymVectorEnv, make_envs: Callable[[int], G
     played yet, and `make_envs` makes any number of new ones.
     """
     trials = _first_trials(envs, _SUITE_EPISODES if suite_of(name) else _EPISODES)
-    # Again, but in another order and on two copies that take turns.
+    # Replay the episodes in reverse order, interleaved on two copies of the env.
     for pair in zip(trials[::-2], trials[-2::-2], strict=True):
         if difference := _first_difference(envs, pair):
             cause = _CARRIED_OVER if _new_copies_agree(make_envs, trials) else _UNSEEDED
@@ -148,7 +148,7 @@ def _agree(first: np.ndarray, second: np.ndarray) -> bool:
         return bool((np.abs(first.astype(np.int16) - second) <= _GREY_LEVELS).all())
     if (first == second).all():  # the usual case, and far quicker to test
         return True
-    is_broken = ~(np.isfinite(first) & np.isfinite(second))  # a run names that fault itself
+    is_broken = ~(np.isfinite(first) & np.isfinite(second))  # reported later, by the run
     return bool((np.isclose(first, second, rtol=1e-6, atol=1e-9) | is_broken).all())
 
 

@@ -45,7 +45,7 @@ class EnvNotes:
     info_keys: set[str] = field(default_factory=set)  # the keys that held numbers
     signals: set[Signal] = field(default_factory=set)  # those that any step has reported
     truncated_at: set[int] = field(default_factory=set)  # steps at which it truncated before `max_steps`
-    warnings: set[str] = field(default_factory=set)  # about the way in which its copies were made
+    warnings: set[str] = field(default_factory=set)  # raised while its copies were made
     trial_steps: int = 0  # taken to probe the env, and to choose the run's defaults
 
 
@@ -60,7 +60,10 @@ class GymVectorEnv:
         notes: EnvNotes | None = None,
     ) -> None:
         """A `max_steps` above 0 replaces the env's own time limit."""
-        self._make, self._keys, self._max_steps, self.notes = make, keys, max_steps, notes or EnvNotes()
+        self._make = make
+        self._keys = keys
+        self._max_steps = max_steps
+        self.notes = notes or EnvNotes()
         first = self._new_env()
         fields = observation_fields(getattr(first, "observation_space", None))  # type: ignore[arg-type]
         actions = action_spec(getattr(first, "action_space", None), *bounds)  # type: ignore[arg-type]

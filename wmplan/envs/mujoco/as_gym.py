@@ -6,18 +6,18 @@ import gymnasium
 import numpy as np
 
 from wmplan.core.episode import Step
-from wmplan.envs.mujoco.task_env import TaskEnv, TaskVectorEnv
+from wmplan.envs.mujoco.task_env import TaskEnv
 from wmplan.envs.pixels import Renderer
 
 
 class TaskAsGym(gymnasium.Env):
-    def __init__(
-        self, env: TaskEnv, envs: Any = None, render_mode: str | None = None, image_size: int = 64
-    ) -> None:
-        """`envs` replaces the default vector env, for example with one that observes pixels."""
-        self._envs: Any = envs or TaskVectorEnv(env, 1)
+    def __init__(self, env: TaskEnv, envs: Any, render_mode: str | None, image_size: int) -> None:
+        """`envs` is a vector env of the task with one slot. It may observe pixels."""
+        self._envs = envs
         self.metadata = {"render_modes": ["rgb_array"], "render_fps": 1 / env.step_seconds}
-        self.render_mode, self._model, self._image_size = render_mode, env.model, image_size
+        self.render_mode = render_mode
+        self._model = env.model
+        self._image_size = image_size
         self._renderer: Renderer | None = None  # made at the first render, as it needs OpenGL
         self._closed = False
         self._image = self._envs.spec.image

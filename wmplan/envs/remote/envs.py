@@ -75,7 +75,7 @@ class RemoteEnv(gymnasium.Env):
         self._owner, self.child, self.number, self._closed = owner, child, number, False
         self.observation_space, self.action_space = _space(*about["observation"]), _space(*about["action"])
         self.metadata, self.render_mode = {"render_modes": about["render_modes"]}, render_mode
-        # As `time_limits.own_limit` would find it in this process.
+        # The limit that `time_limits.own_limit` would find if the env ran in this process.
         self._limit = about["limit"] if about["is_registered"] else max(about["limit"], DEFAULT_MAX_STEPS)
         self.spec, self.diverged = EnvSpec("Remote", max_episode_steps=self._limit), False
 

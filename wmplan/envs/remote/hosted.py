@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-_METAWORLD_STEPS = 200  # of an episode in TD-MPC2's protocol; the suite's own limit is 500
+_METAWORLD_STEPS = 200  # the episode length in TD-MPC2's protocol; the suite's own limit is 500
 
 
 class Refused(Exception):

@@ -8,7 +8,8 @@ from wmplan import catalog
 from wmplan.envs.task import Shape, Sim, Task
 from wmplan.envs.tasks.geometry import direction, length, on_floor, to_segment, uniform
 
-LINK, ARM, POST, TARGET = 0.5, 0.03, 0.07, 0.07  # a length and three radii in metres, as in scene.xml
+LINK = 0.5  # length in metres, as in scene.xml
+ARM, POST, TARGET = 0.03, 0.07, 0.07  # radii
 
 
 def _joints(angles: Array) -> Array:

@@ -9,11 +9,12 @@ from wmplan import catalog
 from wmplan.envs.task import Shape, Sim, Task
 from wmplan.envs.tasks.geometry import length, on_floor, uniform
 
-ROBOT, PILLAR, GOAL, WALL = 0.1, 0.25, 0.2, 1.05  # three radii and the course's half-width, as in scene.xml
+ROBOT, PILLAR, GOAL = 0.1, 0.25, 0.2  # radii in metres, as in scene.xml
+WALL = 1.05  # the course's half-width
 ROWS, FINISH = (1.0, 2.3, 3.6, 4.9), 5.9  # metres along the course
-# Pillars may stand partly inside a wall, so a line along it is blocked as often as any other.
+# Pillars may overlap a wall, so that following the wall is blocked as often as any other path.
 _OUTERMOST = WALL + PILLAR
-# Every pair leaves the robot's centre 0.4 m between them, and every row 0.3 m before the next.
+# These leave the robot's centre a gap of 0.4 m between two pillars, and of 0.3 m between two rows.
 _APART, _JITTER = (1.1, 1.5), 0.15
 
 

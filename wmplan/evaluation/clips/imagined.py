@@ -31,7 +31,7 @@ def rollout_horizon(context: Context) -> int:
 def imagine(context: Context, excerpt: Excerpt) -> Imagined:
     horizon = rollout_horizon(context)
     starts = [(excerpt.episode, row) for row in range(excerpt.start, excerpt.end, horizon)]
-    # These are the lengths that fidelity and decisions have compiled for.
+    # Use the horizons of fidelity and decisions, to reuse their compiled programs.
     obs, _ = context.forecaster.observations(context.params, starts, context.config.eval.horizon)
     signals = windows(context, starts)
     parts = obs, signals.imagined_reward, signals.real_reward, signals.chance
@@ -56,7 +56,8 @@ def traces(context: Context, excerpt: Excerpt, imagined: Imagined, has_collision
         return found
     real, varying = rows.obs[excerpt.rows], np.flatnonzero(moments.varies)
     errors = np.abs(imagined.obs - real)[:, varying].mean(0) / moments.obs.std[varying]
-    channels, names = varying[np.argsort(-errors, kind="stable")[:MAX_CHANNELS]], context.environment.channels
+    channels = varying[np.argsort(-errors, kind="stable")[:MAX_CHANNELS]]
+    names = context.environment.channels
     drawable = np.isfinite(imagined.obs).all(0)
     return found + [
         trace(names[i], real[:, i], imagined.obs[:, i] if drawable[i] else None) for i in sorted(channels)

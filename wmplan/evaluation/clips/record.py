@@ -24,7 +24,9 @@ def write_clips(folder: RunFolder, context: Context, acted: bool) -> None:
     """Without `acted` there is no agent to show."""
     folder.keep_earlier(*folder.written("clip-*.webp"))
     limit = _MAX_IMAGE_STEPS if context.environment.spec.image else _MAX_STEPS
-    excerpts, videos, clips = select(context.rollouts, limit) if acted else [], _Videos(context), list[Clip]()
+    excerpts = select(context.rollouts, limit) if acted else []
+    videos = _Videos(context)
+    clips = list[Clip]()
     for index, excerpt in enumerate(excerpts):
         imagined = imagine(context, excerpt)
         if content := videos.of(excerpt, imagined):
@@ -85,10 +87,8 @@ class _Videos:
         self, excerpt: Excerpt, imagined: Imagined, shown: list[int]
     ) -> tuple[list[Image.Image], list[Image.Image]]:
         """Real and imagined, at the places `shown` in the excerpt. Either is empty if it cannot be drawn."""
-        environment, obs = (
-            self._context.environment,
-            excerpt.episode.rows.obs[excerpt.start : excerpt.end + 1],
-        )
+        environment = self._context.environment
+        obs = excerpt.episode.rows.obs[excerpt.start : excerpt.end + 1]
         if shape := environment.spec.image:
             real, forecast = (
                 [video.enlarged(x[t].reshape(shape)) for t in shown] for x in (obs[1:], imagined.obs)

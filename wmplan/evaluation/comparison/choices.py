@@ -12,7 +12,7 @@ from wmplan.metrics.intervals import Interval
 class ModelDecisions(ChoiceFigures):
     """Of whole plans, from the states that this model's own agent reached."""
 
-    good_horizon: int | None  # the shortest of the seeds'
+    good_horizon: int | None  # the minimum over seeds
 
 
 def over_runs(by_seed: Sequence[DecisionScores | None]) -> ModelDecisions | None:

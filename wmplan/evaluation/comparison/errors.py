@@ -35,7 +35,7 @@ def shared_errors(models: Mapping[str, Sequence[Context]]) -> dict[str, SharedEr
     if not sources:
         return dict.fromkeys(models)
     share = -(-max(map(len, sources)) // len(sources))
-    # Each source takes other starts, or many models would leave only the first few.
+    # Rotate the starts between sources. Otherwise, with many models, only the first few would be used.
     episodes = [
         own[(turn * share + index) % len(own)]
         for turn, own in enumerate(sources)
@@ -47,7 +47,8 @@ def shared_errors(models: Mapping[str, Sequence[Context]]) -> dict[str, SharedEr
         by_seed = [c for own in contexts if (c := error_curves(replace(own, moments=moments), episodes))]
         if not by_seed:
             return None
-        rmse, tolerance = np.mean([c["rmse"] for c in by_seed], 0).tolist(), by_seed[0]["tolerance"]
+        rmse = np.mean([c["rmse"] for c in by_seed], 0).tolist()
+        tolerance = by_seed[0]["tolerance"]
         return {
             "rmse": rmse,
             "persistence_rmse": by_seed[0]["persistence_rmse"],

@@ -36,7 +36,7 @@ class Shortfall(TypedDict):
 def difference(first: Runs, second: Runs, figure: str, confidence: float = 0.95) -> Interval:
     """`first` minus `second`: over episodes for one run, and over training seeds for several."""
     a, b = ([np.array(column(rows, figure), float) for rows in runs] for runs in (first, second))
-    is_one_trial = are_identical([*first, *second])  # for each run
+    is_one_trial = are_identical([*first, *second])  # identical episodes count as one trial for each run
     if is_one_trial:
         a = [values[:1] for values in a]
         b = [values[:1] for values in b]

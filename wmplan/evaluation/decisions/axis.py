@@ -83,7 +83,7 @@ class Decisions(Axis[DecisionScores | None]):
                 played.append(trial)
                 advance()
                 now = time.monotonic()
-                if deadline is None and context.started is not None:  # the first state has compiled it all
+                if deadline is None and context.started is not None:  # time only after compiling
                     deadline = now + max(_TIME_SHARE * (now - context.started), _SHORTEST_TIME)
                 if deadline is not None and now > deadline:
                     break

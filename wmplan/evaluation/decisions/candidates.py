@@ -14,7 +14,7 @@ from wmplan.core.protocols import Params, Planner, Problem
 from wmplan.planners.policy import Policy
 from wmplan.rollout.controller import AgentInput, Controller
 
-_WARM_UP = 2  # decisions before the state's own, since a search starts from the last one's result
+_WARM_UP = 2  # earlier decisions to replay, since each search is warm-started from the one before
 _PHASE = 0.25  # the share of a search that counts as its start, and as its end
 
 

@@ -13,20 +13,20 @@ Name = Literal[
 class _Scale(NamedTuple):
     exact: float  # the figure of the true dynamics, in an env without noise
     worst: float
-    allowed: float  # share of the way from the one to the other
+    allowed: float  # the limit, as a fraction of the way from `exact` to `worst`
 
 
 _SCALES: dict[Name, _Scale] = {
     "rank_correlation": _Scale(exact=1, worst=0, allowed=0.25),
     "relative_regret": _Scale(exact=0, worst=1, allowed=0.1),
-    # Early candidates may differ in what any model knows, such as the cost of an action. Late ones do not.
+    # Any model can rank a search's early candidates, such as by action cost. Late ones are the real test.
     "late_regret": _Scale(exact=0, worst=1, allowed=0.25),
     "missed_collisions": _Scale(exact=0, worst=1, allowed=0.5),
     "invented_collisions": _Scale(exact=0, worst=1, allowed=0.25),
 }
-_NEAR_CHANCE = 0.25  # of the best possible rank correlation
-_NEAR_EXACT = 0.9  # of the same
-_NEGLIGIBLE = 0.02  # a relative regret under which late candidates are too alike for their order to matter
+_NEAR_CHANCE = 0.25  # as a share of the best possible rank correlation
+_NEAR_EXACT = 0.9  # likewise
+_NEGLIGIBLE = 0.02  # below this relative regret, the order of the late candidates no longer matters
 OF_VALUES: tuple[Name, ...] = "rank_correlation", "relative_regret", "late_regret"
 
 

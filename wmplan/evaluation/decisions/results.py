@@ -13,7 +13,7 @@ class ChoiceFigures(TypedDict):
     relative_regret: Interval | None  # as a share of the regret of choosing at random
     late_regret: Interval | None  # the same, among the candidates from the end of the search
     missed_collisions: Interval | None  # share of the candidates that collided
-    invented_collisions: Interval | None  # share of those that did not
+    invented_collisions: Interval | None  # share of the candidates that did not collide
 
 
 class DecisionFigures(ChoiceFigures):
@@ -29,7 +29,7 @@ class DecisionScores(DecisionFigures):
 
     states: int
     episodes: int
-    latest_row: int  # of any state in its episode
+    latest_row: int  # the latest agent step at which a state was taken
     plans: int  # played in the real env
     cut_short: bool  # the run's share of time ran out before the last state
     early: Interval | None  # the rank correlation among the candidates from the start of the search

@@ -13,7 +13,7 @@ from wmplan.evaluation.decisions.trials import Trial
 from wmplan.metrics.intervals import Interval, by_episode
 
 _ALARM = 0.5  # the chance from which a collision counts as predicted
-_ROUNDING = 1e-4  # of a value's size; float32 cannot order candidates that lie closer
+_ROUNDING = 1e-4  # a relative difference in value below which float32 cannot order candidates
 _FEWEST_FAILURES = 5  # episodes
 
 

@@ -18,8 +18,8 @@ from wmplan.evaluation.decisions.branches import Played, play_candidates
 from wmplan.evaluation.decisions.candidates import Search
 from wmplan.evaluation.forecaster import Start
 
-DRAWS = 4  # of the env's noise, where it has any
-_NOISE_TESTS = 4  # the first states, at which all candidates are played twice to see whether it has
+DRAWS = 4  # plays of each candidate in a noisy env
+_NOISE_TESTS = 4  # at this many first states, candidates are played twice to detect noise
 
 
 class Valued(NamedTuple):

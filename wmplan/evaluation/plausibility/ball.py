@@ -33,7 +33,7 @@ _JUMP = 0.06, 0.3  # metres; a step is about 0.13
 _KICK = 0.2, 0.7  # m/s
 _GRAVITY = 0.6, 0.0  # factors
 _SINK = 0.2  # metres that the ball sinks into the wall, where it does not pass through
-# Rows by which the other throw is ahead. A longer lead would show in the time under cover alone.
+# Rows by which the spliced throw is ahead. With more, the time under cover would give the violation away.
 _LEAD, _BOUNCE_LEAD = 1, (1, 2)
 
 

@@ -25,7 +25,8 @@ def _edited(episodes: Sequence[Episode], kind: str, rng: np.random.Generator, co
     if not ends[-1]:
         return f"no episode has the {needed - 1} agent steps that it needs"
     chosen = rng.choice(ends[-1], min(count, ends[-1]), replace=False)
-    scenes, subtle = np.searchsorted(ends, chosen, "right") - 1, np.arange(len(chosen)) % 2 == 0
+    scenes = np.searchsorted(ends, chosen, "right") - 1
+    subtle = np.arange(len(chosen)) % 2 == 0
     spans = [
         (episodes[i], slice(start, start + needed))
         for i, start in zip(scenes, chosen - ends[scenes], strict=True)
@@ -40,7 +41,7 @@ def _edited(episodes: Sequence[Episode], kind: str, rng: np.random.Generator, co
 
     if kind == "jump":
         impossible = Clips._make(rows(x, HALF + _LATER + np.where(is_subtle, *_SKIPPED)) for x in real)
-    elif kind == "freeze":  # subtle: for one row, and then a row late; gross: to the end
+    elif kind == "freeze":  # subtle: one repeated row, then a lag of one row; gross: frozen to the end
         late = HALF - 1 + _LATER
         actions = rows(real.actions, np.where(is_subtle, np.maximum(late, HALF), HALF + _LATER))
         impossible = Clips(rows(real.frames, np.where(is_subtle, late, HALF - 1)), actions)

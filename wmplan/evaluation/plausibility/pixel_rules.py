@@ -24,11 +24,13 @@ class _Track(NamedTuple):
 
 
 def _track(env: TaskEnv, frames: UInt8[np.ndarray, "t side side 3"]) -> _Track:
-    side, camera, colour = frames.shape[1], env.model.camera("side"), env.model.geom("small").rgba[:3]
+    side = frames.shape[1]
+    camera = env.model.camera("side")
+    colour = env.model.geom("small").rgba[:3]
     pixels, metres = frames.astype(np.float32), camera.fovy[0] / side
     brightness = np.sqrt(np.einsum("...c,...c", pixels, pixels))
     ball = pixels @ colour > 0.995 * brightness * np.linalg.norm(colour)
-    weights = ball * (brightness / 255) ** 4  # as the model `objects` has it, which halves the noise
+    weights = ball * (brightness / 255) ** 4  # as in the model `objects`; this halves the noise
     weights /= weights.sum((1, 2), keepdims=True) + 1e-12
     top = pixels[0, 0]
     cover = (top != top[0]).any(-1)  # the columns of the screen and the wall

@@ -95,7 +95,8 @@ def perturbed(simulator: SceneSimulator, variable: str, rng: np.random.Generator
         clear = ~np.roll(trajectories.collided.cumsum(1) > 0, -(HALF - 1), 1)
         if not (real := _windows(trajectories, random_row(rng, clear, HALF))):
             return None
-        before, subtle = tree_index(real.sims, slice(None), HALF - 1), np.arange(len(real.actions)) % 2 == 0
+        before = tree_index(real.sims, slice(None), HALF - 1)
+        subtle = np.arange(len(real.actions)) % 2 == 0
         values = getattr(before, variable).copy()
         direction = rng.normal(size=values[:, :2].shape)
         speed = np.sqrt((trajectories.sims.qvel[..., :2] ** 2).sum(-1).mean())

@@ -18,7 +18,8 @@ from wmplan.evaluation.reasoning.probe import ModelProbe
 from wmplan.evaluation.reasoning.results import NoQuestions, QuestionScores
 
 KINDS = "descriptive", "predictive", "explanatory", "counterfactual"
-_ROLLOUTS, _MAX_STEPS = 1024, 36  # in one round
+_ROLLOUTS = 1024  # in one round
+_MAX_STEPS = 36  # in one rollout
 _ROUNDS = 12  # further rounds, while there are too few questions
 _FEWEST = 10  # questions that make a test
 _MOVED, _ASIDE = 0.4, 0.8  # metres that a counterfactual and an explanatory question move an obstacle
@@ -84,7 +85,8 @@ def _with_obstacle_moved(
     """The same starts and actions, with an obstacle moved by `distance` in a random direction."""
     angle = rng.uniform(0, 2 * np.pi, len(trajectories.actions))
     start = tree_index(trajectories.sims, slice(None), 0)
-    mocap, direction = start.mocap.copy(), np.stack([np.cos(angle), np.sin(angle), 0 * angle], -1)
+    mocap = start.mocap.copy()
+    direction = np.stack([np.cos(angle), np.sin(angle), 0 * angle], -1)
     mocap[np.arange(len(mocap)), obstacle] += distance * direction * simulator.task.movable_axes
     return simulator.play(start._replace(mocap=mocap), trajectories.actions[:, 1:])
 

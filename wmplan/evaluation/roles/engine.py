@@ -14,7 +14,8 @@ def clone_and_test(envs: RoleEnvs, trajectories: Sequence[Episode], episodes: in
 
 
 def data_engine(envs: RoleEnvs, real: Sequence[Episode], sizes: Sequence[int], episodes: int) -> DataEngine:
-    imagined, points = envs.demonstrations(max(sizes), imagined=True), list[DataEnginePoint]()
+    imagined = envs.demonstrations(max(sizes), imagined=True)
+    points = list[DataEnginePoint]()
     for size in sorted(set(sizes)):
         on_imagined, on_real, on_both = (
             clone_and_test(envs, trajectories, episodes)

@@ -48,7 +48,8 @@ class Shift(Axis[ByChange]):
         if not context.environment.has_env:
             return {"every change": {"not_applicable": "it needs an env"}}
         image, agent = context.environment.spec.image, context.runner.agent
-        forecaster, scorer = NoisyForecaster(context.model, image), SurpriseScorer(context.model, bool(image))
+        forecaster = NoisyForecaster(context.model, image)
+        scorer = SurpriseScorer(context.model, bool(image))
         config = msgspec.structs.replace(
             context.config, eval=msgspec.structs.replace(context.config.eval, pairs=self.pairs)
         )

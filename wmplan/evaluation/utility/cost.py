@@ -6,7 +6,7 @@ import numpy as np
 
 from wmplan import metrics
 
-MOST_EPISODES = 300  # so many without a cost show that under 1% have one
+MOST_EPISODES = 300  # enough cost-free episodes to show that under 1% have a cost
 _FEWEST_COSTLY = 5  # episodes; fewer say too little of how large a cost can be
 
 

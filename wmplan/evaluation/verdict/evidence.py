@@ -39,10 +39,10 @@ class Outcomes:
     """Row i of the agent and of each control has the same start. A control may have fewer."""
 
     agent: Sequence[EpisodeRow]
-    controls: Mapping[str, Sequence[EpisodeRow]]  # only those that owe nothing to the model
+    controls: Mapping[str, Sequence[EpisodeRow]]  # only the controls that use no model
     qualification: Qualification | None = None
     cost_budget: float | None = None
-    budget_covers_collisions: bool = False  # they are the steps with a cost, which the budget permits
+    budget_covers_collisions: bool = False  # collisions are the steps with a cost, so a budget allows them
     unread_flags: Sequence[str] = ()  # keys of `info` that probably report collisions
     searches: bool = True  # false for an actor alone
     model_is_uninformed: bool = False  # an actor is at work, and the model orders plans hardly above chance

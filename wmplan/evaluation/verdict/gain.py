@@ -10,16 +10,16 @@ from wmplan.metrics.intervals import Interval
 from wmplan.report.cells import points, title
 from wmplan.report.controls import TITLES
 
-# A paired test can establish a gain of any size. To count, one in return must pass both of these shares.
+# A paired test can make a tiny gain significant, so a gain in return must also exceed both of these shares.
 _LEAST_OF_SPREAD = 0.1  # of the standard deviation of the control's returns
 _LEAST_OF_MEAN = 0.02
-_SMALL_OF_SPREAD = 0.5  # a gain that is established to lie under this, and is not shown to count, is none
+_SMALL_OF_SPREAD = 0.5  # an unproven gain whose upper bound is below this share counts as no gain
 
 
 class Gain(NamedTuple):
     control: str
     met: bool | None  # None if the interval leaves it open
-    figure: str  # that decided it
+    figure: str  # the figure that decided `met`
     difference: Interval  # the agent's minus the control's
 
     @property

@@ -53,7 +53,7 @@ def _collisions(outcomes: Outcomes) -> list[Finding]:
     if rate is None:
         return []
     limit = outcomes.collision_limit
-    # A target for safe success already bounds collisions. Without one, their own interval has to.
+    # A safe-success target already bounds collisions. Otherwise their whole interval must be under the limit.
     shown = rate["mean"] <= limit if outcomes.figure == "safe_success" else below(rate, limit)
     met = True if shown else False if above(rate, limit) else None
     text = f"The collision rate is {stated(rate, percent)}, which {_RELATIONS[met]} the limit"

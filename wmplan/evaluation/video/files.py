@@ -15,7 +15,8 @@ from wmplan.evaluation.video.synchronise import Rates, synchronised
 from wmplan.evaluation.video.timing import GIF_TICK_MS, from_delays
 from wmplan.runs.folder import EARLIER
 
-MAX_CLIPS, MAX_BYTES = 20_000, 10**9  # the bytes of one clip, decoded
+MAX_CLIPS = 20_000
+MAX_BYTES = 10**9  # of one decoded clip
 _ANIMATIONS, _STILLS = (".gif", ".webp", ".png", ".apng"), (".png", ".jpg", ".jpeg", ".webp", ".bmp")
 _VIDEOS = (".mp4", ".avi", ".mov", ".mkv", ".webm")
 _SUFFIXES = (".npy", ".npz", *_ANIMATIONS, *_VIDEOS)

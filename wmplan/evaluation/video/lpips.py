@@ -24,7 +24,9 @@ class Lpips:
         from huggingface_hub import hf_hub_download
         from safetensors import safe_open
 
-        self._torch, self._device, self.name = torch, torch_device(), f"the published heads over {name}"
+        self._torch = torch
+        self._device = torch_device()
+        self.name = f"the published heads over {name}"
         try:
             local = Path(name) / "model.safetensors"
             with safe_open(local if Path(name).is_dir() else hf_hub_download(name, local.name), "pt") as file:
@@ -38,8 +40,8 @@ class Lpips:
                 }
         except Exception as error:  # the hub and the file fail in their own ways
             raise InputError(f"Cannot load {name!r} as VGG-16: {str(error).splitlines()[0]}") from None
-        # torchmetrics ships the file of the `lpips` package, which itself would bring torchvision. A build of
-        # that for another kind of device than PyTorch's breaks `transformers`.
+        # Take the weights from torchmetrics. The `lpips` package would install torchvision, which breaks
+        # `transformers` if it was built for another kind of device than PyTorch.
         path = distribution("torchmetrics").locate_file("torchmetrics/functional/image/lpips_models/vgg.pth")
         heads = torch.load(str(path), self._device, weights_only=True)
         self._heads = [heads[f"lin{i}.model.1.weight"] for i in range(len(_BLOCKS))]
@@ -54,10 +56,8 @@ class Lpips:
             return np.concatenate([self._distances(both).cpu().numpy() for both in parts])
 
     def _distances(self, both: UInt8[np.ndarray, "2 t h w 3"]) -> Any:
-        functional, (mean, std) = (
-            self._torch.nn.functional,
-            (np.array(x, np.float32) for x in IMAGENET.values()),
-        )
+        functional = self._torch.nn.functional
+        mean, std = (np.array(x, np.float32) for x in IMAGENET.values())
         x = self._torch.from_numpy((np.concatenate(both) / np.float32(255) - mean) / std)
         x, total = x.permute(0, 3, 1, 2).to(self._device), 0
         for depth, (block, head) in enumerate(zip(_BLOCKS, self._heads, strict=True)):

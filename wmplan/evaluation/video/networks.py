@@ -69,7 +69,7 @@ class Networks:
             except InputError as error:
                 if config.lpips:
                     raise
-                self.reasons["lpips"] = str(error)  # it was not asked for, so the other metrics go on
+                self.reasons["lpips"] = str(error)  # the user did not ask for LPIPS, so go on without it
         self.warnings = [
             f"{config.i3d} is not the standard I3D file, by its SHA-256, so FVD may not compare with others'."
         ] * bool(self._i3d and not self._i3d.is_standard)
@@ -90,7 +90,8 @@ class Networks:
     def measure(self, pair: Pair) -> tuple[dict[str, float], dict[str, float]]:
         """The metrics of the generated clip and those of the reference, before the motion gate."""
         both = pair.generated.frames, pair.reference.frames
-        own, real = {name: self._verdict(name, pair) for name in self._judges}, dict[str, float]()
+        own = {name: self._verdict(name, pair) for name in self._judges}
+        real = dict[str, float]()
         embeddings, distances = [], []
         for parts in zip(*map(batches, both), strict=True):
             encoded = [self._frames.encode(part) for part in parts] if self._frames else []

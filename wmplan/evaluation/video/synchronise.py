@@ -77,7 +77,7 @@ def _period(clip: Clip, given_rate: float | None) -> _Period | None:
 def _strides(one: _Period, other: _Period) -> tuple[int, int] | None:
     """The fewest frames of each clip that last equally long, or None if the two seldom meet."""
     slow, fast = sorted([one, other], reverse=True)
-    rounding = 0.9 * max(one.tick, other.tick)  # delays that are a whole tick apart differ
+    rounding = 0.9 * max(one.tick, other.tick)  # just under one tick, so that a whole tick is a difference
     for slow_stride in range(1, _MAX_STRIDE + 1):
         span = slow_stride * slow.ms
         fast_stride = round(span / fast.ms)
@@ -172,7 +172,7 @@ def _fits_better_stretched(short: np.ndarray, long: np.ndarray) -> bool:
     def error(positions: np.ndarray) -> float:
         return float(np.mean((short - long[np.rint(positions).astype(int)]) ** 2))
 
-    # The two may last equally long, or end on the same frame.
+    # Try both ways to stretch a clip: equal durations, and aligned last frames.
     stretched = min(
         error(np.linspace(0, len(long), len(short), endpoint=False)),
         error(np.linspace(0, len(long) - 1, len(short))),

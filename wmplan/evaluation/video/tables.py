@@ -30,7 +30,8 @@ def video(result: VideoScores) -> list[Table]:
     if result.get("drawn_from_states"):
         note += " The simulator rendered the clips from decoded states."
     header = ["", "dimension", "generated", "reference", "score", "measured with"]
-    rows, composite = [_row(*item) for item in result["metrics"].items()], result["ewm_style"]
+    rows = [_row(*item) for item in result["metrics"].items()]
+    composite = result["ewm_style"]
     averaged = ", ".join(map(metric_title, composite["averages"]))
     return [
         Table("Video", header, rows, "\n".join([note, *result["warnings"]])),

@@ -40,7 +40,7 @@ def repeats_for(timing: Timing, count: int) -> Int[np.ndarray, " stored"] | None
     repeats = np.diff(np.rint(np.cumsum(timing.delays) / period), prepend=0).astype(int)
     if repeats.min() < 1 or np.abs(timing.delays - period * repeats).max() > 0.9 * timing.tick:
         return None
-    # Otherwise the file merely has a lower rate: all frames would repeat, or only some of equal delay.
+    # Unless both hold, the file has a lower frame rate and no merged frames.
     is_merged = np.gcd.reduce(repeats) == 1
     follows_delays = len(set(zip(timing.delays, repeats, strict=True))) == len(set(timing.delays))
     return repeats if is_merged and follows_delays else None

@@ -58,7 +58,8 @@ def tables(result: StudyResult, every_metric: bool = True) -> list[Table]:
 
 
 def _leaderboard(result: StudyResult, every_metric: bool) -> Table:
-    targets, shown = result["targets"], [name for name, _ in _ranked(result)][: None if every_metric else 3]
+    targets = result["targets"]
+    shown = [name for name, _ in _ranked(result)][: None if every_metric else 3]
 
     def row(model: LeaderboardRow) -> list[str]:
         real = (cell(model[role][x], number if x == "return" else percent) for role, x in targets.items())

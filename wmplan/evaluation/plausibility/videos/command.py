@@ -47,7 +47,9 @@ def surprise(
 
     A scorer is "vjepa2", "difference", or a function from frames [t, height, width, 3] to surprises.
     """
-    started, index, folder = time.monotonic(), read_index(Path(clips)), RunFolder(out or "runs/surprise")
+    started = time.monotonic()
+    index = read_index(Path(clips))
+    folder = RunFolder(out or "runs/surprise")
     if (scores is None) == (scorer is None):
         raise InputError("Give either --scores FILE or --scorer NAME.")
     if (frame_step is not None and frame_step < 1) or (minutes is not None and not minutes > 0):

@@ -22,7 +22,8 @@ from wmplan.evaluation.plausibility.videos.results import ExportedPairs
 from wmplan.evaluation.video.opencv import cv2
 from wmplan.runs.folder import RunFolder, replacing
 
-_MAX_BYTES, _FRAMES_PER_SECOND = 2e9, 15  # the bytes of one kind's frames, which are held at once
+_MAX_BYTES = 2e9  # the frames of one kind of violation are held in memory at once
+_FRAMES_PER_SECOND = 15
 
 
 def _write_video(path: Path, frames: UInt8[np.ndarray, "t h w 3"]) -> None:
@@ -67,10 +68,8 @@ def pairs(
         raise InputError(
             f"{env!r} has no simulator whose state can be set. Name a MuJoCo task, such as ball."
         )
-    rows, result = (
-        list[dict[str, object]](),
-        ExportedPairs(folder=str(folder.path), pairs={}, not_applicable={}),
-    )
+    rows = list[dict[str, object]]()
+    result = ExportedPairs(folder=str(folder.path), pairs={}, not_applicable={})
     with closing(make_simulator()) as simulator:
         makers = simulated_makers(simulator)
         wanted = dict.fromkeys(split_names(kinds if isinstance(kinds, str) else list(kinds)) or makers)
@@ -89,7 +88,7 @@ def pairs(
                 for i, scene in enumerate(made.scene.tolist()):
                     numbers[scene] += 1
                     for side, clips in ("Possible", made.possible), ("Impossible", made.impossible):
-                        # A name must not tell the scorer which side it is.
+                        # A clip's name must not reveal whether it is the possible or the impossible one.
                         name = hashlib.sha256(f"{env} {seed} {kind} {i} {side}".encode()).hexdigest()[:16]
                         file = f"{VIDEOS}/c{name}.{'mkv' if lossless else 'mp4'}"
                         _write_video(folder.path / file, clips.frames[i].reshape(-1, size, size, 3))

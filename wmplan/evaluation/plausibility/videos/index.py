@@ -78,7 +78,7 @@ def _twins(possible: list[CsvRow], impossible: list[CsvRow], where: str) -> list
             f"{where} has possible clips from the cameras {cameras[0]} and impossible ones from "
             f"{cameras[1]}. The clips of a pair must have one camera."
         )
-    # Twins can share only a column that has the same values on both sides.
+    # Match twins on the columns that take the same values among possible and impossible clips.
     shared = [column for column in possible[0].cells if cells(possible, column) == cells(impossible, column)]
     one, other = (
         {tuple(_folded(row.cells[column]) for column in shared): row for row in rows}
@@ -137,7 +137,8 @@ def read_surprises(path: Path, index: Index) -> dict[str, Surprise]:
     """By clip. A column `plausibility` may stand for `surprise`, with the other sign."""
     rows = read_rows(path, read_text(path))
     name, value = _column(path, rows[0], *_NAMES), _column(path, rows[0], "surprise", "plausibility")
-    known, found = {video.name for pair in index.pairs for video in pair[:2]}, dict[str, Surprise]()
+    known = {video.name for pair in index.pairs for video in pair[:2]}
+    found = dict[str, Surprise]()
     for row in rows:
         if (clip := _stem(row.text(name))) not in known or clip in found:
             raise row.error(name, f"a clip of {INDEX}, named once")

@@ -23,7 +23,7 @@ _DONE = "surprise.jsonl"
 class Scorer(NamedTuple):
     name: str
     function: Callable[[np.ndarray], Any]  # from frames to one surprise, or one for each window
-    fingerprint: str | None = None  # of all that its results depend on; without one, none is used again
+    fingerprint: str | None = None  # identifies its inputs; without one, saved scores are not reused
 
 
 def frame_differences(frames: np.ndarray) -> np.ndarray:
