@@ -20,7 +20,8 @@ slalom = pillars
 
 def arc(obs):
     """For `pillars`: a wide curve to the goal that never reads the pillars."""
-    velocity, ahead = obs[:2], unit(obs[2:4])
+    velocity = obs[:2]
+    ahead = unit(obs[2:4])
     angle = jnp.clip(0.5 * (length(obs[2:4]) - 0.5), 0, 1.3)
     return 2 * (rotate(ahead, angle) - 0.5 * velocity)
 
@@ -37,7 +38,8 @@ def reach(obs):
 
 
 def push(obs):
-    pusher, ahead = obs[4:6], unit(obs[6:8])
+    pusher = obs[4:6]
+    ahead = unit(obs[6:8])
     sideways = pusher - (pusher @ ahead) * ahead
     return 0.5 * ahead - 6 * sideways
 

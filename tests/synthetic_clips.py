@@ -11,7 +11,8 @@ def moving_disc(seed=0, colour=RED, square=False, shift=0.0, frames=12, size=64,
     rng = np.random.default_rng(seed)
     floor = 128 + ndimage.gaussian_filter(rng.normal(0, 100, (size, size)), 1.5)[..., None].repeat(3, -1)
     y, x = np.mgrid[:size, :size]
-    start, clip = rng.uniform([13, 20], [16, 30]), []
+    start = rng.uniform([13, 20], [16, 30])
+    clip = []
     for t in range(frames):
         dx, dy = x - start[0] - speed * t, y - start[1] - shift - 0.5 * t
         inside = (np.maximum(abs(dx), abs(dy)) if square else np.hypot(dx, dy)) < 10

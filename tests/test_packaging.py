@@ -76,4 +76,5 @@ def test_no_module_imports_a_unix_only_one_at_its_top():
         if isinstance(node, ast.Import | ast.ImportFrom)
         for alias in node.names
     }
-    assert "numpy" in imported and not imported & {"resource", "fcntl", "pwd", "grp", "termios"}
+    assert "numpy" in imported
+    assert not imported & {"resource", "fcntl", "pwd", "grp", "termios"}

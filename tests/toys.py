@@ -30,11 +30,14 @@ class Counter(gymnasium.Env):
     seeds_stepped: ClassVar[list] = []  # one entry for each step of any instance
 
     def __init__(self, length=3, terminates=True, events=None):
-        self.length, self.terminates, self.events = length, terminates, events or {}
+        self.length = length
+        self.terminates = terminates
+        self.events = events or {}
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.t, self.seed = 0, seed
+        self.t = 0
+        self.seed = seed
         return self.observe(), {}
 
     def observe(self):
@@ -70,7 +73,8 @@ class Slider(gymnasium.Env):
     action_space = spaces.Box(-0.4, 0.3, (1,))
 
     def __init__(self, nan_in_episode=None):
-        self.nan_in_episode, self.episodes = nan_in_episode, 0
+        self.nan_in_episode = nan_in_episode
+        self.episodes = 0
         print("a slider was made")
 
     def reset(self, *, seed=None, options=None):

@@ -68,7 +68,8 @@ def test_a_small_clearance_costs_part_of_a_collision():
 def test_risk_measures(risk, expected):
     objective = Objective(particles=4, risk=risk, cvar_share=0.5)
     values = objective.over_particles(jnp.array([[10.0, 1, 3, 2], [1, 1, 1, jnp.nan]]))
-    assert values[0] == expected and jnp.isnan(values[1])
+    assert values[0] == expected
+    assert jnp.isnan(values[1])
 
 
 @pytest.mark.parametrize("name", ["cem", "gradient"])  # the others read the same score as cem
@@ -99,10 +100,12 @@ def test_a_belief_is_sampled_only_when_asked(sample):
 
 
 def test_the_critic_learns_known_values():
-    replay, critic = Replay(LINE, 99), Critic(1, discount=0.5)
+    replay = Replay(LINE, 99)
+    critic = Critic(1, discount=0.5)
     replay.add(episode_rows(episode_of([0, 1, 2, 3], terminated=True)))
     replay.add(episode_rows(episode_of([-2, -2, -2])))  # cut by a time limit, so it would go on for ever
-    batch, adam = replay.sample(np.random.default_rng(0), (32,), 5), optax.adam(0.001)
+    batch = replay.sample(np.random.default_rng(0), (32,), 5)
+    adam = optax.adam(0.001)
 
     def step(carry, _):
         weights, state = carry
@@ -118,7 +121,8 @@ def test_the_critic_learns_known_values():
 
 
 def test_the_oracle_gets_past_the_pillars():
-    env, planner = TaskEnv(Pillars(), "c"), registry.find("planner", "icem")(PlanSpace(7, 2, 48))
+    env = TaskEnv(Pillars(), "c")
+    planner = registry.find("planner", "icem")(PlanSpace(7, 2, 48))
     agent = Mpc(Simulator(env, 2), planner, Objective(margin=0.1), env.spec.actions, sees_state=True)
     params = UNIT._replace(scales=UNIT.scales._replace(reward=np.float32(0.3)))
     episodes = list(DeviceDriver(env, agent, repeat=2).play(params, range(3)))
@@ -126,7 +130,8 @@ def test_the_oracle_gets_past_the_pillars():
 
 
 def test_the_oracle_solves_slalom():
-    env, planner = TaskEnv(Slalom(), "c"), registry.find("planner", "evolution")(PlanSpace(8, 2, 80))
+    env = TaskEnv(Slalom(), "c")
+    planner = registry.find("planner", "evolution")(PlanSpace(8, 2, 80))
     objective = Objective(discount=0.95, collision_weight=40, collision_ends=True)
     agent = Mpc(Simulator(env, 3), planner, objective, env.spec.actions, sees_state=True)
     params = UNIT._replace(scales=UNIT.scales._replace(reward=np.float32(0.3)))

@@ -75,7 +75,8 @@ def test_successors_split_at_resets_and_are_no_observations(read, now, then):
 
 def test_unmarked_resets_are_named_with_the_setting_that_cuts_them(read):
     dataset = read(STEPS | {"terminals": NEVER})
-    assert "jumps at 39 place" in notes(dataset) and "data.episode_length=20" in notes(dataset)
+    assert "jumps at 39 place" in notes(dataset)
+    assert "data.episode_length=20" in notes(dataset)
     assert_whole(dataset := read(STEPS | {"terminals": NEVER}, episode_length=20), LENGTH - 1)
     assert not notes(dataset)
 
@@ -116,7 +117,8 @@ def test_terminals_on_every_row_near_a_goal_are_counted(read):
     arrays = STEPS | {"terminals": ROWS % LENGTH >= 12, "timeouts": LAST}
     dataset = read(arrays)
     assert sum(len(episode.actions) for episode in dataset.episodes) == 760 - 280
-    assert "280 of 800 rows" in notes(dataset) and "dropped" in notes(dataset)
+    assert "280 of 800 rows" in notes(dataset)
+    assert "dropped" in notes(dataset)
     assert "280 of 800 rows" in notes(read(arrays | {"next_observations": NEXT}))
     assert_whole(read(arrays, success="terminals"), LENGTH - 1)
     assert_whole(dataset := read(arrays | {"episode": ROWS // LENGTH}), LENGTH - 1)

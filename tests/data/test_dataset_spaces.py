@@ -156,5 +156,7 @@ def test_minari_flags_and_jumps_inside_an_episode_are_named(opened, tmp_path):
     with h5py.File(source / "data/main_data.hdf5", "r+") as file:
         file["episode_2/terminations"][7:] = True
     flags, jumps = opened(source).warnings
-    assert "2 step(s) before the end" in flags and "episode 2, step 7" in flags
-    assert "jumps at 20 place(s)" in jumps and "episode 0, step 5" in jumps
+    assert "2 step(s) before the end" in flags
+    assert "episode 2, step 7" in flags
+    assert "jumps at 20 place(s)" in jumps
+    assert "episode 0, step 5" in jumps

@@ -30,7 +30,8 @@ def everything(environment):
 def walks(episodes=20, length=8):
     """x' = x + a, paying x'. Even episodes terminate."""
     actions = np.random.default_rng(0).integers(-4, 5, (episodes, length)) / 4
-    after, last = actions.cumsum(1), np.arange(length) == length - 1
+    after = actions.cumsum(1)
+    last = np.arange(length) == length - 1
     even = np.arange(episodes)[:, None] % 2 == 0
     return {
         "observations": (after - actions).reshape(-1, 1),
@@ -70,10 +71,11 @@ def test_without_next_observations_the_end_and_its_reward_are_kept(tmp_path):
     del arrays["next_observations"]
     np.savez(tmp_path / "a.npz", **arrays)
     first, second = (environment := opened(tmp_path / "a.npz")).data.train[:2]
-    assert first.length == 7 and first.rows.terminated[-1] and not second.rows.terminated.any()
-    assert (
-        first.rows.reward.sum() == arrays["rewards"][:8].sum() and "earlier" in environment.data.warnings[0]
-    )
+    assert first.length == 7
+    assert first.rows.terminated[-1]
+    assert not second.rows.terminated.any()
+    assert first.rows.reward.sum() == arrays["rewards"][:8].sum()
+    assert "earlier" in environment.data.warnings[0]
 
 
 @given(st.lists(st.integers(2, 300), min_size=1, max_size=25), st.booleans())
@@ -84,7 +86,8 @@ def test_parts_share_no_row_and_follow_each_other(lengths, episodic):
     parts = splits.split(Dataset("d", episodes, episodic), DataConfig()).parts
     assert (np.diff(np.concatenate([episode.obs for part in parts for episode in part])) > 0).all()
     for episode in (episode for part in parts for episode in part):
-        assert not first[episode.obs[1:]].any() and (episode.actions == episode.obs[:-1]).all()
+        assert not first[episode.obs[1:]].any()
+        assert (episode.actions == episode.obs[:-1]).all()
 
 
 def test_a_gap_cuts_a_log_and_later_rows_set_no_scale(tmp_path):
@@ -92,7 +95,8 @@ def test_a_gap_cuts_a_log_and_later_rows_set_no_scale(tmp_path):
     log = pd.DataFrame({"time_s": t, "x": t, "u": np.where(t > 580, 50, t % 3)})
     log.to_parquet(tmp_path / "a.parquet")
     environment = opened(tmp_path / "a.parquet", **{"data.actions": "u"})
-    assert environment.data.about["split"] == "time" and environment.spec.actions.high == (2,)
+    assert environment.data.about["split"] == "time"
+    assert environment.spec.actions.high == (2,)
     assert all((np.diff(episode.rows.obs[:, 0]) == 1).all() for episode in everything(environment))
 
 
@@ -120,7 +124,8 @@ def test_bad_data_is_refused_by_place(tmp_path, change, settings, message):
 def test_a_dataset_that_minari_recorded_loads_by_its_id(tmp_path, monkeypatch, env_id):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
     made = wmplan.make_env(env_id) if env_id == "pillars" else gymnasium.make("CartPole-v1")
-    env, actions = minari.DataCollector(made, record_infos=True), []
+    env = minari.DataCollector(made, record_infos=True)
+    actions = []
     env.action_space.seed(0)
     for seed in range(16):
         env.reset(seed=seed)
@@ -141,7 +146,8 @@ def test_a_dataset_that_minari_recorded_loads_by_its_id(tmp_path, monkeypatch, e
 @pytest.mark.parametrize("fixture", ["smoke_run", "slider_run"])
 def test_exported_episodes_load_back_equal(request, tmp_path, fixture):
     run = request.getfixturevalue(fixture)
-    exported, stored = wmplan.export(run, tmp_path / "mine-v0"), open_run(run)
+    exported = wmplan.export(run, tmp_path / "mine-v0")
+    stored = open_run(run)
     assert minari.MinariDataset(tmp_path / "mine-v0/data").total_steps == exported["steps"] > 900
     environment = opened(tmp_path / "mine-v0", **{"env.id": stored.config.env.id})
     columns = map(np.concatenate, zip(*map(episode_rows, everything(environment)), strict=True))

@@ -36,7 +36,8 @@ def read(tmp_path):
 
 
 def assert_clean(log, *warned):
-    assert log.table(["flow", "heat"]).T.tolist() == VALUES and log.seconds.tolist() == [0, 1, 2, 4]
+    assert log.table(["flow", "heat"]).T.tolist() == VALUES
+    assert log.seconds.tolist() == [0, 1, 2, 4]
     assert len(log.warnings) == len(warned)
     assert all(part in warning for part, warning in zip(warned, log.warnings, strict=True))
 
@@ -125,7 +126,8 @@ def test_extra_empty_cells_and_quoted_line_breaks(read, monkeypatch):
     assert_clean(read(HEADER + "\n" * 9 + BODY.replace("\n", ",\n")))
     assert_clean(read(with_notes('"a\nb"', '5" pipe', '"c ""d"""', ""), ignore="note"))
     log = read(with_notes('"a', "b", 'c"', "d"), ignore="note")
-    assert len(log) == 2 and "line 2 runs to line 4" in log.warnings[0]
+    assert len(log) == 2
+    assert "line 2 runs to line 4" in log.warnings[0]
 
 
 def noisy(marker):
@@ -139,10 +141,13 @@ def noisy(marker):
 )
 def test_a_likely_marker_is_named_and_can_be_declared(read, marker):
     (warning,) = read(noisy(marker)).warnings
-    assert "'x'" in warning and "2 row(s), first in row 9" in warning and f"--missing={marker}" in warning
+    assert "'x'" in warning
+    assert "2 row(s), first in row 9" in warning
+    assert f"--missing={marker}" in warning
     for declared in marker, float(marker), (float(marker), "ERR"), f"ERR,X={marker}":
         log = read(noisy(marker), missing=declared)
-        assert np.isnan(log.columns["x"]).nonzero()[0].tolist() == [7, 30] and "2 cell(s)" in log.warnings[0]
+        assert np.isnan(log.columns["x"]).nonzero()[0].tolist() == [7, 30]
+        assert "2 cell(s)" in log.warnings[0]
 
 
 @pytest.mark.parametrize("marker", ["1e30", "-3.4028235e+38", "9.9E37", "inf", "Bad Input"])
@@ -155,7 +160,8 @@ def test_a_marker_that_is_no_reading_is_refused_until_declared(read, marker):
 def test_markers_touch_nothing_else(read, tmp_path):
     assert not read("time_s,x\n" + "".join(f"{t},{990 + t}\n" for t in range(20))).warnings
     log = read(noisy("0"), missing="x=0")
-    assert np.isnan(log.columns["x"]).sum() == 2 and not np.isnan(log.columns["y"]).any()
+    assert np.isnan(log.columns["x"]).sum() == 2
+    assert not np.isnan(log.columns["y"]).any()
     with pytest.raises(InputError, match="Unknown column 'z'"):
         read(noisy("0"), missing="z=0")
     commas = noisy("-999.9").replace(",", ";").replace(".", ",")
@@ -178,15 +184,19 @@ def test_a_repeated_hour_keeps_the_order_of_the_file(read, late):
     with pytest.raises(InputError, match=r"row 14.*--repeated-times"):
         read(repeated_hour(late))
     log = read(repeated_hour(late), repeated_times="keep")
-    assert log.columns["x"].tolist() == list(range(24)) and "row 14" in log.warnings[0]
-    assert log.seconds.tolist() == list(range(0, 24 * 600, 600)) and log.starts(600).sum() == 1
+    assert log.columns["x"].tolist() == list(range(24))
+    assert "row 14" in log.warnings[0]
+    assert log.seconds.tolist() == list(range(0, 24 * 600, 600))
+    assert log.starts(600).sum() == 1
 
 
 def test_a_timer_that_restarts_starts_a_segment_and_a_reversed_log_is_sorted(read):
     log = read("time_s,x\n0,0\n1,1\n2,2\n0,3\n1,4\n2,5\n", repeated_times="keep")
-    assert log.columns["x"].tolist() == [0, 1, 2, 3, 4, 5] and log.starts(1).nonzero()[0].tolist() == [0, 3]
+    assert log.columns["x"].tolist() == [0, 1, 2, 3, 4, 5]
+    assert log.starts(1).nonzero()[0].tolist() == [0, 3]
     log = read("time_s,x\n2,3\n1,1\n1,2\n0,0\n", repeated_times="keep")
-    assert log.columns["x"].tolist() == [0, 1, 2, 3] and "sorted" in log.warnings[0]
+    assert log.columns["x"].tolist() == [0, 1, 2, 3]
+    assert "sorted" in log.warnings[0]
 
 
 @pytest.mark.parametrize("text", ['x,y\n"0,5",998\n"1,5",1.010\n', "x;y\n0,5;998\n1,5;1.010\n"])
@@ -277,7 +287,8 @@ def test_a_zip_holds_one_log(tmp_path):
 
 
 def test_a_workbook(read, tmp_path, monkeypatch):
-    book, start = openpyxl.Workbook(), datetime.datetime(2024, 3, 19, 23, 59, 58)
+    book = openpyxl.Workbook()
+    start = datetime.datetime(2024, 3, 19, 23, 59, 58)
     for row in ["Pump 3"], [], ["time", "flow", "heat", "note"], [None, "l/s", "°C"]:
         book.active.append(row)
     for second, flow, heat in zip([0, 1, 2, 4], *VALUES, strict=True):

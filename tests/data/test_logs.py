@@ -30,7 +30,8 @@ def read(tmp_path, text, **options):
 
 def assert_clean(log):
     assert log.table(log.named("flow,heat")).T.tolist() == [[1.5, -0.25, 3, 4.125], [1020, 1021, 1022, 1023]]
-    assert log.seconds.tolist() == [0, 1, 2, 4] and len(log.columns) == 2
+    assert log.seconds.tolist() == [0, 1, 2, 4]
+    assert len(log.columns) == 2
 
 
 SAVED = {

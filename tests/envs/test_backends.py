@@ -35,10 +35,14 @@ def outcomes(steps):
 
 @pytest.mark.parametrize("task", BUILT_IN["task"])
 def test_the_same_actions_give_the_same_successes_and_collisions(task):
-    c, mjx, rng = task_env(task, "c"), task_env(task, "mjx"), np.random.default_rng(0)
+    c = task_env(task, "c")
+    mjx = task_env(task, "mjx")
+    rng = np.random.default_rng(0)
     act = jax.jit(jax.vmap(lambda obs: Naive(task).act(None, (), obs, None)[1][0]))
     states, step = starts(c)
-    others, by_c, by_mjx = states, [], []
+    others = states
+    by_c = []
+    by_mjx = []
     # From a controller that heads for the goal to one that is mostly random, so that every outcome occurs.
     noise_scale = np.linspace(0, 2, EPISODES)[:, None]
     for t in range(c.spec.max_steps):
@@ -70,11 +74,13 @@ def test_mjx_multiplies_in_float32_on_a_gpu():
     exported = jax.export.export(env.compiled_steps, platforms=["cuda"])
     text = exported(starts(env)[0], np.zeros((EPISODES, 2), np.float32)).mlir_module()
     products = re.findall(r"stablehlo\.dot_general.*", text)
-    assert products and all("precision = [HIGHEST, HIGHEST]" in product for product in products)
+    assert products
+    assert all("precision = [HIGHEST, HIGHEST]" in product for product in products)
 
 
 def test_c_physics_gives_the_same_bits_without_the_cpus_callback(monkeypatch):
-    on_cpu, actions = task_env("pillars", "c"), np.ones((EPISODES, 2), np.float32)
+    on_cpu = task_env("pillars", "c")
+    actions = np.ones((EPISODES, 2), np.float32)
     states = starts(on_cpu)[0]
     expected = on_cpu.compiled_steps(states, actions)
     monkeypatch.setattr(hardware, "on_accelerator", lambda: True)

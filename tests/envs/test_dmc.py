@@ -20,7 +20,8 @@ def test_an_episode_is_dm_controls_own_and_counts_its_steps():
     driver = HostDriver(envs_of("cartpole-balance"), Controller(Constant(0.05)), repeat=2)
     first, other, again = sorted(driver.play(UNIT, [7, 8, 7]), key=lambda episode: episode.index)
     assert (first.env_steps, first.length) == (1000, 500)
-    assert first.rows.truncated[-1] and not first.rows.terminated.any()
+    assert first.rows.truncated[-1]
+    assert not first.rows.terminated.any()
     np.testing.assert_array_equal(first.rows.obs, again.rows.obs)
     assert not np.array_equal(first.rows.obs[0], other.rows.obs[0])
 
@@ -29,7 +30,8 @@ def test_an_episode_is_dm_controls_own_and_counts_its_steps():
     env = suite.load("cartpole", "balance", task_kwargs={"random": 7})
     env.reset()
     total = sum(env.step([np.float32(0.05)]).reward for _ in range(1000))
-    assert first.rows.reward.sum() == pytest.approx(total) and total > 10
+    assert first.rows.reward.sum() == pytest.approx(total)
+    assert total > 10
 
 
 def test_a_diverged_simulation_costs_one_episode():

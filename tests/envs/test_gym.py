@@ -72,7 +72,8 @@ def test_an_env_that_never_ends_is_cut():
 def test_a_diverged_mujoco_env_costs_only_its_episode(tmp_path, monkeypatch):
     class Kicked(gymnasium.Wrapper):
         def reset(self, *, seed=None, options=None):
-            self.kick, self.t = seed == 1, 0
+            self.kick = seed == 1
+            self.t = 0
             return super().reset(seed=seed)
 
         def step(self, action):

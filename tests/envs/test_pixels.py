@@ -49,7 +49,8 @@ def test_an_envs_own_images_reach_replay_as_bytes(env, monkeypatch):
     replay = Replay(environment.spec, 10)
     replay.add(episode_rows(episode))
     stored = replay.rows().obs
-    assert stored.dtype == np.uint8 and (stored == np.array([[200], [180], [170]])).all()
+    assert stored.dtype == np.uint8
+    assert (stored == np.array([[200], [180], [170]])).all()
     assert row_bytes(environment.spec) < 16 * 16 * 3 + 30
     assert (moments_of(episode).change.mean == 15).all()  # not 256 less that
 
@@ -73,7 +74,8 @@ def test_each_slot_is_rendered_and_closing_another_env_blanks_none(task, actions
             envs.step([1], np.ones((1, actions)))
         other.close()
         np.testing.assert_array_equal(envs.frame(0), start)
-        assert start.std() > 5 and not np.array_equal(envs.frame(1), start)
+        assert start.std() > 5
+        assert not np.array_equal(envs.frame(1), start)
     if task.startswith("dmc:"):
         with closing(wmplan.make_env(task, pixels=True, image_size=48)) as env:
             np.testing.assert_array_equal(environment.spec.flatten(env.reset(seed=1)[0]), start)
@@ -110,7 +112,8 @@ def test_render_gives_the_image_that_a_pixel_agent_sees(task, opengl):
         check_env(pixels)
         states.reset(seed=3)
         image = pixels.reset(seed=3)[0]
-        assert image.shape == (32, 32, 3) and image.std() > 5
+        assert image.shape == (32, 32, 3)
+        assert image.std() > 5
         np.testing.assert_array_equal(states.render(), image)
         np.testing.assert_array_equal(pixels.render(), image)
     pixels.close()

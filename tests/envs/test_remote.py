@@ -46,9 +46,11 @@ def children():
 def test_another_interpreter_gives_the_same_episodes(name, settings):
     before = children()
     (spec, rows), (own_spec, own_rows) = play(name, **settings, **CHILD), play(name, **settings)
-    assert spec == own_spec and children() <= before
+    assert spec == own_spec
+    assert children() <= before
     np.testing.assert_equal(tuple(rows), tuple(own_rows))
-    assert (rows.obs[:, 0] == rows.obs[:, 2]).all() and (rows.obs[:, 0] != rows.obs[:, 1]).any()
+    assert (rows.obs[:, 0] == rows.obs[:, 2]).all()
+    assert (rows.obs[:, 0] != rows.obs[:, 1]).any()
 
 
 @pytest.mark.parametrize(("max_steps", "taken"), [(0, [2, 3, 4]), (3, [2, 3, 3])])
@@ -73,7 +75,8 @@ def test_there_is_one_process_for_each_core(monkeypatch):
         for slot in range(5):
             envs.reset(slot, slot)
         steps = envs.step([4, 1, 2], np.eye(2)[[1, 0, 1]])
-        assert [step.reward for step in steps] == [1, 0, 1] and len(children() - before) == 2
+        assert [step.reward for step in steps] == [1, 0, 1]
+        assert len(children() - before) == 2
 
 
 @pytest.mark.parametrize(
@@ -144,7 +147,9 @@ def test_metaworld_is_seeded_and_shows_its_goal():
     assert spec.success_at == "last"
     assert rows.truncated.argmax(0).tolist() == [200] * 3
     goals = rows.obs[0, :, -3:]
-    assert (rows.obs[:, 0] == rows.obs[:, 2]).all() and goals.any() and (goals[0] != goals[1]).any()
+    assert (rows.obs[:, 0] == rows.obs[:, 2]).all()
+    assert goals.any()
+    assert (goals[0] != goals[1]).any()
 
 
 @installed("robotics")
@@ -158,5 +163,7 @@ def test_fetch_runs_and_is_judged_at_its_last_step():
 def test_safety_gymnasium_is_seeded_and_reports_cost():
     spec, rows = play("safety:SafetyPointGoal1-v0")
     assert (spec.obs_size, spec.actions.size, spec.max_steps) == (60, 2, 1000)
-    assert (rows.obs[:, 0] == rows.obs[:, 2]).all() and (rows.obs[:, 0] != rows.obs[:, 1]).any()
-    assert (rows.safety_cost[1:] == 0).all() and (rows.cost[1:] == 0).all()
+    assert (rows.obs[:, 0] == rows.obs[:, 2]).all()
+    assert (rows.obs[:, 0] != rows.obs[:, 1]).any()
+    assert (rows.safety_cost[1:] == 0).all()
+    assert (rows.cost[1:] == 0).all()

@@ -82,12 +82,14 @@ def test_a_contact_between_two_observations_counts():
     mocap = np.float32([[9, 9, 0], [0.1, 0.348, 0], [5, 5, 0], [-5, 5, 0]])
     state = state._replace(sim=state.sim._replace(qvel=np.float32([2, 0]), mocap=mocap))
     _, step = jax.jit(env.step)(state, np.float32([1, 0]))
-    assert env.task.clearance(state.sim) > 0 and step.clearance > 0
+    assert env.task.clearance(state.sim) > 0
+    assert step.clearance > 0
     assert step.cost == 1
 
 
 def test_on_mjx_an_evaluation_is_one_program_that_matches_the_host_loop():
-    agent, seeds = Naive("pillars"), range(8)
+    agent = Naive("pillars")
+    seeds = range(8)
     device = DeviceDriver(task_env("pillars", "mjx"), agent, repeat=3)
     assert "callback" not in str(device.program.trace(None, np.uint32(seeds)).jaxpr)
     host = HostDriver(TaskVectorEnv(task_env("pillars"), 3), Controller(agent), repeat=3).play(None, seeds)
@@ -116,7 +118,8 @@ def test_without_clearance_only_the_collision_flag_is_left():
     env = make_environment(EnvConfig(id="slalom", backend="c", clearance=False)).task_env
     hidden = list(DeviceDriver(env, Naive("slalom")).play(None, range(200)))
     for episode, shown in zip(hidden, naive_episodes("slalom"), strict=True):
-        assert np.isnan(episode.rows.clearance).all() and np.isfinite(shown.rows.clearance[1:]).all()
+        assert np.isnan(episode.rows.clearance).all()
+        assert np.isfinite(shown.rows.clearance[1:]).all()
         np.testing.assert_array_equal(episode.rows.cost, shown.rows.cost)
 
 

@@ -22,7 +22,8 @@ def played(*outcomes, length=30):
     """Each is a return, and the steps of a success and of a collision."""
     episodes = []
     for index, (total, success, collision) in enumerate(outcomes):
-        episode, step = episode_of(np.zeros(length + 1), index=index), np.arange(length + 1)
+        episode = episode_of(np.zeros(length + 1), index=index)
+        step = np.arange(length + 1)
         flags = {"success": 1.0 * (step == success), "cost": 1.0 * (step == collision)}
         episodes.append(replace(episode, rows=episode.rows._replace(reward=total * (step == 1), **flags)))
     return record(episodes, (), moments_of(*episodes))
@@ -44,7 +45,8 @@ def context_of(env, model, params=UNIT, **kwargs):
     changes = {"env.id": env, "env.kwargs": kwargs, "agent.horizon": 4, "eval.horizon": 4, "eval.episodes": 1}
     config = load_config("smoke", changes)
     environment = make_environment(config.env, probed=False)
-    runner, moments = make_runner(config, environment, Constant(0.5)), moments_of(episode_of([0, 1]))
+    runner = make_runner(config, environment, Constant(0.5))
+    moments = moments_of(episode_of([0, 1]))
     envs = environment.make_envs()
     return Context(config, environment, envs, model, params, moments, Forecaster(model), runner)
 
@@ -60,7 +62,8 @@ def test_traces_set_each_forecast_beside_its_own_step(tmp_path):
     assert x["imagined"] == reward["imagined"] == [[1, 2, 3, 4], [3, 4]]
     assert (chance["real"], chance["imagined"]) == ([0, 0, 0, 0, 1, 1], [[0, 0, 0, 1], [0, 1]])
     (shown,) = read_gallery(RunFolder(tmp_path)).clips
-    assert shown.collisions == [80, 100] and shown.charts[2].imagined[1] == "80.0,28.6 100.0,0.0"
+    assert shown.collisions == [80, 100]
+    assert shown.charts[2].imagined[1] == "80.0,28.6 100.0,0.0"
 
 
 class Drawn(SeenSlider):
@@ -80,7 +83,8 @@ class Drawn(SeenSlider):
 
 def test_an_env_that_renders_is_filmed_only_if_its_replay_is_the_same_episode(tmp_path, monkeypatch):
     monkeypatch.setattr("toys.Drawn", Drawn, raising=False)
-    context, video = context_of("toys:Drawn", Line()), tmp_path / "clip-0.webp"
+    context = context_of("toys:Drawn", Line())
+    video = tmp_path / "clip-0.webp"
     write_clips(RunFolder(tmp_path), context, acted=True)
     with Image.open(video) as image:
         assert image.n_frames == 12

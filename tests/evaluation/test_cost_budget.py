@@ -39,8 +39,10 @@ def test_the_true_model_earns_the_best_return_for_each_budget(tmp_path):
     assert summary["calibration"]["kept"]
     assert any("the budget of 5" in reason for reason in summary["verdict"]["reasons"])
     result = wmplan.compare(tmp_path, "shooting,random", cost_budgets="0,5,14")
+    assert {point["cost_budget"] for point in result["cost_sweep"]} == {0, 5, 14}
     for point in result["cost_sweep"]:
-        cost, budget = point["cost"]["mean"], point["cost_budget"]
+        cost = point["cost"]["mean"]
+        budget = point["cost_budget"]
         assert budget - 2.5 <= cost <= 1.1 * budget
         assert point["return"]["mean"] == pytest.approx(best_return(cost), abs=0.3)
     with (tmp_path / "episodes.csv").open() as file:
@@ -83,7 +85,8 @@ def test_a_trained_agent_keeps_its_budget_resumes_exactly_and_loads(tmp_path):
     assert 0 < resumed["resumed_from_env_steps"] < 2000
     assert (multipliers("whole"), resumed["utility"]) == (before, summary["utility"])
 
-    policy, env = wmplan.load(tmp_path / "whole"), TollRoad()
+    policy = wmplan.load(tmp_path / "whole")
+    env = TollRoad()
     assert policy.params.scales.multiplier == pytest.approx(summary["calibration"]["multiplier"])
     assert [policy.act(np.float32([prize])) for prize in (0.1, 0.99)] == [0, 1]
     assert env.action_space.contains(policy.act(env.reset(seed=0)[0]))

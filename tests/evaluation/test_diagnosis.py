@@ -45,7 +45,8 @@ class FatalEnv(GoalEnv):
 def findings(model, wall, weight=20.0, episodes=12, env=GoalEnv):
     make = partial(env, 12, wall=wall)
     envs = GymVectorEnv(make, 2)
-    environment, config = Environment(envs.spec, None), Config()
+    environment = Environment(envs.spec, None)
+    config = Config()
     agent = Mpc(model, Cem(PlanSpace(3, 1, 90)), Objective(collision_weight=weight), LINE.actions)
     moments = moments_of(*play(partial(GoalEnv, 12, wall=9), [0], agent=Constant(1.0)))
     runner = make_runner(config, environment, agent)
@@ -61,28 +62,36 @@ def test_an_agent_that_succeeds_safely_gets_no_finding():
 
 def test_a_wall_that_only_the_model_sees_makes_it_timid():
     (text,) = findings(Believes(wall=2.5), wall=99)
-    assert "timid" in text and "12 had no collision, yet the model predicts one in 12" in text
+    assert "timid" in text
+    assert "12 had no collision, yet the model predicts one in 12" in text
     assert "train.reckless" in text
     assert findings(Believes(wall=2.5), wall=99, episodes=2) == []
 
 
 def test_a_real_wall_is_not_blamed_on_the_model():
     (text,) = findings(Believes(wall=2.5), wall=2.5)
-    assert "timid" in text and "does collide" in text and "agent.horizon" in text
+    assert "timid" in text
+    assert "does collide" in text
+    assert "agent.horizon" in text
 
 
 def test_an_agent_is_timid_even_if_the_direct_way_ends_in_a_collision():
     (text,) = findings(Believes(wall=2.5), wall=2.5, env=FatalEnv)
-    assert "timid" in text and "in 0% when its planner ignored collisions" in text
+    assert "timid" in text
+    assert "in 0% when its planner ignored collisions" in text
 
 
 def test_reckless_tells_a_blind_model_from_a_planner_that_takes_the_risk():
     (blind,) = findings(Believes(), wall=2.5)
-    assert "reckless" in blind and "predicted 0%" in blind and "train.reckless" in blind
+    assert "reckless" in blind
+    assert "predicted 0%" in blind
+    assert "train.reckless" in blind
     (careless,) = findings(Believes(wall=2.5), wall=2.5, weight=0.0)
-    assert "predicted 100%" in careless and "objective.collision_weight" in careless
+    assert "predicted 100%" in careless
+    assert "objective.collision_weight" in careless
 
 
 def test_a_local_optimum_of_the_reward_leaves_it_stuck():
     (text,) = findings(Content(), wall=99)
-    assert "stuck" in text and "in 12 of 12" in text
+    assert "stuck" in text
+    assert "in 12 of 12" in text

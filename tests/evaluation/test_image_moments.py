@@ -28,6 +28,7 @@ def test_a_network_finds_a_spot_at_places_that_it_never_saw():
     x = np.asarray(
         image_moments(np.stack([scene((*rng.integers(25, size=2), GREY), (*p, GREEN)) for p in places]))
     )
-    y, network = places / 12 - 1, Regression(SIZE, 2, 300)
+    y = places / 12 - 1
+    network = Regression(SIZE, 2, 300)
     error = network(network.fit(x[:100], y[:100], 0), x[100:]) - y[100:]
     assert np.sqrt((error**2).mean()) < 0.1 < 0.5 < y.std()

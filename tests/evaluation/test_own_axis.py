@@ -30,9 +30,8 @@ def test_it_joins_run_evaluate_thresholds_and_the_report(slider_run, slider_toml
     assert summary["qualification"]["failed"] == ["smoothness.jerk"]
 
     again = wmplan.evaluate(slider_run, SMOOTHNESS, overrides=[f"axes.{SMOOTHNESS}.limit=0"], quiet=True)
-    assert (
-        again["smoothness"]["jerk"] == summary["smoothness"]["jerk"] and again["smoothness"]["abrupt"] > 0.5
-    )
+    assert again["smoothness"]["jerk"] == summary["smoothness"]["jerk"]
+    assert again["smoothness"]["abrupt"] > 0.5
     monkeypatch.setitem(sys.modules, "my_axis", None)  # a report must not import it
     assert write_report([slider_run]).read_text().count("<h2>Smoothness</h2>") == 2
 
@@ -55,7 +54,8 @@ def test_an_object_is_scored_with_its_figures_and_its_text_stays_text(slider_run
     assert wmplan.evaluate(slider_run, Lengths(3), 1, quiet=True)["lengths"] == {"steps": [3] * 12}
     assert json.loads((slider_run / "evaluation.json").read_text())["axes"]["lengths"] == {"steps": [3] * 12}
     page = (slider_run / "report.html").read_text()
-    assert "&lt;b&gt;Lengths" in page and '<img alt="Steps"' in page
+    assert "&lt;b&gt;Lengths" in page
+    assert '<img alt="Steps"' in page
 
 
 class Unnamed(Axis):

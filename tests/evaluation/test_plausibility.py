@@ -100,7 +100,8 @@ def test_under_cover_every_one_line_rule_is_near_chance(kind):
     for rule in tried:
         found = metrics.voe_scores(*(rule(clips.frames) for clips in pairs_of("ball", kind)[:2]))
         # The time under cover has the same mean in both classes, but a wider spread in `exit_time`.
-        assert abs(found["abs_auroc"] - 0.5) < 0.13 and abs(found["pairwise_acc"] - 0.5) < 0.22
+        assert abs(found["abs_auroc"] - 0.5) < 0.13
+        assert abs(found["pairwise_acc"] - 0.5) < 0.22
 
 
 @pytest.mark.parametrize("kind", UNDER_COVER)
@@ -137,7 +138,8 @@ def test_the_best_of_a_kinds_rules_is_its_control_with_either_sign(sign):
         lambda clips: sign * (np.diff(clips[..., 0]) == 0).sum(1),
         lambda clips: np.full(len(clips), np.nan),
     ]
-    params, frozen = jax.tree.map(np.atleast_1d, UNIT), {"freeze": edited.makers(episodes)["freeze"]}
+    params = jax.tree.map(np.atleast_1d, UNIT)
+    frozen = {"freeze": edited.makers(episodes)["freeze"]}
     controls = {"freeze": {"state_rule": rules}}
     result = scores.plausibility(frozen, SurpriseScorer(Exact()), params, 0, 20, rules=controls)
     assert result["freeze"]["controls"]["state_rule"]["abs_auroc"] > 0.9
@@ -162,7 +164,8 @@ def test_the_true_model_sees_every_edit_and_an_untrained_one_does_not():
     result = scores.plausibility(edited.makers(episodes), SurpriseScorer(Exact()), params, 0, 60)
     assert list(result) == list(EDITS)
     for figures in result.values():
-        assert figures["abs_auroc"] == 1 and figures["max_surprise"]["possible"] < 1e-5
+        assert figures["abs_auroc"] == 1
+        assert figures["max_surprise"]["possible"] < 1e-5
     assert result["swapped_actions"]["controls"]["untrained"]["pairwise_acc"] == 0.5  # all are ties
 
 

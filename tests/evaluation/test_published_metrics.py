@@ -34,7 +34,8 @@ def test_lpips_gives_the_numbers_of_the_lpips_package():
     assert lpips(DISC, DISC).max() < 1e-9
     figure = scored([(synthetic_clips.blurred(DISC), DISC)], lpips="timm/vgg16.tv_in1k")["metrics"]["lpips"]
     assert figure["value"]["mean"] == pytest.approx(np.mean([0.32488, 0.33308, 0.343]), abs=1e-4)
-    assert figure["substitute_for"] is None and figure["lower_is_better"]
+    assert figure["substitute_for"] is None
+    assert figure["lower_is_better"]
 
 
 def test_lpips_that_was_not_asked_for_cannot_stop_the_other_metrics(tmp_path, monkeypatch):
@@ -43,14 +44,18 @@ def test_lpips_that_was_not_asked_for_cannot_stop_the_other_metrics(tmp_path, mo
     monkeypatch.setattr(networks, "VGG", str(tmp_path))
     monkeypatch.setattr(networks, "Backbone", lambda *_: None)
     result = scores.score([Pair("a", Clip(DISC), Clip(DISC))], VideoConfig())["metrics"]
-    assert "as VGG-16" in result["lpips"]["not_measured"] and result["ssim"]["value"]["mean"] == 1
+    assert "as VGG-16" in result["lpips"]["not_measured"]
+    assert result["ssim"]["value"]["mean"] == 1
 
 
 class StandIn(torch.nn.Module):
     """It has I3D's signature, and gives each colour's mean."""
 
     def forward(self, x: torch.Tensor, rescale: bool, resize: bool, return_features: bool):
-        assert list(x.shape) == [1, 3, 10, 224, 224] and return_features and not rescale and not resize
+        assert list(x.shape) == [1, 3, 10, 224, 224]
+        assert return_features
+        assert not rescale
+        assert not resize
         return x.mean((2, 3, 4))
 
 
@@ -63,7 +68,8 @@ def test_fvd_takes_the_first_frames_scaled_to_one_and_names_a_file_that_is_not_s
     result = scored(clips, i3d=path, fvd_frames=10)
     expected = metrics.frechet_distance(*(colours / 127.5 - 1).swapaxes(0, 1))
     assert result["metrics"]["fvd"]["value"]["mean"] == pytest.approx(expected, rel=1e-3)
-    assert "not the standard I3D" in result["warnings"][0] and "few clips" in result["warnings"][1]
+    assert "not the standard I3D" in result["warnings"][0]
+    assert "few clips" in result["warnings"][1]
     assert (
         "fewer frames" in scored(clips[:, :, :9], i3d=path, fvd_frames=10)["metrics"]["fvd"]["not_measured"]
     )

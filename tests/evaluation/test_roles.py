@@ -37,9 +37,11 @@ class Seeking(Line):
 
 def envs_with(gain):
     """A model that takes each action to have `gain` times its effect."""
-    envs, model = GymVectorEnv(Walk, 8, max_steps=10), Seeking()
+    envs = GymVectorEnv(Walk, 8, max_steps=10)
+    model = Seeking()
     planner = Mpc(model, Cem(PlanSpace(3, 1, 200)), Objective(), envs.spec.actions)
-    moments, params = moments_of(episode_of(range(5))), UNIT._replace(weights=np.float32(gain))
+    moments = moments_of(episode_of(range(5)))
+    params = UNIT._replace(weights=np.float32(gain))
     roles = RoleEnvs(envs, 1, model, params, moments, planner, 0, 100)
     roles.use_classifier(SuccessClassifier("the rule", lambda obs: obs[0] > 5, True))
     return roles
@@ -50,8 +52,10 @@ def test_a_true_model_is_a_true_evaluator_and_an_optimistic_one_is_not():
     real = true.demonstrations(4, imagined=False)
     policies = {str(x): true.clone(real)._replace(epsilon=np.float32(x)) for x in (0, 0.4, 0.6, 1)}
     result = evaluator.policy_evaluator(true, policies, 30)
-    assert result["pearson"] == pytest.approx(1) and result["optimism"] == 0
-    assert result["judge"]["accuracy"]["mean"] == 1 and result["in_the_middle"] >= 1
+    assert result["pearson"] == pytest.approx(1)
+    assert result["optimism"] == 0
+    assert result["judge"]["accuracy"]["mean"] == 1
+    assert result["in_the_middle"] >= 1
     assert evaluator.policy_evaluator(optimistic, policies, 30)["optimism"] > 0.1
 
     assert action_planner(true, 8)["open_loop"]["success"]["mean"] > 0.8
@@ -87,8 +91,10 @@ def test_the_axis_on_a_gymnasium_env_learns_a_success_classifier(slider_run):
     settings = {"roles": {"trajectories": [2, 6], "updates": 300}}
     result = wmplan.evaluate(slider_run, "roles", overrides=settings, quiet=True)["roles"]
     evaluated = result["policy_evaluator"]
-    assert len(evaluated["policies"]) >= 5 and evaluated["judge"]["kind"] == "a learned head"
-    assert evaluated["judge"]["accuracy"]["mean"] > 0.7 and abs(evaluated["optimism"]) < 0.3
+    assert len(evaluated["policies"]) >= 5
+    assert evaluated["judge"]["kind"] == "a learned head"
+    assert evaluated["judge"]["accuracy"]["mean"] > 0.7
+    assert abs(evaluated["optimism"]) < 0.3
     for policy in evaluated["policies"]:  # the env cuts its episodes at a limit that it does not declare
         assert policy["imagined"]["return"]["mean"] == pytest.approx(policy["real"]["return"]["mean"], abs=3)
     assert "As a data engine" in (slider_run / "report.html").read_text()

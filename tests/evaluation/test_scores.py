@@ -75,7 +75,8 @@ def curves(episode, horizon=5):
 
 
 def test_the_true_model_has_no_error_unless_the_actions_are_shifted():
-    exact, std = curves(episode_of([0, 1, 3, 6], [1, 2, 3])), np.std([0, 1, 3, 6])
+    exact = curves(episode_of([0, 1, 3, 6], [1, 2, 3]))
+    std = np.std([0, 1, 3, 6])
     assert (exact["horizon"], exact["forecasts"]) == ([1, 2, 3], [1, 1, 1])
     assert exact["rmse"] == exact["mase"] == exact["crps"] == [0, 0, 0]
     assert exact["persistence_rmse"] == pytest.approx(np.array([1, 3, 6]) / std)
@@ -98,7 +99,8 @@ def test_beliefs_carry_through_a_long_episode():
 
 
 def walks(lengths, step=lambda x, a: x + a):
-    rng, episodes = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    episodes = []
     for length in lengths:
         actions = rng.uniform(-1, 1, length)
         episodes.append(episode_of(list(accumulate(actions, step, initial=rng.normal())), actions))
@@ -118,7 +120,8 @@ def test_every_horizon_is_scored_on_the_same_starts():
 
 def test_one_long_episode_does_not_become_the_whole_population():
     result = score(walks([12] * 30 + [21]), 20)
-    assert result["horizon"][-1] == 10 and (result["starts"], result["episodes"]) == (102, 31)
+    assert result["horizon"][-1] == 10
+    assert (result["starts"], result["episodes"]) == (102, 31)
 
 
 @pytest.mark.parametrize(("env_steps", "lengths"), [(6, [3]), (5, [2]), (1, [])])
@@ -129,7 +132,8 @@ def test_a_last_step_that_ends_within_the_repeat_is_not_scored(env_steps, length
 
 def test_the_linear_model_is_exact_on_linear_dynamics_alone():
     linear = score(walks([30] * 6, lambda x, a: 0.8 * x + 0.5 * a + 1), 8)
-    assert max(linear["linear_rmse"]) < 1e-4 and min(linear["rmse"]) > 0.1
+    assert max(linear["linear_rmse"]) < 1e-4
+    assert min(linear["rmse"]) > 0.1
     assert min(score(walks([30] * 6, lambda x, a: np.sin(3 * x) + a), 8)["linear_rmse"]) > 0.3
 
 
@@ -165,7 +169,8 @@ def test_a_true_model_cannot_be_exploited_and_a_wrong_one_is():
     assert (honest["plans"], honest["brier"]) == (40, 0)
     assert honest["optimism"]["mean"] == pytest.approx(0, abs=1e-4)
     assert wrong["optimism"]["mean"] == pytest.approx(3, abs=1e-4)
-    assert wrong["predicted_collision"] == 0 and wrong["brier"] == wrong["realised_collision"] > 0.8
+    assert wrong["predicted_collision"] == 0
+    assert wrong["brier"] == wrong["realised_collision"] > 0.8
 
 
 def rows_with(safe, count=100):

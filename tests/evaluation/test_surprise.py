@@ -47,10 +47,12 @@ def test_a_csv_gives_the_known_answer(intphys):
     )
     assert (result["all"]["pairwise_acc"], result["all"]["scenes"]) == (0.875, 2)
     assert result["all"]["abs_auroc"] == wmplan.metrics.voe_scores(values[::2], values[1::2])["abs_auroc"]
-    assert result["groups"]["condition"]["solidity"]["abs_auroc"] == 0.75 and not result["warnings"]
+    assert result["groups"]["condition"]["solidity"]["abs_auroc"] == 0.75
+    assert not result["warnings"]
     assert "<b>x" not in (intphys / "out/report.html").read_text()
     partial = from_text(intphys, "file_name,plausibility\nVideos/v0.mp4,1\nVideos/v1.mp4,0\nv2,3\n")
-    assert partial["all"]["pairwise_acc"] == 1 and "Only 1 of the 4" in partial["warnings"][0]
+    assert partial["all"]["pairwise_acc"] == 1
+    assert "Only 1 of the 4" in partial["warnings"][0]
 
 
 @pytest.mark.parametrize(
@@ -168,10 +170,8 @@ def test_the_predictor_of_vjepa_never_sees_the_future(tiny_vjepa):
 
 
 def test_a_job_that_is_cut_short_resumes(intphys, tiny_vjepa):
-    calls, options = (
-        [],
-        {"scorer": "vjepa2", "window": 8, "context": 4, "out": intphys / "out", "quiet": True},
-    )
+    calls = []
+    options = {"scorer": "vjepa2", "window": 8, "context": 4, "out": intphys / "out", "quiet": True}
     tiny_vjepa.predictor.register_forward_hook(lambda *_: calls.append(1))
     assert wmplan.surprise(intphys, minutes=1e-9, **options)["all"]["pairs"] == 1
     assert wmplan.surprise(intphys, **options)["all"]["pairs"] == 4
@@ -234,9 +234,11 @@ def test_exported_twins_are_identical_up_to_their_event(tmp_path, opengl):
     command = f"pairs --out {tmp_path}/clips --pairs 2 --size 64 --kinds shape --json"
     assert json.loads(CliRunner().invoke(app, command.split()).stdout)["pairs"] == {"shape": 2}
     index = pd.read_csv(tmp_path / "clips/metadata.csv")
-    assert index["type"].tolist() == TYPES and index["SceneIndex"].nunique() == 1
+    assert index["type"].tolist() == TYPES
+    assert index["SceneIndex"].nunique() == 1
     possible, impossible = (read_clip(tmp_path / "clips" / file).frames for file in index["file_name"][:2])
     differs = (possible != impossible).any((1, 2, 3))
-    assert differs.argmax() == index["event_frame"][0] == 10 and possible.shape == (20, 64, 64, 3)
+    assert differs.argmax() == index["event_frame"][0] == 10
+    assert possible.shape == (20, 64, 64, 3)
     command = f"surprise {tmp_path}/clips --scorer difference --out {tmp_path}/out"
     assert "pair accuracy" in CliRunner().invoke(app, command.split()).stdout

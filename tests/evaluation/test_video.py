@@ -105,9 +105,8 @@ def test_with_dinov2(monkeypatch):
             raise
         pytest.skip(str(error))
     perfect, blur, swap = (scored(way, config) for way in ("perfect", "blur", "swapped object"))
-    assert worse(swap, perfect, "subject_consistency") and worse(
-        scored("freeze", config), perfect, "subject_consistency"
-    )
+    assert worse(swap, perfect, "subject_consistency")
+    assert worse(scored("freeze", config), perfect, "subject_consistency")
     assert all(
         worse(blur, perfect, name) for name in ("jepa_similarity", "perceptual_distance", "frechet_distance")
     )
@@ -163,12 +162,16 @@ def test_folders_are_scored_rated_blind_and_correlated(tmp_path):
         save(tmp_path / f"secret/shift{shift}.npy", moving_disc(shift=shift).repeat(2, 1).repeat(2, 2))
         save(tmp_path / f"real/shift{shift}.npy", moving_disc(frames=9))
     result = wmplan.video(tmp_path / "secret", tmp_path / "real", "none", out=tmp_path / "out", quiet=True)
-    assert result["by_clip"][0]["values"]["psnr"] == 100 and "cut to the shorter" in result["warnings"][0]
+    assert result["by_clip"][0]["values"]["psnr"] == 100
+    assert "cut to the shorter" in result["warnings"][0]
     assert "a substitute for RAFT" in (tmp_path / "out/report.html").read_text()
 
     wmplan.rate(tmp_path / "secret", tmp_path / "rate.html")
-    page, ids = (tmp_path / "rate.html").read_text(), [clip["id"] for clip in result["by_clip"]]
-    assert all(name in page for name in ids) and "secret" not in page and "shift4" not in page
+    page = (tmp_path / "rate.html").read_text()
+    ids = [clip["id"] for clip in result["by_clip"]]
+    assert all(name in page for name in ids)
+    assert "secret" not in page
+    assert "shift4" not in page
     made_up = "".join(
         f"{name};{rating}\r\n" for name, rating in zip(ids, ("5", "3,5", "2", "1"), strict=True)
     )

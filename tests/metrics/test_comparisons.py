@@ -16,7 +16,8 @@ def test_lead_delay_and_miss():
     faulty, alarms = np.zeros((2, 30))
     faulty[[5, 6, 15, 16, 17, 25]], alarms[[0, 3, 17, 20]] = 1, 1
     leads, outside = metrics.lead_times(faulty, alarms, 10 * np.arange(30), window=3)
-    assert leads == [20, -20, None] and np.flatnonzero(outside * alarms).tolist() == [0, 20]
+    assert leads == [20, -20, None]
+    assert np.flatnonzero(outside * alarms).tolist() == [0, 20]
 
 
 def test_correlations():
@@ -26,7 +27,8 @@ def test_correlations():
         [expected[0], *expected.confidence_interval()]
     )
     assert metrics.spearman(x.round(), y)["mean"] == pytest.approx(stats.spearmanr(x.round(), y)[0])
-    assert metrics.spearman(x, np.exp(x))["low"] is None and metrics.pearson(x, 0 * y + 0.1) is None
+    assert metrics.spearman(x, np.exp(x))["low"] is None
+    assert metrics.pearson(x, 0 * y + 0.1) is None
 
 
 def test_distances_between_sets_are_their_definitions():

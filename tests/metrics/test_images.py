@@ -21,7 +21,8 @@ def test_identical_images_reach_the_caps():
 
 
 def test_ssim_of_one_window_matches_the_formula():
-    x, y = NOISE[0, 0, :11, :11, 0].astype(float), NOISE[0, 1, :11, :11, 0] / 2
+    x = NOISE[0, 0, :11, :11, 0].astype(float)
+    y = NOISE[0, 1, :11, :11, 0] / 2
     y += x / 3
     bell = np.exp(-(np.arange(-5, 6) ** 2) / (2 * 1.5**2))
     weights = np.outer(bell, bell).ravel()

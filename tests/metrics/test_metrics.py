@@ -19,7 +19,8 @@ def test_crps_refuses_what_it_cannot_score(truth, members):
 
 @given(st.floats(-9, 9), st.lists(st.floats(-9, 9), min_size=2, max_size=9))
 def test_crps_matches_its_definition(truth, members):
-    x, m = np.array(members), len(members)
+    x = np.array(members)
+    m = len(members)
     expected = np.abs(x - truth).mean() - np.abs(x[:, None] - x).sum() / (2 * m * (m - 1))
     assert metrics.crps(truth, members) == pytest.approx(expected, abs=1e-9)
 
@@ -27,7 +28,8 @@ def test_crps_matches_its_definition(truth, members):
 def test_mase():
     scale = np.abs(np.diff([1, 2, 4, 7])).mean()
     found = metrics.mase([[8, 5], [10, 5]], [[7, 6], [7, 6]], [scale, 0])
-    assert found[0] == 1 and np.isnan(found[1])
+    assert found[0] == 1
+    assert np.isnan(found[1])
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,9 @@ def test_scores_only_plans_in_bounds_and_no_more_than_it_says(name):
     planner = make(name)
     plan = decide(planner, total, decisions=3)
     jax.effects_barrier()
-    assert plan.shape == SPACE.shape and plan.min() > 0.65 and plan.max() <= 1
+    assert plan.shape == SPACE.shape
+    assert plan.min() > 0.65
+    assert plan.max() <= 1
     assert np.abs(np.concatenate(scored)).max() <= 1
     count = sum(map(len, scored)) / 3 + getattr(planner, "proposals", 0)
     if name == "gradient":
@@ -86,7 +88,8 @@ def test_nan_candidates_do_not_fill_up_the_elites(name):
 
 @pytest.mark.parametrize("name", SAMPLERS)
 def test_finds_the_best_discrete_sequence(name):
-    actions, wanted = Actions(3, discrete=True), jax.nn.one_hot(jnp.array([2, 0, 1]), 3)
+    actions = Actions(3, discrete=True)
+    wanted = jax.nn.one_hot(jnp.array([2, 0, 1]), 3)
     planner = make(name, PlanSpace(3, 3, 600, discrete=True))
     actor = partial(idle_actor, size=3)
     plan = decide(planner, lambda plans: 5 * (actions.canonical(plans) * wanted).sum((1, 2)), propose=actor)
@@ -137,7 +140,8 @@ def test_evolution_finds_a_long_detour_that_cem_misses():
 
     space = PlanSpace(24, 2, 600)
     ahead = {name: decide(make(name, space), value)[:, 1].sum() for name in ("evolution", "cem")}
-    assert ahead["cem"] <= 2 and ahead["evolution"] > 10
+    assert ahead["cem"] <= 2
+    assert ahead["evolution"] > 10
 
 
 def test_guided_takes_a_proposal_that_no_search_would_find():

@@ -32,7 +32,8 @@ def figure(name=NAME):
 def write_font(path):
     pen = TTGlyphPen(None)
     pen.moveTo((0, 0)), pen.lineTo((500, 800)), pen.lineTo((900, 0)), pen.closePath()
-    glyph, names = pen.glyph(), [".notdef", "triangle"]
+    glyph = pen.glyph()
+    names = [".notdef", "triangle"]
     font = FontBuilder(1000)
     font.setupGlyphOrder(names)
     font.setupCharacterMap(dict.fromkeys(map(ord, NAME), "triangle"))
@@ -52,7 +53,8 @@ def test_an_installed_font_draws_what_the_default_font_lacks(installed, tmp_path
 
 def test_without_a_font_the_page_keeps_text_and_files_warn(installed):
     image = canvas.as_web_image(figure())
-    assert image.kind == "svg+xml" and f">{NAME}</text>" in image.content.decode()
+    assert image.kind == "svg+xml"
+    assert f">{NAME}</text>" in image.content.decode()
     for save in canvas.as_png, canvas.as_pdf:
         with pytest.warns(UserWarning, match="No installed font.*Noto Sans CJK") as caught:
             save(figure())

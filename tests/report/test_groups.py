@@ -39,7 +39,8 @@ def test_one_seed_or_a_tie_has_no_interval(seeds, make_run, overview_of):
 def test_other_settings_make_another_group(settings, label, make_run, overview_of):
     rows = overview_of([make_run(0, final=100), make_run(1, final=900, settings=settings)])
     found = {f"{group.task} {group.agent}": group.tests[0].scores["return"] for group in rows.groups}
-    assert found.pop(label) == 900 and list(found.values()) == [100]
+    assert found.pop(label) == 900
+    assert list(found.values()) == [100]
 
 
 def test_other_budgets_are_not_averaged(make_run, overview_of):
@@ -78,7 +79,8 @@ def test_an_unfinished_seed_is_named_and_in_no_mean(how, make_run, overview_of):
 
 def test_a_score_that_only_some_seeds_have_has_no_mean(make_run, overview_of):
     numbers = overview_of([make_run(0, safe=0.9), make_run(1)]).numbers
-    assert numbers["scores"][0]["safe_success"] is None and "Only some seeds" in numbers["warnings"][0]
+    assert numbers["scores"][0]["safe_success"] is None
+    assert "Only some seeds" in numbers["warnings"][0]
 
 
 def test_the_mean_curve_interpolates_and_never_extrapolates(make_run, overview_of):
@@ -130,4 +132,5 @@ def test_agents_meet_on_shared_tasks_at_equal_steps_on_one_scale(make_run, overv
 
 def test_settings_tuned_by_task_are_not_one_agent(make_run, overview_of):
     numbers = overview_of([make_run(), make_run(0, "dmc:walker-run", settings={"train.batch": 8})]).numbers
-    assert numbers["aggregates"] == [] and len(numbers["left_out"]) == 2
+    assert numbers["aggregates"] == []
+    assert len(numbers["left_out"]) == 2

@@ -28,7 +28,8 @@ def test_an_export_writes_nothing_if_one_of_its_names_is_the_users(make_run, ove
 
 
 def test_every_earlier_result_is_listed_even_if_damaged_or_old(tmp_path):
-    folder, count = RunFolder(tmp_path), earlier.MAX_SHOWN + 2
+    folder = RunFolder(tmp_path)
+    count = earlier.MAX_SHOWN + 2
     for _ in range(count + 1):
         with folder.new_result("compare.json"):
             folder.write_json("compare.json", {"format": 1})

@@ -46,5 +46,7 @@ def test_latex_runs_nothing_from_a_cell():
     table = Table(text, [text, "n"], [[text], ["a\n\nb", "1"]], text)
     verdict = {"label": "undecided", "reasons": [text]}
     source = as_latex([Section(text, text, [text], [table], [], verdict=verdict)])
-    assert source.count(escaped) == 8 and r"\input" not in source
-    assert f"{escaped} &  \\\\\n" in source and r"{@{}l@{}}a \\ b\end{tabular} & 1 \\" in source
+    assert source.count(escaped) == 8
+    assert r"\input" not in source
+    assert f"{escaped} &  \\\\\n" in source
+    assert r"{@{}l@{}}a \\ b\end{tabular} & 1 \\" in source

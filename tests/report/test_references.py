@@ -141,7 +141,8 @@ def test_exported_curves_read_back_as_they_were(make_run, overview_of, tmp_path)
         make_run(seed, final=final, safe=0.25, cost=3.5, settings={"name": "=1+1"})
         for seed, final in enumerate([9.5, None])
     ]
-    groups, path = overview_of(runs).groups, tmp_path / "curves.csv"
+    groups = overview_of(runs).groups
+    path = tmp_path / "curves.csv"
     RunFolder(tmp_path).write_csv(path.name, curves_csv.as_rows(groups))
     assert ",'=1+1 (guided)," in path.read_text()
     assert [group._replace(source="") for group in read_reference(path)] == groups

@@ -6,7 +6,8 @@ import sys
 import time
 from pathlib import Path
 
-experiment, out = sys.argv[1], Path(sys.argv[2])
+experiment = sys.argv[1]
+out = Path(sys.argv[2])
 changes = ["train.checkpoint_every=5000", "slurm.minutes=17", "slurm.cpus=1"]
 command = [sys.executable, "-m", "wmplan", "sweep", experiment, "--out", out, "--seeds", "0,1", "--json"]
 sweep = subprocess.Popen(
