@@ -87,7 +87,8 @@ def test_seeds_of_different_models_are_paired_by_seed(slider_run, tmp_path):
     (a, b, c), warnings = open_contenders([a0, b1, a1, c7, b0], (), {})
     assert [[run.folder.path for run in own.runs] for own in (a, b, c)] == [[a0, a1], [b0, b1], [c7, c7]]
     assert {tuple(run.config.seed for run in own.runs) for own in (a, b, c)} == {(0, 1)}
-    assert "c7 has one run" in warnings[0] and "agent.horizon (3 and 2)" in warnings[1]
+    assert "c7 has one run" in warnings[0]
+    assert "agent.horizon (3 and 2)" in warnings[1]
     with pytest.raises(wmplan.InputError, match="has 2 seeds and another model has 3"):
         open_contenders([a0, a1, a2, b0, b1], (), {})
 
@@ -128,7 +129,7 @@ def test_a_folder_that_cannot_be_written_is_refused_before_anything_plays(slider
     def read_only(**_):
         raise OSError(errno.EROFS, "Read-only file system")
 
-    monkeypatch.setattr("wmplan.experiment.comparison.command.EntryScorer", None)
+    monkeypatch.setattr("wmplan.experiment.comparison.command.playing", None)
     with pytest.raises(wmplan.InputError, match=r"Not a directory.*--out"):
         wmplan.compare(slider_run, "random", out=slider_run / "config.toml" / "results")
     monkeypatch.setattr("tempfile.TemporaryFile", read_only)

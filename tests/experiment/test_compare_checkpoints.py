@@ -57,7 +57,7 @@ def test_every_checkpoint_keeps_the_settings_of_the_comparison(slider_run):
 
 
 def test_a_users_file_in_the_export_is_refused_before_anything_plays(slider_run, tmp_path, monkeypatch):
-    monkeypatch.setattr("wmplan.experiment.comparison.command.EntryScorer", None)
+    monkeypatch.setattr("wmplan.experiment.comparison.command.playing", None)
     (tmp_path / "compare-error.pdf").write_text("mine")
     with pytest.raises(wmplan.InputError, match=r"compare-error\.pdf was not written by wmplan"):
         wmplan.compare(slider_run, checkpoints=2, export=tmp_path)

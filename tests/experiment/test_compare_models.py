@@ -34,7 +34,8 @@ class Model:
     context = 1
 
     def __init__(self, wall=WALL, gain=1.0):
-        self.wall, self.gain = wall, gain
+        self.wall = wall
+        self.gain = gain
 
     def predict(self, obs, actions, plans):
         x = obs[:, -1, None, None] + self.gain * plans.cumsum(2)
@@ -55,7 +56,8 @@ def without_figures():
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory, without_figures):
     """Two objects of one class, and so of one name. The second is blind to the wall, and has another seed."""
-    folder, models = tmp_path_factory.mktemp("models"), {"true": Model(), "blind": Model(np.inf, 0.5)}
+    folder = tmp_path_factory.mktemp("models")
+    models = {"true": Model(), "blind": Model(np.inf, 0.5)}
     settings = {"agent.planner": "shooting", "agent.horizon": 3, "agent.budget": 600}
     settings |= {"eval.episodes": 20, "eval.horizon": 3, "eval.pairs": 2}
     summaries = {
@@ -83,9 +85,11 @@ def test_models_and_policies_meet_the_same_episodes(runs, tmp_path):
     rows = list(csv.DictReader((tmp_path / "compare.csv").read_text().splitlines()))
     assert [row["seed"] for row in rows] == [row["seed"] for row in rows[:20]] * 4
     better = {(d["a"], d["b"], d["figure"]): d["better"] for d in result["paired"]}
-    assert better["true", "blind", "collision"] == "true" and better["true", "careful", "collision"] is None
+    assert better["true", "blind", "collision"] == "true"
+    assert better["true", "careful", "collision"] is None
     true, blind = (model["error"] for model in result["models"].values())
-    assert true["persistence_rmse"] == blind["persistence_rmse"] and max(true["rmse"]) < 1e-5
+    assert true["persistence_rmse"] == blind["persistence_rmse"]
+    assert max(true["rmse"]) < 1e-5
     assert blind["rmse"] == pytest.approx(np.multiply(blind["persistence_rmse"], 0.5), rel=1e-4)
     assert result["models"]["true"]["decisions"]["rank_correlation"]["mean"] == pytest.approx(1)
     assert result["models"]["blind"]["decisions"]["missed_collisions"]["mean"] == 1
@@ -94,7 +98,8 @@ def test_models_and_policies_meet_the_same_episodes(runs, tmp_path):
     arguments = ["report", folder / "true", folder / "blind", tmp_path, "--out", tmp_path / "all.html"]
     assert CliRunner().invoke(app, [*map(str, arguments), "--export", str(tmp_path)]).exit_code == 0
     markdown, latex = ((tmp_path / f"tables.{kind}").read_text() for kind in ("md", "tex"))
-    assert "| not fit to act on | model |" in markdown and "RMSE at 3 | persistence at 3" in markdown
+    assert "| not fit to act on | model |" in markdown
+    assert "RMSE at 3 | persistence at 3" in markdown
     assert r"{}blind & object:Model & shooting" in latex
     assert (tmp_path / "compare-error.pdf").read_bytes().startswith(b"%PDF")
 
@@ -123,11 +128,13 @@ def test_a_model_that_halves_each_action_underrates_a_policy(runs, tmp_path):
     assert [own["real"]["success"]["mean"] for own in true["policies"]] == [1, 1, 0]
     assert (true["pairs"]["established"], true["pairs"]["agreed"], true["optimism"]) == (2, 2, 0)
     assert [own["imagined"]["success"]["mean"] for own in blind["policies"]][::2] == [0, 0]
-    assert blind["pairs"]["agreed"] == 1 and blind["optimism"] < -0.3
+    assert blind["pairs"]["agreed"] == 1
+    assert blind["optimism"] < -0.3
     assert "<td>steady</td><td>1</td><td>2</td>" in (tmp_path / "report.html").read_text()
 
 
 def test_evaluate_judges_again(runs, tmp_path):
     verdict = wmplan.evaluate(runs[0] / "true", "verdict", 5, out=tmp_path, quiet=True)["verdict"]
-    assert verdict["label"] == "undecided" and "not 5" in verdict["reasons"][0]
+    assert verdict["label"] == "undecided"
+    assert "not 5" in verdict["reasons"][0]
     assert "Verdict: undecided" in (tmp_path / "report.html").read_text()

@@ -1,9 +1,6 @@
-"""`wmplan compare`: planners, models, checkpoints and policies on the same episodes."""
+"""Checks the arguments of a comparison, plays it, and writes its files."""
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
-from dataclasses import replace
-from itertools import chain
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -19,15 +16,12 @@ from wmplan.evaluation.comparison.conclusion import conclude
 from wmplan.evaluation.comparison.policies import policy_names
 from wmplan.evaluation.comparison.report import check_export, write_export
 from wmplan.evaluation.comparison.results import Comparison
-from wmplan.evaluation.cost_budget import budget_warnings
-from wmplan.experiment import checks
-from wmplan.experiment.comparison.contenders import Contender, at_checkpoints, open_contenders
+from wmplan.experiment.comparison.contenders import at_checkpoints, open_contenders
 from wmplan.experiment.comparison.episodes import episode_table
-from wmplan.experiment.comparison.plan import Plan, Row, Sweeps, make_plan
-from wmplan.experiment.comparison.scorer import EntryResult, EntryScorer, Played
+from wmplan.experiment.comparison.plan import Plan, Sweeps, make_plan
+from wmplan.experiment.comparison.playing import playing
 from wmplan.experiment.comparison.summary import summarise
 from wmplan.report.page import write_report
-from wmplan.rollout.outside_policy import OutsidePolicy
 from wmplan.runs.folder import RunFolder
 
 PlannerName = str | Callable[..., Planner]
@@ -77,29 +71,13 @@ def compare(
     models, warnings = open_contenders([run] if isinstance(run, str | Path) else run, overrides, flags, plans)
     if checkpoints:
         models = at_checkpoints(models, checkpoints)
-    sources = policy_names(policies)
-    plan = make_plan(models, listed(planners), list(sources), sweeps)
-    config = plan.cost_sweep[0].entry.config if plan.cost_sweep else plan.main.runs[0].config
-    checks.check_env_has_cost(config, plan.main.environment)
-    folder = RunFolder(out) if out else plan.main.runs[0].folder
-    folder.check_holds_no_other_run([run.folder for model in models for run in model.runs])
-    folder.writable().check(*_FILES, "report.html")
-    if export:
-        check_export(Path(export))
+    plan = make_plan(models, listed(planners), policy_names(policies), sweeps)
+    folder = _checked_destination(plan, out, export)
 
-    with ExitStack() as stack:
-        scorers = _scorers(models, stack, _SPLITS[split], quiet or plan.is_long)
-        scorer = scorers[plan.main.name]
-        outside = {name: OutsidePolicy(source, scorer.envs) for name, source in sources.items()}
-        of_policies = {name: scorer.score_policy(policy) for name, policy in outside.items()}
-        played = _play(plan, scorers, quiet)
-        played = played._replace(table=played.table | of_policies).with_shared_signals()
+    with playing(plan, _SPLITS[split], quiet) as played:
         if len(models) > 1:
             progress.notice("Scoring the rollouts and the decisions of each model.", quiet)
-        comparison = summarise(plan, played, scorers, folder, split)
-        comparison["policies"] = sources
-        warnings += [text for policy in outside.values() for text in policy.warnings()]
-        comparison["warnings"] = warnings + _budget_warnings(played)
+        comparison = summarise(plan, played, folder, split, warnings)
     comparison["conclusion"] = conclude(comparison)
     if export:
         comparison["exported"] = str(export)
@@ -122,65 +100,23 @@ def _count(flag: str, value: object, least: int) -> int | None:
 
 
 def _check_one_budget(sweeps: Sweeps, budget: int | None, overrides: Overrides) -> None:
-    if sweeps.plans is None:
-        return
     others = {
         "--budget": budget is not None,
         "--budgets": bool(sweeps.budgets),
         "--set agent.budget": "agent.budget" in dict(leaves(nested(overrides))),
     }
     for flag, is_given in others.items():
-        if is_given:
+        if sweeps.plans and is_given:
             raise InputError(
                 f"--plans and {flag} both set the budget, which is plans x horizon x particles. "
                 "Leave one out."
             )
 
 
-def _scorers(
-    models: list[Contender], stack: ExitStack, stream: Stream, quiet: bool
-) -> dict[str, EntryScorer]:
-    """The checkpoints of one model share its envs and its compiled programs."""
-    by_source: dict[str, EntryScorer] = {}
-    for model in models:
-        if model.source not in by_source:
-            envs = stack.enter_context(closing(model.environment.make_envs()))
-            by_source[model.source] = EntryScorer(model.runs, model.environment, envs, stream, quiet)
-    return {model.name: by_source[model.source].with_runs(model.runs) for model in models}
-
-
-def _play(plan: Plan, scorers: dict[str, EntryScorer], quiet: bool) -> Played:
-    """A sweep's point at its row's own settings is that row, and is not played again."""
-    in_table = {row.key for row in plan.table}
-    distinct = {row.key: row for row in plan.rows}
-    # Rows that share a compiled agent follow each other, since only the last one is kept.
-    by_agent: dict[tuple[str, str], list[Row]] = {}
-    for row in distinct.values():
-        by_agent.setdefault((row.model.source, row.entry.key), []).append(row)
-    leads = {lead.key for model in plan.models if (lead := plan.lead_row(model))}
-    episodes = len(plan.main.runs) * plan.main.runs[0].config.eval.episodes
-    results: dict[tuple[str, str], EntryResult] = {}
-    with progress.bar(f"Points of {episodes} episodes", len(distinct), quiet or not plan.is_long) as advance:
-        for row in chain(*by_agent.values()):
-            audit = (
-                row.key in in_table and not row.model.is_checkpoint
-            )  # `decisions` asks that of checkpoints
-            prefix = f"{row.model.name}: " * (len(scorers) > 1)
-            result = scorers[row.model.name].score(row.entry, audit, prefix)
-            # Whole episodes take memory, so they are kept only for each model's lead row.
-            results[row.key] = result if row.key in leads else replace(result, contexts=[])
-            advance()
-    return Played(
-        {row.name: results[row.key] for row in plan.table},
-        [results[row.key] for row in plan.sweep],
-        [results[row.key] for row in plan.cost_sweep],
-    )
-
-
-def _budget_warnings(played: Played) -> list[str]:
-    return [
-        f"{name}: {text}"
-        for name, result in played.table.items()
-        for calibration in result.calibrations
-        for text in budget_warnings(calibration)
-    ]
+def _checked_destination(plan: Plan, out: str | Path | None, export: str | Path | None) -> RunFolder:
+    folder = RunFolder(out) if out else plan.main.runs[0].folder
+    folder.check_holds_no_other_run([run.folder for model in plan.models for run in model.runs])
+    folder.writable().check(*_FILES, "report.html")
+    if export:
+        check_export(Path(export))
+    return folder

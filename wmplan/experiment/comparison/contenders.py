@@ -9,6 +9,7 @@ from wmplan.config.loading import with_overrides
 from wmplan.config.overrides import Overrides
 from wmplan.config.rules import differences
 from wmplan.config.schema import Config
+from wmplan.core import optional
 from wmplan.core.errors import InputError
 from wmplan.core.objects import accepting_objects
 from wmplan.core.options import Rule
@@ -35,6 +36,10 @@ class Contender:
     source: str  # the name of the model, which its checkpoints share
     is_checkpoint: bool = False
 
+    @property
+    def config(self) -> Config:
+        return self.runs[0].config
+
 
 def open_contenders(
     paths: Sequence[str | Path], overrides: Overrides, flags: RawTable, plans: int | None = None
@@ -42,28 +47,32 @@ def open_contenders(
     """Also returns warnings."""
     if not paths:
         raise InputError("Name at least one run to compare planners on.")
-    groups: list[tuple[list[StoredRun], Environment]] = []
+    groups: list[list[StoredRun]] = []  # the seeds of each model
     environments: dict[tuple[object, ...], Environment] = {}
     for path in paths:
         with accepting_objects():  # two runs may each have an object of their own under one name
             run = open_run(path, overrides, flags)
             run = replace(run, config=with_plans(run.config, plans))
             if groups:
-                _check_same_task(groups[0][0][0], run)
-            view = tuple(getattr(run.config.env, name) for name in _VIEW)
-            environment = environments[view] = environments.get(view) or run.environment()
-        checks.check_same_spaces(run.checkpoint, environment.spec)
-        _check_no_copy(run, [earlier for runs, _ in groups for earlier in runs])
-        if seeds := next((runs for runs, _ in groups if _are_replicates(runs[0], run)), None):
+                _check_same_task(groups[0][0], run)
+            if _view(run) not in environments:
+                environments[_view(run)] = run.environment()
+        checks.check_same_spaces(run.checkpoint, environments[_view(run)].spec)
+        _check_no_copy(run, [earlier for runs in groups for earlier in runs])
+        if seeds := next((runs for runs in groups if _are_replicates(runs[0], run)), None):
             seeds.append(run)
         else:
-            groups.append(([run], environment))
-    names = _names([runs[0].folder.path for runs, _ in groups])
+            groups.append([run])
+    names = _names([runs[0].folder.path for runs in groups])
     found = [
-        Contender(name, runs, environment, [run.config.seed for run in runs], source=name)
-        for name, (runs, environment) in zip(names, groups, strict=True)
+        Contender(name, runs, environments[_view(runs[0])], [run.config.seed for run in runs], source=name)
+        for name, runs in zip(names, groups, strict=True)
     ]
     return _paired(found), _warnings(found)
+
+
+def _view(run: StoredRun) -> tuple[object, ...]:
+    return tuple(getattr(run.config.env, name) for name in _VIEW)
 
 
 def with_plans(config: Config, plans: int | None) -> Config:
@@ -107,11 +116,11 @@ def _check_no_copy(run: StoredRun, earlier: list[StoredRun]) -> None:
 
 
 def _are_replicates(first: StoredRun, run: StoredRun) -> bool:
-    """A model that was trained elsewhere has none: its name may stand for other weights in each run."""
+    """A model with fixed weights has none: its name may stand for other weights in each run."""
     changed = differences(first.config, run.config, unless=Rule.COMPARE)
     if (digest := first.checkpoint.record.get("data")) and digest == run.checkpoint.record.get("data"):
         changed.pop("data.source", None)  # the same data under another path
-    return not changed and run.env_steps == first.env_steps and not run.config.model.outside
+    return not changed and run.env_steps == first.env_steps and optional.is_trainable(run.model)
 
 
 def _names(paths: list[Path]) -> list[str]:
@@ -126,7 +135,7 @@ def _names(paths: list[Path]) -> list[str]:
 def _paired(contenders: list[Contender]) -> list[Contender]:
     """All play the episodes of the first model that has most seeds, and as many as the first run does."""
     seeds = max((contender.seeds for contender in contenders), key=len)
-    scoring = contenders[0].runs[0].config.eval
+    scoring = contenders[0].config.eval
     shared = {"eval.episodes": scoring.episodes, "eval.horizon": scoring.horizon}
 
     def aligned(own: Contender) -> Contender:
@@ -149,7 +158,8 @@ def _paired(contenders: list[Contender]) -> list[Contender]:
 
 
 def _warnings(contenders: list[Contender]) -> list[str]:
-    most, (first, *others) = max(len(own.runs) for own in contenders), contenders
+    first, *others = contenders
+    most = max(len(own.runs) for own in contenders)
     found = [
         f"{own.name} has one run, which plays the episodes of every seed. Its intervals leave out how much "
         "its training varies."
@@ -157,7 +167,7 @@ def _warnings(contenders: list[Contender]) -> list[str]:
         if len(own.runs) < most
     ]
     for own in others:
-        changed = differences(first.runs[0].config, own.runs[0].config).items()
+        changed = differences(first.config, own.config).items()
         settings = [
             f"{key} ({a!r} and {b!r})"
             for key, (a, b) in changed
