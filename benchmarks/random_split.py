@@ -10,7 +10,7 @@ import sys
 import numpy as np
 
 from wmplan.data.logs.log import read_log
-from wmplan.monitoring.fitted import Monitor
+from wmplan.monitoring.fitting import fit
 from wmplan.monitoring.rows import Wanted, prepare
 
 WINDOW = 20
@@ -18,13 +18,14 @@ WINDOW = 20
 
 def main(path: str, train_rows: int = 1000) -> None:
     log = prepare(read_log(path), Wanted(train_rows))
-    series, window = log.series(), np.arange(len(log.log)) // WINDOW
+    series = log.series()
+    window = np.arange(len(log.log)) // WINDOW
     drawn = np.random.default_rng(0).choice(window[-1], train_rows // WINDOW, replace=False)
     for name, trained in ("by time", window < len(drawn)), ("at random", np.isin(window, drawn)):
         cut = series._replace(first=series.first | np.r_[True, trained[1:] != trained[:-1]])
-        monitor, rest = Monitor.fit(log.columns, cut.at(trained)), cut.at(~trained)
-        errors = monitor.forecast_errors(rest, 0, np.ones(len(rest.first), bool), 10)
-        alarms = monitor.watch(rest, 0)[1]
+        monitor = fit(log.columns, cut.at(trained))
+        rows, _, alarms = monitor.watch(cut.at(~trained), 0)
+        errors = monitor.forecast_errors(rows, np.ones(len(rows.first), bool), 10)
         rates = ", ".join(f"{key} {found.on.mean():.1%}" for key, found in alarms.items())
         print(f"{name}: at horizon 10, MASE {errors['mase'][9]:.2f} and CRPS {errors['crps'][9]:.2f}")
         print(f"  rows in false alarm: {rates}")

@@ -22,7 +22,7 @@ def log(tmp_path):
 
 @pytest.fixture
 def no_fitting(monkeypatch):
-    monkeypatch.setattr("wmplan.monitoring.command.Monitor.fit", lambda *_: pytest.fail("it was fitted"))
+    monkeypatch.setattr("wmplan.monitoring.watched.fit", lambda *_: pytest.fail("it was fitted"))
 
 
 @pytest.mark.parametrize("name", ["report.html", "monitor.json", "cycles.csv", "cycles.rows.csv", "m.json"])
@@ -49,7 +49,7 @@ def test_a_later_result_keeps_the_earlier_one_and_a_failure_changes_nothing(tmp_
     assert set(first.values()) < set(second.values())
     assert json.loads(second[tmp_path / "monitor.json"])["rows"] == 300
 
-    monkeypatch.setattr("wmplan.monitoring.command.worth", lambda *_: 1 / 0)
+    monkeypatch.setattr("wmplan.monitoring.scores.worth", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         wmplan.monitor(log, 400, out=tmp_path, quiet=True)
     assert contents(tmp_path) == second

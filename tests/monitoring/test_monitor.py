@@ -11,9 +11,8 @@ from typer.testing import CliRunner
 
 import wmplan
 from wmplan.cli import app
-from wmplan.monitoring.fitted import Monitor
-from wmplan.monitoring.series import Series
-from wmplan.monitoring.stored import Columns
+from wmplan.monitoring.fitting import fit
+from wmplan.monitoring.series import Columns, Series
 
 NAMES = ["<b>flow</b>", "=cmd|heat"]
 RELEASED = Path(__file__).parents[1] / "runs/released/format-1-monitor"
@@ -21,7 +20,8 @@ RELEASED = Path(__file__).parents[1] / "runs/released/format-1-monitor"
 
 def table(rows=900, fault=700):
     """A steady channel, and a drifting one that climbs from the row `fault` on."""
-    noise, later = np.random.default_rng(0).normal(size=(2, rows)), np.arange(rows) >= fault
+    noise = np.random.default_rng(0).normal(size=(2, rows))
+    later = np.arange(rows) >= fault
     columns = dict(zip(NAMES, (5 + noise[0], np.cumsum(noise[1] + 6 * later)), strict=True))
     return pd.DataFrame(
         {"time": pd.date_range("2024-01-01", periods=rows, freq="s"), **columns, "bad": 1 * later}
@@ -35,11 +35,11 @@ def series(values, first=()):
 
 @pytest.fixture(scope="module")
 def fitted():
-    return Monitor.fit(Columns(NAMES, [], 1.0), series(table()[NAMES].to_numpy()[:400]))
+    return fit(Columns(NAMES, [], 1.0), series(table()[NAMES].to_numpy()[:400]))
 
 
 def scores(monitor, values, first=()):
-    surprise, alarms = monitor.watch(series(values, first), 0, with_curve=True)
+    _, surprise, alarms = monitor.watch(series(values, first), 0, with_curve=True)
     return np.column_stack([surprise, *(x for found in alarms.values() for x in (found.score, found.raised))])
 
 
@@ -59,7 +59,7 @@ def test_no_window_crosses_a_gap(fitted):
 def test_a_fault_stays_in_alarm_across_a_gap(fitted):
     values = table(fault=900)[NAMES].to_numpy(copy=True)
     values[500:, 1] += 300
-    assert fitted.watch(series(values, [600]), 400)[1]["world_model"].on[100:].all()
+    assert fitted.watch(series(values, [600]), 400).own.on[100:].all()
 
 
 def test_a_sensor_that_gets_noisy_raises_an_alarm(fitted):
@@ -73,13 +73,18 @@ def test_it_names_the_channel_uses_no_later_label_and_can_be_saved(tmp_path):
     log.to_csv(tmp_path / "a.csv", index=False)
     flags = f"--train-rows 400 --label BAD --out {tmp_path}/a --save {tmp_path}/m.json --json"
     result = json.loads(CliRunner().invoke(app, ["monitor", f"{tmp_path}/a.csv", *flags.split()]).stdout)
-    assert (result["rows"], result["fp"]) == (500, 0) and result["f1"] > 0.97
-    assert -10 < result["lead_time"]["median_lead"] <= 0 and result["lead_time"]["false_alarms_per_hour"] == 0
+    assert (result["rows"], result["fp"]) == (500, 0)
+    assert result["f1"] > 0.97
+    assert -10 < result["lead_time"]["median_lead"] <= 0
+    assert result["lead_time"]["false_alarms_per_hour"] == 0
     assert result["baselines"]["always_alarm"]["f1"] == 2 * 200 / (2 * 200 + 300)
     assert result["fidelity"]["mase"][0] < result["fidelity"]["persistence_mase"][0]
     assert result["files"][0]["alarms"][0]["channels"] == [NAMES[1]]
-    rows, page = pd.read_csv(tmp_path / "a/a.rows.csv"), (tmp_path / "a/report.html").read_text()
-    assert rows["channels"].iloc[-1] == f"'{NAMES[1]}" and rows["row"][0] == 402 and NAMES[0] not in page
+    rows = pd.read_csv(tmp_path / "a/a.rows.csv")
+    page = (tmp_path / "a/report.html").read_text()
+    assert rows["channels"].iloc[-1] == f"'{NAMES[1]}"
+    assert rows["row"][0] == 402
+    assert NAMES[0] not in page
 
     log.assign(bad=(1 - log["bad"]) * (log.index >= 400)).iloc[::-1, ::-1].to_parquet(tmp_path / "b.parquet")
     flipped = wmplan.monitor(tmp_path / "b.parquet", 400, "bad", out=tmp_path / "b", quiet=True)
@@ -87,7 +92,8 @@ def test_it_names_the_channel_uses_no_later_label_and_can_be_saved(tmp_path):
 
     log[400:].to_csv(tmp_path / "c.csv", index=False)
     again = wmplan.monitor(tmp_path / "c.csv", load=tmp_path / "m.json", out=tmp_path / "c", quiet=True)
-    assert again["f1"] is None and pd.read_csv(tmp_path / "c/c.rows.csv")["score"].equals(rows["score"])
+    assert again["f1"] is None
+    assert pd.read_csv(tmp_path / "c/c.rows.csv")["score"].equals(rows["score"])
     log[::5].to_csv(tmp_path / "c.csv", index=False)
     with pytest.raises(wmplan.InputError, match="5 s apart"):
         wmplan.monitor(tmp_path / "c.csv", load=tmp_path / "m.json", out=tmp_path / "c")
@@ -110,7 +116,8 @@ def test_a_marker_in_the_training_rows_is_named_and_can_be_declared(tmp_path):
 
 def test_the_motor_is_caught_early_and_its_twins_told_apart(tmp_path):
     result = wmplan.monitor(simulated=True, out=tmp_path, seed=3, quiet=True)
-    assert result["lead_time"]["median_lead"] > 300 and result["lead_time"]["healthy_rows_in_alarm"] < 0.05
+    assert result["lead_time"]["median_lead"] > 300
+    assert result["lead_time"]["healthy_rows_in_alarm"] < 0.05
     assert all(kind["abs_auroc"] > 0.9 for kind in result["plausibility"].values())
     assert result["digital_twin"]["rmse"][19] < result["digital_twin"]["persistence_rmse"][19] / 3
 
@@ -123,7 +130,18 @@ def test_a_monitor_that_the_first_release_saved_gives_the_same_alarms(tmp_path):
     ]
     now, then = (pd.read_csv(folder / "log.rows.csv") for folder in (tmp_path, RELEASED))
     pd.testing.assert_frame_equal(now, then, rtol=1e-4, atol=1e-4)
-    assert "no_model" in result["baselines"] and "format 1" in result["warnings"][-1]
+    assert result["baselines"]["no_model"]["alarm_rows"] == 28
+    assert result["fidelity"]["mase"][9] == pytest.approx(19.956, rel=1e-3)
+    assert result["fidelity"]["crps"][9] == pytest.approx(3.6137, rel=1e-3)
+    assert "format 1" in result["warnings"][-1]
+
+
+@pytest.mark.parametrize("damage", [{"arrays": [1]}, {"arrays": {}}, {"channels": 2}, {"channels": ["flow"]}])
+def test_a_damaged_monitor_of_the_first_release_is_refused(tmp_path, damage):
+    saved = json.loads((RELEASED / "monitor.json").read_text())
+    (tmp_path / "m.json").write_text(json.dumps(saved | damage))
+    with pytest.raises(wmplan.InputError, match="damaged"):
+        wmplan.monitor(RELEASED / "log.csv", load=tmp_path / "m.json", out=tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -161,7 +179,8 @@ def test_on_skab(tmp_path):
         3816,
         5370,
     ]
-    assert result["f1"] >= 0.88 and result["false_alarm_rate"] <= 0.03
+    assert result["f1"] >= 0.88
+    assert result["false_alarm_rate"] <= 0.03
     others = sorted(files[0].parents[1].glob("other/*.csv"))
     held_out = wmplan.monitor(others, 400, "anomaly", "changepoint", out=tmp_path / "other", quiet=True)
     assert held_out["f1"] == pytest.approx(0.734, abs=0.01)

@@ -45,7 +45,7 @@ PAUSING = {
 
 def stalled_rows(values):
     obs = values[:, None]
-    series = Series(obs, obs[:, :0], T == 0, ~np.isnan(obs))
+    series = Series(obs, obs[:, :0], T == 0, ~np.isnan(obs), T)
     limits = fit_limits(series.part(0, TRAIN), 0)
     return TRAIN + np.flatnonzero(find_stalls([limits], series.part(TRAIN)).on)
 

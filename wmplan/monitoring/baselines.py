@@ -8,10 +8,11 @@ import numpy as np
 from jaxtyping import Float
 from scipy import ndimage, stats
 
-from wmplan.monitoring.alarms import Alarms, above
 from wmplan.monitoring.series import Series, ages, trailing_sum
 
-_MEDIAN, LAGS, _SUMMED = 5, 5, 20
+LAGS = 5
+_MEDIAN = 5  # rows over which T² is smoothed
+_SUMMED = 20  # rows of residuals
 
 
 class Hotelling(NamedTuple):
@@ -23,7 +24,8 @@ class Hotelling(NamedTuple):
     @classmethod
     def fit(cls, series: Series) -> "Hotelling":
         covariance = np.atleast_2d(np.cov(series.obs.T))
-        n, p = len(series.obs), np.linalg.matrix_rank(covariance, rtol=1e-10, hermitian=True)
+        n = len(series.obs)
+        p = np.linalg.matrix_rank(covariance, rtol=1e-10, hermitian=True)
         control = p * (n**2 - 1) / (n * (n - p)) * stats.f.ppf(0.999, p, n - p)
         return cls(np.linalg.pinv(covariance, rtol=1e-10, hermitian=True), np.array(2 * control))
 
@@ -56,20 +58,8 @@ class Autoregression(NamedTuple):
             yield (np.convolve(x, np.r_[1, -weights[:-1]])[: len(x)] - weights[-1]) * usable / spread
 
     def score(self, series: Series) -> Float[np.ndarray, " n"]:
-        sums = (
-            trailing_sum(errors[:, None], series.first, _SUMMED)[:, 0] for errors in self._residuals(series)
-        )
+        sums = (trailing_sum(x[:, None], series.first, _SUMMED)[:, 0] for x in self._residuals(series))
         return reduce(np.maximum, map(np.abs, sums)) / self.limit
-
-
-def baseline_alarms(
-    autoregression: Autoregression, hotelling: Hotelling, series: Series
-) -> dict[str, Alarms]:
-    return {
-        "autoregression": above(autoregression.score(series)),
-        "hotelling_t2": above(hotelling.score(series)),
-        "always_alarm": above(np.full(len(series.first), np.inf)),
-    }
 
 
 def _has_lags(series: Series) -> np.ndarray:

@@ -35,6 +35,12 @@ def span(text: str) -> Span | None:
     return Span(size, found[2].startswith("row"))
 
 
+def parse_period(text: str) -> Span:
+    if not (found := span(str(text))):
+        raise InputError(f"--period cannot be {text!r}. Give a length and its unit, as in 8h or 96rows.")
+    return found
+
+
 class Budget(Struct, frozen=True):
     allowed: float
     unit: str  # "%" of the rows in alarm, or the span in which that many alarms may start
@@ -105,7 +111,8 @@ def within(budget: Budget, residuals: Residuals, step: float | None) -> tuple[Ca
     # One standard error above the measured rate, so that new rows mostly keep to the budget too.
     upper = np.array([budget.rate(count) for count in counts[:usable]]) * (1 + np.maximum(alarms, 1) ** -0.5)
     chosen = max(int(np.argmax([*(upper > budget.allowed), True])) - 1, 0)
-    multiple, reliable = _MULTIPLES[chosen], np.flatnonzero(alarms >= _RELIABLE)
+    multiple = _MULTIPLES[chosen]
+    reliable = np.flatnonzero(alarms >= _RELIABLE)
     if alarms[chosen] >= _RELIABLE:
         return fitted._replace(multiple=np.array(multiple, np.float32)), bool(upper[chosen] > budget.allowed)
     # The rate is taken to fall exponentially with the threshold, which is cautious for normal noise.
@@ -115,11 +122,8 @@ def within(budget: Budget, residuals: Residuals, step: float | None) -> tuple[Ca
         slope = np.log(alarms[low] / alarms[top]) / (_MULTIPLES[top] - _MULTIPLES[low])
         multiple = max(multiple, _MULTIPLES[top] + np.log(upper[top] / budget.allowed) / slope)
     # If the training rows may not hold even one alarm, they are no ground for limits below the usual ones.
-    if (
-        low == top
-        or not len(reliable)
-        or budget.rate(counts[0]._replace(alarms=1, alarm_rows=1)) > budget.allowed
-    ):
+    rate_of_one = budget.rate(counts[0]._replace(alarms=1, alarm_rows=1))
+    if low == top or not len(reliable) or rate_of_one > budget.allowed:
         multiple = max(multiple, 1)
     return fitted._replace(multiple=np.array(min(multiple, _MULTIPLES[0]), np.float32)), True
 

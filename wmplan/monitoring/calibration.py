@@ -4,13 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
-from scipy.signal import lfilter
 
-from wmplan.monitoring.series import Residuals, independent_samples
+from wmplan.monitoring.series import Residuals, independent_samples, moving_average
 
-RATES = np.array(
-    [1, 1 / 5, 1 / 20]
-)  # of the moving averages, which are as noisy as means of 1, 9 and 39 rows
+RATES = np.array([1, 1 / 5, 1 / 20])  # of moving averages that are as noisy as means of 1, 9 and 39 rows
 REFERENCE = 0.5  # the time constant of the reference, in lengths of the training rows
 SPIKE = 4.0  # caps a magnitude, so that one spike does not look like a noisier sensor
 DRIFTING = 1.4  # a level drifts if its limits are widened by more, which means under 19 independent samples
@@ -21,7 +18,8 @@ _MARGIN = 1.25  # a limit is also this many times the largest value in the train
 _FEW = 12  # the limits of a level are doubled if the training rows hold this many independent samples of it
 _MAX_WIDENING = 5
 _SHORT = 300  # with this many training rows, the limits of a drifting channel's one-step error may double
-_OFF_DELAY, _OFF_DELAY_ROWS = 60, (20, 46)  # seconds, within these rows
+_OFF_DELAY = 60  # seconds
+_OFF_DELAY_ROWS = (20, 46)  # its least and its most
 _FLOOR = 1e-4  # of any spread, in training standard deviations
 
 
@@ -39,17 +37,14 @@ class Calibration(NamedTuple):
     multiple: Float[np.ndarray, ""]  # of all limits, which a budget of false alarms sets
 
     @classmethod
-    def shapes(cls, kinds: int, c: int) -> list[tuple[int, ...]]:
-        return [(c,), *[(kinds + 1, c)] * 3, *[(len(RATES), kinds + 1, c)] * 2, (), (), ()]
+    def zeros(cls, kinds: int, c: int) -> "Calibration":
+        shapes = [(c,), *[(kinds + 1, c)] * 3, *[(len(RATES), kinds + 1, c)] * 2, (), (), ()]
+        return cls._make(np.zeros(shape, np.float32) for shape in shapes)
 
 
 def levels(kinds: int) -> int:
     """How many of the kinds of residual keep a lasting fault: all but the one-step error, or the only one."""
     return max(kinds - 1, 1)
-
-
-def _average(values: np.ndarray, rate: float) -> np.ndarray:
-    return lfilter([rate], [1, rate - 1], values)
 
 
 class _Statistics(NamedTuple):
@@ -64,7 +59,7 @@ def _deviations(signal: Float[np.ndarray, " n"], rate: float) -> tuple[float, np
     """A moving average's last value, and each value's distance from the one before. NaNs are left out."""
     signal = signal[~np.isnan(signal)].astype(float)
     mean = signal.mean() if len(signal) else 0.0
-    average = mean + _average(np.r_[0, signal - mean], rate)
+    average = moving_average(np.r_[mean, signal], rate, mean)
     return average[-1], signal - average[:-1]
 
 
@@ -73,13 +68,13 @@ def _statistics(signal: Float[np.ndarray, " n"], rate: float, skew: float = 1) -
     reference, deviation = _deviations(signal, rate)
     if len(deviation) < _FEW:
         return _Statistics(0, 0, np.nan, np.ones(len(RATES)), np.full(len(RATES), NEVER))
-    averages = np.array([_average(deviation, each) for each in RATES])
+    averages = np.array([moving_average(deviation, each) for each in RATES])
     # A few hundred rows can make an average look steadier than that of independent noise.
     independent = np.diff(deviation).var() / 2 * RATES / (2 - RATES)
     variance = np.maximum(np.maximum((averages**2).mean(1), independent), _FLOOR**2)
     return _Statistics(
         reference,
-        (_average(deviation, 2 * rate) ** 2).mean(),
+        (moving_average(deviation, 2 * rate) ** 2).mean(),
         min(1 + (_FEW / independent_samples(signal[~np.isnan(signal)])) ** 2, _MAX_WIDENING),
         variance,
         np.maximum(skew * _LIMITS, _MARGIN * np.abs(averages).max(1) / np.sqrt(variance)),
@@ -102,7 +97,8 @@ def _channel(residuals: Float[np.ndarray, "kinds n"], rate: float) -> list[np.nd
 
 def calibrate(residuals: Residuals, step: float | None) -> Calibration:
     """`step` is the time between two rows, in seconds."""
-    rows, off_delay = len(residuals.first), np.clip(_OFF_DELAY / (step or 1), *_OFF_DELAY_ROWS)
+    rows = len(residuals.first)
+    off_delay = np.clip(_OFF_DELAY / (step or 1), *_OFF_DELAY_ROWS)
     channels = [_channel(channel, 1 / (REFERENCE * rows)) for channel in residuals.values.T]
     fields = (np.stack(field, -1) for field in zip(*channels, strict=True))
     return Calibration._make(np.asarray(x, np.float32) for x in (*fields, rows, off_delay, 1))

@@ -10,14 +10,16 @@ from wmplan import metrics
 from wmplan.core.errors import unknown
 from wmplan.monitoring import motor, plants
 from wmplan.monitoring.fitted import Monitor
-from wmplan.monitoring.format1.monitor import FirstMonitor
+from wmplan.monitoring.forecasts import forecast
 from wmplan.monitoring.outputs import rms_surprise
 from wmplan.monitoring.results import ImpossibleEvent, SimulatorChecks
 from wmplan.monitoring.series import Series
 from wmplan.runs.folder import RunFolder, write_bytes
 
 ROWS, TRAIN_ROWS, LEAD_ROWS = 9000, 3600, 1200  # the wear begins LEAD_ROWS before it is a fault
-_CLIPS, _PAST, _AFTER, _TOLERANCE = 200, 600, 60, 0.25
+_CLIPS = 200
+_PAST, _AFTER = 600, 60  # rows of a clip, before and after its event
+_TOLERANCE = 0.25  # of the digital twin, in training standard deviations
 
 
 class Example(NamedTuple):
@@ -37,18 +39,17 @@ def write_log(path: Path, seed: int) -> Example:
     name = path.stem
     rng = np.random.default_rng([seed, 0])
     if name == "motor":
-        onset, load = int(rng.integers(7500, 8200)), motor.loads(rng, ROWS).round(3)
-        values = motor.with_sensor_noise(
-            rng, motor.simulate(load, motor.wear(ROWS, onset - LEAD_ROWS, onset))
-        )
-        columns = {
-            "time_s": np.arange(ROWS),
-            "load": load,
-            **dict(zip(motor.CHANNELS, values.T.round(4), strict=True)),
-        }
-        faulty, made = np.arange(ROWS) >= onset, Example("load", TRAIN_ROWS, LEAD_ROWS)
+        onset = int(rng.integers(7500, 8200))
+        load = motor.loads(rng, ROWS).round(3)
+        worn = motor.wear(ROWS, onset - LEAD_ROWS, onset)
+        values = motor.with_sensor_noise(rng, motor.simulate(load, worn))
+        columns = {"time_s": np.arange(ROWS), "load": load}
+        columns |= zip(motor.CHANNELS, values.T.round(4), strict=True)
+        faulty = np.arange(ROWS) >= onset
+        made = Example("load", TRAIN_ROWS, LEAD_ROWS)
     else:
-        faulty, plant = plants.faults(rng), plants.PLANTS[name]
+        plant = plants.PLANTS[name]
+        faulty = plants.faults(rng)
         columns = {"time": plants.START + plants.STEP * np.arange(plants.ROWS)}
         columns |= {key: values.round(4) for key, values in plant.simulate(rng, faulty).items()}
         made = Example(plant.actions, plants.TRAIN_ROWS, 0)
@@ -61,33 +62,32 @@ def write_log(path: Path, seed: int) -> Example:
     return made
 
 
-def checks(monitor: Monitor | FirstMonitor, seed: int) -> SimulatorChecks:
+def checks(monitor: Monitor, seed: int) -> SimulatorChecks:
     """Scores impossible events and open-loop forecasts on new runs of the healthy motor."""
     order = [motor.CHANNELS.index(name) for name in monitor.columns.channels]
-    heat, bands = motor.CHANNELS.index("bearing_temperature"), slice(3, 6)
     rng = np.random.default_rng([seed, 1])
     load = np.stack([motor.loads(rng, _PAST + _AFTER) for _ in range(_CLIPS)])
     truth = np.stack([motor.simulate(each) for each in load])  # [clips rows c]
     seen = motor.with_sensor_noise(rng, truth)
 
     def series(obs: np.ndarray) -> Series:
-        flat, clock = obs.reshape(load.size, -1)[:, order], np.arange(load.size) % load.shape[1]
-        return monitor.standardised(
-            Series(flat, load.reshape(-1, 1), clock == 0, np.ones(flat.shape, bool), clock)
-        )
+        flat = obs.reshape(load.size, -1)[:, order]
+        clock = np.arange(load.size) % load.shape[1]
+        raw = Series(flat, load.reshape(-1, 1), clock == 0, np.ones(flat.shape, bool), clock)
+        return monitor.standardised(raw)
 
     def peak(obs: np.ndarray) -> np.ndarray:
-        return (
-            rms_surprise(monitor.surprise(series(obs))).reshape(load.shape)[:, _PAST - 10 : _PAST + 10].max(1)
-        )
+        surprise = rms_surprise(monitor.surprise(monitor.model.residuals(series(obs))))
+        return surprise.reshape(load.shape)[:, _PAST - 10 : _PAST + 10].max(1)
 
-    subtle, jumped, reshaped = np.arange(_CLIPS) % 2 == 0, seen.copy(), seen.copy()
-    jumped[:, _PAST:, heat] += (rng.choice([-1, 1], _CLIPS) * np.where(subtle, 0.5, 3.0))[:, None]
+    subtle = np.arange(_CLIPS) % 2 == 0
+    jumped, reshaped = seen.copy(), seen.copy()
+    jumped[:, _PAST:, motor.HEAT] += (rng.choice([-1, 1], _CLIPS) * np.where(subtle, 0.5, 3.0))[:, None]
     # Each band takes a level that the motor reaches, but never together with the others.
-    reshaped[:, _PAST:, bands] += (
-        truth[:, _PAST:, bands] * np.where(subtle, 0.1, 0.4)[:, None, None] * [-1, 1, -1]
-    )
-    possible, events = peak(seen), dict[str, ImpossibleEvent]()
+    change = np.where(subtle, 0.1, 0.4)[:, None, None]
+    reshaped[:, _PAST:, motor.BANDS] += truth[:, _PAST:, motor.BANDS] * change * [-1, 1, -1]
+    possible = peak(seen)
+    events: dict[str, ImpossibleEvent] = {}
     for kind, impossible in ("temperature_jump", peak(jumped)), ("vibration_spectrum", peak(reshaped)):
         events[kind] = {
             "pairs": _CLIPS,
@@ -96,11 +96,11 @@ def checks(monitor: Monitor | FirstMonitor, seed: int) -> SimulatorChecks:
             "subtle": metrics.voe_scores(possible[subtle], impossible[subtle]),
         }
     starts = np.arange(_CLIPS) * load.shape[1] + _PAST - 1
-    forecast = monitor.forecast(series(seen), starts, _AFTER)
+    predicted = forecast(monitor.model, series(seen), starts, _AFTER)
     real = series(truth).obs.reshape(truth.shape)
     rmse, persistence = (
         np.sqrt(((guess - real[:, _PAST:]) ** 2).mean((0, 2))).tolist()
-        for guess in (forecast, series(seen).obs[starts, None])
+        for guess in (predicted, series(seen).obs[starts, None])
     )
     within = metrics.tolerance_horizon(rmse, _TOLERANCE)
     return {

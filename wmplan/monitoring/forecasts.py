@@ -1,6 +1,6 @@
 """Open-loop forecasts of a log's rows, and their errors."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, Protocol
 
 import numpy as np
@@ -8,9 +8,12 @@ from jaxtyping import Bool, Float, Int
 
 from wmplan import metrics
 from wmplan.monitoring.results import ForecastErrors
-from wmplan.monitoring.series import Residuals, Series, segment_starts
+from wmplan.monitoring.series import Residuals, Series, ages, segment_starts
 
-MEMBERS, MAX_STARTS = 16, 256
+MAX_HORIZON = 500
+ERROR_PATHS = 64
+MEMBERS = 16  # samples behind a CRPS
+_MAX_STARTS = 256
 _MAX_CELLS = 2**20  # of the histories in one call
 
 
@@ -51,7 +54,8 @@ def forecast(
     """The rows after each start, given their commands."""
     inputs = actions_for(model, series)
     size = max(_MAX_CELLS // ((model.context + horizon) * (series.obs.shape[1] + inputs.shape[1])), 1)
-    parts, begins = [np.zeros((0, horizon, series.obs.shape[1]), np.float32)], segment_starts(series.first)
+    parts = [np.zeros((0, horizon, series.obs.shape[1]), np.float32)]
+    begins = segment_starts(series.first)
     for some in np.split(starts, range(size, len(starts), size)) if len(starts) else ():
         past = history(begins, some, model.context)
         plans = inputs[after(series, some, horizon)][:, None]
@@ -63,7 +67,8 @@ def reached(
     series: Series, usable: Bool[np.ndarray, " n"], starts: np.ndarray, horizon: int
 ) -> Bool[np.ndarray, "starts horizon"]:
     """Whether each forecast row exists, is usable, and lies in the segment of its start."""
-    later, segment = after(series, starts, horizon), segment_starts(series.first)
+    later = after(series, starts, horizon)
+    segment = segment_starts(series.first)
     exists = later - starts[:, None] == np.arange(1, horizon + 1)
     return exists & usable[later] & (segment[later] == segment[starts, None])
 
@@ -75,25 +80,46 @@ def sampled_starts(
     return np.sort(rng.choice(candidates, min(count, len(candidates)), replace=False))
 
 
+def error_paths(model: Forecaster, rows: Series, horizon: int, seed: int) -> Float[np.ndarray, "paths h c"]:
+    """Samples of the error at each horizon. One that no segment reaches repeats the one before."""
+    usable = ages(rows.first) >= model.settle - 1
+    starts = sampled_starts(rows, usable, np.random.default_rng(seed), ERROR_PATHS)
+    errors = rows.obs[after(rows, starts, horizon)] - forecast(model, rows, starts, horizon)
+    paths = np.zeros((ERROR_PATHS, *errors.shape[1:]), np.float32)
+    for h, valid in enumerate(reached(rows, usable, starts, horizon).T):
+        paths[:, h] = np.resize(errors[valid, h], paths[:, h].shape) if valid.any() else paths[:, h - 1]
+    return paths
+
+
+def _samples(points: Float[np.ndarray, "n h c"], paths: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """[n h c members] samples: each forecast plus error `paths`, whose last step is repeated if need be."""
+    steps = np.minimum(np.arange(points.shape[1]), paths.shape[1] - 1)
+    # The unused first draw keeps the random stream, and so the CRPS that a log has always had.
+    draws = rng.integers(len(paths), size=(len(points), 1 + MEMBERS))[:, 1:]
+    return points[..., None] + np.moveaxis(paths[:, steps][draws], 1, -1)
+
+
 def forecast_errors(
-    ensemble: Callable[[np.ndarray, np.random.Generator], Float[np.ndarray, "n h c 1+members"]],
-    series: Series,
-    usable: Bool[np.ndarray, " n"],
-    change: Float[np.ndarray, " c"],
+    model: Any, rows: Series, usable: np.ndarray, horizon: int, paths: np.ndarray | None, change: np.ndarray
 ) -> ForecastErrors | None:
-    """Errors over `usable` rows. For some starts, `ensemble` gives the point forecast and then samples."""
-    rng, usable = np.random.default_rng(0), usable & series.known.all(1)
-    if not len(starts := sampled_starts(series, usable, rng, MAX_STARTS)):
+    """Over the `usable` rows. Without error `paths`, the model draws the samples. `change` scales MASE."""
+    rng = np.random.default_rng(0)
+    usable = usable & rows.known.all(1)
+    if not len(starts := sampled_starts(rows, usable, rng, _MAX_STARTS)):
         return None
-    paths = ensemble(starts, rng)
-    later, valid = after(series, starts, paths.shape[1]), reached(series, usable, starts, paths.shape[1])
+    points = forecast(model, rows, starts, horizon)
+    samples = model.sample(rows, starts, horizon, rng) if paths is None else _samples(points, paths, rng)
+    later = after(rows, starts, horizon)
+    valid = reached(rows, usable, starts, horizon)
     errors = ForecastErrors(horizon=[], forecasts=[], mase=[], persistence_mase=[], crps=[])
     for h in np.flatnonzero(np.cumprod(valid.any(0))):
         used = valid[:, h]
-        truth, path, last = series.obs[later[used, h]], paths[used, h], series.obs[starts[used]]
+        truth = rows.obs[later[used, h]]
         errors["horizon"].append(int(h + 1))
         errors["forecasts"].append(int(used.sum()))
-        errors["mase"].append(float(np.nanmean(metrics.mase(truth, path[..., 0], change))))
-        errors["persistence_mase"].append(float(np.nanmean(metrics.mase(truth, last, change))))
-        errors["crps"].append(float(metrics.crps(truth, path[..., 1:]).mean()))
+        errors["mase"].append(float(np.nanmean(metrics.mase(truth, points[used, h], change))))
+        errors["persistence_mase"].append(
+            float(np.nanmean(metrics.mase(truth, rows.obs[starts[used]], change)))
+        )
+        errors["crps"].append(float(metrics.crps(truth, samples[used, h]).mean()))
     return errors

@@ -2,16 +2,24 @@
 
 import numpy as np
 from jaxtyping import Float
-from scipy.signal import lfilter
+
+from wmplan.monitoring.series import moving_average, segment_starts
 
 CHANNELS = ("bearing_temperature", "current", "speed", "vibration_1x", "vibration_2x", "vibration_high")
+HEAT = 0  # the place of the temperature in CHANNELS
+BANDS = slice(3, 6)  # and of the vibrations
 NOISE = np.array([0.05, 0.08, 3.0, 0.03, 0.02, 0.02])  # of each sensor, in its own unit
 FAULTY_WEAR = 0.5  # at which the bearing counts as faulty
 
 
+def held(rng: np.random.Generator, values: np.ndarray, rows: float) -> np.ndarray:
+    """Keeps each value for that many rows on average."""
+    return values[segment_starts(rng.random(len(values)) < 1 / rows)]
+
+
 def loads(rng: np.random.Generator, rows: int) -> Float[np.ndarray, " rows"]:
     """Shares of the rated load, each held for half a minute on average."""
-    return rng.uniform(0.2, 1.0, rows)[np.maximum.accumulate(np.arange(rows) * (rng.random(rows) < 1 / 30))]
+    return held(rng, rng.uniform(0.2, 1.0, rows), 30)
 
 
 def wear(rows: int, begins: int, faulty: int) -> Float[np.ndarray, " rows"]:
@@ -20,7 +28,7 @@ def wear(rows: int, begins: int, faulty: int) -> Float[np.ndarray, " rows"]:
 
 
 def first_order_lag(target: np.ndarray, rows: float) -> np.ndarray:
-    return target[0] + lfilter([1 / rows], [1, 1 / rows - 1], target - target[0])
+    return moving_average(target, 1 / rows, target[0])
 
 
 def simulate(load: Float[np.ndarray, " rows"], worn: np.ndarray | float = 0.0) -> Float[np.ndarray, "rows c"]:

@@ -6,11 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
-from wmplan.monitoring.motor import first_order_lag
+from wmplan.monitoring.motor import first_order_lag, held
 
-STEP, TRAIN_DAYS, DAYS, FAULTS = 300, 21, 63, 12  # a row every five minutes
+STEP = 300  # seconds between two rows
 PER_DAY = 86_400 // STEP
-ROWS, TRAIN_ROWS = DAYS * PER_DAY, TRAIN_DAYS * PER_DAY
+ROWS = 63 * PER_DAY
+TRAIN_ROWS = 21 * PER_DAY
+FAULTS = 12
 START = np.datetime64("2024-01-01T00:00:00")  # a Monday
 
 Columns = dict[str, Float[np.ndarray, " rows"]]
@@ -24,10 +26,10 @@ class Plant(NamedTuple):
 
 def faults(rng: np.random.Generator) -> Bool[np.ndarray, " rows"]:
     """Events of 2 to 8 hours, one in each of `FAULTS` equal spans after the training rows."""
-    faulty, span = np.zeros(ROWS, bool), (ROWS - TRAIN_ROWS) // FAULTS
-    for start in (
-        TRAIN_ROWS + span * np.arange(FAULTS) + rng.integers(PER_DAY // 2, span - PER_DAY // 2, FAULTS)
-    ):
+    faulty = np.zeros(ROWS, bool)
+    span = (ROWS - TRAIN_ROWS) // FAULTS
+    offsets = rng.integers(PER_DAY // 2, span - PER_DAY // 2, FAULTS)
+    for start in TRAIN_ROWS + span * np.arange(FAULTS) + offsets:
         faulty[start : start + rng.integers(PER_DAY // 12, PER_DAY // 3)] = True
     return faulty
 
@@ -35,11 +37,6 @@ def faults(rng: np.random.Generator) -> Bool[np.ndarray, " rows"]:
 def _wander(rng: np.random.Generator, rows: float) -> np.ndarray:
     """Noise of unit variance that stays correlated for about that many rows."""
     return first_order_lag(np.r_[0, rng.standard_normal(ROWS - 1)], rows) * np.sqrt(2 * rows - 1)
-
-
-def _held(rng: np.random.Generator, values: np.ndarray, rows: float) -> np.ndarray:
-    """Keeps each value for that many rows on average."""
-    return values[np.maximum.accumulate(np.arange(ROWS) * (rng.random(ROWS) < 1 / rows))]
 
 
 def _inwards(values: np.ndarray, faulty: np.ndarray, size: float) -> np.ndarray:
@@ -55,17 +52,16 @@ def _office(rng: np.random.Generator, faulty: np.ndarray) -> Columns:
     opens, closes = rng.uniform(6, 9), rng.uniform(16, 20)
     occupied = first_order_lag(1.0 * ((day % 7 < 5) & (opens <= hour) & (hour < closes)), 4)
     sun = np.sin((hour - rng.uniform(7, 10)) * np.pi / 12)
+    power = _inwards(30 + 60 * occupied + 8 * sun, faulty, 14)
     return {
-        "power": _inwards(30 + 60 * occupied + 8 * sun, faulty, 14)
-        + _wander(rng, 6)
-        + rng.normal(0, 1.5, ROWS),
+        "power": power + _wander(rng, 6) + rng.normal(0, 1.5, ROWS),
         "room_temperature": 21 + 1.5 * sun + 0.3 * _wander(rng, 300) + rng.normal(0, 0.05, ROWS),
     }
 
 
 def _compressor(rng: np.random.Generator, faulty: np.ndarray) -> Columns:
     """The load is a logged command, and the outlet heats slowly with its square. A fault shifts that heat."""
-    load = _held(rng, rng.uniform(0.2, 1, ROWS), 25)
+    load = held(rng, rng.uniform(0.2, 1, ROWS), 25)
     heat = _inwards(first_order_lag(40 + 45 * load**2, rng.uniform(4, 20)), faulty, 3)
     return {
         "load": load,
@@ -76,7 +72,7 @@ def _compressor(rng: np.random.Generator, faulty: np.ndarray) -> Columns:
 
 def _mixer(rng: np.random.Generator, faulty: np.ndarray) -> Columns:
     """It switches among three modes that are not logged. A fault shifts the pressure."""
-    mode = _held(rng, rng.integers(3, size=ROWS), 50)
+    mode = held(rng, rng.integers(3, size=ROWS), 50)
     speed, flow, pressure = np.array([[300, 900, 1400], [12, 30, 21], [2.0, 3.2, 5.0]])[:, mode]
     return {
         "speed": speed + rng.normal(0, 10, ROWS),

@@ -73,7 +73,7 @@ class AlarmEvent(TypedDict):
     channels: list[str]  # the channel that is in alarm longest comes first
 
 
-class LogAlarms(TypedDict):
+class LogResult(LabelScores):
     file: str
     csv: str  # the name of the file with a line for each scored row
     channels: list[str]
@@ -81,9 +81,6 @@ class LogAlarms(TypedDict):
     rows: int  # that were scored
     alarm_count: int
     alarms: list[AlarmEvent]  # only the first ones, if there are many
-
-
-class LogResult(LogAlarms, LabelScores):
     fidelity: ForecastErrors | None
     predictors: dict[str, str]  # by channel, the cycles and columns from which the default model predicts it
 
@@ -110,11 +107,9 @@ class SimulatorChecks(TypedDict, total=False):
     digital_twin: DigitalTwin
 
 
-class MonitorScores(LabelScores, SimulatorChecks):
-    """Pooled over all logs."""
+class PooledScores(LabelScores):
+    """Over all logs."""
 
-    format: int
-    folder: str
     model: str  # the one that raises the alarms
     models: dict[str, ModelScores]  # that one, and those that it is compared with
     worth: ModelWorth
@@ -122,6 +117,11 @@ class MonitorScores(LabelScores, SimulatorChecks):
     rows: int  # that were scored
     lead_rows: int  # how early an alarm may count
     fidelity: ForecastErrors | None
+
+
+class MonitorScores(PooledScores, SimulatorChecks):
+    format: int
+    folder: str
     files: list[LogResult]
     warnings: list[str]
     wall_seconds: float

@@ -9,11 +9,10 @@ from jaxtyping import Bool, Float
 from wmplan.data.logs.log import Log, carried_forward
 from wmplan.data.logs.options import SECONDS
 from wmplan.data.logs.source import folded
-from wmplan.monitoring.budget import Span
-from wmplan.monitoring.fitted import MIN_ROWS
-from wmplan.monitoring.series import Series
-from wmplan.monitoring.stored import MAX_CHANNELS, Columns
+from wmplan.monitoring.budget import Budget, Span
+from wmplan.monitoring.series import MAX_CHANNELS, Columns, Series
 
+MIN_ROWS = 100
 _LABEL_NAMES = ("anomaly", "label", "fault", "changepoint", "attack")
 
 
@@ -23,7 +22,7 @@ class Wanted(NamedTuple):
     actions: str | Sequence[str] = ()
     every_column: bool = False  # in the file's order, as a user's model expects them
     period: Span | None = None
-    needs_times: bool = False
+    budget: Budget | None = None
 
 
 class PreparedLog(NamedTuple):
@@ -83,14 +82,19 @@ def _clock(log: Log) -> Float[np.ndarray, " n"]:
 
 def prepare(log: Log, wanted: Wanted, saved: Columns | None = None) -> PreparedLog:
     """Raises any input error now, so that nothing is fitted before every log is checked."""
-    label, notes, silent = wanted.label, list[str](), list[str]()
+    notes: list[str] = []
+    silent: list[str] = []
+    label = wanted.label
     labelled = log.named([label])
     if saved:
         log = log.with_empty_columns(saved.channels)  # a sensor that is dead throughout must alarm too
-        channels, commands, rows = log.named(saved.channels), log.named(saved.actions), wanted.train_rows or 0
+        channels = log.named(saved.channels)
+        commands = log.named(saved.actions)
+        rows = wanted.train_rows or 0
         if set(labelled) & {*channels, *commands}:
             raise log.source.error("the saved monitor reads this column, so it cannot be the label.", label)
-        usual, step = log.usual_step(MIN_ROWS), saved.step
+        step = saved.step
+        usual = log.usual_step(MIN_ROWS)
         if usual and step and not 2 / 3 < usual / step < 3 / 2:
             raise log.source.error(
                 f"its rows are {usual:g} s apart, and the saved monitor's were {step:g} s."
@@ -117,14 +121,14 @@ def prepare(log: Log, wanted: Wanted, saved: Columns | None = None) -> PreparedL
                 "too few training rows follow another in their episode without a gap or a labelled fault."
             )
         if wanted.every_column:
-            monitored, channels = channels, [name for name in log.columns if name not in labelled + commands]
-            silent = [name for name in channels if name not in monitored]
+            silent = [name for name in log.columns if name not in labelled + commands + channels]
+            channels = [name for name in log.columns if name not in labelled + commands]
         if len(channels) + len(commands) > min(MAX_CHANNELS, healthy.sum() // 2):
             raise log.source.error(
                 f"it has {len(channels) + len(commands)} channels. The limit is {MAX_CHANNELS}, and each "
                 "needs two training rows. Use --ignore, or raise --train-rows."
             )
-    if wanted.needs_times and not step:
+    if wanted.budget and wanted.budget.needs_times and not step:
         raise log.source.error("it has no times, so give --false-alarms in rows, as in 1/1000rows or 1%.")
     if empty := sum(int(np.isnan(log.columns[name]).sum()) for name in channels + commands):
         notes.append(f"{empty:,} empty cell(s) take the last value before them.")

@@ -8,7 +8,17 @@ import numpy as np
 from wmplan import metrics
 from wmplan.metrics.alarms import AlarmCounts
 from wmplan.monitoring.alarms import DEFAULT, MULTIPLES
-from wmplan.monitoring.results import DetectorScores, ForecastErrors, LabelScores, LeadTime
+from wmplan.monitoring.budget import Budget, Count, achieved
+from wmplan.monitoring.fitted import Monitor
+from wmplan.monitoring.results import (
+    DetectorScores,
+    ForecastErrors,
+    LabelScores,
+    LeadTime,
+    ModelScores,
+    PooledScores,
+)
+from wmplan.monitoring.worth import worth
 
 
 class Tally(NamedTuple):
@@ -48,25 +58,53 @@ class Detected(NamedTuple):
     tallies: list[Tally]  # empty for a log without labels
 
 
+class Scored(NamedTuple):
+    """One monitor on one log."""
+
+    detectors: dict[str, Detected]
+    fidelity: ForecastErrors | None
+    false: Count  # without labels, every alarm counts as false
+    rows: int
+    differing: int  # rows that are in alarm with the model or without it, but not both
+
+
+def summarise(by_model: dict[str, list[Scored]], monitor: Monitor, lead_rows: int) -> PooledScores:
+    """`monitor` is one of the model that raises the alarms."""
+    logs = by_model[monitor.name]
+    scores = label_scores([log.detectors for log in logs])
+    rows = sum(log.rows for log in logs)
+    differing = sum(log.differing for log in logs)
+    models = {name: _model_scores(scored, monitor.budget) for name, scored in by_model.items()}
+    return {
+        "model": monitor.name,
+        "rows": rows,
+        **scores,
+        "worth": worth(scores, scores["baselines"]["no_model"], rows, differing, monitor.columns.step or 1),
+        "budget": models[monitor.name]["budget"],
+        "lead_rows": lead_rows,
+        "fidelity": models[monitor.name]["fidelity"],
+        "models": models,
+    }
+
+
+def _model_scores(logs: Sequence[Scored], budget: Budget | None) -> ModelScores:
+    own = _pooled([log.detectors["world_model"] for log in logs])
+    kept = achieved(budget, [log.false for log in logs], labelled=own["tp"] is not None) if budget else None
+    return {**own, "fidelity": _pooled_forecasts([log.fidelity for log in logs]), "budget": kept}
+
+
 def label_scores(logs: Sequence[dict[str, Detected]]) -> LabelScores:
     """Pools the logs, each of which has its detectors by name."""
-    scores = {name: pooled([log[name] for log in logs]) for name in logs[0]}
+    scores = {name: _pooled([log[name] for log in logs]) for name in logs[0]}
     return {**scores.pop("world_model"), "baselines": scores}
 
 
-def pooled(detected: Sequence[Detected]) -> DetectorScores:
-    rows, logs = sum(log.alarm_rows for log in detected), [log.tallies for log in detected]
+def _pooled(detected: Sequence[Detected]) -> DetectorScores:
+    rows = sum(log.alarm_rows for log in detected)
+    logs = [log.tallies for log in detected]
     if not logs[0]:
         rates = metrics.alarm_rates(0, 0, 0, 0)
-        return {
-            "alarm_rows": rows,
-            "tp": None,
-            "fp": None,
-            "fn": None,
-            "tn": None,
-            **rates,
-            "lead_time": None,
-        }
+        return DetectorScores(alarm_rows=rows, tp=None, fp=None, fn=None, tn=None, **rates, lead_time=None)
     counts = AlarmCounts(tp=0, fp=0, fn=0, tn=0)
     for name in "tp", "fp", "fn", "tn":
         counts[name] = sum(log[DEFAULT].counts[name] for log in logs)
@@ -77,7 +115,8 @@ def pooled(detected: Sequence[Detected]) -> DetectorScores:
 
 def _lead_time(threshold: float, logs: Sequence[Tally]) -> LeadTime:
     leads = [lead for log in logs for lead in log.leads]
-    detected, rows = [lead for lead in leads if lead is not None], sum(log.healthy_rows for log in logs)
+    detected = [lead for lead in leads if lead is not None]
+    rows = sum(log.healthy_rows for log in logs)
     timed = all(log.healthy_seconds is not None for log in logs)
     hours = sum(log.healthy_seconds or 0 for log in logs) / 3600 if timed else 0
     return {
@@ -91,7 +130,7 @@ def _lead_time(threshold: float, logs: Sequence[Tally]) -> LeadTime:
     }
 
 
-def pooled_forecasts(logs: Sequence[ForecastErrors | None]) -> ForecastErrors | None:
+def _pooled_forecasts(logs: Sequence[ForecastErrors | None]) -> ForecastErrors | None:
     """Every forecast has the same weight, whichever log it is from."""
     if not (curves := [log for log in logs if log]):
         return None

@@ -29,7 +29,7 @@ def detectors(result: MonitorScores) -> dict[str, DetectorScores]:
 
 
 def conclusions(result: MonitorScores) -> list[str]:
-    lines = [result["worth"]["text"]] if "worth" in result else []
+    lines = [result["worth"]["text"]] if result.get("worth") else []
     if budget := result.get("budget"):
         counted = "healthy rows" if budget["labelled"] else "rows without labels, so every alarm counts"
         state = {True: "kept", False: "EXCEEDED", None: NOT_MEASURED}[budget["within"]]
