@@ -113,10 +113,11 @@ def resumed():
 
 
 def measure():
+    """What the stored agent does and expects."""
     agent = wmplan.load(RUN)
     numbers = {"actions": actions(agent), "scores": scores()}
     if not agent.config.model.outside:
-        numbers |= {"forecast": forecast(agent), "resumed": resumed()}
+        numbers["forecast"] = forecast(agent)
     return numbers
 
 
@@ -173,6 +174,8 @@ def record(name):
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         unpack(name)
         numbers = measure()
+        if name != "outside":
+            numbers["resumed"] = resumed()
     (RELEASED / "numbers" / f"{name}.json").write_text(json.dumps(numbers) + "\n")
 
 

@@ -17,8 +17,9 @@ class Yard(gymnasium.Env):
     observation_space = spaces.Box(-9, 9, (2,))
     action_space = spaces.Box(-1, 1, (2,))
 
-    def __init__(self, sparse=False, render_mode=None):
+    def __init__(self, sparse=False, gust=0.0, render_mode=None):
         self.sparse = sparse
+        self.gust = gust
         self.render_mode = render_mode
 
     def reset(self, *, seed=None, options=None):
@@ -30,6 +31,8 @@ class Yard(gymnasium.Env):
     def step(self, action):
         self.position = self.position + SPEED * action
         self.steps += 1
+        if self.steps == 4:
+            self.position[1] += self.gust
         distance = float(np.linalg.norm(self.position))
         reward = float(distance < 0.25) if self.sparse else -distance
         collision = bool(self.position[0] > WALL)

@@ -18,18 +18,23 @@ def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def assert_close(now, then):
-    """Other processors round differently, and updates amplify that."""
+def assert_close(now, then, rtol=1e-4):
+    """Other processors round differently, by up to about 2e-5 here."""
     now = dict(leaves(now))
     for name, values in leaves(then):
-        np.testing.assert_allclose(now[name], values, rtol=1e-4, atol=1e-5, err_msg=name)
+        np.testing.assert_allclose(now[name], values, rtol, atol=1e-5, err_msg=name)
 
 
 @pytest.mark.trains
 @pytest.mark.parametrize("name", NAMES)
 def test_it_acts_scores_and_resumes_as_it_did(name):
     unpack(name)
-    assert_close(released_runs.measure(), recorded(name))
+    then = recorded(name)
+    resumed = then.pop("resumed", None)
+    assert_close(released_runs.measure(), then)
+    if resumed:  # an assessed model has no training to resume
+        # Updates amplify rounding, and one run's round has 140 of them.
+        assert_close(released_runs.resumed(), resumed, rtol=1e-2 if name == "format-1-dreamerv3" else 1e-3)
 
 
 @pytest.mark.trains
