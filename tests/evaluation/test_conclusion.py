@@ -20,6 +20,7 @@ def episodes(mean, noise=0.0, collision=None):
 
 def figures(runs):
     found = dict.fromkeys(["success", "safe_success", "collision", "steps_to_success"])
+    found |= dict.fromkeys(["success_any", "success_last", "cost", "ended_early", "identical"])
     found["return"] = metrics.mean_interval([row["return"] for row in runs[0]])
     return found | {
         "episodes": 40,
@@ -32,7 +33,7 @@ def figures(runs):
 
 def comparison(**rows):
     result = {"env": "toy", "runs": [{"seed": 0, "env_steps": 9}], "split": "test", "unit": "episode"}
-    result |= {"horizon": 3, "budget": 60, "sweep": [], "shortfall": None, "exploitation": {}}
+    result |= {"horizon": 3, "budget": 60, "sweep": [], "shortfall": None, "exploitation": {}, "warnings": []}
     utility = {name: figures(runs) for name, runs in rows.items()}
     return result | {"utility": utility, "paired": paired.paired(rows), "planners": dict.fromkeys(rows)}
 
@@ -42,7 +43,9 @@ def exact(value):
 
 
 def decisions(correlation):
-    absent = dict.fromkeys(["regret", "relative_regret", "missed_collisions", "invented_collisions"])
+    absent = dict.fromkeys(
+        ["regret", "relative_regret", "late_regret", "missed_collisions", "invented_collisions"]
+    )
     return absent | {"rank_correlation": correlation, "good_horizon": 3}
 
 
@@ -113,7 +116,7 @@ def test_errors_on_different_episodes_are_not_set_against_each_other():
 def test_a_line_varies_one_setting_and_takes_in_the_rows_own_point():
     result = comparison(cem=episodes(0))
     result["sweep"] = [
-        figures(episodes(horizon)) | {"planner": "cem", "horizon": horizon, "budget": budget}
+        figures(episodes(horizon)) | {"row": "cem", "planner": "cem", "horizon": horizon, "budget": budget}
         for horizon in (2, 9)
         for budget in (30, 60)
     ]

@@ -38,15 +38,16 @@ def test_many_runs_with_an_export(make_run, tmp_path, monkeypatch):
     export.mkdir()
     (export / "across_tasks-2.pdf").touch()
     result = json.loads(report(*runs, "--out", out, "--export", export, "--json").stdout)
-    assert result["report"] == str(out) and "across_tasks-2.pdf" in result["warnings"][-1]
+    assert result["report"] == str(out)
+    assert "across_tasks-2.pdf" in result["warnings"][-1]
 
     html = out.read_text()
-    assert (
-        titles(html)[:2] == ["Return against env steps", "Return against wall clock"]
-        and len(titles(html)) == 3
-    )
-    assert "3 (+1 unfinished)" in html and "github.com/danijar/dreamerv3 at e3f0224" in html
-    assert not re.search(r"https?://|<script|<link", html) and "&lt;script&gt;" in html
+    assert titles(html)[:2] == ["Return against env steps", "Return against wall clock"]
+    assert len(titles(html)) == 3
+    assert "3 (+1 unfinished)" in html
+    assert "github.com/danijar/dreamerv3 at e3f0224" in html
+    assert not re.search(r"https?://|<script|<link", html)
+    assert "&lt;script&gt;" in html
 
     def column(file, name):
         return [row[name] for row in csv.DictReader((export / file).read_text().splitlines())]
@@ -63,7 +64,8 @@ def test_bad_references_exit_2_before_anything_is_written(make_run, tmp_path):
     run, curves = make_run(), tmp_path / "curves.csv"
     for options, message in ([], "Cannot read"), (["--export", tmp_path], "would write over"):
         result = report(run, "--reference", curves, *options)
-        assert result.exit_code == 2 and message in result.stderr
+        assert result.exit_code == 2
+        assert message in result.stderr
     assert not (run / "report.html").exists()
 
 
@@ -76,7 +78,8 @@ def test_the_figure_draws_the_mean_of_finished_seeds_and_says_what_is_not_compar
     (ax,) = learning_curves(overview.groups, overview.references, "env_steps", "return").axes
     own = {line.get_linestyle(): line.get_xydata().tolist() for line in ax.lines}
     assert (own["-"], own[":"]) == ([[100_000, 400]], [[10_000, 0], [20_000, 0]])
-    assert "not comparable" in ax.get_title() and ax.get_xlim()[1] < 110_000
+    assert "not comparable" in ax.get_title()
+    assert ax.get_xlim()[1] < 110_000
 
 
 def test_a_pixel_run_shows_image_quality_and_its_video(make_run):
@@ -98,7 +101,8 @@ def test_a_pixel_run_shows_image_quality_and_its_video(make_run):
     run.write_json("summary.json", run.read_json("summary.json") | {"fidelity": fidelity})
     (run.path / "dream.webp").write_bytes(b"RIFF")
     html = page.write_report([run.path]).read_text()
-    assert "PSNR and SSIM against horizon" in titles(html) and "<td>31.5</td>" in html
+    assert "PSNR and SSIM against horizon" in titles(html)
+    assert "<td>31.5</td>" in html
     assert f"data:image/webp;base64,{base64.b64encode(b'RIFF').decode()}" in html
 
 
@@ -107,6 +111,7 @@ def test_every_planner_has_its_own_colour_and_the_policy_is_a_level(make_utility
     result = {
         "horizon": 3,
         "budget": 60,
+        "paired": [],
         "utility": {name: make_utility(70) for name in [*planners, "policy"]},
         "sweep": [
             make_utility(90) | {"planner": name, "horizon": 3, "budget": 60, "model_steps": 60}
@@ -114,7 +119,8 @@ def test_every_planner_has_its_own_colour_and_the_policy_is_a_level(make_utility
         ],
     }
     lines = sweep(result).axes[0].lines
-    assert len({line.get_color() for line in lines}) == 10 and list(lines[-1].get_ydata()) == [70, 70]
+    assert len({line.get_color() for line in lines}) == 10
+    assert list(lines[-1].get_ydata()) == [70, 70]
 
 
 @pytest.mark.parametrize(
@@ -125,6 +131,7 @@ def test_a_sweep_of_horizons_is_drawn_with_the_runs_own(make_utility, budget, li
     result = {
         "horizon": 10,
         "budget": budget,
+        "paired": [],
         "utility": {"cem": make_utility(70) | {"model_steps": budget}},
         "sweep": [make_utility(horizon) | setting | {"horizon": horizon} for horizon in (4, 32)],
     }
@@ -133,10 +140,11 @@ def test_a_sweep_of_horizons_is_drawn_with_the_runs_own(make_utility, budget, li
 
 
 def test_a_sweep_of_cost_budgets_is_drawn_with_the_runs_own(make_utility):
+    setting = {"row": "cem", "planner": "cem"}
     result = {
         "objective": {"cost_budget": 5},
         "utility": {"cem": make_utility(50, cost=4)},
-        "cost_sweep": [make_utility(10 * n, cost=n) | {"planner": "cem", "cost_budget": n} for n in (9, 1)],
+        "cost_sweep": [make_utility(10 * n, cost=n) | setting | {"cost_budget": n} for n in (9, 1)],
     }
     assert list(return_against_cost(result).axes[0].lines[0].get_ydata()) == [10, 50, 90]
 
@@ -145,7 +153,7 @@ def test_a_comparison_needs_no_run_beside_it(make_utility, tmp_path):
     steps = {"policy": 0, "guided": 600}
     result = {"format": 1, "env": "dmc:walker-walk", "runs": [{"seed": 0, "env_steps": 9}], "agent": "guided"}
     result |= {"split": "test", "unit": "episode", "horizon": 3, "budget": 600, "shortfall": None}
-    result |= {"paired": [], "sweep": [], "exploitation": {}}
+    result |= {"paired": [], "sweep": [], "exploitation": {}, "planners": {}}
     result["utility"] = {
         name: make_utility(70) | {"model_steps": n, "latency_ms": 1} for name, n in steps.items()
     }

@@ -11,6 +11,7 @@ import wmplan
 from wmplan.core.tables import leaves
 from wmplan.report.page import write_report
 from wmplan.runs.checkpoints import Checkpoints
+from wmplan.runs.folder import RunFolder
 
 
 @pytest.fixture(autouse=True)
@@ -61,6 +62,33 @@ def test_one_tensor_that_is_wrong_by_a_hundredth_is_noticed():
     checkpoints.save(checkpoints.steps()[-1] + 1, wrong, stored.record, keep=1)
     with pytest.raises(AssertionError, match="Not equal to tolerance"):
         assert_close(released_runs.forecast(wmplan.load(RUN)), recorded("ensemble-offline")["forecast"])
+
+
+def test_a_comparison_is_reported_with_what_it_measured():
+    unpack("rssm-contacts")
+    comparison = RunFolder(RUN).read_json("compare.json")
+    assert {point["row"] for point in comparison["sweep"] + comparison["cost_sweep"]} == {"mppi"}
+    assert comparison["sweep"][0]["plans"] is None
+    assert comparison["utility"]["mppi"]["ended_early"] is None
+    page = write_report([RUN]).read_text()
+    assert "Of the 2 agents" in page
+    assert "Return against cost" in page
+    assert "by earlier rules" in page
+
+
+def test_a_migrated_result_that_is_saved_and_read_again_stays_the_same():
+    unpack("hybrid")
+    folder = RunFolder(RUN)
+    summary = folder.read_json("summary.json")
+    folder.write_json("summary.json", summary)
+    assert folder.read_json("summary.json") == summary
+
+
+def test_a_result_that_cannot_be_migrated_is_called_damaged():
+    folder = RunFolder(".")
+    folder.write_json("summary.json", {"format": 1, "utility": 3})
+    with pytest.raises(wmplan.InputError, match=r"summary\.json is damaged"):
+        folder.read_json("summary.json")
 
 
 def test_a_run_whose_shipped_experiment_has_changed_is_told_how_to_resume():

@@ -37,7 +37,8 @@ def full_disk():
 def test_a_round_trip_keeps_every_bit_and_only_the_newest(saved):
     for step in 20, 100:
         saved.save(step, TREE, {"note": step}, keep=2)
-    assert (saved.steps(), saved.latest().record["note"]) == ([20, 100], 100)
+    assert saved.steps() == [20, 100]
+    assert saved.latest().record["note"] == 100
     np.testing.assert_equal(saved.latest().tree("net", TREE["net"]), TREE["net"])
 
 
@@ -64,9 +65,12 @@ def test_a_full_disk_loses_nothing_and_logs_nothing(saved, tmp_path, caplog, cap
             saved.save(20, {str(i): TREE for i in range(30)}, {}, keep=1)
         with pytest.raises(RunError, match=r"Cannot write .*summary\.json"):
             folder.write_json("summary.json", {"long": "x" * 5000})
-    assert (saved.latest().record["note"], folder.read_json("summary.json")) == ("first", {"format": 1})
+    assert saved.latest().record["note"] == "first"
+    assert folder.read_json("summary.json") == {"format": 1}
     gc.collect()
-    assert not caplog.records and not capfd.readouterr().err and not list(tmp_path.rglob("*partial*"))
+    assert not caplog.records
+    assert not capfd.readouterr().err
+    assert not list(tmp_path.rglob("*partial*"))
 
 
 def test_a_full_disk_stops_tensorboards_writer_with_a_message(tmp_path):
@@ -84,10 +88,10 @@ def test_a_cached_program_that_a_full_disk_cut_is_dropped(tmp_path):
 
 
 def test_a_later_format_is_refused(saved, tmp_path):
-    saved.save(20, TREE, {"format": 2}, keep=2)
-    RunFolder(tmp_path).write_json("summary.json", {"format": 2})
+    saved.save(20, TREE, {"format": 99}, keep=2)
+    RunFolder(tmp_path).write_json("summary.json", {"format": 99})
     for read in saved.latest, lambda: RunFolder(tmp_path).read_json("summary.json"):
-        with pytest.raises(InputError, match="format 2"):
+        with pytest.raises(InputError, match="format 99"):
             read()
 
 

@@ -17,14 +17,14 @@ def beside_controls(scores: Mapping[str, Any], narrow: bool = False) -> Table | 
     played = {f"agent ({name})": own for name, own in scores.get("utility", {}).items() if own["episodes"]}
     if not played or scores.get("controls") == {}:  # they are empty in a scene without a goal
         return None
-    controls = scores.get("controls", {})  # older runs lack them
+    controls = scores.get("controls", {})  # absent if that axis was not scored
     (agent,) = played.values()
     rows = played | {label: controls[name] for name, label in TITLES.items() if name in controls}
     columns = _columns(list(rows.values()))
     as_means = list(columns)[1:] if narrow and len(columns) > _NARROW_INTERVALS else []
 
     def written(figures: Mapping[str, Any], name: str) -> str:
-        interval = figures.get(name)
+        interval = figures[name]
         return cell(interval["mean"] if interval and name in as_means else interval, columns[name])
 
     cells = [[label, *(written(own, name) for name in columns)] for label, own in rows.items()]
@@ -39,7 +39,7 @@ def _columns(rows: list[Mapping[str, Any]]) -> Mapping[str, Callable[[float], st
     """The figures that some row measured, each with the way to write it."""
 
     def means(name: str) -> list[float]:
-        return [row[name]["mean"] for row in rows if row.get(name)]
+        return [row[name]["mean"] for row in rows if row[name]]
 
     success = "safe_success" if rows[0]["safe_success"] else "success"
     writers = {success: percent, "collision": percent, "return": number, "cost": number}

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from wmplan.report.cells import Table
 from wmplan.report.sections import Section
-from wmplan.report.verdicts import shown
 
 FORMAT = 1
 _LATEX = {
@@ -35,9 +34,8 @@ def _all_tables(section: Section) -> list[Table]:
     texts = []
     if section.conclusion:
         texts.append(Table("Conclusion", [], [], "\n".join(section.conclusion)))
-    if section.verdict:
-        label, reasons = shown(section.verdict)
-        texts.append(Table(f"Verdict: {label}", [], [], "\n".join(reasons)))
+    if verdict := section.verdict:
+        texts.append(Table(f"Verdict: {verdict['label']}", [], [], "\n".join(verdict["reasons"])))
     return texts + section.tables
 
 

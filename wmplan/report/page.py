@@ -9,7 +9,7 @@ import matplotlib
 
 from wmplan import registry
 from wmplan.core.errors import InputError
-from wmplan.report import earlier, markup, sections, verdicts
+from wmplan.report import earlier, markup, sections
 from wmplan.report.aggregate.export import check_destination, leftovers, write_export
 from wmplan.report.aggregate.overview import OverviewNumbers, make_overview
 from wmplan.report.canvas import DRAWING, STYLE
@@ -55,7 +55,8 @@ def report(
     # A folder may hold another command's results, such as a comparison, and no run.
     stored = [read_run(f) for f in folders if f.config.exists() or not _results(f)]
     check_file(path, _KIND)
-    overview, exported = make_overview(stored, references, published), list[Path]()
+    overview = make_overview(stored, references, published)
+    exported: list[Path] = []
     overview.numbers["warnings"][:0] = warnings
     with DRAWING, matplotlib.rc_context(STYLE):
         shown = _sections_by_folder(folders, stored, first)
@@ -89,11 +90,12 @@ def report(
 
 def render(template: str, **values: Any) -> str:
     templates = jinja2.Environment(loader=jinja2.PackageLoader("wmplan.report", "."), autoescape=True)
-    return templates.get_template(template).render(shown=verdicts.shown, **values)
+    return templates.get_template(template).render(**values)
 
 
 def _sections_by_folder(folders: list[RunFolder], stored: list[Run], first: str) -> list[sections.Section]:
-    runs, found = {run.folder: run for run in stored}, []
+    runs = {run.folder: run for run in stored}
+    found = []
     for path, folder in {folder.path.resolve(): folder for folder in folders}.items():
         with reading(folder):
             results = {name: registry.find("section", name)(own) for name, own in _results(folder).items()}

@@ -13,7 +13,6 @@ from wmplan.report.canvas import Drawing, Picture, as_pictures
 from wmplan.report.cells import Table
 from wmplan.report.clips import Gallery, read_gallery
 from wmplan.report.stored import Run, SavedEvaluation
-from wmplan.report.verdicts import shown
 from wmplan.runs.summary import RunInfo, Verdict
 
 _CURVES = "A mean spans only what all finished seeds cover; thin lines are single seeds beyond it."
@@ -33,19 +32,24 @@ class Section(NamedTuple):
     folded: bool = False
     verdict: Verdict | None = None
     gallery: Gallery | None = None
-    earlier: bool = False  # a later result has taken its place
+    earlier: bool = False  # superseded by a later result
     conclusion: Sequence[str] = ()  # the findings in sentences, which open the section
     files: Callable[[], dict[str, bytes]] = dict  # what --export writes besides its tables, by name
 
 
-def headline(summary: RunInfo) -> str:
-    trained = f"{summary['env_steps']:,} env steps"
+def _how_trained(summary: RunInfo) -> str:
+    if "outside" in summary:
+        return "trained elsewhere"
+    steps = f"{summary['env_steps']:,} env steps"
     if data := summary.get("data"):
-        trained = f"{data['train']['steps']:,} steps of {data['source']} (split by {data['split']})"
-    trained = "trained elsewhere" if "outside" in summary else f"{trained}, {summary['updates']:,} updates"
+        steps = f"{data['train']['steps']:,} steps of {data['source']} (split by {data['split']})"
+    return f"{steps}, {summary['updates']:,} updates"
+
+
+def headline(summary: RunInfo) -> str:
     return (
         f"{summary['env'] or 'No env'}, seed {summary['seed']}: {summary['model']} with {summary['agent']}, "
-        f"{trained}, {summary['wall_seconds']:.0f} s."
+        f"{_how_trained(summary)}, {summary['wall_seconds']:.0f} s."
     )
 
 
@@ -59,14 +63,16 @@ def verdicts(runs: list[Run]) -> list[Table]:
     rows = []
     for run in runs:
         if run.summary and (verdict := run.summary.get("verdict")):
-            label, reasons = shown(verdict)
-            rows.append([str(run.folder.path), label, verdict["blame"] or "", reasons[0]])
+            rows.append(
+                [str(run.folder.path), verdict["label"], verdict["blame"] or "", verdict["reasons"][0]]
+            )
     return [Table("Verdicts", ["run", "verdict", "to blame", "first reason"], rows)] if rows else []
 
 
 def overview_drawings(overview: Overview) -> dict[str, Drawing]:
     """Each key is the file name under which the drawing is exported."""
-    groups, references, drawings = overview.groups, overview.references, {}
+    groups, references, _ = overview
+    drawings = {}
     for score, clock in product(SCORES, get_args(Clock)):
         if figure := figures.learning_curves(groups, references, clock, score):
             axis, remark = _CLOCKS[clock]
@@ -91,7 +97,7 @@ def run_section(run: Run, name: str, with_pictures: bool) -> Section:
     pictures = _video(run) + _run_pictures(run) if with_pictures else []
     config = run.folder.config.read_text(encoding="utf-8-sig")
     if not (summary := run.summary):
-        reached = "" if run.settings["model.outside"] else f", at {run.env_steps:,} env steps"
+        reached = f", at {run.env_steps:,} env steps" if run.env_steps else ""
         warning = f"This run is unfinished{reached}."
         return Section(name, "", [warning], [], pictures, config)
     section = Section(
@@ -139,7 +145,8 @@ def _run_pictures(run: Run) -> list[Picture]:
 
 
 def evaluation_section(saved: SavedEvaluation) -> Section:
-    of, scores = saved["of"], saved["axes"]
+    of = saved["of"]
+    scores = saved["axes"]
     changed = "".join(f", {key}={value}" for key, value in of["changed"].items())
     lead = f"{of['env']}, {model_of(str(of['seed']), of['env_steps'])}{changed}."
     pictures = axes.pictures(scores)

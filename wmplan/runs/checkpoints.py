@@ -1,7 +1,6 @@
 """Orbax checkpoints: named arrays and a JSON record, with a digest of each file. Nothing is pickled."""
 
 import gc
-import hashlib
 import json
 import logging
 import os
@@ -19,23 +18,20 @@ import numpy as np
 import orbax.checkpoint as ocp
 
 from wmplan.core.errors import InputError, RunError
-from wmplan.runs.folder import check_format, writing
-from wmplan.runs.ledger import PREFIX
+from wmplan.runs.folder import writing
+from wmplan.runs.ledger import PREFIX, digest
+from wmplan.runs.migrations import check_format
+from wmplan.runs.migrations.checkpoints import MIGRATIONS
 
-FORMAT = 1
-_RECORD, _DIGESTS = "record.json", "sha256.json"
+FORMAT = 2
+_RECORD = "record.json"
+_DIGESTS = "sha256.json"
 _PARTIAL = f"{PREFIX}partial"
-_LOSSES_BY_WEIGHTS = "losses_named_by_weights"  # a record without this key has `critic` and `value` swapped
 
 
 def named_leaves(tree: Any) -> dict[str, Any]:
     leaves = jax.tree.leaves_with_path(tree)
     return {jax.tree_util.keystr(path, simple=True, separator="-"): leaf for path, leaf in leaves}
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @dataclass(frozen=True)
@@ -69,12 +65,13 @@ class Checkpoints:
 
     def save(self, step: int, trees: dict[str, Any], record: dict[str, Any], keep: int) -> None:
         arrays = {name: np.asarray(leaf) for name, leaf in named_leaves(trees).items() if np.size(leaf)}
-        path, partial = self._folder / str(step), self._folder / _PARTIAL
+        path = self._folder / str(step)
+        partial = self._folder / _PARTIAL
         try:
             _write_arrays(partial, arrays)
-            (partial / _RECORD).write_text(json.dumps({"format": FORMAT, _LOSSES_BY_WEIGHTS: True} | record))
+            (partial / _RECORD).write_text(json.dumps({"format": FORMAT} | record))
             files = (file for file in partial.rglob("*") if file.is_file())
-            digests = {file.relative_to(partial).as_posix(): _digest(file) for file in files}
+            digests = {file.relative_to(partial).as_posix(): digest(file) for file in files}
             (partial / _DIGESTS).write_text(json.dumps(digests))
             partial.rename(path)
         except OSError as error:
@@ -95,15 +92,16 @@ class Checkpoints:
 
     def record(self, step: int) -> dict[str, Any]:
         """A damaged checkpoint is an error: falling back silently would give another model's numbers."""
-        path, steps = self._folder / str(step), [other for other in self.steps() if other <= step]
+        path = self._folder / str(step)
         if damaged := _first_damaged_file(path):
-            fallback = f"go on from checkpoint {steps[-2]}" if len(steps) > 1 else "train from the start"
+            earlier = [other for other in self.steps() if other < step]
+            fallback = f"go on from checkpoint {earlier[-1]}" if earlier else "train from the start"
             raise InputError(
                 f"The checkpoint {path} is damaged: its file {damaged} is missing or has changed. "
                 f"Move that folder away to {fallback}."
             )
         record = json.loads((path / _RECORD).read_bytes())
-        check_format(path, record["format"], FORMAT)
+        check_format(path, record["format"], *MIGRATIONS, FORMAT)
         return record
 
     def load(self, step: int) -> Checkpoint:
@@ -111,20 +109,9 @@ class Checkpoints:
         record = self.record(step)
         with ocp.PyTreeCheckpointer() as checkpointer:
             arrays = {name: np.asarray(value) for name, value in checkpointer.restore(path).items()}
-        if not record.get(_LOSSES_BY_WEIGHTS):
-            _rename_losses(record, arrays)
+        if migrate := MIGRATIONS.get(record["format"]):
+            migrate(record, arrays)
         return Checkpoint(path, record, arrays)
-
-
-def _rename_losses(record: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-    """Gives the logged rows the names that the learner uses, so that a resumed run does not mix the two."""
-    has_critic, has_value = (any(n.startswith(f"weights-{p}-") for n in arrays) for p in ("critic", "value"))
-    names = {"value": "critic", "critic": "model_critic"} if has_critic else {}
-    if has_value:
-        names = {"value": "model_value"} | names | {"critic": "value", "replayed_critic": "replayed_value"}
-    for row in record.get("logs", {}).get("metrics.jsonl", []):
-        row["loss"] = dict(sorted((names.get(name, name), value) for name, value in row["loss"].items()))
-    record[_LOSSES_BY_WEIGHTS] = True
 
 
 def _write_arrays(path: Path, arrays: dict[str, np.ndarray]) -> None:
@@ -178,7 +165,7 @@ def _first_damaged_file(path: Path) -> str | None:
     if not isinstance(digests, dict) or _RECORD not in digests:
         return _DIGESTS
     return next(
-        (n for n, sha in digests.items() if not (path / n).is_file() or _digest(path / n) != sha), None
+        (n for n, sha in digests.items() if not (path / n).is_file() or digest(path / n) != sha), None
     )
 
 

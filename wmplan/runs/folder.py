@@ -20,10 +20,12 @@ import filelock
 from wmplan.core.errors import InputError, RunError
 from wmplan.runs import ledger
 from wmplan.runs.ledger import Owner
+from wmplan.runs.migrations import check_format
+from wmplan.runs.migrations.results import migrate
 
 FORMAT = 1  # of every JSON and JSON Lines file in a run folder
 CONFIG = "config.toml"
-EARLIER = "earlier"  # holds a numbered folder for each result that a later one took the place of
+EARLIER = "earlier"  # holds a numbered folder for each superseded result
 MAX_CLIPS = 3  # a typical episode and the two worst
 # The files that a run writes when it is scored. They make up one result.
 RUN_RESULT = (
@@ -169,7 +171,7 @@ class RunFolder:
             ledger.check(self.path / EARLIER)
 
     def check_holds_no_other_run(self, own: Sequence["RunFolder"] = ()) -> None:
-        """Its report would show the result as that run's."""
+        """Refuses another run's folder, whose report would show the result as its own."""
         if self.config.exists() and not any(self.path.samefile(folder.path) for folder in own):
             raise InputError(f"{self.path} is the folder of another run. Choose another --out.")
 
@@ -288,7 +290,7 @@ class RunFolder:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from None
 
     def read_json(self, name: str) -> Any:
-        """None if the file is absent. The caller knows which type of record it holds."""
+        """In today's form, or None if the file is absent. The caller knows which type of record it holds."""
         data = self.read_bytes(name)
         return None if data is None else _parse(self.path / name, data)
 
@@ -316,17 +318,15 @@ def _as_json(content: Mapping[str, object]) -> str:
 def _parse(path: Path, data: bytes) -> Any:
     try:
         content = json.loads(data)
-    except (ValueError, RecursionError) as error:
+        check_format(path, content.get("format") if isinstance(content, dict) else None, FORMAT)
+        migrate(path.name, content)
+    except InputError:
+        raise
+    except KeyError as error:
+        raise InputError(f"{path} is damaged: the entry {error} is missing.") from None
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(f"{path} is damaged: {error}") from None
-    check_format(path, content.get("format") if isinstance(content, dict) else None, FORMAT)
     return content
-
-
-def check_format(path: Path, found: Any, supported: int) -> None:
-    if found != supported:
-        raise InputError(
-            f"{path} has format {found!r}; this wmplan reads {supported}. A newer one may read it."
-        )
 
 
 def as_cell(value: Any) -> Any:

@@ -15,7 +15,8 @@ from pathlib import Path
 import msgspec
 
 from wmplan.core.errors import InputError
-from wmplan.runs import released
+from wmplan.runs.migrations import check_format
+from wmplan.runs.migrations.ownership import recognises
 
 FORMAT = 1
 PREFIX = ".wmplan-"  # of the ledger, and of locks and half-written files
@@ -39,7 +40,7 @@ class _Entry(msgspec.Struct):
     head_bytes: int | None = None  # of a file that grows: the digest is of its start
 
 
-def _digest(path: Path, head_bytes: int | None) -> str:
+def digest(path: Path, head_bytes: int | None = None) -> str:
     with path.open("rb") as file:
         if head_bytes is None:
             return hashlib.file_digest(file, "sha256").hexdigest()
@@ -56,7 +57,7 @@ def _ledgers(folder: Path) -> Iterator[Path]:
 def record(path: Path, content: Path, kind: str | None = None, grows: bool = False) -> None:
     """Notes that wmplan is putting the file `content` at `path`."""
     head_bytes = content.stat().st_size if grows else None
-    entry = _Entry(FORMAT, path.name, kind or path.name, _digest(content, head_bytes), head_bytes)
+    entry = _Entry(FORMAT, path.name, kind or path.name, digest(content, head_bytes), head_bytes)
     ledger = next(own for own in _ledgers(path.parent) if not own.exists() or os.access(own, os.W_OK))
     # The newline comes first, so that half an entry from a full disk does not spoil the next.
     with ledger.open("ab") as file:
@@ -78,10 +79,7 @@ def _entries_in(ledger: Path, name: str) -> list[_Entry]:
             entry = msgspec.convert(json.loads(line), _Entry)
         except (ValueError, msgspec.ValidationError):
             continue
-        if entry.format != FORMAT:
-            raise InputError(
-                f"{ledger} has format {entry.format}; this wmplan reads {FORMAT}. A newer one may read it."
-            )
+        check_format(ledger, entry.format, FORMAT)
         entries.append(entry)
     return entries
 
@@ -112,15 +110,15 @@ def _owner_of_file(path: Path, kind: str) -> Owner:
     if kind.endswith(".jsonl"):  # a log changes with every row, so it is known by its rows
         return Owner.WMPLAN if holds_rows(path.read_bytes()) else Owner.USER
     # The file is read before the ledger, which by then has the entry of any process that replaced it.
-    whole = _digest(path, None)
+    whole = digest(path)
     entries = _entries(path)
     if not entries:
         has_ledger = path.with_name(LEDGER).exists()
-        return Owner.WMPLAN if released.recognises(path, kind, has_ledger) else Owner.USER
+        return Owner.WMPLAN if recognises(path, kind, has_ledger) else Owner.USER
     kinds = {
         entry.kind
         for entry in entries
-        if entry.sha256 == (whole if entry.head_bytes is None else _digest(path, entry.head_bytes))
+        if entry.sha256 == (whole if entry.head_bytes is None else digest(path, entry.head_bytes))
     }
     return Owner.WMPLAN if kind in kinds else Owner.OTHER_KIND if kinds else Owner.EDITED
 

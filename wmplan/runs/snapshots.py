@@ -12,7 +12,8 @@ import numpy as np
 
 from wmplan.core.errors import InputError
 from wmplan.runs.checkpoints import Checkpoint, named_leaves
-from wmplan.runs.folder import RunFolder, check_format, replacing
+from wmplan.runs.folder import RunFolder, replacing
+from wmplan.runs.migrations import check_format
 
 FORMAT = 1
 TICK = 20  # updates between two chances of a snapshot

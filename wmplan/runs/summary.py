@@ -4,7 +4,6 @@ from typing import Literal, NotRequired, TypedDict
 
 from wmplan.core.machine import Machine
 from wmplan.envs.environment import DataInfo
-from wmplan.models.outside.interface import OutsideInfo
 
 
 class RunMachine(Machine):
@@ -18,7 +17,7 @@ Blame = Literal["model", "planner", "both"]
 class Verdict(TypedDict):
     """docs/verdict.md states the rules."""
 
-    label: Label
+    label: Label  # a migrated verdict's has a suffix
     reasons: list[str]
     model_helps: bool | None  # whether a gain over the controls is owed to the model; None if that is open
     horizon: int | None  # agent steps up to which decisions are good; None if not measured
@@ -36,6 +35,16 @@ class Calibration(TypedDict):
     multiplier: float  # on objective.collision_weight
     kept: bool  # whether any trial kept the budget
     trials: list[CalibrationTrial]
+
+
+class OutsideInfo(TypedDict):
+    """What a run's summary says of a model that was trained elsewhere."""
+
+    fingerprint: str  # a digest of its outputs on the run's first test cases
+    predicts: list[str]  # the keys that `predict` returns
+    context: int | None  # None for the whole episode so far
+    stochastic: bool
+    reference_episodes: int  # of random actions; errors are in their standard deviations
 
 
 class RunInfo(TypedDict):
@@ -60,4 +69,4 @@ class RunInfo(TypedDict):
     calibration: NotRequired[Calibration]  # only under a cost budget
     eval_env_steps: int  # taken in validation and the final test
     warnings: list[str]
-    verdict: NotRequired[Verdict]  # older runs lack it
+    verdict: NotRequired[Verdict]  # added last, since it rests on the axes

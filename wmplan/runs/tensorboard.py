@@ -6,19 +6,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from wmplan.core.errors import InputError
+from wmplan.core.extras import require_extra
 from wmplan.runs import ledger
 from wmplan.runs.folder import RunFolder, writing
 
 _EVENTS = "events.out.tfevents.*"
 
 
-def require_writer() -> Any:
-    try:
-        from tensorboardX import SummaryWriter
-    except ImportError:
-        raise InputError("log.tensorboard needs an extra: pip install '.[tensorboard]'") from None
-    return SummaryWriter
+def require_writer() -> None:
+    require_extra("tensorboard", "log.tensorboard", "tensorboardX")
 
 
 class Board:

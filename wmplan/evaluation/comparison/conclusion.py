@@ -35,7 +35,7 @@ def _noun(result: Comparison) -> str:
     rows = result["utility"].keys()
     if rows == result.get("models", {}).keys():
         return "checkpoints" if "checkpoints" in result else "models"
-    return "planners" if "models" not in result and rows == result.get("planners", {}).keys() else "agents"
+    return "planners" if "models" not in result and rows == result["planners"].keys() else "agents"
 
 
 def _evidence(result: Comparison) -> str:
@@ -95,7 +95,7 @@ def _effect(result: Comparison, effect: Effect) -> list[str]:
 
 def _model_quality(result: Comparison) -> list[str]:
     """What utility does between the worst and the best model, by rollout error and by decisions."""
-    leads = {model.get("lead") for model in result.get("models", {}).values()}
+    leads = {model["lead"] for model in result.get("models", {}).values()}
     points = [point for point in lines.model_points(result) if point.row in leads]
     errors = {point.row: point.rmse for point in points if point.rmse is not None}
     decisions = {point.row: own["mean"] for point in points if (own := point.rank_correlation)}
@@ -139,7 +139,8 @@ def _loser(difference: PairedDifference) -> str:
 
 
 def _is_better(difference: PairedDifference) -> str:
-    better, figure = difference["better"], title(difference["figure"])
+    better = difference["better"]
+    figure = title(difference["figure"])
     return f"{_named(better)} is better than {_named(_loser(difference))} in {figure}, by {_size(difference)}"
 
 

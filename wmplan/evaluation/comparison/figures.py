@@ -6,9 +6,8 @@ from itertools import cycle
 import numpy as np
 from matplotlib.figure import Figure
 
-from wmplan.evaluation.comparison.lines import row_of
 from wmplan.evaluation.comparison.model_figures import sweep_headline
-from wmplan.evaluation.comparison.results import Comparison, SweepPoint
+from wmplan.evaluation.comparison.results import Comparison, SettingFigures
 from wmplan.evaluation.utility.scores import FIGURES, FigureName, UtilityFigures
 from wmplan.metrics.intervals import Interval
 from wmplan.report.canvas import BLUE, GREY, PALETTE, RATE_COLOURS, bounds, log_axis, panels, with_bars
@@ -30,7 +29,8 @@ def by_planner(result: Comparison) -> Figure:
     names = [name for name in FIGURES if all(figures[name] for figures in agents.values())][:3]
     figure, axes = panels(len(names))
     for ax, name in zip(axes, names, strict=True):
-        is_rate, intervals = name != "return", _intervals(agents.values(), name)
+        is_rate = name != "return"
+        intervals = _intervals(agents.values(), name)
         colour = RATE_COLOURS.get(name, BLUE)
         with_bars(ax, range(len(agents)), intervals, 100 if is_rate else 1, color=colour, linestyle="")
         ax.set_xticks(range(len(agents)), list(agents), rotation=40, ha="right")
@@ -38,7 +38,7 @@ def by_planner(result: Comparison) -> Figure:
     return figure
 
 
-def _own_points(result: Comparison, swept: list[SweepPoint]) -> list[SweepPoint]:
+def _own_points(result: Comparison, swept: list[SettingFigures]) -> list[SettingFigures]:
     """The swept planners at the run's own horizon and budget, where the sweep lacks that point."""
     horizon, budget = result["horizon"], result["budget"]
     if any(point["horizon"] == horizon and point["budget"] == budget for point in swept):
@@ -50,7 +50,8 @@ def _own_points(result: Comparison, swept: list[SweepPoint]) -> list[SweepPoint]
 
 
 def sweep(result: Comparison) -> Figure | None:
-    swept = [point for point in result["sweep"] if point["model_steps"]]  # a log axis has no 0
+    # A log axis has no 0.
+    swept: list[SettingFigures] = [point for point in result["sweep"] if point["model_steps"]]
     if not swept:
         return None
     unswept = _own_points(result, swept)
@@ -86,7 +87,8 @@ def sweep(result: Comparison) -> Figure | None:
                 xlabel += f" (hollow: {result['budget']:,})"
             axes[1].set(xlabel=xlabel, ylabel=label, xticks=horizons)
     if (policy := result["utility"].get("policy")) and (baseline := policy[name]):
-        level, colour = scale * baseline["mean"], _colours(result)["policy"]
+        level = scale * baseline["mean"]
+        colour = _colours(result)["policy"]
         axes[0].axhline(level, color=colour, linestyle="--", linewidth=1, label="policy, no planning")
     axes[0].set(xlabel="model steps for a decision", ylabel=label)
     log_axis(axes[0], "x")
@@ -105,13 +107,14 @@ def return_against_cost(result: Comparison) -> Figure | None:
     own_budget = result["objective"].get("cost_budget")
     if own_budget is not None and all(point["cost_budget"] != own_budget for point in points):
         points += [
-            {"planner": planner, "cost_budget": own_budget, "calibrations": [], **result["utility"][planner]}
-            for planner in dict.fromkeys(map(row_of, points))
+            {"row": row, "planner": row, "cost_budget": own_budget, "calibrations": [], **figures}
+            for row, figures in result["utility"].items()
+            if any(point["row"] == row for point in points)
         ]
     points.sort(key=lambda point: point["cost_budget"])
     figure, (ax,) = panels(1, height=3.8)
     for planner, colour in _colours(result).items():
-        line: list[UtilityFigures] = [point for point in points if row_of(point) == planner]
+        line: list[UtilityFigures] = [point for point in points if point["row"] == planner]
         line = line or [result["utility"][planner]]  # a row that does not plan is one point
         if costs := [cost for point in line if (cost := point["cost"])]:
             x, low, high = bounds(costs)
@@ -126,7 +129,8 @@ def return_against_cost(result: Comparison) -> Figure | None:
 
 
 def exploitation(result: Comparison) -> Figure | None:
-    audits, colours = result["exploitation"], _colours(result)
+    audits = result["exploitation"]
+    colours = _colours(result)
     if not audits:
         return None
     has_collisions = all(audit["reliability"] for audit in audits.values())

@@ -4,13 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from wmplan.evaluation.comparison.paired import PairedDifference
-from wmplan.evaluation.comparison.results import (
-    Comparison,
-    CostPoint,
-    PlannerSetting,
-    Setting,
-    SweepPoint,
-)
+from wmplan.evaluation.comparison.results import Comparison, PlannerSetting, Setting, SettingFigures
 from wmplan.evaluation.utility.scores import FigureName, UtilityFigures
 from wmplan.metrics.intervals import Interval
 from wmplan.report.run_figures import HEADLINE_HORIZON
@@ -38,23 +32,19 @@ def headline(rows: Iterable[UtilityFigures], differences: Iterable[PairedDiffere
     return next((name for name in measured if name in established), varying[0] if varying else "return")
 
 
-def row_of(point: SweepPoint | CostPoint) -> str:
-    return point.get("row", point["planner"])
-
-
 def swept_rows(result: Comparison) -> list[str]:
-    return list(dict.fromkeys(map(row_of, result["sweep"])))
+    return list(dict.fromkeys(point["row"] for point in result["sweep"]))
 
 
-def along(result: Comparison, row: str, setting: Setting) -> dict[str, SweepPoint]:
+def along(result: Comparison, row: str, setting: Setting) -> dict[str, SettingFigures]:
     """The row's points that differ in `setting` alone, by their labels. Empty unless there are several.
 
     Horizons are at the largest budget or the fixed number of plans, and budgets at the horizon nearest to the
     row's own. The row itself is among them if it lies on that line.
     """
-    swept = [point for point in result["sweep"] if row_of(point) == row]
-    own: SweepPoint = {**_own_setting(result, row, swept[0]["planner"]), **result["utility"][row]}
-    points = [own, *swept]
+    swept = [point for point in result["sweep"] if point["row"] == row]
+    own: SettingFigures = {**_own_setting(result, row, swept[0]["planner"]), **result["utility"][row]}
+    points: list[SettingFigures] = [own, *swept]
     if setting == "budget":
         horizon = min(
             (point["horizon"] for point in swept), key=lambda horizon: abs(horizon - own["horizon"])
@@ -67,7 +57,7 @@ def along(result: Comparison, row: str, setting: Setting) -> dict[str, SweepPoin
     return line if len(line) > 1 else {}
 
 
-def held_fixed(result: Comparison, point: SweepPoint, setting: Setting) -> str:
+def held_fixed(result: Comparison, point: SettingFigures, setting: Setting) -> str:
     """What stays the same on the line along `setting` that `point` lies on."""
     if setting == "budget":
         return f"horizon {point['horizon']}"
@@ -95,7 +85,7 @@ def model_points(result: Comparison) -> list[ModelPoint]:
     points = []
     for name, model in models.items():
         rmse = model["error"]["rmse"][horizon - 1] if model["error"] and len(baselines) == 1 else None
-        decisions = model.get("decisions")
+        decisions = model["decisions"]
         for row, setting in model["rows"].items():
             correlation = decisions["rank_correlation"] if decisions and row == model["lead"] else None
             points.append(ModelPoint(row, name, setting["planner"], rmse, correlation))

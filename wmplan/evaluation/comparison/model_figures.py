@@ -124,9 +124,7 @@ def against_settings(result: Comparison) -> Figure | None:
 
 def sweep_headline(result: Comparison) -> FigureName:
     differences = [own for effect in result.get("effects", []) for own in effect["paired"]]
-    return lines.headline(
-        [*result["sweep"], *result["utility"].values()], differences + result.get("paired", [])
-    )
+    return lines.headline([*result["sweep"], *result["utility"].values()], differences + result["paired"])
 
 
 def _panels(count: int) -> tuple[Figure, list[Axes]]:

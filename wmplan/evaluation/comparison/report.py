@@ -70,11 +70,11 @@ def _texts(result: Comparison) -> Section:
     return Section(
         f"{kind.capitalize()} comparison",
         lead,
-        result.get("warnings", []),
+        result["warnings"],
         tables(result),
         [],
         verdict=result.get("verdict"),
-        conclusion=result.get("conclusion") or conclude(result),  # older files lack it
+        conclusion=conclude(result),
     )
 
 
@@ -150,7 +150,7 @@ def _numbers(result: Comparison) -> dict[str, list[_Numbers]]:
         columns = {"row": name} | {key: given.get(key) for key in (*settings, "model_steps", "episodes")}
         for figure in FIGURES:
             columns |= interval_columns(figure, figures[figure])
-        return columns | interval_columns("cost", figures.get("cost")) | of_model.get(name, {})
+        return columns | interval_columns("cost", figures["cost"]) | of_model.get(name, {})
 
     effects = [
         {"row": effect["row"], **own} for effect in result.get("effects", []) for own in effect["paired"]
@@ -158,8 +158,8 @@ def _numbers(result: Comparison) -> dict[str, list[_Numbers]]:
     return {
         "rows": [row(name, figures) | decisions.get(name, {}) for name, figures in result["utility"].items()],
         "paired": [*map(dict, result["paired"]), *effects],
-        "sweep": [row(lines.row_of(own), own, "horizon", "budget", "plans") for own in result["sweep"]],
-        "cost": [row(lines.row_of(own), own, "cost_budget") for own in result.get("cost_sweep", [])],
+        "sweep": [row(own["row"], own, "horizon", "budget", "plans") for own in result["sweep"]],
+        "cost": [row(own["row"], own, "cost_budget") for own in result.get("cost_sweep", [])],
     }
 
 

@@ -24,12 +24,14 @@ class PlannerSetting(TypedDict):
     horizon: int
 
 
-class SweepPoint(PlannerSetting, PlannerFigures):
+class SettingFigures(PlannerSetting, PlannerFigures):
     """A planner's figures at one budget and horizon."""
 
-    row: NotRequired[str]  # the name in `utility` of the row that it varies; older files lack these three
-    plans: NotRequired[int]  # scored for a decision
-    beats: NotRequired[list[str]]  # the rows that it is established to beat there
+
+class SweepPoint(SettingFigures):
+    row: str  # the name in `utility` of the row that it varies
+    plans: int | None  # scored for a decision
+    beats: list[str] | None  # the rows that it is established to beat there
 
 
 class Effect(TypedDict):
@@ -43,7 +45,7 @@ class Effect(TypedDict):
 class CostPoint(PlannerFigures):
     """A planner's figures under one cost budget."""
 
-    row: NotRequired[str]  # older files lack it, and there it is the planner
+    row: str
     planner: str
     cost_budget: float
     calibrations: list[Calibration]  # by run
@@ -61,8 +63,8 @@ class ComparedModel(TypedDict):
     env_steps: int  # trained
     rows: dict[str, PlannerSetting]  # by their names in `utility`; empty for a model without a reward
     error: SharedError | None
-    lead: NotRequired[str | None]  # the row whose decisions were scored; older files lack this and the next
-    decisions: NotRequired[ModelDecisions | None]
+    lead: str | None  # the row whose decisions were scored
+    decisions: ModelDecisions | None
 
 
 class ComparedCheckpoint(TypedDict):
@@ -78,7 +80,7 @@ class Comparison(TypedDict):
     """Of several models, `agent`, `runs`, `budget`, `horizon` and `objective` are those of the first."""
 
     format: int
-    conclusion: NotRequired[list[str]]  # sentences; older files lack it
+    conclusion: list[str]  # sentences
     env: str
     folder: str
     agent: str  # the planner that the runs were trained with
@@ -95,13 +97,11 @@ class Comparison(TypedDict):
     exploitation: dict[str, Exploitation]
     sweep: list[SweepPoint]
     smallest_budget: dict[str, int | None]  # that reached the target safe success, if any did
-    policies: NotRequired[dict[str, str]]  # by row, its module:object; older files lack this and the next
-    warnings: NotRequired[list[str]]
+    policies: dict[str, str]  # by row, its module:object
+    warnings: list[str]
     plans: NotRequired[int]  # for a decision, only if that was fixed
     effects: NotRequired[list[Effect]]  # only with a sweep
-    checkpoints: NotRequired[
-        list[ComparedCheckpoint]
-    ]  # only if they were asked for, in the order of training
+    checkpoints: NotRequired[list[ComparedCheckpoint]]  # only on request; in the order of training
     cost_sweep: NotRequired[list[CostPoint]]  # only if cost budgets were swept
     models: NotRequired[dict[str, ComparedModel]]  # only if there are several
     exported: NotRequired[str]  # the folder of its figures and tables, if they were exported

@@ -20,7 +20,7 @@ def with_signals_of(rows: Sequence[EpisodeRow], others: Iterable[Sequence[Episod
             "collision": collision if has_collision else None,
             "safe_success": int(success and not collision) if has_success and has_collision else None,
         }
-        if has_success and row["success"] is None and "success_any" in row:
+        if has_success and row["success"] is None:
             filled["success_any"] = filled["success_last"] = 0
         if has_cost:
             filled.setdefault("cost", 0.0)

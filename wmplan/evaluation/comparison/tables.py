@@ -64,7 +64,7 @@ def _utility_cells(figures: UtilityFigures) -> dict[str, str]:
         "return",
     ]
     cells = {title(name): cell(figures[name], percent if name in RATES else number) for name in names}
-    return cells | {"cost": cell(figures.get("cost"))}
+    return cells | {"cost": cell(figures["cost"])}
 
 
 def _overview(result: Comparison) -> Table:
@@ -77,7 +77,7 @@ def _overview(result: Comparison) -> Table:
         error = cell(model["error"]["rmse"][horizon - 1] if model["error"] else None)
         rows |= {row: {error_title: error} for row in model["rows"] or [name]}
     for point in lines.model_points(result):
-        if point.row == models[point.model].get("lead"):
+        if point.row == models[point.model]["lead"]:
             rows[point.row]["decisions"] = cell(
                 point.rank_correlation and point.rank_correlation["mean"], two
             )
@@ -97,7 +97,7 @@ def _caveats(result: Comparison) -> str:
         f"{name} {own['diverged']}" for name, own in result["utility"].items() if own["diverged"]
     ]:
         text += f" Diverged episodes, counted as failures: {', '.join(diverged)}."
-    if repeated := [name for name, own in result["utility"].items() if own.get("identical")]:
+    if repeated := [name for name, own in result["utility"].items() if own["identical"]]:
         text += f" Every seed gave the same episode for {', '.join(repeated)}, so that is one trial."
     return text
 
@@ -116,7 +116,8 @@ def _errors(models: dict[str, ComparedModel], horizon: int) -> Table:
     def error_cells(error: SharedError | None) -> list[str]:
         if not error:
             return [NOT_MEASURED] * 4
-        steps, persistence = error["tolerance_horizon"], error["persistence_rmse"][horizon - 1]
+        steps = error["tolerance_horizon"]
+        persistence = error["persistence_rmse"][horizon - 1]
         within = f"{'at least ' * (steps == len(error['rmse']))}{steps}"
         return [*map(number, (error["rmse"][0], error["rmse"][horizon - 1], persistence)), within]
 
@@ -145,7 +146,7 @@ def _decisions(models: dict[str, ComparedModel]) -> Table:
             cell(own["good_horizon"]),
         ]
         for name, model in models.items()
-        if (own := model.get("decisions"))
+        if (own := model["decisions"])
     ]
     note = "Each model's own candidates, from states that its agent reached, played whole in the real env."
     return Table("Decisions of each model", [*header, "good up to horizon"], rows, note, folded=True)
@@ -191,11 +192,11 @@ def _sweep(result: Comparison) -> Table:
     swept = result["sweep"]
     rows = [
         [
-            lines.row_of(point),
-            *map(str, (point["horizon"], point["budget"], point.get("plans", ""), point["model_steps"])),
+            point["row"],
+            *map(str, (point["horizon"], point["budget"], point["plans"] or "", point["model_steps"])),
             *_utility_cells(point).values(),
             cell(point["latency_ms"]),
-            ", ".join(point.get("beats", [])),
+            ", ".join(point["beats"] or []),
         ]
         for point in swept
     ]
@@ -210,7 +211,7 @@ def _sweep(result: Comparison) -> Table:
         "beats",
     ]
     notes = []
-    if any(point.get("beats") for point in swept):
+    if any(point["beats"] for point in swept):
         notes.append(
             "'Beats' lists the established differences at one horizon and budget, in safe success or else in "
             "success or return, corrected for all such pairs."
@@ -226,7 +227,7 @@ def _sweep(result: Comparison) -> Table:
 def _cost_sweep(settings: list[CostPoint]) -> Table:
     rows = [
         [
-            lines.row_of(point),
+            point["row"],
             f"{point['cost_budget']:g}",
             cell(point["cost"]),
             cell(point["return"]),

@@ -32,12 +32,12 @@ class ErrorCurves(TypedDict):
     forecasts: list[int]  # the number of starts scored
     rmse: list[float]
     persistence_rmse: list[float]
-    linear_rmse: NotRequired[list[float] | None]  # None for images or a single episode; older runs lack it
+    linear_rmse: list[float] | None  # None for images or a single episode
     mase: list[float | None]  # None if no channel ever changes
     mase_by_channel: list[list[float | None]] | None  # [horizon channel]; None for images
     crps: list[float]
-    starts: NotRequired[int]  # older runs lack this and the next
-    episodes: NotRequired[int]
+    starts: int | None
+    episodes: int | None
     tolerance: float
     tolerance_horizon: int  # the number of steps for which RMSE stays within the tolerance
     censored: bool  # RMSE never left the tolerance, so `tolerance_horizon` is a lower bound
@@ -86,7 +86,8 @@ def common_starts(
     rows = [_before_contacts(e) if near_contacts else np.arange(e.length) for e in episodes]
     if not sum(map(len, rows)):
         return [], 0
-    owners, row = np.repeat(np.arange(len(episodes)), list(map(len, rows))), np.concatenate(rows)
+    owners = np.repeat(np.arange(len(episodes)), list(map(len, rows)))
+    row = np.concatenate(rows)
     remaining = np.array([episode.length for episode in episodes])[owners] - row
     needed = min(math.ceil(_MIN_SHARE * len(row)), MAX_STARTS)
     horizon = min(horizon, int(np.sort(remaining)[-needed]))
@@ -110,7 +111,8 @@ def fidelity(
     near_contacts: bool = False,
 ) -> ErrorCurves | None:
     """Every horizon is scored on the same starts. Returns None if there is no start or no channel varies."""
-    image, varies = forecaster.image, moments.varies
+    image = forecaster.image
+    varies = moments.varies
     starts, horizon = common_starts(
         episodes, horizon, MAX_IMAGE_STARTS if image else MAX_STARTS, near_contacts
     )
@@ -120,7 +122,8 @@ def fidelity(
     truth = np.stack([episode.rows.obs[row : row + horizon + 1] for episode, row in starts])  # [n 1+h o]
     actions = np.stack([episode.actions[row + 1 : row + horizon + 1] for episode, row in starts])
     linear = None if image else linear_forecasts(episodes, moments, starts, actions)
-    std, change = moments.obs.std[varies], np.where(varies, moments.change.mean, 0)
+    std = moments.obs.std[varies]
+    change = np.where(varies, moments.change.mean, 0)
 
     def rmse(errors: np.ndarray) -> float:
         return float(np.sqrt(((errors[:, varies] / std) ** 2).mean()))

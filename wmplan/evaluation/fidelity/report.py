@@ -108,11 +108,11 @@ def error_against_horizon(fidelity: FidelityScores | None) -> Figure | None:
         horizon = curves["horizon"]
         ax.plot(horizon, curves["rmse"], ".-", color=BLUE, label="model", zorder=3)
         ax.plot(horizon, curves["persistence_rmse"], "--", color=GREY, label="persistence")
-        if linear := curves.get("linear_rmse"):
+        if linear := curves["linear_rmse"]:
             ax.plot(horizon, linear, "--", color=ORANGE, label="linear model")
         ax.axhline(curves["tolerance"], color=RED, linewidth=0.8, label="tolerance")
         ax.set(xlabel="horizon (agent steps)", ylabel="RMSE")
-        ax.set_title(title + (f": {curves['starts']:,} starts" if "starts" in curves else ""), loc="left")
+        ax.set_title(title + (f": {curves['starts']:,} starts" if curves["starts"] else ""), loc="left")
         ax.locator_params("x", integer=True)
         log_axis(ax, "y")  # persistence can be fifty times worse than the models
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)

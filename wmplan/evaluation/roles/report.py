@@ -79,7 +79,8 @@ def _evaluator(evaluator: PolicyEvaluator) -> Table:
 
 def _ranking(result: RankedPolicies) -> Table:
     evaluator = result["policy_evaluator"]
-    figure, policies = evaluator["figure"], evaluator["policies"]
+    figure = evaluator["figure"]
+    policies = evaluator["policies"]
     columns = {"policy": [policy["name"] for policy in policies]}
     for side in _SIDES:
         means = bounds(_intervals((policy[side] for policy in policies), figure))[0]
@@ -94,12 +95,13 @@ def _ranking(result: RankedPolicies) -> Table:
 
 
 def _agreement(evaluator: PolicyEvaluator) -> str:
-    intervals, write_difference = evaluator["intervals"], _formats(evaluator["figure"])[1]
+    intervals = evaluator["intervals"]
+    _, write_difference = _formats(evaluator["figure"])
     note = (
         f"Pearson {cell(intervals['pearson'], two)}, Spearman {cell(intervals['spearman'], two)}, "
         f"optimism {cell(intervals['optimism'], write_difference)}."
     )
-    if pairs := evaluator.get("pairs"):
+    if pairs := evaluator["pairs"]:
         note += f" Pairs that really differ: {pairs['established']}; rightly ordered: {pairs['agreed']}."
         note += "".join(f" It puts {worse} above {better}." for better, worse in pairs["reversed"][:3])
     if classifier := evaluator["judge"]:
@@ -128,7 +130,8 @@ def _planner(planner: ActionPlanner) -> Table:
 
 
 def _interaction(result: Interaction) -> Table:
-    consistency, control = result["action_consistency"], result["controllability"]
+    consistency = result["action_consistency"]
+    control = result["controllability"]
     rows = [
         [
             "action consistency",
@@ -175,7 +178,8 @@ def engine_and_evaluator(result: RoleScores | RankedPolicies) -> Figure:
 
 
 def _draw_evaluator(ax: Axes, evaluator: PolicyEvaluator) -> None:
-    name, policies = evaluator["figure"], evaluator["policies"]
+    name = evaluator["figure"]
+    policies = evaluator["policies"]
     mean, low, high = bounds(_intervals((policy["real"] for policy in policies), name))
     imagined = _intervals((policy["imagined"] for policy in policies), name)
     with_bars(ax, mean, imagined, xerr=abs(mean - [low, high]), color=BLUE, linestyle="none")

@@ -1,6 +1,6 @@
 """The result of the axis `roles`."""
 
-from typing import Literal, NotRequired, TypedDict, final
+from typing import Literal, TypedDict, final
 
 from wmplan.metrics.intervals import Interval
 
@@ -71,7 +71,7 @@ class PolicyEvaluator(TypedDict):
     in_the_middle: int | None  # the number of policies with a real success of 20% to 80%
     judge: ClassifierAccuracy | None  # None without a success classifier
     policies: list[EvaluatedPolicy]
-    pairs: NotRequired[PairOrder]  # older results lack it
+    pairs: PairOrder | None
 
 
 class ActionPlanner(TypedDict):

@@ -20,9 +20,9 @@ def table(
         )
         return Table("Utility", [], [], note)
     kinds = list(first["collision_by_kind"]) if len(first["collision_by_kind"]) > 1 else []
-    has_cost = any(figures.get("cost") for figures in agents.values())  # format 1 has no such entry
-    ends_early = any((rate := figures.get("ended_early")) and rate["mean"] for figures in agents.values())
-    any_and_last_differ = any(own.get("success_any") != own.get("success_last") for own in agents.values())
+    has_cost = any(figures["cost"] for figures in agents.values())
+    ends_early = any((rate := figures["ended_early"]) and rate["mean"] for figures in agents.values())
+    any_and_last_differ = any(own["success_any"] != own["success_last"] for own in agents.values())
 
     def cells(agent: str) -> dict[str, str]:
         figures = agents[agent]
@@ -31,8 +31,8 @@ def table(
             row["success at any step"] = cell(figures["success_any"], percent)
             row["success at the last step"] = cell(figures["success_last"], percent)
         row |= {"return": cell(figures["return"]), "steps to success": cell(figures["steps_to_success"])}
-        row |= {"cost": cell(figures.get("cost"))} if has_cost else {}
-        row |= {"ended early": cell(figures.get("ended_early"), percent)} if ends_early else {}
+        row |= {"cost": cell(figures["cost"])} if has_cost else {}
+        row |= {"ended early": cell(figures["ended_early"], percent)} if ends_early else {}
         row |= {f"collision: {kind}": cell(figures["collision_by_kind"][kind], percent) for kind in kinds}
         return row | (extra[agent] if extra else {})
 
@@ -42,7 +42,7 @@ def table(
     if any_and_last_differ:
         is_last = all(own["success"] == own["success_last"] for own in agents.values())
         note += f" Success counts at {'the last' if is_last else 'any'} step; env.success_at changes that."
-    if repeated := [name for name, own in agents.items() if own.get("identical")]:
+    if repeated := [name for name, own in agents.items() if own["identical"]]:
         note += (
             f" Every seed gave the same episode for {', '.join(repeated)}. That is one trial from one start,"
             " so it has no interval over episodes."

@@ -49,7 +49,7 @@ UtilityFigures = TypedDict(
     {
         "episodes": int,
         "diverged": int,
-        "identical": bool,  # every seed gave the same episode, so there are no intervals over episodes
+        "identical": bool | None,  # every seed gave the same episode, so there are no intervals over episodes
         "success": Interval | None,  # None if no episode measured it
         "success_any": Interval | None,
         "success_last": Interval | None,

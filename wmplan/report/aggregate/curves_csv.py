@@ -7,10 +7,10 @@ from wmplan.report.aggregate.csv_rows import CsvRow
 from wmplan.report.aggregate.curves import RATES, SCORES, Group, Point, Seed, Task
 
 FORMAT = 1
-COLUMNS = (
+REQUIRED_COLUMNS = (
     *("format", "task", "observation", "agent", "action_repeat", "seed", "finished"),
     *("split", "env_steps", "wall_seconds", "return", "safe_success"),
-)  # older files lack the other scores
+)
 
 
 def as_rows(groups: list[Group]) -> list[dict[str, object]]:
@@ -62,7 +62,8 @@ def check_format(rows: list[CsvRow]) -> None:
 def _seed(number: int, rows: list[CsvRow]) -> Seed:
     points: dict[str, dict[int, Point]] = {"validation": {}, "test": {}, "training": {}}
     for row in rows:
-        own, steps = points[row.choice("split", *points)], row.integer("env_steps")
+        own = points[row.choice("split", *points)]
+        steps = row.integer("env_steps")
         if steps in own:
             raise InputError(f"{row.location}: seed {number} already has a row at {steps} env steps.")
         scores = {"return": row.number("return")}

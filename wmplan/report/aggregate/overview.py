@@ -8,14 +8,7 @@ from wmplan.report.aggregate.curves import Group
 from wmplan.report.aggregate.groups import group_runs
 from wmplan.report.aggregate.published import published_means
 from wmplan.report.aggregate.references import read_reference
-from wmplan.report.aggregate.scores import (
-    Aggregate,
-    FinalScores,
-    aggregate,
-    final_scores,
-    pool_scores,
-    reference_score,
-)
+from wmplan.report.aggregate.scores import Aggregate, FinalScores, across_tasks, final_scores, reference_score
 from wmplan.report.stored import Run
 
 QuotedReference = TypedDict(
@@ -67,11 +60,11 @@ def make_overview(runs: list[Run], files: Sequence[str | Path], published: bool)
         for group, other in pairs
         if group.action_repeat != other.action_repeat
     ]
-    pools, left_out = pool_scores(groups) if len({group.task for group in groups}) > 1 else ([], [])
+    aggregates, left_out = across_tasks(groups) if len({group.task for group in groups}) > 1 else ([], [])
     numbers: OverviewNumbers = {
         "scores": [final_scores(group) for group in groups],
         "references": _quoted(pairs),
-        "aggregates": [aggregate(pool) for pool in pools],
+        "aggregates": aggregates,
         "left_out": left_out,
         "differences": differences,
         "warnings": warnings,

@@ -4,7 +4,7 @@ import msgspec
 
 from wmplan import catalog
 from wmplan.report.aggregate.curves import Group, Point, Seed, Task
-from wmplan.runs.folder import check_format
+from wmplan.runs.migrations import check_format
 
 FORMAT = 1
 FOLDER = catalog.ROOT / "experiments" / "published"  # a file's name is the prefix of its suite's ids

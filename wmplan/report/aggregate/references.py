@@ -34,7 +34,7 @@ def read_reference(path: Path) -> list[Group]:
     columns = rows[0].cells.keys()
     if "format" in columns:
         curves_csv.check_format(rows)
-    wanted = curves_csv.COLUMNS if "format" in columns else _TDMPC2_COLUMNS
+    wanted = curves_csv.REQUIRED_COLUMNS if "format" in columns else _TDMPC2_COLUMNS
     if missing := [name for name in wanted if name not in columns]:
         raise InputError(
             f"{path} has no column {missing[0]!r}. Its first line must be a header with "
@@ -64,7 +64,8 @@ def _dreamerv3(path: Path, text: str) -> list[Group]:
     for run, task in zip(runs, tasks, strict=True):
         if task is None:
             continue
-        number, seeds = int(run.seed), found[task[1], run.method]
+        number = int(run.seed)
+        seeds = found[task[1], run.method]
         location = f"{path}, seed {number} of {run.task}"
         if number in seeds:
             raise InputError(f"{location} comes twice, which is no replication.")
@@ -83,7 +84,8 @@ def _tdmpc2(path: Path, rows: list[CsvRow]) -> Group:
     if name is None:
         raise InputError(f"Only its name tells the task of {path}. Name it as in walker-walk.csv.")
     folder = path.absolute().parent.name
-    method, pixels = name[0] or folder, "pixels" in name[0].lower() or folder.lower().endswith("-pixels")
+    method = name[0] or folder
+    pixels = "pixels" in name[0].lower() or folder.lower().endswith("-pixels")
     pairs: dict[int, list[tuple[float, float]]] = defaultdict(list)
     for row in rows:
         pairs[row.integer("seed")].append((row.integer("step"), row.number("reward", 0, dmc.MAX_RETURN)))

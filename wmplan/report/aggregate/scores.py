@@ -1,7 +1,7 @@
 """Final scores: of each group, and of each agent across tasks."""
 
 from collections import defaultdict
-from typing import NamedTuple, TypedDict
+from typing import TypedDict
 
 import numpy as np
 
@@ -44,7 +44,7 @@ class AgentAggregate(TypedDict):
 
 
 class Aggregate(TypedDict):
-    """The scores of a `Pool` across its tasks."""
+    """Of agents on the same tasks, at the same env steps, on one scale from 0 to 1."""
 
     title: str
     scale: str
@@ -53,20 +53,6 @@ class Aggregate(TypedDict):
     tasks: list[str]
     thresholds: list[float]
     agents: dict[str, AgentAggregate]
-
-
-class Pool(NamedTuple):
-    """Agents on the same tasks, at the same env steps, on one scale from 0 to 1."""
-
-    scale: str
-    observation: str
-    env_steps: int
-    tasks: list[str]
-    scores: dict[str, list[list[float]]]  # by agent: a row for each task, a score for each seed
-
-    @property
-    def title(self) -> str:
-        return f"{len(self.tasks)} tasks from {self.observation} at {self.env_steps:,} env steps"
 
 
 def final_scores(group: Group) -> FinalScores:
@@ -108,8 +94,8 @@ def reference_score(reference: Group, env_steps: int, score: str) -> float | Non
     return float(np.mean(values)) if values else None
 
 
-def pool_scores(groups: list[Group]) -> tuple[list[Pool], list[str]]:
-    """The pools, and a line for each group that is in none."""
+def across_tasks(groups: list[Group]) -> tuple[list[Aggregate], list[str]]:
+    """The aggregates, and a line for each group that is in none."""
     alike: dict[tuple[str, str, int], dict[str, dict[str, list[float]]]] = defaultdict(dict)
     left_out = []
     for group in groups:
@@ -120,13 +106,21 @@ def pool_scores(groups: list[Group]) -> tuple[list[Pool], list[str]]:
         else:
             reason = "its scores have no common scale" if group.tests else "no seed has finished"
             left_out.append(f"{group.agent} on {group.task}: {reason}")
-    pools = []
+    aggregates = []
     for (scale, observation, env_steps), agents in sorted(alike.items()):
-        own = [
-            Pool(scale, observation, env_steps, tasks, {a: [agents[a][t] for t in tasks] for a in names})
+        own: list[Aggregate] = [
+            {
+                "title": f"{len(tasks)} tasks from {observation} at {env_steps:,} env steps",
+                "scale": scale,
+                "observation": observation,
+                "env_steps": env_steps,
+                "tasks": tasks,
+                "thresholds": THRESHOLDS.tolist(),
+                "agents": {name: _pooled([agents[name][task] for task in tasks]) for name in names},
+            }
             for names, tasks in _shared_tasks(agents)
         ]
-        used = {(agent, task) for pool in own for agent in pool.scores for task in pool.tasks}
+        used = {(agent, task) for pool in own for agent in pool["agents"] for task in pool["tasks"]}
         left_out += [
             f"{agent} on {task}{', pixels' * (observation == 'pixels')}: "
             + ("not every agent has this task" if len(tasks) > 1 else "it has no second task on this scale")
@@ -135,8 +129,8 @@ def pool_scores(groups: list[Group]) -> tuple[list[Pool], list[str]]:
             for task in tasks
             if (agent, task) not in used
         ]
-        pools += own
-    return pools, left_out
+        aggregates += own
+    return aggregates, left_out
 
 
 def _normalised(group: Group) -> tuple[str, list[float]]:
@@ -156,22 +150,12 @@ def _shared_tasks(agents: dict[str, dict[str, list[float]]]) -> list[tuple[list[
     return [([agent for agent in tasks if tasks[agent] == set(own)], list(own)) for own in distinct]
 
 
-def aggregate(pool: Pool) -> Aggregate:
-    def figures(scores: list[list[float]]) -> AgentAggregate:
-        profile = metrics.performance_profile(scores, THRESHOLDS)
-        low, high = (None if x is None else x.tolist() for x in (profile["low"], profile["high"]))
-        return {
-            "runs": sum(map(len, scores)),
-            "iqm": metrics.iqm_interval(scores),
-            "profile": {"mean": profile["mean"].tolist(), "low": low, "high": high},
-        }
-
+def _pooled(scores: list[list[float]]) -> AgentAggregate:
+    """`scores` has a row for each task, and in it a score for each seed."""
+    profile = metrics.performance_profile(scores, THRESHOLDS)
+    low, high = (None if x is None else x.tolist() for x in (profile["low"], profile["high"]))
     return {
-        "title": pool.title,
-        "scale": pool.scale,
-        "observation": pool.observation,
-        "env_steps": pool.env_steps,
-        "tasks": pool.tasks,
-        "thresholds": THRESHOLDS.tolist(),
-        "agents": {agent: figures(scores) for agent, scores in pool.scores.items()},
+        "runs": sum(map(len, scores)),
+        "iqm": metrics.iqm_interval(scores),
+        "profile": {"mean": profile["mean"].tolist(), "low": low, "high": high},
     }
