@@ -25,14 +25,15 @@ def test_no_window_joins_two_episodes_without_a_mark(lengths, capacity):
 
 
 def test_elite_windows_start_in_the_best_tenth_of_the_episodes_held_now():
-    replay = Replay(LINE, 100)
+    replays = {share: Replay(LINE, 100, share) for share in (0.5, 1.0)}
 
     def add(value):
         rows = episode_rows(episode_of([value] * 5))
-        replay.add(rows._replace(reward=np.full(5, value)))
+        for replay in replays.values():
+            replay.add(rows._replace(reward=np.full(5, value)))
 
     def starts(share):
-        return replay.sample(np.random.default_rng(0), (4000,), 2, share).obs[:, 0, 0]
+        return replays[share].sample(np.random.default_rng(0), (4000,), 2).obs[:, 0, 0]
 
     for value in np.random.default_rng(0).permutation(20):
         add(value)

@@ -1,28 +1,24 @@
 import numpy as np
 from toys import LINE
 
-from wmplan.core.episode import Batch
+from wmplan.data.replay import zero_rows
 from wmplan.data.stream_replay import StreamReplay
 
 ENVS, WINDOW = 3, 4
 
 
-def filled(steps, capacity=300):
+def filled(steps, length=100):
     """An observation is 1000 x its env + its step, and its belief is the negative."""
-    replay, zeros = (
-        StreamReplay(LINE, capacity, WINDOW, ENVS, np.zeros((ENVS, 1), np.float32)),
-        np.zeros(ENVS),
-    )
+    replay = StreamReplay(LINE, length, ENVS, np.zeros((ENVS, 1), np.float32))
     for step in range(steps):
-        obs = 1000.0 * np.arange(ENVS)[:, None] + step
-        replay.add(Batch(obs, 0 * obs, zeros, zeros, zeros, zeros + 1, zeros + step % 7 == 0), -obs)
+        obs = 1000.0 * np.arange(ENVS)[None, :, None] + step
+        replay.add(zero_rows(LINE, 1, ENVS)._replace(obs=obs, first=np.array([step % 7 == 0])), -obs)
     return replay
 
 
 def drawn(replay, *shape):
-    places = replay.draw(np.random.default_rng(0), shape)
-    starts, batch = replay.read(places)
-    return places, starts[..., 0], batch.obs[..., 0]
+    windows = replay.draw(np.random.default_rng(0), shape, WINDOW)
+    return windows, windows.starts[..., 0], windows.rows.obs[..., 0]
 
 
 def test_new_windows_come_first_and_once_and_then_all_are_equally_likely():
@@ -31,12 +27,14 @@ def test_new_windows_come_first_and_once_and_then_all_are_equally_likely():
     assert drawn(replay, 2)[2][:, 0].tolist() == [1006, 2006]
     firsts, counts = np.unique(drawn(replay, 24_000)[2][:, 0], return_counts=True)
     assert firsts.tolist() == [1000 * env + step for env in range(ENVS) for step in range(1, 9)]
-    assert counts.min() > 880 and counts.max() < 1120
+    assert counts.min() > 880
+    assert counts.max() < 1120
 
 
 def test_a_window_starts_from_the_belief_before_it_even_after_the_ring_has_wrapped():
-    _, starts, obs = drawn(filled(53, capacity=30), 500)
-    assert (np.diff(obs) == 1).all() and (starts == 1 - obs[:, 0]).all()
+    _, starts, obs = drawn(filled(53, length=10), 500)
+    assert (np.diff(obs) == 1).all()
+    assert (starts == 1 - obs[:, 0]).all()
     assert ((obs % 1000).min(), (obs % 1000).max()) == (44, 52)
 
 
@@ -48,8 +46,8 @@ def test_refreshing_replaces_the_beliefs_of_the_windows_rows_alone():
 
 
 def test_it_is_restored_into_a_larger_ring():
-    replay, larger = filled(53, capacity=30), filled(0)
-    larger.restore(replay.rows(), replay.beliefs(), replay.steps, replay.served)
+    replay, larger = filled(53, length=10), filled(0)
+    larger.restore(replay.rows(), replay.beliefs(), replay.added, replay.served)
     for before, after in zip(drawn(replay, 50)[1:], drawn(larger, 50)[1:], strict=True):
         np.testing.assert_array_equal(before, after)
     assert replay.rows().obs[replay.rows().first, 0].tolist() == [43, 49, 1043, 1049, 2043, 2049]

@@ -24,7 +24,8 @@ from wmplan.experiment import checks
 from wmplan.experiment.run_warnings import run_warnings
 from wmplan.rollout.checks import check_step
 from wmplan.runs.folder import RunFolder
-from wmplan.training.trainer import Counts
+from wmplan.training.collector import Counts
+from wmplan.training.offline import Offline
 
 OBS = np.zeros(1, np.float32)
 
@@ -53,7 +54,7 @@ def episode_length(environment):
 
 def warnings_of(environment, **settings):
     config = load_config("gym", [f"env.{key}={value}" for key, value in settings.items()])
-    trainer = SimpleNamespace(counts=Counts(updates=1), moments=toys.Moments.empty(1), warnings=[])
+    trainer = SimpleNamespace(counts=Counts(updates=1), moments=toys.Moments.empty(1), collector=Offline(1))
     return run_warnings(
         config, trainer, dict.fromkeys(["success", "collision", "cost", "diverged"]), environment
     )

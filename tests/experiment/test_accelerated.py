@@ -20,7 +20,7 @@ from wmplan.experiment import assembly, learning
 from wmplan.rollout import device
 from wmplan.rollout.host import HostDriver
 from wmplan.runs.folder import RunFolder
-from wmplan.training.trainer import Trainer
+from wmplan.training.loop import Trainer
 
 
 def guarded(function):
@@ -41,10 +41,12 @@ def test_a_task_trains_in_bfloat16_without_the_host_loop(monkeypatch, tmp_path):
     changes = {"env.backend": "c", "env.action_repeat": 2, "train.env_steps": 1601, "train.window": 4}
     changes |= {"train.updates_per_step": 0.5, "model.precision": "bfloat16", "log.tensorboard": True}
     monkeypatch.setattr(physics, "buffer_callback", None)  # it works on a CPU only
-    for method in "_collect", "_learn", "_store":  # an implicit copy to the device in these loops is an error
+    # An implicit copy to the device is an error. The guard holds for one thread, and `_learn` has its own.
+    for method in "round", "_learn":
         monkeypatch.setattr(Trainer, method, guarded(getattr(Trainer, method)))
     summary = wmplan.run("smoke", tmp_path, overrides=changes, quiet=True)
-    assert summary["env_steps"] == 1601 and 20 * len(sampled) == summary["updates"]
+    assert summary["env_steps"] == 1601
+    assert 20 * len(sampled) == summary["updates"]
     assert summary["fidelity"]["rmse"][4] < summary["fidelity"]["persistence_rmse"][4] / 2
     assert summary["utility"]["cem"]["return"]["mean"] > 1.5  # random actions return about 0
 

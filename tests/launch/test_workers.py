@@ -17,7 +17,7 @@ from wmplan.experiment import assembly
 from wmplan.experiment.job import Paused
 from wmplan.launch.sweep import local, slurm, worker
 from wmplan.runs.checkpoints import Checkpoints
-from wmplan.training.trainer import Trainer
+from wmplan.training.loop import Trainer
 
 PARENT = """
 import os, sys

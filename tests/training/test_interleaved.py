@@ -1,5 +1,4 @@
 import itertools
-from dataclasses import asdict
 
 import chex
 import jax.numpy as jnp
@@ -11,12 +10,14 @@ from wmplan.agents.mpc import Mpc
 from wmplan.agents.objective import Objective
 from wmplan.envs.gym.vector import GymVectorEnv
 from wmplan.rollout.controller import Controller
+from wmplan.rollout.lockstep import Lockstep
 from wmplan.runs.checkpoints import Checkpoints
 from wmplan.runs.folder import RunFolder
 from wmplan.runs.snapshots import Snapshots
-from wmplan.training.interleaved import InterleavedTrainer
+from wmplan.training.config import TrainConfig
+from wmplan.training.interleaved import Interleaved
 from wmplan.training.learner import Learner
-from wmplan.training.trainer import TrainConfig
+from wmplan.training.loop import Trainer
 
 
 class Tally(Line):
@@ -57,11 +58,14 @@ class Uneven(Counter):
 
 
 def trainer(envs=None, repeat=1, **options):
-    envs, model = envs or GymVectorEnv(Uneven, 2), Tally()
+    envs = envs or GymVectorEnv(Uneven, 2)
+    model = Tally()
     settings = {"env_steps": 100, "random_steps": 1, "round_steps": 14, "updates_per_step": 0.5}
     config = TrainConfig(**settings | {"batch": 2, "window": 3} | options)
     controller = Controller(ActsOnWeight(model, Stateless(), Objective(), envs.spec.actions))
-    return InterleavedTrainer(config, Learner(model, None, 1e-2, 1, warm_up=1), 0, envs, controller, repeat)
+    learner = Learner(model, None, 1e-2, 1, warm_up=1)
+    collector = Interleaved(config, Lockstep(envs, repeat, 0), controller, learner.param_shapes(envs.spec))
+    return Trainer(config, envs.spec, 0, learner, collector, collector.replay)
 
 
 def finish(trainer):
@@ -72,7 +76,7 @@ def finish(trainer):
 
 
 def saved(trainer, folder):
-    Checkpoints(folder).save(1, trainer.trees(), {"counts": asdict(trainer.counts)}, 1)
+    Checkpoints(folder).save(1, trainer.trees(), trainer.record(), 1)
     return Checkpoints(folder).latest()
 
 
@@ -83,14 +87,17 @@ def test_the_untrained_agent_starts_and_then_every_step_has_newer_weights():
     assert (rows[0]["env_steps"], rows[0]["updates"]) == (10, 0)
     assert [row["updates"] for row in rows] == [(row["agent_steps"] - 10) / 2 for row in rows]
     actions = job.trees()["replay"].action[:51, 0]
-    assert not actions[:8].any() and (np.diff(actions[7:]) > 0).all()
+    assert not actions[:8].any()
+    assert (np.diff(actions[7:]) > 0).all()
 
 
 def test_beliefs_are_stored_while_acting_and_refreshed_by_updates():
     job = trainer()
-    rows, trees = finish(job), job.trees()
+    rows = finish(job)
+    trees = job.trees()
     added = trees["beliefs"][..., 0].T.ravel() - trees["replay"].obs[:, 0]
-    assert set(added) == {1, 101} and (added == 101).mean() > 0.7
+    assert set(added) == {1, 101}
+    assert (added == 101).mean() > 0.7
     assert max(row["loss"].get("start", 0) for row in rows) > 50
     assert {row["train_return"] for row in rows} <= {None, *np.arange(9, 13.5, 0.5)}
     assert rows[-1]["episodes"] == trees["replay"].continues.tolist().count(0) > 6
@@ -103,7 +110,8 @@ def test_resuming_in_the_middle_of_episodes_is_exact(replay_rows, tmp_path):
     rows = [stopped.round() for _ in range(4)]
     assert stopped.trees()["trace"].length.any()
     resumed.restore(saved(stopped, tmp_path))
-    assert rows + finish(resumed) == finish(whole) and not resumed.warnings
+    assert rows + finish(resumed) == finish(whole)
+    assert not resumed.collector.warnings
     chex.assert_trees_all_equal(resumed.trees(), whole.trees())
 
 
@@ -120,7 +128,8 @@ def test_the_budget_is_spent_exactly_and_can_then_be_raised(tmp_path):
     before = len(Counter.seeds_stepped)
     assert finish(short)[-1]["env_steps"] == 47 == len(Counter.seeds_stepped) - before
     longer.restore(saved(short, tmp_path))
-    assert finish(longer)[-1]["env_steps"] == 90 and not longer.warnings
+    assert finish(longer)[-1]["env_steps"] == 90
+    assert not longer.collector.warnings
 
 
 def test_an_env_that_does_not_repeat_is_named_and_its_episodes_start_again(tmp_path):
@@ -133,7 +142,7 @@ def test_an_env_that_does_not_repeat_is_named_and_its_episodes_start_again(tmp_p
     stopped, resumed = (trainer(GymVectorEnv(lambda: Drifting(30), 2)) for _ in range(2))
     stopped.round()
     resumed.restore(saved(stopped, tmp_path))
-    assert "did not repeat" in resumed.warnings[0]
+    assert "did not repeat" in resumed.collector.warnings[0]
     assert {row["train_return"] for row in finish(resumed)} == {None, 30}
     assert np.flatnonzero(resumed.trees()["replay"].first)[:2].tolist() == [0, 6]
 
@@ -147,4 +156,5 @@ def test_the_step_that_diverged_is_counted_and_not_stored():
 
     job = trainer(Unstable(Uneven, 2))
     assert finish(job)[-1]["diverged_episodes"] == 1
-    assert np.isfinite(job.trees()["replay"].obs).all() and np.isfinite(job.moments.obs.mean).all()
+    assert np.isfinite(job.trees()["replay"].obs).all()
+    assert np.isfinite(job.moments.obs.mean).all()

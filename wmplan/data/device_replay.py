@@ -22,15 +22,15 @@ class DeviceReplay(Replay):
 
     _xp = jnp
 
-    def __init__(self, spec: Spec, capacity: int) -> None:
-        super().__init__(spec, capacity)
+    def __init__(self, spec: Spec, capacity: int, elite_share: float = 0.0) -> None:
+        super().__init__(spec, capacity, elite_share)
         self._scatter = jax.jit(_scatter, donate_argnums=0)
         self._gather = jax.jit(super()._windows, static_argnums=4)
 
     def _windows(self, columns: Batch, oldest: Any, size: Any, starts: Any, window: int) -> Batch:
         return self._gather(columns, *jax.device_put((oldest, size, starts)), window)
 
-    def _write(self, slots: np.ndarray, rows: Batch) -> None:
+    def _write(self, slots: np.ndarray, rows: Batch, beliefs: None) -> None:
         for start in range(0, len(slots), _BLOCK):
             order = start + np.arange(_BLOCK)
             held = np.minimum(order, len(slots) - 1)

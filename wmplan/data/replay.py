@@ -1,28 +1,38 @@
-"""A ring buffer of rows from which training windows are drawn."""
+"""Ring buffers of rows, from which training windows are drawn."""
 
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
+import jax
 import msgspec
 import numpy as np
 
 from wmplan.core import optional
-from wmplan.core.episode import Batch, Episode
+from wmplan.core.episode import Batch, Episode, Step
 from wmplan.core.spec import Field, Spec
 
 _ELITE_QUANTILE = 0.9
 
 
+def as_rows(steps: Step, actions: np.ndarray, first: np.ndarray) -> Batch:
+    cost = np.nan_to_num(steps.cost)
+    return Batch(steps.obs, actions, steps.reward, cost, steps.clearance, ~steps.terminated, first)
+
+
 def episode_rows(episode: Episode) -> Batch:
-    rows = episode.rows
-    return Batch(
-        obs=rows.obs,
-        action=episode.actions,
-        reward=rows.reward,
-        cost=np.nan_to_num(rows.cost),
-        clearance=rows.clearance,
-        continues=~rows.terminated,
-        first=np.arange(episode.length + 1) == 0,
-    )
+    return as_rows(episode.rows, episode.actions, first=np.arange(episode.length + 1) == 0)
+
+
+def end_to_end(episodes: Sequence[Episode]) -> Batch:
+    return Batch._make(map(np.concatenate, zip(*map(episode_rows, episodes), strict=True)))
+
+
+def zero_rows(spec: Spec, *shape: int, xp: Any = np) -> Batch:
+    obs = xp.zeros((*shape, spec.obs_size), spec.obs_dtype)
+    action = xp.zeros((*shape, spec.actions.size), np.float32)
+    scalars = (xp.zeros(shape, np.float32) for _ in range(4))
+    return Batch._make([obs, action, *scalars, xp.zeros(shape, bool)])
 
 
 def replay_spec(spec: Spec, model: object) -> Spec:
@@ -32,64 +42,98 @@ def replay_spec(spec: Spec, model: object) -> Spec:
 
 
 def row_bytes(spec: Spec) -> int:
-    return sum(column.nbytes for column in Replay(spec, 1).columns)
+    return sum(column.nbytes for column in zero_rows(spec))
 
 
-class Replay:
+class Windows(NamedTuple):
+    rows: Batch  # [*n window ...]
+    starts: Any = None  # [*n size] the belief before each window, if replay keeps beliefs
+    places: Any = None  # the index of `rows` in the ring
+
+
+class Ring(ABC):
+    """Keeps the newest rows, and may keep a belief with each. A subclass chooses the windows."""
+
+    def __init__(self, columns: Batch, beliefs: Any = None) -> None:
+        self.columns = columns
+        self._beliefs = beliefs
+        self._capacity = len(columns.first)
+        self.added = 0  # rows, evicted ones included
+        self.size = 0
+
+    @property
+    def _oldest(self) -> int:
+        return self.added - self.size
+
+    @abstractmethod
+    def draw(self, rng: np.random.Generator, shape: tuple[int, ...], window: int) -> Windows: ...
+
+    def add(self, rows: Batch, beliefs: Any = None) -> None:
+        count = min(len(rows.first), self._capacity)
+        self.added += len(rows.first)
+        self.size = min(self.size + count, self._capacity)
+        self._write(self._newest(count), *jax.tree.map(lambda x: x[len(x) - count :], (rows, beliefs)))
+
+    def refresh(self, windows: Windows, beliefs: Any) -> None:
+        """Replaces the beliefs at the windows' rows with those that updates found [*n window b size]."""
+        for column, found in zip(jax.tree.leaves(self._beliefs), jax.tree.leaves(beliefs), strict=True):
+            column[windows.places] = jax.device_get(found).swapaxes(-3, -2)
+
+    def rows(self) -> Batch:
+        return self._held(self.columns)
+
+    def beliefs(self) -> Any:
+        return self._held(self._beliefs)
+
+    def _held(self, columns: Any) -> Any:
+        """Oldest first."""
+        return jax.tree.map(lambda column: np.asarray(column)[self._newest(self.size)], columns)
+
+    def _newest(self, count: int) -> np.ndarray:
+        """The slots of the last `count` rows."""
+        return np.arange(self.added - count, self.added) % self._capacity
+
+    def _write(self, slots: np.ndarray, rows: Batch, beliefs: Any) -> None:
+        columns = jax.tree.leaves((self.columns, self._beliefs))
+        for column, values in zip(columns, jax.tree.leaves((rows, beliefs)), strict=True):
+            column[slots] = values
+
+
+class Replay(Ring):
     """Episodes lie end to end, and `first` marks where a window crosses from one to the next."""
 
     _xp: Any = np
 
-    def __init__(self, spec: Spec, capacity: int) -> None:
-        def column(*shape: int, dtype: type = np.float32) -> Any:
-            return self._xp.zeros((capacity, *shape), dtype)
-
-        obs, scalars = column(spec.obs_size, dtype=spec.obs_dtype), (column() for _ in range(4))
-        self.columns = Batch._make([obs, column(spec.actions.size), *scalars, column(dtype=bool)])
-        self._capacity, self._oldest, self.size = capacity, 0, 0
+    def __init__(self, spec: Spec, capacity: int, elite_share: float = 0.0) -> None:
+        """`elite_share` of the windows start in the tenth of episodes with the best returns."""
+        super().__init__(zero_rows(spec, capacity, xp=self._xp))
+        self._elite_share = elite_share
         self._elite: np.ndarray | None = None  # found when first needed after each `add`
 
-    def add(self, rows: Batch) -> None:
-        count = min(len(rows.first), self._capacity)
-        newest = Batch._make(values[len(values) - count :] for values in rows)
-        self._write(self._slots(self.size + np.arange(count)), newest)
-        self._oldest = int(self._slots(max(self.size + count - self._capacity, 0)))
-        self.size, self._elite = min(self.size + count, self._capacity), None
+    def add(self, rows: Batch, beliefs: Any = None) -> None:
+        super().add(rows, beliefs)
+        self._elite = None
 
-    def sample(
-        self, rng: np.random.Generator, shape: tuple[int, ...], window: int, elite_share: float = 0.0
-    ) -> Batch:
-        """Windows of shape [*shape window]. They wrap around, so every row is equally likely.
+    def draw(self, rng: np.random.Generator, shape: tuple[int, ...], window: int) -> Windows:
+        return Windows(self.sample(rng, shape, window))
 
-        The exception is `elite_share` of them, which start in the tenth of episodes with the best returns.
-        """
+    def sample(self, rng: np.random.Generator, shape: tuple[int, ...], window: int) -> Batch:
+        """Windows of shape [*shape window]. They wrap around, so every row is equally likely."""
         starts = rng.integers(0, self.size, shape)
-        if elite_share:
-            starts = np.where(rng.random(shape) < elite_share, rng.choice(self._elite_rows(), shape), starts)
-        return self._windows(self.columns, self._oldest, self.size, starts, window)
+        if self._elite_share:
+            is_elite = rng.random(shape) < self._elite_share
+            starts = np.where(is_elite, rng.choice(self._elite_rows(), shape), starts)
+        return self._windows(self.columns, self._oldest % self._capacity, self.size, starts, window)
 
     def _elite_rows(self) -> np.ndarray:
         if self._elite is None:
-            slots = self._slots(np.arange(self.size))
-            episode = np.cumsum(np.asarray(self.columns.first)[slots])
-            returns = np.bincount(episode, np.asarray(self.columns.reward)[slots])[episode]
+            episode = np.cumsum(self._held(self.columns.first))
+            returns = np.bincount(episode, self._held(self.columns.reward))[episode]
             self._elite = np.flatnonzero(returns >= np.quantile(returns, _ELITE_QUANTILE))
         return self._elite
-
-    def rows(self) -> Batch:
-        """Everything held, oldest first."""
-        slots = self._slots(np.arange(self.size))
-        return Batch._make(np.asarray(column)[slots] for column in self.columns)
-
-    def _write(self, slots: np.ndarray, rows: Batch) -> None:
-        for column, values in zip(self.columns, rows, strict=True):
-            column[slots] = values
 
     def _windows(self, columns: Batch, oldest: Any, size: Any, starts: Any, window: int) -> Batch:
         """Takes the buffer's state as arguments, so that it can be compiled."""
         order = (starts[..., None] + np.arange(window)) % size
         batch = Batch._make(column[(oldest + order) % self._capacity] for column in columns)
         return batch._replace(first=batch.first | (order == 0))  # the oldest row follows nothing
-
-    def _slots(self, order: Any) -> Any:
-        return (self._oldest + order) % self._capacity

@@ -20,7 +20,7 @@ from wmplan.experiment import assembly, memory
 from wmplan.experiment.advice import how_to_resume
 from wmplan.runs.checkpoints import Checkpoint
 from wmplan.runs.folder import FORMAT, RunFolder, check_format
-from wmplan.training.trainer import UPDATES_PER_CALL
+from wmplan.training.collector import UPDATES_PER_CALL
 
 
 class _EnvironmentFile(msgspec.Struct):

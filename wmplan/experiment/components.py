@@ -43,8 +43,8 @@ def training_environment(config: Config, environment: Environment) -> Environmen
     return make_environment(config.env, Change(non_solid=environment.spec.collision_kinds))
 
 
-def make_replay(config: Config, spec: Spec, seeds: int = 1, rows: int = 0) -> Replay:
+def make_replay(config: Config, spec: Spec, capacity: int, seeds: int) -> Replay:
     """On the accelerator, unless the `seeds` that share it would fill over a quarter of its memory."""
-    capacity, room = rows or config.train.capacity, hardware.device_bytes() or math.inf
+    room = hardware.device_bytes() or math.inf
     on_device = hardware.on_accelerator() and 4 * seeds * capacity * row_bytes(spec) <= room
-    return (DeviceReplay if on_device else Replay)(spec, capacity)
+    return (DeviceReplay if on_device else Replay)(spec, capacity, config.train.elite_replay)

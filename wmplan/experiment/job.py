@@ -4,7 +4,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import asdict, replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -28,43 +29,42 @@ from wmplan.experiment.fingerprint import RunFingerprint
 from wmplan.experiment.finish import finish_run
 from wmplan.experiment.results import MetricsRow, Summary, TimingRow
 from wmplan.experiment.run_warnings import run_warnings
+from wmplan.rollout.lockstep import Lockstep
 from wmplan.runs.checkpoints import Checkpoints
 from wmplan.runs.folder import FORMAT, RunFolder
 from wmplan.runs.snapshots import Snapshots
 from wmplan.runs.summary import RunInfo, RunMachine
 from wmplan.runs.tensorboard import Board, require_writer
-from wmplan.training.interleaved import InterleavedTrainer
-from wmplan.training.offline import OfflineTrainer
-from wmplan.training.trainer import Trainer
+from wmplan.training.interleaved import Interleaved
+from wmplan.training.loop import Trainer
+from wmplan.training.offline import Offline
+from wmplan.training.rounds import Rounds
 
 
 class Paused(RunError):
     """The run was asked to stop, and has saved a checkpoint."""
 
 
+@dataclass
 class Job:
-    def __init__(
-        self,
-        config: Config,
-        environment: Environment,
-        components: Components,
-        folder: RunFolder,
-        started: float,
-        quiet: bool,
-        together: int = 1,
-    ) -> None:
-        """`together` counts the seeds that share the process."""
-        self.config, self.environment, self.components, self.folder = config, environment, components, folder
-        self.started, self.quiet, self.together = started, quiet, together
-        self.machine: RunMachine = {**machine.describe(), "seeds_together": together}
-        self.checkpoints = Checkpoints(folder.checkpoints)
+    config: Config
+    environment: Environment
+    components: Components
+    folder: RunFolder
+    started: float
+    quiet: bool
+    together: int = 1  # seeds that share the process
+
+    def __post_init__(self) -> None:
+        self.machine: RunMachine = {**machine.describe(), "seeds_together": self.together}
+        self.checkpoints = Checkpoints(self.folder.checkpoints)
         self.metrics: list[MetricsRow] = []
         self.timings: list[TimingRow] = []
         self.resumed_from = 0
-        self.source = source_digest(config)  # now, since the files may be edited while the run goes on
+        self.source = source_digest(self.config)  # now, since the files may be edited while the run goes on
         self.warnings: list[str] = []
         self.board: Board | None = None
-        if config.log.tensorboard:
+        if self.config.log.tensorboard:
             require_writer()
 
     def run(self, update: Callable[..., Any] | None = None, pause: threading.Event | None = None) -> Summary:
@@ -73,7 +73,8 @@ class Job:
         checks.check_env_before_offline_training(environment)
         checks.check_env_has_cost(config, environment)
         with ExitStack() as stack:
-            self.trainer = self._make_trainer(stack, update)
+            self.trainer = self._make_trainer(stack)
+            self.trainer.update = update or self.trainer.update
             self.eval_envs = (
                 stack.enter_context(closing(environment.make_envs())) if environment.has_env else None
             )
@@ -90,20 +91,26 @@ class Job:
     def logs(self) -> dict[str, Sequence[Mapping[str, object]]]:
         return {"metrics.jsonl": self.metrics, "timings.jsonl": self.timings}
 
-    def _make_trainer(self, stack: ExitStack, update: Callable[..., Any] | None) -> Trainer:
-        config, spec, components = self.config, self.environment.spec, self.components
-        shared = config.train, components.learner, spec, config.seed
+    def _make_trainer(self, stack: ExitStack) -> Trainer:
+        config, components = self.config, self.components
+        spec = self.environment.spec
         held = replay_spec(spec, components.model)
+        trainer_of = partial(Trainer, config.train, spec, config.seed, components.learner)
         if data := self.environment.data:
-            replay = make_replay(config, held, self.together, sum(len(e.actions) for e in data.train))
-            return OfflineTrainer(*shared, data.train, config.data.updates, replay, update)
+            rows = sum(len(episode.actions) for episode in data.train)
+            trainer = trainer_of(Offline(config.data.updates), make_replay(config, held, rows, self.together))
+            trainer.preload(data.train)
+            return trainer
         envs = stack.enter_context(closing(components.training_environment.make_envs()))
-        budget = config.objective.budget
         if learning.is_interleaved(config):
-            acting = envs, components.collecting.controller, config.env.action_repeat
-            return InterleavedTrainer(config.train, components.learner, config.seed, *acting, update, budget)
+            slots = Lockstep(envs, config.env.action_repeat, config.seed)
+            shapes = components.learner.param_shapes(spec)
+            interleaved = Interleaved(config.train, slots, components.collecting.controller, shapes)
+            return trainer_of(interleaved, interleaved.replay, config.objective.budget)
+        replay = make_replay(config, held, config.train.capacity, self.together)
         drivers = components.random.driver(envs), components.collecting.driver(envs)
-        return Trainer(*shared, *drivers, make_replay(config, held, self.together), update, budget)
+        rounds = Rounds(config.train, config.seed, *drivers, replay)
+        return trainer_of(rounds, replay, config.objective.budget)
 
     def _open(self) -> None:
         """Resumes from the last checkpoint, if any. Writes nothing until it is known to match the config."""
@@ -153,7 +160,7 @@ class Job:
             while not trainer.finished:
                 before = trainer.progress
                 row: MetricsRow = {**trainer.round()}
-                self.fingerprint.add(trainer.episodes)
+                self.fingerprint.add(trainer.played.repeatable)
                 if trainer.counts.updates and self._due(before, config.eval.every):
                     self._validate(row)
                 self._log(row)
@@ -168,11 +175,10 @@ class Job:
         return f"{self.trainer.progress} {'updates' if self.environment.data else 'env steps'}"
 
     def _save(self) -> None:
-        trainer, data = self.trainer, self.environment.data
-        record = {"counts": asdict(trainer.counts), "spec": msgspec.to_builtins(self.environment.spec)}
-        record |= {"logs": self.logs} | ({"data": data.about["digest"]} if data else {})
-        if self.config.objective.budget is not None:
-            record["multiplier"] = trainer.multiplier._asdict()
+        trainer = self.trainer
+        record = trainer.record() | {"spec": msgspec.to_builtins(self.environment.spec), "logs": self.logs}
+        if data := self.environment.data:
+            record["data"] = data.about["digest"]
         self.fingerprint.write(self.folder.path / fingerprint.FILE)
         self.checkpoints.save(trainer.progress, trainer.trees(), record, self.config.train.keep_checkpoints)
 

@@ -16,8 +16,8 @@ from wmplan.core.spec import Spec
 from wmplan.data.moments import Moments
 from wmplan.data.replay import replay_spec, row_bytes
 from wmplan.experiment import assembly, learning
+from wmplan.training.collector import UPDATES_PER_CALL
 from wmplan.training.learner import as_params, initial_weights
-from wmplan.training.trainer import UPDATES_PER_CALL
 
 LARGEST_NODE = 2e12  # bytes; stands in for a cluster node's memory when the config names none
 

@@ -13,7 +13,7 @@ from wmplan.core import machine, progress, sources
 from wmplan.core.tables import RawTable, merge
 from wmplan.envs.environment import Environment
 from wmplan.envs.registry import judged_as_stored
-from wmplan.experiment import assembly, checks, collision_defaults, learning, memory, unused_settings
+from wmplan.experiment import assembly, checks, collision_defaults, memory, unused_settings
 from wmplan.experiment.components import Components
 from wmplan.experiment.job import Job, Paused
 from wmplan.experiment.offline import open_environment, with_recorded_repeat
@@ -94,9 +94,7 @@ def run_together(
     environment = _environment_of(first, [folder for _, folder in runs])
     memory.check(first, environment.spec, size)
     components = Components(first, environment)
-    learner = components.learner
-    shared = learner.update_from if learning.is_interleaved(first) else learner.update
-    barrier = UpdateBarrier(SeedBatch(shared, size), size)
+    barrier = UpdateBarrier(SeedBatch(components.learner.update_from, size), size)
 
     def run_one(index: int, config: Config, folder: RunFolder) -> None:
         with barrier.join(index) as update:

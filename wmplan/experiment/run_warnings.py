@@ -15,7 +15,7 @@ from wmplan.evaluation.verdict.safety import LIKELY_FLAG, NO_FLAG
 from wmplan.experiment.learning import is_interleaved
 from wmplan.models.outside.predictor import Predictor
 from wmplan.report.axes import Scores
-from wmplan.training.trainer import Trainer
+from wmplan.training.loop import Trainer
 
 # These patterns only choose which key of `info` a warning suggests.
 _LIKELY_KEYS = {
@@ -47,7 +47,7 @@ def run_warnings(
         found.append("train.reckless and train.elite_replay act on whole episodes, so it trained in rounds.")
     if not trainer.counts.updates:
         found.append("The model is untrained: the run ended before its first update. Raise train.env_steps.")
-    return found + trainer.warnings + environment_warnings(config.env, environment)
+    return [*found, *trainer.collector.warnings, *environment_warnings(config.env, environment)]
 
 
 def assessment_warnings(context: Context, scores: Scores, predictor: Predictor) -> list[str]:
@@ -102,7 +102,7 @@ def signal_warnings(config: EnvConfig, measured: dict[str, bool], info_keys: set
 def _key_hint(signal: str, keys: list[str]) -> str:
     likely = [key for key in keys if re.search(_LIKELY_KEYS[signal], key.lower())]
     listed = ", ".join(map(repr, [*likely, *(key for key in keys if key not in likely)][:MAX_KEYS_LISTED]))
-    more = f" and {len(keys) - MAX_KEYS_LISTED} more" if len(keys) > _MAX_KEYS_LISTED else ""
+    more = f" and {len(keys) - MAX_KEYS_LISTED} more" if len(keys) > MAX_KEYS_LISTED else ""
     example = likely[0] if likely else "KEY"
     return f" It held {listed}{more}. If one of them reports {signal}, use --set env.{signal}_key={example}"
 

@@ -1,7 +1,7 @@
 """Plays episodes on envs that are stepped from Python."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -9,7 +9,6 @@ import numpy as np
 
 from wmplan.core.episode import Episode, Step
 from wmplan.core.protocols import HostEnvs, ImageEnvs, Params
-from wmplan.core.spec import Spec
 from wmplan.rollout.checks import check_action, check_step
 from wmplan.rollout.controller import AgentInput, Controller
 
@@ -22,63 +21,78 @@ class ActiveEpisode:
     plans: list[np.ndarray] = field(default_factory=list)
     env_steps: int = 0
 
-    def add(self, spec: Spec, step: Step, plan: np.ndarray, env_steps: int) -> None:
-        check_step(spec, step, self.seed, len(self.steps))
-        self.steps.append(step)
-        self.plans.append(plan.copy())
-        self.env_steps += env_steps
-
     def finish(self, start: int = 0) -> Episode:
         """From the row `start` on."""
-        steps, plans = self.steps[start:], self.plans[start:]
-        return Episode.from_steps(self.index, self.seed, steps, [p[0] for p in plans], self.env_steps, plans)
+        plans = self.plans[start:]
+        actions = [plan[0] for plan in plans]
+        return Episode.from_steps(self.index, self.seed, self.steps[start:], actions, self.env_steps, plans)
+
+    def agent_input(self) -> AgentInput:
+        return AgentInput(self.steps[-1].obs, np.uint32(self.seed), np.int32(len(self.plans)))
 
 
+@dataclass
+class Slots:
+    """The episode in progress in each of `envs`. Every step and every plan is checked."""
+
+    envs: HostEnvs
+    repeat: int
+    active: dict[int, ActiveEpisode] = field(default_factory=dict, init=False)
+
+    def reset(self, slot: int, index: int, seed: int) -> None:
+        step = self.envs.reset(slot, seed)
+        check_step(self.envs.spec, step, seed, 0)
+        self.active[slot] = ActiveEpisode(index, seed, [step])
+
+    def advance(self, plans: Mapping[int, np.ndarray], allowed: float = math.inf) -> int:
+        """One agent step in each slot that has a plan, within `allowed` env steps. Returns those taken."""
+        repeats: dict[int, int] = {}
+        for slot in sorted(plans):
+            check_action(plans[slot], self.active[slot].seed, len(self.active[slot].plans))
+            repeats[slot] = int(min(self.repeat, allowed))
+            allowed -= repeats[slot]
+        arrived = step_repeatedly(self.envs, {slot: plan[0] for slot, plan in plans.items()}, repeats)
+        for slot, (step, taken) in arrived.items():
+            episode = self.active[slot]
+            check_step(self.envs.spec, step, episode.seed, len(episode.steps))
+            episode.steps.append(step)
+            episode.plans.append(plans[slot].copy())
+            episode.env_steps += taken
+        return sum(taken for _, taken in arrived.values())
+
+
+@dataclass
 class HostDriver:
     """A slot that finishes takes the next seed. Every episode that starts is played out and returned."""
 
-    def __init__(self, envs: HostEnvs, controller: Controller, repeat: int = 1) -> None:
-        self._envs, self._controller, self._repeat = envs, controller, repeat
+    envs: HostEnvs
+    controller: Controller
+    repeat: int = 1
 
     def play(
         self, params: Params, episode_seeds: Iterable[int], quota: float = math.inf, budget: float = math.inf
     ) -> Iterator[Episode]:
-        """Yields episodes as they end.
-
-        No episode starts after `quota` env steps. At exactly `budget` env steps, all are cut short.
-        """
-        envs, pending = self._envs, enumerate(episode_seeds)
-        active: dict[int, ActiveEpisode] = {}
+        """Yields episodes as they end. `Driver` explains the limits."""
+        pending = enumerate(episode_seeds)
+        slots = Slots(self.envs, self.repeat)
+        active = slots.active
         used = 0
-        with self._controller.batch(params, envs.size) as decide:
+        with self.controller.batch(params, self.envs.size) as decide:
             while used < budget:
-                for slot in range(envs.size):
+                for slot in range(self.envs.size):
                     if slot not in active and used < quota and (entry := next(pending, None)):
-                        active[slot] = ActiveEpisode(*entry, [envs.reset(slot, entry[1])])
-                        check_step(envs.spec, active[slot].steps[0], entry[1], 0)
+                        slots.reset(slot, *entry)
                 if not active:
                     return
                 plans = decide({slot: self._agent_input(slot, episode) for slot, episode in active.items()})
-                used += self._advance(active, plans, budget - used)
+                used += slots.advance(plans, budget - used)
                 for slot in [slot for slot in sorted(active) if active[slot].steps[-1].done]:
                     yield active.pop(slot).finish()
         yield from (active[slot].finish() for slot in sorted(active) if active[slot].plans)
 
     def _agent_input(self, slot: int, episode: ActiveEpisode) -> AgentInput:
-        obs = self._envs.state(slot) if self._controller.agent.sees_state else episode.steps[-1].obs
-        return AgentInput(obs, np.uint32(episode.seed), np.int32(len(episode.plans)))
-
-    def _advance(self, active: dict[int, ActiveEpisode], plans: dict[int, np.ndarray], allowed: float) -> int:
-        """One agent step in each slot, within `allowed` env steps. Returns how many it took."""
-        repeats: dict[int, int] = {}
-        for slot in sorted(active):
-            check_action(plans[slot], active[slot].seed, len(active[slot].plans))
-            repeats[slot] = int(min(self._repeat, allowed))
-            allowed -= repeats[slot]
-        arrived = step_repeatedly(self._envs, {slot: plan[0] for slot, plan in plans.items()}, repeats)
-        for slot, (step, taken) in arrived.items():
-            active[slot].add(self._envs.spec, step, plans[slot], taken)
-        return sum(taken for _, taken in arrived.values())
+        seen = episode.agent_input()
+        return seen._replace(obs=self.envs.state(slot)) if self.controller.agent.sees_state else seen
 
 
 def step_repeatedly(

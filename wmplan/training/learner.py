@@ -11,12 +11,17 @@ from jax import Array
 from wmplan.agents.actor_critic import ActorCritic
 from wmplan.agents.critic import Critic
 from wmplan.core import optional
+from wmplan.core.chunks import in_chunks
 from wmplan.core.episode import Batch
 from wmplan.core.protocols import Params, Scales, Weights, WorldModel
+from wmplan.core.spec import Spec
+from wmplan.data.moments import Moments
 from wmplan.training.actor_losses import Running
 from wmplan.training.imagination import Imagination
 from wmplan.training.optimisers import adam, laprop
 from wmplan.training.q_learning import QLearning
+
+_ENCODED_AT_ONCE = 16
 
 
 def initial_weights(
@@ -78,8 +83,8 @@ class Learner:
         # Each part has its own optimiser, so clipping the critic's gradient cannot shrink the model's.
         parts = {part: make(rate, warm_up) for part, rate in rates.items()}
         self._optimiser = optax.partition(parts, lambda weights: {part: part for part in weights})
-        self.encoder = optional.frozen_encoder(model)
-        self.encode = jax.jit(self.encoder.encode) if self.encoder else None
+        self._encoder = optional.frozen_encoder(model)
+        self.encode = jax.jit(self._encoder.encode) if self._encoder else None
         self.init = jax.jit(self._init)
         self.update = jax.jit(self._update)
         self.update_from = jax.jit(self._update_from)
@@ -89,6 +94,24 @@ class Learner:
         running = Running(weights["value"], jnp.zeros(2)) if self._actor else None
         updates = jnp.zeros((), jnp.int32)
         return LearnerState(weights, weights, self._optimiser.init(weights), updates, running)
+
+    def param_shapes(self, spec: Spec) -> Params:
+        weights = jax.eval_shape(self.init, jax.random.key(0)).weights
+        return as_params(weights, Moments.empty(spec.obs_size).scales())
+
+    def fit_encoder(self, state: LearnerState, rows: Batch) -> LearnerState:
+        """A frozen encoder is fitted once, to the first rows that are collected."""
+        if not self._encoder:
+            return state
+        model = state.weights["model"] | {"encoder": self._encoder.fit(rows.obs, rows.first)}
+        weights = jax.device_put(state.weights | {"model": model})
+        return state._replace(weights=weights, average=weights)
+
+    def encoded(self, state: LearnerState, rows: Batch) -> Batch:
+        if not self.encode:
+            return rows
+        encode = partial(self.encode, state.weights["model"]["encoder"])
+        return rows._replace(obs=in_chunks(encode, rows.obs, size=_ENCODED_AT_ONCE))
 
     def _update(
         self, state: LearnerState, scales: Scales, batches: Batch, key: Array

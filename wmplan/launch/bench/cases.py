@@ -22,6 +22,7 @@ from wmplan.core.protocols import Agent, Params
 from wmplan.core.spec import Actions, Field, Spec
 from wmplan.core.tables import RawTable
 from wmplan.data.moments import Moments
+from wmplan.data.replay import Windows
 from wmplan.data.stream_replay import StreamReplay
 from wmplan.envs.registry import make_environment
 from wmplan.evaluation.context import Context
@@ -31,7 +32,6 @@ from wmplan.launch.bench import meter, processes
 from wmplan.launch.bench.results import Measurement, Speed
 from wmplan.rollout.controller import AgentInput, Controller
 from wmplan.training.interleaved import updates_per_call
-from wmplan.training.learner import as_params
 from wmplan.training.together import SeedBatch
 
 SPEC = Spec((Field((), 24),), Actions(6), max_steps=1000)
@@ -67,10 +67,10 @@ class Work(NamedTuple):
 
 
 def _params(config: Config, spec: Spec, model: Any) -> Params:
-    shapes = jax.eval_shape(learning.make_learner(config, spec, model).init, jax.random.key(0)).weights
+    shapes = learning.make_learner(config, spec, model).param_shapes(spec)
     rng = np.random.default_rng(0)
-    weights = jax.tree.map(lambda x: rng.normal(0, 0.03, x.shape).astype(x.dtype), shapes)
-    return jax.device_put(as_params(weights, Moments.empty(spec.obs_size).scales()))
+    params = jax.tree.map(lambda x: rng.normal(0, 0.03, x.shape).astype(x.dtype), shapes)
+    return jax.device_put(params._replace(scales=shapes.scales))
 
 
 def _decision_cost(agent: Agent, params: Params, spec: Spec) -> int:
@@ -95,39 +95,40 @@ def decisions(config: Config, episodes: int) -> Iterator[Work]:
 @contextmanager
 def updates(config: Config, seeds: int) -> Iterator[Work]:
     """Includes drawing the windows from replay, and writing their beliefs back."""
-    model, train, envs = assembly.make_model(config, SPEC), config.train, config.env.num_envs
-    learner, scales = learning.make_learner(config, SPEC, model), Moments.empty(SPEC.obs_size).scales()
-    rng, key = np.random.default_rng(0), jax.random.key(0)
-    beliefs = jax.tree.map(
-        lambda x: rng.random((envs, *x.shape), "f"),
-        jax.eval_shape(model.initial, as_params({"model": None}, scales)),
-    )
-    replay = StreamReplay(SPEC, 10_000, train.window, envs, beliefs)
-    while not replay.is_full:
-        obs, action, reward = (
-            rng.random((envs, *x), "f") for x in ([SPEC.obs_size], [SPEC.actions.size], [])
-        )
-        replay.add(Batch(obs, action, reward, 0, np.nan, 1, replay.steps % 500 == 0), beliefs)
+    train, envs = config.train, config.env.num_envs
+    model = assembly.make_model(config, SPEC)
+    learner = learning.make_learner(config, SPEC, model)
+    scales = Moments.empty(SPEC.obs_size).scales()
+    rng = np.random.default_rng(0)
+    key = jax.random.key(0)
+    belief = jax.eval_shape(model.initial, Params(None, scales))
+    beliefs = jax.tree.map(lambda x: rng.random((envs, *x.shape), "f"), belief)
+    replay = StreamReplay(SPEC, 10_000 // envs, envs, beliefs)
+    for step in range(10_000 // envs):
+        obs, action, reward = (rng.random(x.shape[1:], "f") for x in replay.columns[:3])
+        rows = Batch(obs, action, reward, 0, np.nan, 1, step % 500 == 0)
+        replay.add(*jax.tree.map(lambda x: np.expand_dims(x, 0), (rows, beliefs)))
     # On a CPU, a call's overhead is negligible, and all its updates for 8 seeds would take too long.
     per_call = 1 if seeds > 1 and not hardware.on_accelerator() else updates_per_call(train, envs)
-    draw = partial(replay.draw, rng, (per_call, train.batch))
+    draw = partial(replay.draw, rng, (per_call, train.batch), train.window)
     states = [learner.init(jax.random.key(seed)) for seed in range(seeds)]
     update = learner.update_from
     batch = SeedBatch(update, seeds) if seeds > 1 else lambda calls: [update(*calls[0])]
 
+    def arguments(state: Any, windows: Windows) -> tuple[Any, ...]:
+        return state, scales, windows.starts, windows.rows, key
+
     def call() -> Any:
-        places = [draw() for _ in states]
-        results = batch(
-            [(state, scales, *replay.read(own), key) for state, own in zip(states, places, strict=True)]
-        )
-        for own, (*_, found) in zip(places, results, strict=True):
-            replay.refresh(own, jax.device_get(found))
+        drawn = [draw() for _ in states]
+        results = batch([arguments(*pair) for pair in zip(states, drawn, strict=True)])
+        for windows, (*_, found) in zip(drawn, results, strict=True):
+            replay.refresh(windows, found)
         states[:] = [state for state, *_ in results]
         return states
 
     # Counting traces a second learner, so that the first one's tracing is still timed.
     counted = learning.make_learner(config, SPEC, assembly.make_model(config, SPEC))
-    cost = meter.multiply_adds(counted.update_from, states[0], scales, *replay.read(draw()), key) / per_call
+    cost = meter.multiply_adds(counted.update_from, *arguments(states[0], draw())) / per_call
     shape = {"seeds": seeds, "batch": train.batch, "window": train.window}
     yield Work("update", call, lambda: seeds * per_call, cost, shape)
 

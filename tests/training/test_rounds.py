@@ -8,13 +8,16 @@ from wmplan.agents.mpc import Mpc
 from wmplan.agents.objective import Objective
 from wmplan.core.errors import RunError
 from wmplan.core.protocols import PlanSpace
+from wmplan.data.replay import Replay
 from wmplan.envs.gym.vector import GymVectorEnv
 from wmplan.models import heads
 from wmplan.planners.cem import Cem
 from wmplan.rollout.controller import Controller
 from wmplan.rollout.host import HostDriver
+from wmplan.training.config import TrainConfig
 from wmplan.training.learner import Learner
-from wmplan.training.trainer import TrainConfig, Trainer
+from wmplan.training.loop import Trainer
+from wmplan.training.rounds import Rounds
 
 
 class Fitted(Line):
@@ -25,10 +28,16 @@ class Fitted(Line):
         return {"steady": params.weights**2, "fragile": 0 * jnp.log(params.weights - self.end)}
 
 
+def in_rounds(config, model, driver):
+    replay = Replay(LINE, config.capacity)
+    rounds = Rounds(config, 0, driver, driver, replay)
+    return Trainer(config, LINE, 0, Learner(model, None, 0.05, 10), rounds, replay)
+
+
 def trainer(envs, fails_below=-9.0):
     driver = HostDriver(envs, Controller(Constant()))
     config = TrainConfig(env_steps=90, random_steps=30, round_steps=30, updates_per_step=1)
-    return Trainer(config, Learner(Fitted(end=fails_below), None, 0.05, 10), LINE, 0, driver, driver)
+    return in_rounds(config, Fitted(end=fails_below), driver)
 
 
 def finish(trainer):
@@ -40,7 +49,8 @@ def finish(trainer):
 
 def test_many_envs_do_not_spend_the_budget_in_one_round():
     many, one = (finish(trainer(GymVectorEnv(Counter, envs))) for envs in (64, 1))
-    assert len(many) == 4 and many[:-1] == one[:-1]  # only the end of the budget cuts episodes differently
+    assert len(many) == 4
+    assert many[:-1] == one[:-1]  # only the end of the budget cuts episodes differently
 
 
 def test_a_nan_loss_names_its_term():
@@ -72,11 +82,14 @@ def test_the_reckless_share_of_episodes_is_planned_without_collisions(reckless, 
                 predicted[seed] = bool(outcome.cost > 0), bool(jnp.isfinite(outcome.clearance))
                 yield episode
 
-    predicted, episode = {}, episode_of(np.arange(51))
-    episode.rows.cost[:], episode.rows.clearance[:] = 1, 0.5
+    predicted = {}
+    episode = episode_of(np.arange(51))
+    episode.rows.cost[:] = 1
+    episode.rows.clearance[:] = 0.5
     config = TrainConfig(random_steps=10, round_steps=500, reckless=reckless)
-    job = Trainer(config, Learner(Fitted(), None, 0.05, 10), LINE, 0, None, Driver())
-    job.moments, job.counts.updates = job.moments.add(episode), 1
+    job = in_rounds(config, Fitted(), Driver())
+    job.moments = job.moments.add(episode)
+    job.counts.updates = 1
     job.round()
     assert list(predicted.values()) == [(False, False)] * expected + [(True, True)] * (10 - expected)
 
@@ -84,12 +97,12 @@ def test_the_reckless_share_of_episodes_is_planned_without_collisions(reckless, 
 def test_new_weights_retrace_neither_the_decision_nor_the_update(monkeypatch):
     chex.clear_trace_counter()
     monkeypatch.setattr(Controller, "_decide", chex.assert_max_traces(Controller._decide, n=1))
-    monkeypatch.setattr(Learner, "_update", chex.assert_max_traces(Learner._update, n=1))
+    monkeypatch.setattr(Learner, "_update_from", chex.assert_max_traces(Learner._update_from, n=1))
     model = Fitted(end=-9.0)
     controller = Controller(Mpc(model, Cem(PlanSpace(2, 1, 6)), Objective(), LINE.actions))
     driver = HostDriver(GymVectorEnv(LineEnv, 1), controller)
     config = TrainConfig(env_steps=120, random_steps=30, round_steps=30, updates_per_step=1)
-    job = Trainer(config, Learner(model, None, 0.05, 10), LINE, 0, driver, driver)
+    job = in_rounds(config, model, driver)
     weights = set()
     while not job.finished:
         weights.add(float(job.params.weights))
