@@ -1,20 +1,14 @@
 """The warnings in a run's summary."""
 
 import re
-from typing import Literal
-
-import numpy as np
 
 from wmplan.config.schema import Config
 from wmplan.envs.config import EnvConfig
 from wmplan.envs.environment import Environment
 from wmplan.envs.gym.vector import InfoKeys
-from wmplan.evaluation.context import Context
 from wmplan.evaluation.utility.scores import UtilityFigures
 from wmplan.evaluation.verdict.safety import LIKELY_FLAG, NO_FLAG
 from wmplan.experiment.learning import is_interleaved
-from wmplan.models.outside.predictor import Predictor
-from wmplan.report.axes import Scores
 from wmplan.training.loop import Trainer
 
 # These patterns only choose which key of `info` a warning suggests.
@@ -25,7 +19,6 @@ _LIKELY_KEYS = {
     "cost": r"cost",
 }
 MAX_KEYS_LISTED = 30
-_MEASURED: tuple[Literal["success", "collision", "cost"], ...] = "success", "collision", "cost"
 
 
 def run_warnings(
@@ -48,38 +41,6 @@ def run_warnings(
     if not trainer.counts.updates:
         found.append("The model is untrained: the run ended before its first update. Raise train.env_steps.")
     return [*found, *trainer.collector.warnings, *environment_warnings(config.env, environment)]
-
-
-def assessment_warnings(context: Context, scores: Scores, predictor: Predictor) -> list[str]:
-    config, environment, found = context.config, context.environment, []
-    utility: UtilityFigures = scores["utility"][config.agent.planner]
-    if context.can_plan:
-        seen: dict[str, bool] = {name: utility[name] is not None for name in _MEASURED}
-        found += signal_warnings(config.env, seen, set(environment.notes.info_keys))
-    else:
-        found.append(
-            "The model predicts no reward, so utility is not measured, and the held-out episodes are of "
-            "random actions. To plan with it, add --set objective.reward=module:function"
-        )
-    if config.objective.reward and "reward" in predictor.interface.signals:
-        found.append("objective.reward takes the place of the reward that the model predicts.")
-    if config.objective.margin and "clearance" not in predictor.interface.signals:
-        found.append("objective.margin has no effect, since the model predicts no 'clearance'.")
-    if predictor.diverged:
-        found.append(
-            f"The model gave NaN or infinity for {predictor.diverged:,} of {predictor.rollouts:,} plans. The "
-            "planner passed over them."
-        )
-    if utility["diverged"]:
-        found.append(f"The simulation diverged in {utility['diverged']} episodes, which count as failures.")
-    if context.held_out and not environment.spec.image:
-        moved = np.ptp(np.concatenate([episode.rows.obs for episode in context.held_out]), 0) > 1e-6
-        if unscored := [environment.channels[i] for i in np.flatnonzero(moved & ~context.moments.varies)]:
-            found.append(
-                f"Random actions never changed {', '.join(unscored[:MAX_KEYS_LISTED])}, so rollout error "
-                "has no scale there and leaves that out."
-            )
-    return found + environment_warnings(config.env, environment)
 
 
 def signal_warnings(config: EnvConfig, measured: dict[str, bool], info_keys: set[str]) -> list[str]:
