@@ -63,7 +63,8 @@ def warnings_of(environment, **settings):
 @pytest.mark.parametrize("max_steps", [5, 50])
 def test_max_steps_replaces_every_time_limit(environment_of, max_steps):
     environment = environment_of(lambda: TimeLimit(Counter(10**6), 10), max_steps=max_steps)
-    assert episode_length(environment) == max_steps and warnings_of(environment) == []
+    assert episode_length(environment) == max_steps
+    assert warnings_of(environment) == []
 
 
 def test_max_steps_counts_the_steps_of_the_outermost_wrapper(environment_of):
@@ -151,7 +152,8 @@ def test_an_exception_shows_the_users_frames_alone(environment_of, method, kind)
     with pytest.raises(wmplan.RunError, match=f"{kind.__name__}: '?my fault") as caught:
         episode_length(environment_of(type("Faulty", (Drawn,), {method: faulty}), pixels=True))
     (frame,) = [line for line in str(caught.value).splitlines() if line.startswith("  File")]
-    assert __file__ in frame and frame.endswith("in faulty")
+    assert __file__ in frame
+    assert frame.endswith("in faulty")
 
 
 def test_a_failure_to_close_hides_no_earlier_error():
@@ -183,8 +185,10 @@ def test_the_keys_of_info_are_listed_with_the_setting(environment_of):
     )
     episode_length(environment)
     success, collision = warnings_of(environment)
-    assert "'crashed', 'speed'." in success and success.endswith("--set env.success_key=KEY")
-    assert "'crashed', 'speed'." in collision and collision.endswith("--set env.collision_key=crashed")
+    assert "'crashed', 'speed'." in success
+    assert success.endswith("--set env.success_key=KEY")
+    assert "'crashed', 'speed'." in collision
+    assert collision.endswith("--set env.collision_key=crashed")
     assert warnings_of(environment, collision_key="crash")[0].endswith("--set env.collision_key=crashed")
 
 
@@ -207,7 +211,8 @@ def test_a_number_too_large_for_float32_is_named(step, named):
 def test_a_damaged_environment_file_is_started_anew(content, tmp_path):
     (tmp_path / "environment.json").write_bytes(content)
     starts, (warning,) = checks.earlier_starts(RunFolder(tmp_path))
-    assert starts == [] and "environment.json was damaged" in warning
+    assert starts == []
+    assert "environment.json was damaged" in warning
 
 
 @pytest.mark.parametrize("fails_in", ["put_model", "step"])
@@ -226,8 +231,10 @@ def test_a_scene_that_mjx_lacks_runs_in_c_unless_mjx_was_asked_for(fails_in, tmp
     monkeypatch.setattr(toys, "Mine", type("Mine", (Pillars,), {"folder": tmp_path}), raising=False)
     monkeypatch.setattr("wmplan.core.hardware.on_accelerator", lambda: True)
     environment = make_environment(load_env_config({"id": "toys:Mine"}))
-    assert environment.task_env.backend == "c" and not environment.on_device
-    assert "PGS" in warnings_of(environment)[0] and "C MuJoCo" in warnings_of(environment)[0]
+    assert environment.task_env.backend == "c"
+    assert not environment.on_device
+    assert "PGS" in warnings_of(environment)[0]
+    assert "C MuJoCo" in warnings_of(environment)[0]
     with pytest.raises(wmplan.InputError, match=r"PGS.*env\.backend=c"):
         make_environment(load_env_config({"id": "toys:Mine", "backend": "mjx"}))
 

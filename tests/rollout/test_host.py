@@ -99,7 +99,8 @@ def test_new_weights_are_used_at_once_without_compiling_again():
     ends = [
         next(driver.play(UNIT._replace(weights=np.float32(gain)), [0])).rows.obs[-1, 0] for gain in (1, -1)
     ]
-    assert ends[0] > 5 and ends[1] < -5
+    assert ends[0] > 5
+    assert ends[1] < -5
     assert len(traces) == 1
 
 

@@ -46,7 +46,10 @@ class ActorConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 class ActorCritic:
     def __init__(self, config: ActorConfig, model: LatentModel, actions: Actions, discount: float) -> None:
-        self.config, self.model, self._actions, self._discount = config, model, actions, discount
+        self.config = config
+        self.model = model
+        self._actions = actions
+        self._discount = discount
         sizes = model.feature_size, config.hidden, config.depth
         self._bins = bins = _BINS[config.value]
         self._actor = Network(

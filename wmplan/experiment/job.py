@@ -69,7 +69,8 @@ class Job:
 
     def run(self, update: Callable[..., Any] | None = None, pause: threading.Event | None = None) -> Summary:
         """Once `pause` is set, the round in progress is the last."""
-        config, environment = self.config, self.environment
+        config = self.config
+        environment = self.environment
         checks.check_env_before_offline_training(environment)
         checks.check_env_has_cost(config, environment)
         with ExitStack() as stack:
@@ -92,7 +93,8 @@ class Job:
         return {"metrics.jsonl": self.metrics, "timings.jsonl": self.timings}
 
     def _make_trainer(self, stack: ExitStack) -> Trainer:
-        config, components = self.config, self.components
+        config = self.config
+        components = self.components
         spec = self.environment.spec
         held = replay_spec(spec, components.model)
         trainer_of = partial(Trainer, config.train, spec, config.seed, components.learner)
@@ -126,7 +128,8 @@ class Job:
             self.fingerprint = fingerprint.resumed(self.folder, self.config, self.environment)
             self.trainer.restore(checkpoint)
             logs = checkpoint.record["logs"]
-            self.metrics, self.timings = logs["metrics.jsonl"], logs["timings.jsonl"]
+            self.metrics = logs["metrics.jsonl"]
+            self.timings = logs["timings.jsonl"]
             self.resumed_from = self.trainer.counts.env_steps
             self.started -= self.timings[-1]["wall_seconds"]
             progress.notice(f"Resuming {self.folder.path} from {self._progress()}.", self.quiet)
@@ -155,17 +158,17 @@ class Job:
             raise
 
     def _train(self, pause: threading.Event) -> None:
-        config, trainer = self.config, self.trainer
+        trainer = self.trainer
         with progress.bar("Training", trainer.budget, self.quiet, trainer.progress) as advance:
             while not trainer.finished:
                 before = trainer.progress
                 row: MetricsRow = {**trainer.round()}
                 self.fingerprint.add(trainer.played.repeatable)
-                if trainer.counts.updates and self._due(before, config.eval.every):
+                if trainer.counts.updates and self._due(before, self.config.eval.every):
                     self._validate(row)
                 self._log(row)
                 pausing = pause.is_set()
-                if pausing or self._due(before, config.train.checkpoint_every):
+                if pausing or self._due(before, self.config.train.checkpoint_every):
                     self._save()
                 if pausing:
                     raise Paused(f"{self.folder.path} is paused at {self._progress()}.")
@@ -194,32 +197,35 @@ class Job:
             self.board.add(row)
 
     def _context(self, stream: Stream) -> Context:
-        config, components, trainer = self.config, self.components, self.trainer
+        components = self.components
         context = Context(
-            config,
+            self.config,
             self.environment,
             self.eval_envs,
             components.model,
-            trainer.params,
-            trainer.moments,
+            self.trainer.params,
+            self.trainer.moments,
             components.forecaster,
             components.planning,
-            components.random if config.train.solid else None,
+            components.random if self.config.train.solid else None,
         )
         if stream == Stream.VALIDATION:
-            return replace(context, stream=stream, episodes=config.eval.validation_episodes)
+            return replace(context, stream=stream, episodes=self.config.eval.validation_episodes)
         return replace(context, out=self.folder.path, quiet=self.quiet, started=self.started)
 
     def _validate(self, row: MetricsRow) -> None:
         """Adds the validation scores to `row`."""
         context = self._context(Stream.VALIDATION)
-        utility, fidelity = Utility().score(context), Fidelity().score(context)
+        utility = Utility().score(context)
+        fidelity = Fidelity().score(context)
         row.update({"eval_env_steps": context.env_steps, "utility": utility, "fidelity": fidelity})
         if self.config.train.solid:  # or else training has another env, in which they would not repeat
             self.fingerprint.add(context.rollouts.episodes)
 
     def _finish(self) -> Summary:
-        config, trainer, environment = self.config, self.trainer, self.environment
+        config = self.config
+        trainer = self.trainer
+        environment = self.environment
         agent = config.agent.planner
         context = self._context(Stream.TEST)
         calibration = calibrate(context)

@@ -34,7 +34,9 @@ def _bytes(tree: Any) -> int:
 
 def _needs(config: Config, spec: Spec) -> tuple[int, list[Need]]:
     """The bytes of replay, and what an update works with."""
-    model, train, actor = assembly.make_model(config, spec), config.train, config.actor
+    model = assembly.make_model(config, spec)
+    train = config.train
+    actor = config.actor
     make = partial(initial_weights, model, None, actor=assembly.make_actor(config, spec, model))
     weights = jax.eval_shape(make, jax.random.key(0))
     belief = _bytes(jax.eval_shape(model.initial, as_params(weights, Moments.empty(spec.obs_size).scales())))

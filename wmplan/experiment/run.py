@@ -88,7 +88,9 @@ def run_together(
 
     Yields each folder as its run ends, with the error that ended it, if any.
     """
-    started, first, size = time.monotonic(), runs[0][0], len(runs)
+    started = time.monotonic()
+    first = runs[0][0]
+    size = len(runs)
     machine.configure_jax(trains=True)
     _leave_room_on_the_gpu(first)
     environment = _environment_of(first, [folder for _, folder in runs])

@@ -54,7 +54,8 @@ class Interleaved(Collector):
 
     def collect(self, params: Params, counts: Counts) -> Collected:
         """Takes the actions that were chosen last, and chooses the next."""
-        config, slots = self._config, self._slots
+        config = self._config
+        slots = self._slots
         for episode in slots.active.values():
             self._stepped.setdefault(episode.index, (episode, len(episode.plans)))
         step = slots.step(jax.device_get(self._carries.action), config.env_steps - counts.env_steps)

@@ -74,7 +74,8 @@ def _params(config: Config, spec: Spec, model: Any) -> Params:
 
 
 def _decision_cost(agent: Agent, params: Params, spec: Spec) -> int:
-    carry, obs = jax.eval_shape(agent.initial, params), np.zeros(spec.obs_size, np.float32)
+    carry = jax.eval_shape(agent.initial, params)
+    obs = np.zeros(spec.obs_size, np.float32)
     return meter.multiply_adds(agent.act, params, carry, obs, jax.random.key(0))
 
 
@@ -82,7 +83,8 @@ def _decision_cost(agent: Agent, params: Params, spec: Spec) -> int:
 def decisions(config: Config, episodes: int) -> Iterator[Work]:
     """From observations on the host to plans on the host."""
     model = assembly.make_model(config, SPEC)
-    agent, params = assembly.make_mpc(config, SPEC, model, config.agent.planner), _params(config, SPEC, model)
+    agent = assembly.make_mpc(config, SPEC, model, config.agent.planner)
+    params = _params(config, SPEC, model)
     controller = Controller(agent)
     observations = np.random.default_rng(0).random((episodes, SPEC.obs_size), "f")
     inputs = {i: AgentInput(obs, np.uint32(i), np.int32(1)) for i, obs in enumerate(observations)}
@@ -95,7 +97,8 @@ def decisions(config: Config, episodes: int) -> Iterator[Work]:
 @contextmanager
 def updates(config: Config, seeds: int) -> Iterator[Work]:
     """Includes drawing the windows from replay, and writing their beliefs back."""
-    train, envs = config.train, config.env.num_envs
+    train = config.train
+    envs = config.env.num_envs
     model = assembly.make_model(config, SPEC)
     learner = learning.make_learner(config, SPEC, model)
     scales = Moments.empty(SPEC.obs_size).scales()
@@ -137,8 +140,10 @@ def updates(config: Config, seeds: int) -> Iterator[Work]:
 def closed_loop(config: Config, episodes: int) -> Iterator[Work]:
     """An evaluation, physics and scoring included. An untrained agent plays to the time limit."""
     environment = make_environment(config.env)
-    components, moments = Components(config, environment), Moments.empty(environment.spec.obs_size)
-    params, last = _params(config, environment.spec, components.model), deque[Any](maxlen=1)
+    components = Components(config, environment)
+    moments = Moments.empty(environment.spec.obs_size)
+    params = _params(config, environment.spec, components.model)
+    last = deque[Any](maxlen=1)
     cost = _decision_cost(components.planning.controller.agent, params, environment.spec)
     with closing(environment.make_envs()) as envs:
         context = Context(
