@@ -13,6 +13,7 @@ PAGES = {
     if path != GENERATED
 }
 _BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+_OLDER_FORMAT = re.compile(r"^#+ Format \d+\n.*?(?=^#|\Z)", re.MULTILINE | re.DOTALL)
 _TABLE_OF_KEYS = re.compile(
     r"^\| (?:Key|Key under `\[(\w+)\]`|`(\w+)\.` key) \| Default \|.*\n.*\n((?:\|.*\n)+)", re.MULTILINE
 )
@@ -37,8 +38,9 @@ def arguments(line):
 
 
 def spans(page):
-    """The inline code."""
-    return re.findall(r"`([^`]+)`", _BLOCK.sub("", page))
+    """The inline code, but for that in a section on an older format, whose names are gone."""
+    prose = _OLDER_FORMAT.sub("", _BLOCK.sub("", page))
+    return re.findall(r"`([^`]+)`", prose)
 
 
 def defaults(page):

@@ -108,7 +108,7 @@ def default_settings():
         table[f"{what}s"] = {name: registry.options(what, name, {}) for name in registry.BUILT_IN[what]}
     for name, settings in {"sweep": SweepTable, "slurm": SlurmConfig, "study": StudyTable}.items():
         table[name] = msgspec.to_builtins(settings())
-    return dict(leaves(table))
+    return dict(leaves(table)) | {"format": 1}  # a file that names no format is converted from the first
 
 
 def check_settings(table):
@@ -146,7 +146,8 @@ def check_span(text):
         commands = CLI.commands.values() if text.startswith("--") else [CLI.commands[text.split()[1]]]
         assert set(re.findall(r"--[\w-]+", text)) <= flags(commands) | {"--help"}
         for setting in re.findall(r"--set '?([a-z][^\s']*)", text):
-            check_key(setting)
+            if "*" not in setting:
+                check_key(setting)
 
 
 def check_default(default):
@@ -198,7 +199,7 @@ def test_python_blocks_run(examples, request, monkeypatch):
     for code in examples:
         if '"runs/quickstart-pillars-seed0"' in code:
             shutil.copytree(request.getfixturevalue("smoke_run"), "runs/quickstart-pillars-seed0")
-        if 'load("runs/cart")' in code:
+        if 'load("runs/cart")' in code:  # the linear model is the quickest to train
             toy_run(
                 "smoke", "runs/cart", overrides={"env.id": "my_env:Cart", "model.kind": "my_model:Linear"}
             )

@@ -152,7 +152,7 @@ def test_exported_episodes_load_back_equal(request, tmp_path, fixture):
     environment = opened(tmp_path / "mine-v0", **{"env.id": stored.config.env.id})
     columns = map(np.concatenate, zip(*map(episode_rows, everything(environment)), strict=True))
     original = stored.replay()
-    original.clearance[original.first] = np.nan  # a reset's is never learned from
+    original.clearance[original.first] = np.nan  # reset rows are never trained on
     for name, loaded, kept in zip(original._fields, columns, original, strict=True):
         np.testing.assert_allclose(loaded, kept, atol=2e-7 if name == "action" else 0, rtol=0, err_msg=name)
     with pytest.raises(InputError, match="not an empty folder"):

@@ -52,7 +52,7 @@ def test_an_envs_own_images_reach_replay_as_bytes(env, monkeypatch):
     assert stored.dtype == np.uint8
     assert (stored == np.array([[200], [180], [170]])).all()
     assert row_bytes(environment.spec) < 16 * 16 * 3 + 30
-    assert (moments_of(episode).change.mean == 15).all()  # not 256 less that
+    assert (moments_of(episode).change.mean == 15).all()  # no uint8 wrap-around
 
 
 def test_the_goal_is_drawn_where_the_state_says(opengl):

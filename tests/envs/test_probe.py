@@ -26,7 +26,7 @@ class Drift(gymnasium.Env):
 
     observation_space = spaces.Box(-np.inf, np.inf, (1,))
     action_space = spaces.Box(-1, 1, (1,))
-    steps_taken = 0  # by all copies
+    steps_taken = 0  # shared by all copies
 
     def start(self):
         return self.np_random.normal()
