@@ -76,7 +76,8 @@ def find(what: str, name: str) -> Callable[..., Any]:
 
 def options(what: str, name: str, given: RawTable) -> RawTable:
     """A model's or planner's options: its arguments after the first, validated, with defaults filled in."""
-    factory, prefix = find(what, name), f"{what}s.{name}"
+    factory = find(what, name)
+    prefix = f"{what}s.{name}"
     parameters = dict(list(inspect.signature(factory, eval_str=True).parameters.items())[1:])
     hints = {key: p.annotation for key, p in parameters.items() if p.annotation is not p.empty}
     for key in given.keys() - parameters.keys():

@@ -78,6 +78,12 @@ def test_each_model_of_a_study_is_converted(file):
     assert [(model["kind"], model["deter"]) for model in models] == [("rssm", 8), ("dreamerv3", 8)]
 
 
+def test_the_layers_of_a_study_do_not_replace_another_kind_of_model(file):
+    path = file(DREAMER, "study.models.a = {}", 'study.models.b.preset = "ensemble-cem"')
+    study = make_study(read_experiment(path), None, (), quiet=True)
+    assert [entry.config.model.kind for entry in study.trained] == ["dreamerv3", "ensemble"]
+
+
 @pytest.mark.parametrize(
     ("experiment", "overrides", "ignored"),
     [

@@ -51,12 +51,14 @@ def test_it_learns_and_guides_a_planner(tmp_path):
         wmplan.load(tmp_path, ["objective.discount=0.5"])
 
     saved = Checkpoints(tmp_path / "checkpoints").latest().arrays
-    assert saved["running-return_range"].all() and saved["running-slow_value-out-kernel"].any()
+    assert saved["running-return_range"].all()
+    assert saved["running-slow_value-out-kernel"].any()
 
     report([tmp_path], export=tmp_path / "paper")
     [group] = read_reference(tmp_path / "paper" / "curves.csv")
     returns = [point.scores["return"] for point in group.seeds[0].training]
-    assert returns[0] < -7 and returns[-1] > -4
+    assert returns[0] < -7
+    assert returns[-1] > -4
     assert wmplan.export(tmp_path, tmp_path / "data")["steps"] == summary["agent_steps"]
 
     # The last checkpoint but one lies in the middle of episodes.
@@ -97,7 +99,8 @@ def test_the_12m_size_takes_images():
         return model.loss(params, batch, key), model.decode(params, model.initial(params)), params.weights
 
     losses, image, weights = jax.eval_shape(terms, KEY)
-    assert image.shape == (64 * 64 * 3,) and losses["observation"].shape == ()
+    assert image.shape == (64 * 64 * 3,)
+    assert losses["observation"].shape == ()
     assert 8e6 < sum(x.size for x in jax.tree.leaves(weights)) < 12e6
 
 

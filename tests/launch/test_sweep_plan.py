@@ -58,7 +58,8 @@ def test_a_value_may_hold_a_comma():
 )
 def test_any_text_stays_a_value_and_gets_a_folder_of_its_own(values):
     runs = entries(grid={"name": sorted(values)})
-    assert {e.config.name for e in runs} == values and len({e.name for e in runs}) == len(values)
+    assert {e.config.name for e in runs} == values
+    assert len({e.name for e in runs}) == len(values)
     assert all(re.fullmatch(r"[a-z0-9][a-z0-9_-]{,110}", e.name) for e in runs)
 
 

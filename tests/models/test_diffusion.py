@@ -63,7 +63,8 @@ def test_it_learns_what_an_action_does_and_samples_sharp_outcomes():
         assert reward == pytest.approx(1 + action, abs=0.3)
     samples = jax.vmap(after, (None, 0))(0.0, jax.random.split(key, 64))[0]
     errors = np.abs(samples[:, None] - frames(np.arange(2), np.ones(2))).max(-1)  # the mean frame's is 100
-    assert np.median(errors.min(1)) < 40 and 0.2 < errors.argmin(1).mean() < 0.8
+    assert np.median(errors.min(1)) < 40
+    assert 0.2 < errors.argmin(1).mean() < 0.8
 
 
 def test_states_and_images_that_do_not_fit_are_refused():

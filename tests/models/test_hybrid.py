@@ -71,7 +71,8 @@ def learn(steps, regions, updates):
 @pytest.mark.trains
 def test_it_learns_an_obstacle_that_no_observation_lies_inside():
     risk, arrival, after, gap = learn(steps, regions=2, updates=600)
-    assert (risk[gap < -0.05] > 0.5).mean() > 0.95 and (risk[gap > 0.1] < 0.1).mean() > 0.95
+    assert (risk[gap < -0.05] > 0.5).mean() > 0.95
+    assert (risk[gap > 0.1] < 0.1).mean() > 0.95
     for mode in gap < -0.05, gap > 0.1:  # a step of 0.15 on average is refused, or is taken
         assert np.abs(arrival - after)[mode, :2].mean() < 0.03
 

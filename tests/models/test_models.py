@@ -97,7 +97,8 @@ def test_every_planner_drives_the_ensemble_up_to_the_wall(name):
     model, params, _ = trained("ensemble")
     planner = registry.find("planner", name)(PlanSpace(2, 1, 240))
     (episode,) = play(Ledge, [0], agent=Mpc(model, planner, Objective(), LINE.actions), params=params)
-    assert episode.rows.obs.max() <= 1 and episode.rows.obs[3:].mean() > 0.5
+    assert episode.rows.obs.max() <= 1
+    assert episode.rows.obs[3:].mean() > 0.5
 
 
 @pytest.mark.parametrize("weight", [0.0, 0.5])

@@ -78,7 +78,8 @@ def test_it_learns_where_and_when_a_hidden_object_comes_out():
     scorer, (row, column) = SurpriseScorer(model, True), throws(rng, 40)
     behind = column >= 14
     elsewhere, late = frames((row + 2 * behind) % 10, column), frames(row, column - 2 * behind)
-    assert auroc(trained, elsewhere) > 0.95 and auroc(trained, late) > 0.95
+    assert auroc(trained, elsewhere) > 0.95
+    assert auroc(trained, late) > 0.95
     assert auroc(state.weights, late) < 0.85
 
 

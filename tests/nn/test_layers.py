@@ -37,12 +37,14 @@ def test_uniform_bins_predict_exactly_zero():
 def test_two_neighbouring_bins_hold_a_number(target):
     shares = np.asarray(two_hot(target), np.float64)
     used = np.flatnonzero(shares > 1e-6)
-    assert np.ptp(used) <= 1 and shares[used].sum() == pytest.approx(1, abs=1e-5)
+    assert np.ptp(used) <= 1
+    assert shares[used].sum() == pytest.approx(1, abs=1e-5)
     assert shares[used] @ CODE.bins[used] == pytest.approx(target, rel=1e-4, abs=1e-5)
 
 
 def test_a_number_past_the_last_bin_falls_in_it():
-    assert two_hot(1e12).argmax() == 254 and two_hot(-1e12).argmax() == 0
+    assert two_hot(1e12).argmax() == 254
+    assert two_hot(-1e12).argmax() == 0
 
 
 def test_categorical_latents():
@@ -73,7 +75,8 @@ def test_a_gru_without_weights_keeps_most_of_its_state():
 
 def test_initial_weights_are_a_cut_normal_of_variance_one_over_fan_in():
     weights = np.asarray(initialiser()(KEY, (400, 200))) * 20
-    assert weights.std() == pytest.approx(1, abs=0.01) and 2.2 < np.abs(weights).max() <= 2 * 1.1369
+    assert weights.std() == pytest.approx(1, abs=0.01)
+    assert 2.2 < np.abs(weights).max() <= 2 * 1.1369
 
 
 def test_patches_are_squares_of_the_image():

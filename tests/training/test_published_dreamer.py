@@ -38,7 +38,8 @@ def test_the_losses_gradients_and_steps_are_the_published_ones(case, is_large, m
         assert_same(gradient, published["gradient"])
 
     after, terms, beliefs = learner.update_from(state, scales, starts, batches, KEY)
-    assert terms.keys() - published["terms"].keys() == {"collision"} and not terms["collision"].any()
+    assert terms.keys() - published["terms"].keys() == {"collision"}
+    assert not terms["collision"].any()
     for name, values in published["terms"].items():
         np.testing.assert_allclose(terms[name], values, rtol=2e-5, err_msg=name)
     np.testing.assert_allclose(after.running.return_range, published["return_range"], rtol=2e-5)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from wmplan.config.loading import load_config
-from wmplan.config.overrides import Overrides, listed
+from wmplan.config.overrides import Overrides, listed, nested
 from wmplan.config.rules import differences
 from wmplan.core import progress
 from wmplan.core.objects import accepting_objects
@@ -15,7 +15,7 @@ from wmplan.evaluation.axis import Axis
 from wmplan.evaluation.comparison.policies import policy_names
 from wmplan.evaluation.scoring import Evaluation
 from wmplan.evaluation.verdict.judge import VERDICT_AXES, judge
-from wmplan.experiment import assembly
+from wmplan.experiment import assembly, unused_settings
 from wmplan.experiment.stored import StoredRun, open_run
 from wmplan.report.axes import PRESENTED, USUAL, Scores
 from wmplan.report.page import write_report
@@ -52,7 +52,9 @@ def evaluate(
     if ranked := policy_names(policies):
         flags["roles.policies"] = [own if name == own else f"{name}={own}" for name, own in ranked.items()]
         named.append("roles")
-    stored, wants_verdict = open_run(run, overrides, flags), "verdict" in named
+    stored = open_run(run, overrides, flags)
+    unused_settings.check_overrides(nested(overrides), [stored.config.model.kind])
+    wants_verdict = "verdict" in named
     names = [*VERDICT_AXES * wants_verdict, *(name for name in named if name != "verdict")]
     evaluation = Evaluation(
         stored.config, names or [*USUAL, *stored.config.eval.axes], for_thresholds=wants_verdict or not named

@@ -134,7 +134,9 @@ class Tdmpc(NetworkModel[_Layers]):
 
     def loss_and_beliefs(self, params: Params, batch: Batch, key: Array) -> tuple[dict[str, Array], Belief]:
         """Each window is rolled out from its first row, and again from each reset."""
-        layers, scales, rows = self._network.bind(params.weights), params.scales, batch.time_first()
+        layers = self._network.bind(params.weights)
+        scales = params.scales
+        rows = batch.time_first()
         latents = layers.encode(scales, rows.obs)
         later = Batch._make(column[1:] for column in rows)
 

@@ -40,7 +40,9 @@ class Layers(nnx.Module):
     """Frames are flat, with one colour's plane after another."""
 
     def __init__(self, config: "Diffusion", rngs: nnx.Rngs) -> None:
-        (*sides, colours), pixels, self.patch = config.spec.image, config.patch**2, config.patch
+        *sides, colours = config.spec.image
+        pixels = config.patch**2
+        self.patch = config.patch
         self.grid = tuple(side // config.patch for side in sides)
         width, actions = config.width, config.context * config.spec.actions.size
         self.embed = nnx.Dict(
@@ -52,7 +54,8 @@ class Layers(nnx.Module):
         self.position = nnx.Param(jnp.zeros((*self.grid, width)))
         self.condition = Hidden(actions + 3, width, rngs=rngs)
         self.unet = UNet(width, config.levels, config.blocks, rngs)
-        self.added, self.odds = zero_linear(width, colours * pixels, rngs), zero_linear(width, pixels, rngs)
+        self.added = zero_linear(width, colours * pixels, rngs)
+        self.odds = zero_linear(width, pixels, rngs)
         self.kernel = zero_linear(width, NEIGHBOURS, rngs)
         self.encoder = KeypointEncoder(config.spec.image, config.cnn_depth, config.keypoints, rngs)
         features = config.context * KeypointEncoder.outputs(config.keypoints) + actions
@@ -69,7 +72,8 @@ class Layers(nnx.Module):
         """The last of `actions` leads to the noisy frame."""
         levels = jnp.stack([jnp.log(level) / 2, 1 / (1 + level), 5 * corruption], -1)
         condition = self.condition(jnp.concatenate([actions.reshape(len(noisy), -1), levels], -1))
-        last, x = frames[:, -1], self.position[...]
+        last = frames[:, -1]
+        x = self.position[...]
         change = (noisy - last) / jnp.hypot(level[:, None], _DATA)
         for i, frame in enumerate([*frames.swapaxes(0, 1), change]):
             x += self.embed[f"frame{i}"](self._patches(frame))
@@ -138,7 +142,8 @@ class Diffusion(NetworkModel[Layers]):
 
     def imagine(self, params: Params, belief: History, action: Array, key: Array | None) -> History:
         """Euler steps. Without a key the noise depends on the step alone, since zeros are no likely noise."""
-        layers, actions = self._network.bind(params.weights), belief.append(action, belief.obs[-1]).actions
+        layers = self._network.bind(params.weights)
+        actions = belief.append(action, belief.obs[-1]).actions
         key = jax.random.fold_in(jax.random.key(0), belief.rows) if key is None else key
         noise = jax.random.normal(key, (1, self.spec.obs_size))
         black, white = (_centred(params.scales, value) for value in (0, 255))
@@ -161,7 +166,8 @@ class Diffusion(NetworkModel[Layers]):
         """The first `context` rows of a window are read, and not predicted."""
         if batch.first.shape[1] <= self.context:
             raise InputError(f"train.window must be above models.diffusion.context, {self.context}.")
-        layers, keys = self._network.bind(params.weights), jax.random.split(key, 4)
+        layers = self._network.bind(params.weights)
+        keys = jax.random.split(key, 4)
         rows: Batch = jax.tree.map(lambda x: x[:, self.context :].reshape(-1, *x.shape[2:]), batch)
         corruption = self.corruption * jax.random.uniform(keys[0], (len(batch.first), 1, 1)) ** 2
         images = _centred(params.scales, batch.obs)
@@ -173,7 +179,8 @@ class Diffusion(NetworkModel[Layers]):
         log_level = _LOG_NOISE[0] + _LOG_NOISE[1] * jax.random.normal(keys[2], rows.first.shape)
         level = jnp.exp(log_level).clip(_FINEST)
         noisy = target + level[:, None] * jax.random.normal(keys[3], target.shape)
-        recent, by_row = histories(self._planar(images), lag=1), corruption.repeat(len(level) // len(images))
+        recent = histories(self._planar(images), lag=1)
+        by_row = corruption.repeat(len(level) // len(images))
         clean = layers.denoise(noisy, level, recent, actions, by_row)
         # EDM's weight, in units of a typical change, since most of a frame is as it was.
         typical = jnp.maximum((params.scales.change_std**2).mean(), 1) / _UNIT**2

@@ -61,7 +61,8 @@ class Ensemble(NetworkModel[Mlp]):
     def imagine(self, params: Params, belief: Belief, action: Array, key: Array | None) -> Belief:
         """Without a key, the members' mean. With one, a draw from one member, chosen anew each step."""
         means, log_stds, outputs = jax.vmap(self._member, (0, None, None))(params.weights, belief.obs, action)
-        change, scale = means.mean(0), heads.typical_change(params.scales)
+        change = means.mean(0)
+        scale = heads.typical_change(params.scales)
         if key is not None:
             member_key, noise_key = jax.random.split(key)
             member = jax.random.randint(member_key, (), 0, self.members)
@@ -77,7 +78,8 @@ class Ensemble(NetworkModel[Mlp]):
         return heads.denormalise(params.scales, belief.obs)
 
     def loss(self, params: Params, batch: Batch, key: Array) -> dict[str, Array]:
-        obs, scale = heads.normalise(params.scales, batch.obs), heads.typical_change(params.scales)
+        obs = heads.normalise(params.scales, batch.obs)
+        scale = heads.typical_change(params.scales)
         arrivals: Batch = jax.tree.map(lambda x: x[:, 1:], batch)
         target = jnp.diff(obs, axis=1) / jnp.where(scale > 0, scale, 1)
         mean, log_std, outputs = jax.vmap(self._member, (0, None, None))(

@@ -79,11 +79,15 @@ def upgrade_experiment(table: RawTable, read_preset: Reader, read_experiment: Re
 
     named = (subtable(table, "sweep") | subtable(table, "study")).get("experiment")
     base = upgrade(read_experiment(named), {}) if named else {}
+    names_kind = "kind" in subtable(merge(base, table), "model")
     table = upgrade(table, base)
     parts = [(table, "with_collisions")]
     parts += [(subtable(table, "study", "models"), name) for name in subtable(table, "study", "models")]
     for parent, name in parts:
         if changes := subtable(parent, name):
+            model = subtable(read_preset(changes["preset"]), "model") if "preset" in changes else {}
+            if not names_kind and model.get("kind", "rssm") != "rssm":  # it wins over a kind from `layers`
+                changes = merge({"model": model}, changes)
             parent[name] = upgrade(changes, merge(base, table))
     return table
 

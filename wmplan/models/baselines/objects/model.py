@@ -68,8 +68,11 @@ class Objects(NetworkModel[Filter]):
         return jnp.log1p(forecast.surprise(self._segments(params, obs)))  # it spans six orders of magnitude
 
     def loss(self, params: Params, batch: Batch, key: Array) -> dict[str, Array]:
-        layers, palette, rows = self._layers(params), _palette(params), batch.time_first()
-        first, seen = jnp.asarray(rows.first).at[0].set(True), Segments.of(rows.obs)
+        layers = self._layers(params)
+        palette = _palette(params)
+        rows = batch.time_first()
+        first = jnp.asarray(rows.first).at[0].set(True)
+        seen = Segments.of(rows.obs)
         blank = jax.vmap(lambda _: self.initial(params))(first[0])
 
         def step(tracks: Tracks, row: tuple[Array, Array, Segments]) -> tuple[Tracks, Any]:
