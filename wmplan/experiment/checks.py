@@ -19,7 +19,8 @@ from wmplan.envs.environment import Data, Environment
 from wmplan.experiment import assembly, memory
 from wmplan.experiment.advice import how_to_resume
 from wmplan.runs.checkpoints import Checkpoint
-from wmplan.runs.folder import FORMAT, RunFolder, check_format
+from wmplan.runs.folder import FORMAT, RunFolder
+from wmplan.runs.migrations import check_format
 from wmplan.training.collector import UPDATES_PER_CALL
 
 
