@@ -1,6 +1,7 @@
 """The checks that come before any slow work, and what a model is handed."""
 
 from contextlib import closing
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
@@ -9,12 +10,17 @@ from outside_toys import Exact
 from toys import Counter, Slider
 
 from wmplan import InputError
+from wmplan.agents.objective import Objective
 from wmplan.core.objects import accepting_objects
+from wmplan.core.protocols import Params
+from wmplan.data.moments import Moments
+from wmplan.evaluation.reasoning.probe import ModelProbe
 from wmplan.experiment.assess import trial_episodes
 from wmplan.experiment.assessment.config import assessment_config, observation_layout
 from wmplan.experiment.assessment.saved_model import users_code
 from wmplan.models.outside.contract import check_contract
 from wmplan.models.outside.fingerprint import make_cases, take_fingerprint
+from wmplan.models.outside.model import OutsideModel
 from wmplan.models.outside.predictor import Past
 from wmplan.models.outside.trials import Trials
 from wmplan.models.outside.wiring import wiring_warnings
@@ -154,6 +160,16 @@ def test_the_size_limit_splits_calls_and_changes_no_result():
         plans = np.random.default_rng(0).uniform(-1, 1, (len(pasts), candidates, 3, 1)).astype(np.float32)
         np.testing.assert_equal(limited.predict(pasts, plans), whole.predict(pasts, plans))
     assert max(sizes) == 4
+
+
+@pytest.mark.parametrize("seen", [2, 4])
+def test_contacts_are_predicted_for_the_rows_that_were_seen_and_for_any_that_follow(seen):
+    predictor = checked(Edited(lambda r: r | {"cost": 1.0 * (r["obs"][..., 1] > 1.1)}))[0]
+    params = Params({}, Moments.empty(2).scales()._replace(has_cost=1.0))
+    scene = SimpleNamespace(observations=lambda frames: frames)
+    probe = ModelProbe(scene, OutsideModel(predictor, 1), params, Objective())
+    frames = np.float32([[[7.1, x] for x in range(seen)]])
+    assert probe.contact_chances(frames, np.ones((1, 4, 1), np.float32)).tolist() == [[0, 0, 1, 1]]
 
 
 class Stepper(Slider):

@@ -55,8 +55,9 @@ class ModelProbe:
 
     def _chances_one(self, params: Params, frames: Array, actions: Array) -> Array:
         last, seen = self._filter(params, frames, actions[: len(frames)])
-        expected = follow_plan(self._model, params, last, actions[len(frames) :], None)[1]
-        return jnp.concatenate([self._chances_seen(params, seen, actions[: len(frames)]), expected.cost])
+        plan = actions[len(frames) :]  # empty for a question on what was seen
+        expected = follow_plan(self._model, params, last, plan, None)[1].cost if len(plan) else jnp.zeros(0)
+        return jnp.concatenate([self._chances_seen(params, seen, actions[: len(frames)]), expected])
 
     def _chances_seen(self, params: Params, beliefs: Any, actions: Array) -> Array:
         """A model without a posterior only predicts, so it is asked for each row from the one before."""
