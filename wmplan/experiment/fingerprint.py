@@ -22,7 +22,8 @@ from wmplan.envs.environment import Environment
 from wmplan.experiment.components import training_environment
 from wmplan.experiment.responses import Response, responses
 from wmplan.rollout.recording import Match, Recording, most_telling, replay
-from wmplan.runs.folder import RunFolder, check_format, write_bytes
+from wmplan.runs.folder import RunFolder, write_bytes
+from wmplan.runs.migrations import check_format
 
 FORMAT = 1
 FILE = "fingerprint.npz"

@@ -21,7 +21,8 @@ from wmplan.models.outside.model import OutsideModel
 from wmplan.models.outside.predictor import Predictor
 from wmplan.models.outside.user_code import UserCode, as_bad_input
 from wmplan.runs.checkpoints import Checkpoint, Checkpoints
-from wmplan.runs.folder import RunFolder, check_format
+from wmplan.runs.folder import RunFolder
+from wmplan.runs.migrations import check_format
 
 FORMAT = 1  # of the entry "outside" in a checkpoint's record, and of the arrays beside it
 

@@ -1,7 +1,5 @@
 """What an outside model takes and gives. A run stores it, so that its agent loads without the env."""
 
-from typing import TypedDict
-
 import numpy as np
 from jaxtyping import Float, Shaped
 from msgspec import Struct
@@ -40,13 +38,3 @@ class Interface(Struct, frozen=True):
             column = actions[..., i] * ((high - low) / 2) + (high + low) / 2
             scaled[..., i] = np.minimum(np.maximum(column, low), high)  # rounding must not leave the bounds
         return scaled
-
-
-class OutsideInfo(TypedDict):
-    """What a run's summary says of an outside model."""
-
-    fingerprint: str  # a digest of its outputs on the run's first test cases
-    predicts: list[str]  # the keys that `predict` returns
-    context: int | None  # None for the whole episode so far
-    stochastic: bool
-    reference_episodes: int  # of random actions; errors are in their standard deviations
