@@ -57,4 +57,4 @@ def test_a_model_with_a_frozen_encoder_plans_from_codes_and_resumes_exactly(slid
 )
 def test_what_needs_states_is_refused(slider_toml, tmp_path, change, cause):
     with pytest.raises(wmplan.InputError, match=cause):
-        wmplan.run(slider_toml, tmp_path, overrides=TINY | change)
+        wmplan.run(slider_toml, tmp_path, overrides=TINY | {"models.rssm": {}} | change)

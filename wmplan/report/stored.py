@@ -27,7 +27,7 @@ Outcomes = TypedDict(
         "collision": Interval | None,
         "safe_success": Interval | None,
         "return": Interval | None,
-        "cost": NotRequired[Interval | None],  # older runs lack it
+        "cost": Interval | None,
     },
 )
 
@@ -127,7 +127,7 @@ def _is_current(summary: RawTable, history: list[RawTable], settings: RawTable, 
 
 def _point(row: StoredRow | StoredSummary, wall_seconds: float | None) -> Point:
     (utility,) = row["utility"].values()
-    intervals = {name: utility.get(name) if name == "cost" else utility[name] for name in SCORES}
+    intervals = {name: utility[name] for name in SCORES}
     scores: dict[str, float] = {name: float(own["mean"]) for name, own in intervals.items() if own}
     if "safe_success" in scores:
         scores.pop("success", None)
