@@ -112,7 +112,7 @@ class PooledScores(LabelScores):
 
     model: str  # the one that raises the alarms
     models: dict[str, ModelScores]  # that one, and those that it is compared with
-    worth: ModelWorth
+    worth: ModelWorth | None  # None if it was not measured
     budget: BudgetResult | None  # of false alarms
     rows: int  # that were scored
     lead_rows: int  # how early an alarm may count

@@ -24,7 +24,8 @@ from wmplan.monitoring.models.trained import Trained
 from wmplan.monitoring.series import Columns
 from wmplan.monitoring.stalls import StallLimits
 from wmplan.runs.checkpoints import named_leaves
-from wmplan.runs.folder import RunFolder, check_format, write_bytes
+from wmplan.runs.folder import RunFolder, write_bytes
+from wmplan.runs.migrations import check_format
 from wmplan.runs.migrations.monitors import RECURRENT, migrate
 
 FORMAT = 3
@@ -44,7 +45,7 @@ class _Saved(Columns):
 
 def save(monitor: Monitor, path: Path) -> None:
     saved = _Saved(
-        *msgspec.structs.astuple(monitor.columns),
+        **msgspec.structs.asdict(monitor.columns),
         format=FORMAT,
         arrays={name: np.asarray(x).ravel().tolist() for name, x in named_leaves(monitor.learned).items()},
         model=monitor.name,

@@ -22,15 +22,15 @@ _HORIZONS = (1, 2, 5, 10, 20, 50)
 
 
 def detectors(result: MonitorScores) -> dict[str, DetectorScores]:
-    """By the name that is shown. Results that an earlier release stored may lack `models` and `baselines`."""
-    models = result.get("models", {})
+    """By the name that is shown."""
+    models = result["models"]
     own: Mapping[str, DetectorScores] = models if len(models) > 1 else {NAMES["world_model"]: result}
-    return {**own, **{NAMES[name]: scores for name, scores in (result["baselines"] or {}).items()}}
+    return {**own, **{NAMES[name]: scores for name, scores in result["baselines"].items()}}
 
 
 def conclusions(result: MonitorScores) -> list[str]:
-    lines = [result["worth"]["text"]] if result.get("worth") else []
-    if budget := result.get("budget"):
+    lines = [result["worth"]["text"]] if result["worth"] else []
+    if budget := result["budget"]:
         counted = "healthy rows" if budget["labelled"] else "rows without labels, so every alarm counts"
         state = {True: "kept", False: "EXCEEDED", None: NOT_MEASURED}[budget["within"]]
         lines.append(
@@ -107,9 +107,7 @@ def _forecasts(curves: ForecastErrors | None) -> Table:
 
 
 def _models(result: MonitorScores) -> list[Table]:
-    curves = {
-        name: found["fidelity"] for name, found in result.get("models", {}).items() if found["fidelity"]
-    }
+    curves = {name: found["fidelity"] for name, found in result["models"].items() if found["fidelity"]}
     if len(curves) < 2 or not result["fidelity"]:
         return []
     columns = {f"MASE, {name}": found["mase"] for name, found in curves.items()}
@@ -118,7 +116,7 @@ def _models(result: MonitorScores) -> list[Table]:
 
 
 def _predictors(result: MonitorScores, limit: int) -> list[Table]:
-    rows = [[log["file"], *pair] for log in result["files"] for pair in log.get("predictors", {}).items()]
+    rows = [[log["file"], *pair] for log in result["files"] for pair in log["predictors"].items()]
     note = (
         f"{min(limit, len(rows))} of {len(rows)}. The other channels are predicted from their own past alone."
     )

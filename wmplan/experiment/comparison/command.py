@@ -77,7 +77,8 @@ def compare(
     with playing(plan, _SPLITS[split], quiet) as played:
         if len(models) > 1:
             progress.notice("Scoring the rollouts and the decisions of each model.", quiet)
-        comparison = summarise(plan, played, folder, split, warnings)
+        comparison = summarise(plan, played, folder, split)
+    comparison["warnings"] = warnings + comparison["warnings"]
     comparison["conclusion"] = conclude(comparison)
     if export:
         comparison["exported"] = str(export)

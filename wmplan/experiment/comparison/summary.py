@@ -17,7 +17,7 @@ from wmplan.runs.folder import FORMAT, RunFolder
 from wmplan.runs.summary import Verdict
 
 
-def summarise(plan: Plan, played: Played, folder: RunFolder, split: str, warnings: list[str]) -> Comparison:
+def summarise(plan: Plan, played: Played, folder: RunFolder, split: str) -> Comparison:
     """All but the conclusion. The envs must still be open."""
     comparison = _of_every_comparison(plan, played, folder, split)
     if len(plan.models) > 1:
@@ -34,8 +34,6 @@ def summarise(plan: Plan, played: Played, folder: RunFolder, split: str, warning
         ]
     if plan.main.is_checkpoint:
         comparison["checkpoints"] = list(map(_checkpoint, plan.models))
-    comparison["policies"] = plan.policies
-    comparison["warnings"] = warnings + played.warnings + _budget_warnings(played)
     return comparison
 
 
@@ -74,6 +72,8 @@ def _of_every_comparison(plan: Plan, played: Played, folder: RunFolder, split: s
         },
         "sweep": points,
         "smallest_budget": sweeps.smallest_budgets(points),
+        "policies": plan.policies,
+        "warnings": played.warnings + _budget_warnings(played),
     }
 
 
