@@ -36,7 +36,8 @@ def test_a_task_trains_in_bfloat16_without_the_host_loop(monkeypatch, tmp_path):
     monkeypatch.setattr(Environment, "on_device", True)  # with C physics, which compiles far sooner than MJX
     monkeypatch.setattr(device, "_FEWEST_ON_ACCELERATOR", 16)
     monkeypatch.setattr(HostDriver, "play", None)
-    sampled, sample = [], DeviceReplay.sample
+    sampled = []
+    sample = DeviceReplay.sample
     monkeypatch.setattr(DeviceReplay, "sample", lambda *given: sampled.append(1) or sample(*given))
     changes = {"env.backend": "c", "env.action_repeat": 2, "train.env_steps": 1601, "train.window": 4}
     changes |= {"train.updates_per_step": 0.5, "model.precision": "bfloat16", "log.tensorboard": True}
@@ -60,7 +61,8 @@ def test_a_task_trains_in_bfloat16_without_the_host_loop(monkeypatch, tmp_path):
 def test_bfloat16_lowers_the_products_and_nothing_that_is_kept(change):
     replay = Replay(LINE, 9)
     replay.add(episode_rows(episode_of(np.arange(9))))
-    batches, key = replay.sample(np.random.default_rng(0), (1, 2), 3), jax.random.key(0)
+    batches = replay.sample(np.random.default_rng(0), (1, 2), 3)
+    key = jax.random.key(0)
     config = assembly.resolve(load_config("smoke", [change, "model.precision=bfloat16"]))
     learner = learning.make_learner(config, LINE, assembly.make_model(config, LINE))
     traced = learner.update.trace(learner.init.eval_shape(key), Moments.empty(1).scales(), batches, key)

@@ -12,7 +12,8 @@ from wmplan.experiment.components import Components
 
 def test_reasoning_is_saved_and_drawn_beside_chance(smoke_run):
     result = wmplan.evaluate(smoke_run, "reasoning", quiet=True)["reasoning"]
-    assert result["physion_style"]["chance"] == 0.5 and result["physion_style"]["human_ceiling"] is None
+    assert result["physion_style"]["chance"] == 0.5
+    assert result["physion_style"]["human_ceiling"] is None
     assert result["clevrer_style"]["explanatory"]["chance"] == pytest.approx(1 / 3)
     assert all(0 < split["random"]["mean"] < 0.7 for split in result["phyre_style"].values())
     assert json.loads((smoke_run / "evaluation.json").read_text())["axes"]["reasoning"] == result
@@ -36,8 +37,10 @@ def test_a_missed_or_unmeasured_threshold_fails_the_command(slider_run, start_cl
     missed = "qualify.at_least.fidelity.tolerance_horizon=99", "qualify.at_most.utility.collision=0.1"
     process = start_cli("evaluate", slider_run, *(f"--set={key}" for key in (met, *missed)))
     errors = process.communicate()[1]
-    assert process.returncode == 1 and errors.count("Not qualified") == 2
-    assert "must be at least 99" in errors and "utility.collision is not measured" in errors
+    assert process.returncode == 1
+    assert errors.count("Not qualified") == 2
+    assert "must be at least 99" in errors
+    assert "utility.collision is not measured" in errors
 
 
 @pytest.mark.parametrize(
@@ -54,9 +57,11 @@ def test_obstacles_are_non_solid_in_training_alone():
     environment = make_environment(config.env)
 
     def touches(environment):
-        simulator, rng = environment.make_simulator(), np.random.default_rng(0)
+        simulator = environment.make_simulator()
+        rng = np.random.default_rng(0)
         return simulator.play(
             simulator.starts(rng, 256), simulator.random_actions(rng, 256, 20)
         ).collided.any()
 
-    assert touches(environment) and not touches(Components(config, environment).training_environment)
+    assert touches(environment)
+    assert not touches(Components(config, environment).training_environment)

@@ -25,7 +25,8 @@ def test_an_env_without_collisions_keeps_the_plain_defaults():
 def test_with_collisions_the_action_repeat_follows_the_length_of_an_episode(steps, repeat):
     config, short = chosen(LineEnv, steps), chosen(LineEnv, 10)
     assert (config.model.kind, config.env.action_repeat) == ("hybrid", repeat)
-    assert config.objective.collision_ends and config.train.env_steps == repeat * short.train.env_steps
+    assert config.objective.collision_ends
+    assert config.train.env_steps == repeat * short.train.env_steps
 
 
 def test_the_users_own_settings_win():
@@ -40,4 +41,5 @@ def test_a_run_that_began_with_the_plain_defaults_goes_on_with_them(tmp_path):
     tiny |= {"eval.episodes": 2, "agent.horizon": 2, "agent.budget": 48, "eval.pairs": 2, "eval.horizon": 2}
     wmplan.run("gym", tmp_path, overrides=tiny | {"model.kind": "rssm"}, quiet=True)
     summary = wmplan.run("gym", tmp_path, overrides=tiny | {"train.env_steps": 20}, quiet=True)
-    assert summary["env_steps"] == 20 and list(summary["utility"]) == ["cem"]
+    assert summary["env_steps"] == 20
+    assert list(summary["utility"]) == ["cem"]

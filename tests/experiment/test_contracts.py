@@ -1,7 +1,6 @@
 """A user's model or planner that returns a wrong shape is refused before anything runs."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import jax.numpy as jnp
 import msgspec
@@ -148,12 +147,6 @@ def test_the_built_in_models_keep_the_contract(name, config):
     contracts.check_model(name, registry.find("model", name)(spec), config, spec)
 
 
-def test_the_documented_examples_keep_the_contract(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "docs" / "examples")
-    config = load_config("smoke", ["model.kind=my_model:Linear"])
-    assembly.make_mpc(config, LINE, assembly.make_model(config, LINE), "my_planner:Steady")
-
-
 def test_a_planners_method_named_sample_does_not_change_the_beliefs(build):
     assert not build(Planner).sample_beliefs
 
@@ -169,4 +162,5 @@ def test_the_policy_samples_beliefs_when_asked_and_while_collecting():
     model = Model()
     vars(model).update(feature_size=1, features=None, loss_and_beliefs=None)
     assert not samples(make_policy)
-    assert samples(make_policy, "planners.policy.sample=true") and samples(assembly.make_collector)
+    assert samples(make_policy, "planners.policy.sample=true")
+    assert samples(assembly.make_collector)

@@ -81,7 +81,8 @@ def test_the_published_configuration_differs_only_in_size_and_length():
 
 def test_the_1m_size_has_the_published_number_of_parameters():
     """0.64 million for 24 observations and 6 actions, to which we add a collision head."""
-    config, spec = load_config("dreamerv3"), Spec((Field((), 24),), Actions(6), 1000)
+    config = load_config("dreamerv3")
+    spec = Spec((Field((), 24),), Actions(6), 1000)
     learner = learning.make_learner(config, spec, assembly.make_model(config, spec))
     weights = jax.eval_shape(learner.init, KEY).weights
     del weights["model"]["collision"]
@@ -89,8 +90,10 @@ def test_the_1m_size_has_the_published_number_of_parameters():
 
 
 def test_the_12m_size_takes_images():
-    config, spec = load_config("dreamerv3", ["preset=dreamerv3-12m"]), LINE.of_images((64, 64, 3))
-    model, replay = assembly.make_model(config, spec), Replay(spec, 4)
+    config = load_config("dreamerv3", ["preset=dreamerv3-12m"])
+    spec = LINE.of_images((64, 64, 3))
+    model = assembly.make_model(config, spec)
+    replay = Replay(spec, 4)
     replay.size = 4
 
     def terms(key):

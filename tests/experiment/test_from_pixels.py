@@ -21,11 +21,13 @@ def test_it_learns_from_images_and_shows_its_imagined_rollouts(slider_toml, tmp_
     summary = wmplan.run(slider_toml, tmp_path, overrides=TINY, quiet=True)
     assert summary["utility"]["cem"]["return"]["mean"] > -4
     fidelity = summary["fidelity"]
-    assert fidelity["psnr"][-1] > fidelity["persistence_psnr"][-1] and 0.5 < fidelity["ssim"][-1] < 1
+    assert fidelity["psnr"][-1] > fidelity["persistence_psnr"][-1]
+    assert 0.5 < fidelity["ssim"][-1] < 1
     with Image.open(tmp_path / "dream.webp") as video:
         assert video.n_frames == 5
     page = (tmp_path / "report.html").read_text()
-    assert "data:image/webp" in page and "PSNR" in page
+    assert "data:image/webp" in page
+    assert "PSNR" in page
     with pytest.raises(wmplan.InputError, match=r"uint8 image of the shape \(16, 16, 3\)"):
         wmplan.load(tmp_path).act(np.zeros((16, 16, 3)))
 

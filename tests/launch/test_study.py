@@ -27,7 +27,9 @@ def test_a_study_of_trained_runs_correlates_and_resumes(slider_run, tmp_path, mo
     wmplan.run(twin / "config.toml", twin, overrides=["train.env_steps=1050"], quiet=True)
     result = wmplan.run("gap", tmp_path / "gap", overrides=settings, quiet=True)
     early, late = (model["cheap"]["rmse_1"]["value"] for model in result["models"][:2])
-    assert len(result["models"]) == 4 and early != late and result["targets"]["utility"] == "success"
+    assert len(result["models"]) == 4
+    assert early != late
+    assert result["targets"]["utility"] == "success"
     assert sum("counts once" in warning for warning in result["warnings"]) == 2
     assert 'class="sortable"' in (tmp_path / "gap/report.html").read_text()
     monkeypatch.delattr(measures, "measure")
@@ -65,8 +67,7 @@ def test_an_error_that_falls_as_success_rises_predicts_it():
 def test_a_state_models_imagined_clips_are_rendered_and_scored(smoke_run, opengl):
     settings = {"video": {"backbone": "none", "clips": 2, "frames": 5}}
     video = wmplan.evaluate(smoke_run, "video", 2, settings, quiet=True)["video"]
-    assert (
-        15 < video["metrics"]["psnr"]["value"]["mean"] < 100 and video["metrics"]["penetration_rate"]["value"]
-    )
+    assert 15 < video["metrics"]["psnr"]["value"]["mean"] < 100
+    assert video["metrics"]["penetration_rate"]["value"]
     clips = (smoke_run / "clips" / side for side in ("generated", "reference"))
     assert wmplan.video(*clips, "none", out=smoke_run / "again", quiet=True)["metrics"] == video["metrics"]

@@ -32,7 +32,8 @@ def test_a_killed_run_fails_alone_and_the_same_command_resumes_it(
     worker.kill()
     stdout, stderr = process.communicate()
     result = json.loads(stdout)
-    assert (process.returncode, result["done"], result["failed"]) == (1, 1, 1) and "Traceback" not in stderr
+    assert (process.returncode, result["done"], result["failed"]) == (1, 1, 1)
+    assert "Traceback" not in stderr
     assert "seed1 failed and is in no mean" in (out / "report.html").read_text()
 
     result = wmplan.sweep(slider_toml, out, [0, 1], quiet=True)
@@ -40,7 +41,8 @@ def test_a_killed_run_fails_alone_and_the_same_command_resumes_it(
     assert RunFolder(result["runs"][1]["folder"]).read_json("summary.json")["resumed_from_env_steps"] > 0
     assert (out / "runs" / "seed0" / "summary.json").read_bytes() == finished
     page = (out / "report.html").read_text()
-    assert "2 runs" in page and "failed" not in page
+    assert "2 runs" in page
+    assert "failed" not in page
 
     for change in "eval.episodes=21", "eval.pairs=21", "shift.episodes=7":
         assert wmplan.sweep(slider_toml, out, [0, 1], overrides=[change], status_only=True)["waiting"] == 2
@@ -63,9 +65,11 @@ def test_seeds_in_one_program_each_learn_and_one_may_fail(slider_run, slider_tom
     ]
     (tmp_path / "1" / "summary.json").write_text("someone else's")
     errors = {folder.path.name: error for folder, error in run_together(runs, threading.Event())}
-    assert errors["0"] is errors["2"] is None and "no config.toml" in str(errors["1"])
+    assert errors["0"] is errors["2"] is None
+    assert "no config.toml" in str(errors["1"])
     returns = [runs[i][1].read_json("summary.json")["utility"]["cem"]["return"]["mean"] for i in (0, 2)]
-    assert min(returns) > -2.5 and returns[0] != returns[1]
+    assert min(returns) > -2.5
+    assert returns[0] != returns[1]
     # Rounding differs under vmap, and training magnifies it, so only the first losses are compared.
     together, alone = (
         folder.read_lines("metrics.jsonl")[1] for folder in (runs[0][1], RunFolder(slider_run))

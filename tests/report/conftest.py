@@ -38,7 +38,8 @@ def write_run(path, seed=0, env="dmc:walker-walk", final=500, curve=None, safe=N
         table[name] = value
         if value is None:
             del table[name]
-    folder, planner = RunFolder(path).created(), config["agent"]["planner"]
+    folder = RunFolder(path).created()
+    planner = config["agent"]["planner"]
     folder.config.write_bytes(msgspec.toml.encode(config))
     rows = [
         {"env_steps": steps, "train_return": score, "loss": {"image": 9e4 / steps, "actor": -score}}

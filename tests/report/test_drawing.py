@@ -61,7 +61,8 @@ def test_many_runs_with_an_export(make_run, tmp_path, monkeypatch):
 
 
 def test_bad_references_exit_2_before_anything_is_written(make_run, tmp_path):
-    run, curves = make_run(), tmp_path / "curves.csv"
+    run = make_run()
+    curves = tmp_path / "curves.csv"
     for options, message in ([], "Cannot read"), (["--export", tmp_path], "would write over"):
         result = report(run, "--reference", curves, *options)
         assert result.exit_code == 2

@@ -50,7 +50,8 @@ def test_users_text_stays_text(slider_run):
         assert old in path.read_text()
         path.write_text(path.read_text().replace(old, json.dumps(hostile)[1:-1]))
     page = write_report([slider_run]).read_text()
-    assert "<script" not in page and "&lt;script&gt;" in page
+    assert "<script" not in page
+    assert "&lt;script&gt;" in page
     assert "not measured" in page  # this env has no collision signal
 
 

@@ -31,7 +31,8 @@ class Recurrent:
     """The same policy, in the manner of Stable-Baselines3."""
 
     def predict(self, observation, state=None, episode_start=None, deterministic=False):
-        assert deterministic and episode_start.tolist() == [state is None]
+        assert deterministic
+        assert episode_start.tolist() == [state is None]
         speed = 0.1 + (state or 0)
         return np.array([speed]), speed
 
@@ -49,7 +50,8 @@ def test_a_held_action_is_the_first_of_the_answers_for_its_steps():
 
 def test_it_sees_the_envs_own_observation_and_acts_in_its_units():
     def policy(obs):
-        assert Slider.observation_space.contains(obs) and obs["same"] == np.float32(7.1)
+        assert Slider.observation_space.contains(obs)
+        assert obs["same"] == np.float32(7.1)
         obs["x"] -= 0.5  # which must not alter the episode
         return -0.1
 

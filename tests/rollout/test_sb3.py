@@ -78,7 +78,8 @@ def test_it_earns_what_it_does_in_its_own_env(make, wrap):
 
     model.get_vec_normalize_env().training = False
     env.seed(7)
-    obs, theirs = env.reset(), []
+    obs = env.reset()
+    theirs = []
     for _ in range(6):
         obs, rewards, *_ = env.step(model.predict(obs, deterministic=True)[0])
         theirs.append(rewards)
