@@ -19,6 +19,7 @@ def rows(count, successes=None, collisions=None, mean_return=0.0, spread=1, **ot
         collision = None if collisions is None else int(i >= count - collisions)
         safe = None if None in (success, collision) else success * (1 - collision)
         flags = {"success": success, "collision": collision, "safe_success": safe}
+        flags |= {"success_any": success, "success_last": success}
         rest = {"diverged": 0, "ended_early": 0, "env_steps": 30, "steps_to_success": None}
         found.append({**flags, **rest, "return": mean_return + spread * (i % 2), **others})
     return found
