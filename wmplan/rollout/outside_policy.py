@@ -4,6 +4,7 @@ import inspect
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -19,8 +20,7 @@ from wmplan.core.protocols import HostEnvs
 from wmplan.core.spec import Spec
 from wmplan.envs.gym.vector import GymVectorEnv
 from wmplan.envs.pixels import GymPixels
-from wmplan.rollout.checks import check_step
-from wmplan.rollout.host import step_repeatedly
+from wmplan.rollout.host import Slots
 from wmplan.rollout.sb3 import TrainingView
 
 _FORMS = (
@@ -131,18 +131,15 @@ class OutsidePolicy:
 
         It is the first of `asks` answers to one observation, so that a policy which counts steps keeps time.
         """
+        slots = Slots(envs, repeat)
         for index, seed in enumerate(seeds):
-            steps, actions, env_steps = [envs.reset(0, seed)], list[np.ndarray](), 0
-            check_step(envs.spec, steps[0], seed, 0)
+            slots.reset(0, index, seed)
             self.reset(seed)
-            while not steps[-1].done:
-                action, *_ = [self.act(steps[-1].obs) for _ in range(asks)]
-                step, taken = step_repeatedly(envs, {0: action}, {0: repeat})[0]
-                check_step(envs.spec, step, seed, len(steps))
-                steps.append(step)
-                actions.append(action)
-                env_steps += taken
-            yield Episode.from_steps(index, seed, steps, actions, env_steps)
+            episode = slots.active[0]
+            while not episode.steps[-1].done:
+                action, *_ = [self.act(episode.steps[-1].obs) for _ in range(asks)]
+                slots.advance({0: action[None]})
+            yield replace(episode.finish(), plans=None)
 
 
 def _takes_no_arguments(function: Callable[..., Any]) -> bool:
@@ -172,15 +169,9 @@ def _in_own_layout(envs: HostEnvs) -> Callable[[np.ndarray], Any]:
     """From a flat observation to the env's own."""
     if isinstance(envs, GymPixels):
         return envs.own_observation
-    return partial(_unflattened, envs.spec, _observation_space(envs))
-
-
-def _observation_space(envs: HostEnvs) -> spaces.Space:
     if isinstance(envs, GymVectorEnv):
-        return envs.envs[0].observation_space
-    if envs.spec.image:
-        return spaces.Box(0, 255, envs.spec.image, np.uint8)
-    return spaces.Box(-np.inf, np.inf, (envs.spec.obs_size,), np.float32)
+        return partial(_unflattened, envs.spec, envs.envs[0].observation_space)
+    return lambda obs: obs.astype(envs.spec.obs_dtype).reshape(envs.spec.image or -1)
 
 
 def _unflattened(spec: Spec, space: spaces.Space, obs: np.ndarray) -> Any:

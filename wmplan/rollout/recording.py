@@ -59,16 +59,14 @@ def replay(envs: HostEnvs, recordings: Sequence[Recording], repeat: int) -> Matc
     """Whether `envs` answer the recorded seeds and actions as they did then."""
     found = Match.SAME
     rounding = _IMAGE_ROUNDING if envs.spec.image else _ROUNDING
-    for start in range(0, len(recordings), envs.size):
-        group = recordings[start : start + envs.size]
-        for recording, now in zip(group, list(_played(envs, group, repeat)), strict=True):
-            match = _compare(recording.rows, now, rounding)
-            if match is Match.CHANGED:
-                [again] = _played(envs, [recording], repeat)
-                if _compare(now, again, rounding) is not Match.CHANGED:  # or else the env is only noisy
-                    return Match.CHANGED
-            if match is not Match.SAME:
-                found = Match.UNCLEAR
+    for recording, now in zip(recordings, _played(envs, recordings, repeat), strict=True):
+        match = _compare(recording.rows, now, rounding)
+        if match is Match.CHANGED:
+            [again] = _played(envs, [recording], repeat)
+            if _compare(now, again, rounding) is not Match.CHANGED:  # or else the env is only noisy
+                return Match.CHANGED
+        if match is not Match.SAME:
+            found = Match.UNCLEAR
     return found
 
 
