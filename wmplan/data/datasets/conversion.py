@@ -90,22 +90,14 @@ def as_episode(dataset: Dataset, episode: Recorded, spec: Spec, index: int, boun
 
 
 def _field(dataset: Dataset, episode: Recorded, field: Field, spec: Spec) -> Shaped[np.ndarray, "rows size"]:
-    place, rows = f"{dataset.name}, {episode.where(0)}", len(episode.actions) + 1
-    if isinstance(episode.obs, np.ndarray) and field.path:  # flat, in the order of `spec.fields`
-        if (found := episode.obs[0].size) != spec.obs_size:
-            raise width_error(dataset, episode, found, spec.obs_size)
-        offset = sum(other.size for other in spec.fields[: spec.fields.index(field)])
-        values = episode.obs.reshape(rows, -1)[:, offset : offset + field.size]
-    else:
-        try:
-            values = np.asarray(reduce(getitem, field.path, episode.obs), None if spec.image else np.float64)
-        except (KeyError, TypeError, IndexError, ValueError):
-            raise InputError(
-                f"{place}: the env has {field.name} as an array, and the data does not."
-            ) from None
-        if spec.image and (values.shape[1:], values.dtype) != (spec.image, np.uint8):
-            raise InputError(f"{place}: env.pixels needs uint8 images of the shape {spec.image}.")
-        values = values.reshape(rows, -1)
+    place = f"{dataset.name}, {episode.where(0)}"
+    try:
+        values = np.asarray(reduce(getitem, field.path, episode.obs), None if spec.image else np.float64)
+    except (KeyError, TypeError, IndexError, ValueError):
+        raise InputError(f"{place}: the env has {field.name} as an array, and the data does not.") from None
+    if spec.image and (values.shape[1:], values.dtype) != (spec.image, np.uint8):
+        raise InputError(f"{place}: env.pixels needs uint8 images of the shape {spec.image}.")
+    values = values.reshape(len(episode.actions) + 1, -1)
     if field.first_class is not None and values.shape[1] in (1, field.size):
         values = _one_hot(dataset, episode, field, field.first_class, values)
     if values.shape[1] != field.size:
@@ -143,11 +135,9 @@ def spaces_of(spec: Spec) -> tuple[spaces.Space, spaces.Space]:
     def entry(field: Field) -> spaces.Space:
         if field.first_class is not None:
             return spaces.Discrete(field.size, start=field.first_class)
-        return (
-            spaces.Box(0, 255, spec.image, np.uint8)
-            if spec.image
-            else spaces.Box(-np.inf, np.inf, (field.size,))
-        )
+        if spec.image:
+            return spaces.Box(0, 255, spec.image, np.uint8)
+        return spaces.Box(-np.inf, np.inf, (field.size,))
 
     observed = nested({field.path: entry(field) for field in spec.fields}, spaces.Dict)
     return observed, _action_space(spec.actions)
@@ -171,13 +161,12 @@ def nested(entries: dict[tuple[str, ...], Any], kind: Any) -> Any:
 def as_recorded(rows: Batch, spec: Spec, signals: dict[str, np.ndarray]) -> Recorded:
     """Converts the replay rows of one episode back to the env's units."""
     entries = {}
-    for field, x in zip(
-        spec.fields, np.hsplit(rows.obs, np.cumsum([f.size for f in spec.fields])), strict=False
-    ):
-        is_class = field.first_class is not None
-        entries[field.path] = (
-            x.argmax(1) + field.first_class if is_class else x.reshape(len(x), *spec.image or [-1])
-        )
+    columns = np.hsplit(rows.obs, np.cumsum([field.size for field in spec.fields[:-1]], dtype=int))
+    for field, values in zip(spec.fields, columns, strict=True):
+        if field.first_class is None:
+            entries[field.path] = values.reshape(len(values), *spec.image or [-1])
+        else:
+            entries[field.path] = values.argmax(1) + field.first_class
     actions = np.array([spec.actions.to_env(action) for action in rows.action[1:]])
     arrivals = {name: values[1:] for name, values in signals.items()}
     return Recorded(nested(entries, dict), actions, rows.reward[1:], not rows.continues[-1], arrivals, 0, str)

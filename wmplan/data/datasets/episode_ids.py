@@ -29,13 +29,9 @@ def with_reused_ids_split(log: Log) -> Log | None:
     episodes, count = np.zeros(len(starts), int), 0
     for block, (start, stop) in enumerate(zip(starts, stops, strict=True)):
         before = latest.get(ids[start])
-        if before is None:
-            continues = False
-        elif times is None:
-            continues = min(stop - start, stops[before] - starts[before]) == 1
-        else:
-            pause = times[start] - times[stops[before] - 1]
-            continues = 0 < pause <= 1.5 * step or min(stop - start, stops[before] - starts[before]) == 1
+        continues = before is not None and min(stop - start, stops[before] - starts[before]) == 1
+        if before is not None and times is not None:
+            continues |= 0 < times[start] - times[stops[before] - 1] <= 1.5 * step
         episodes[block] = episodes[before] if continues else count
         latest[ids[start]], count = block, count + (not continues)
     if count == len(latest):

@@ -28,11 +28,6 @@ class LogOptions(Struct, frozen=True, forbid_unknown_fields=True):
     missing: str | float | tuple[str | float, ...] = ()
 
 
-def option(name: str, prefix: str) -> str:
-    """As the user would write it: `prefix` is "--" or "data."."""
-    return prefix + (name.replace("_", "-") if prefix == "--" else name)
-
-
 def split_names(names: str | tuple[str, ...] | list[str]) -> list[str]:
     parts = names.split(",") if isinstance(names, str) else names
     return [name.strip() for name in parts if name.strip()]

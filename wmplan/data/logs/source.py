@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wmplan.core.errors import InputError, unknown
-from wmplan.data.logs.options import LogOptions, option, split_names
+from wmplan.data.logs.options import LogOptions, split_names
 
 
 def folded(name: str) -> str:
@@ -57,7 +57,8 @@ class Source:
         return [Marker(column.strip(), text.strip().casefold()) for column, _, text in parts]
 
     def option(self, name: str) -> str:
-        return option(name, self.prefix)
+        """As the user would write it."""
+        return self.prefix + (name if self.is_dataset else name.replace("_", "-"))
 
     def error(self, problem: str, column: str | None = None, row: int | None = None) -> InputError:
         """`row` counts from 1, as a spreadsheet would show the file."""
