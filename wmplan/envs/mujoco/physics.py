@@ -2,7 +2,7 @@
 
 import math
 from contextlib import redirect_stdout
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -24,10 +24,6 @@ class Advanced(NamedTuple):
     qvel: Float[Array, " nv"]
     sensors: Float[Array, " nsensordata"]  # the largest reading over the substeps
     diverged: Bool[Array, ""]
-
-
-class Physics(Protocol):
-    def advance(self, sim: Sim, ctrl: Float[Array, " nu"]) -> Advanced: ...
 
 
 def has_diverged(warning_counts: np.ndarray) -> Any:

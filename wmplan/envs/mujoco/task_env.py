@@ -1,7 +1,6 @@
 """A `Task` joined to a physics back end."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -20,7 +19,7 @@ from wmplan.core.options import Count
 from wmplan.core.spec import Actions, Field, Spec
 from wmplan.envs.mujoco import changes
 from wmplan.envs.mujoco.changes import NO_CHANGE, Change
-from wmplan.envs.mujoco.physics import CPhysics, MjxPhysics, Physics
+from wmplan.envs.mujoco.physics import CPhysics, MjxPhysics
 from wmplan.envs.task import Sim, Task
 from wmplan.envs.user_code import calling_env
 
@@ -50,7 +49,7 @@ class UnsupportedByMjx(InputError):
         super().__init__(f"{self.reason} Use C MuJoCo: --set env.backend=c")
 
 
-def _mjx_physics(folder: Path, model: mujoco.MjModel, substeps: int) -> Physics:
+def _mjx_physics(folder: Path, model: mujoco.MjModel, substeps: int) -> MjxPhysics:
     """MJX rejects some features when it loads the model, and others only when a step is traced."""
     try:
         physics = MjxPhysics(model, substeps)
@@ -146,25 +145,21 @@ class TaskEnv:
         return self.task.clearance(sim) if self._has_clearance else jnp.float32(jnp.nan)
 
 
-def _on_device(device: Any, program: Callable[..., Any], *arguments: Any) -> Any:
-    with jax.default_device(device):
-        return program(*arguments)
-
-
 class TaskVectorEnv:
     """A `TaskEnv` as `HostEnvs`."""
 
     def __init__(self, env: TaskEnv, size: int) -> None:
         self.spec, self.size = env.spec, size
         # Around C MuJoCo, a task's rules run on the CPU too, or each step would cross to the GPU and back.
-        device = jax.devices("cpu")[0] if env.backend == "c" else None
-        self._reset = partial(_on_device, device, env.compiled_reset)
-        self._step = partial(_on_device, device, env.compiled_steps)
-        state, _ = self._reset(np.uint32(0))
+        self._device = jax.devices("cpu")[0] if env.backend == "c" else None
+        self._env = env
+        with jax.default_device(self._device):
+            state, _ = env.compiled_reset(np.uint32(0))
         self._states = jax.tree.map(lambda x: np.repeat(np.asarray(x)[None], size, 0), state)
 
     def reset(self, slot: int, seed: int) -> Step:
-        state, step = jax.device_get(self._reset(np.uint32(seed)))
+        with jax.default_device(self._device):
+            state, step = jax.device_get(self._env.compiled_reset(np.uint32(seed)))
         jax.tree.map(lambda stored, new: stored.__setitem__(slot, new), self._states, state)
         return step
 
@@ -172,7 +167,8 @@ class TaskVectorEnv:
         slots = list(slots)
         padded = np.zeros((self.size, self.spec.actions.size), np.float32)
         padded[slots] = actions
-        states, steps = jax.device_get(self._step(self._states, padded))
+        with jax.default_device(self._device):
+            states, steps = jax.device_get(self._env.compiled_steps(self._states, padded))
         jax.tree.map(lambda stored, new: stored.__setitem__(slots, new[slots]), self._states, states)
         return [Step(*(np.array(column[slot]) for column in steps)) for slot in slots]
 

@@ -30,18 +30,17 @@ def check_contract(
         interface = replace(layout, context=code.context, one_hot=one_hot)
         return _first_calls(Predictor(code, spec, interface, max_batch), trials)
 
-    predictor, failure = None, None
     try:
         predictor, responds = tried(one_hot=False)
     except ModelError as error:
-        failure, responds = error, False
+        if spec.actions.discrete:
+            with suppress(ModelError):
+                return tried(one_hot=True)[0]
+        raise InputError(str(error)) from error.__cause__
     if spec.actions.discrete and not responds:
         with suppress(ModelError):
             other, responds = tried(one_hot=True)
-            predictor = other if responds or not predictor else predictor
-    if predictor is None:
-        assert failure
-        raise InputError(str(failure)) from failure.__cause__
+            return other if responds else predictor
     return predictor
 
 
@@ -55,7 +54,7 @@ def _first_calls(predictor: Predictor, trials: Trials) -> tuple[Predictor, bool]
     first, again = (predictor.predict(pasts, plans) for _ in range(2))
     predictor.predict([Past.of(episodes[0], 0)], plans[:1, :1, :1])  # a `squeeze` fails on this one
     pairs = zip((first.obs, *first.outcome), (again.obs, *again.outcome), strict=True)
-    stochastic = any(differs(a, b) for a, b in pairs)
+    stochastic = any(_differs(a, b) for a, b in pairs)
     predictor.interface = replace(predictor.interface, signals=predictor.signals, stochastic=stochastic)
     # Another plan has to change the forecast by more than another call does.
     by_plan, by_call = (
@@ -64,10 +63,9 @@ def _first_calls(predictor: Predictor, trials: Trials) -> tuple[Predictor, bool]
     return predictor, bool(by_plan > 1.3 * by_call)
 
 
-def differs(first: np.ndarray, second: np.ndarray, tolerance: float = _ROUNDING) -> bool:
+def _differs(first: np.ndarray, second: np.ndarray) -> bool:
     """By more than rounding. Each is [b n h] or [b n h o], and the result of the same call."""
     first, second = (np.nan_to_num(x.reshape(*x.shape[:3], -1), posinf=0) for x in (first, second))
     scale = first.std((0, 1, 2), np.float64) + 0.01 * np.abs(first).mean((0, 1, 2), np.float64)
-    return bool(
-        (np.sqrt(np.square(first - second, dtype=np.float64).mean((0, 1, 2))) > tolerance * scale).any()
-    )
+    gap = np.sqrt(np.square(first - second, dtype=np.float64).mean((0, 1, 2)))
+    return bool((gap > _ROUNDING * scale).any())
