@@ -18,7 +18,7 @@ _SOFTNESS = 0.3
 _KNEE = 0.2  # of an input's weight: the penalty is linear below it and logarithmic above
 
 
-def _distance(squared: Array, rounding: float = _ROUNDING) -> Array:
+def _distance(squared: Array | float, rounding: float = _ROUNDING) -> Array:
     return jnp.sqrt(squared + rounding)
 
 
