@@ -55,10 +55,10 @@ def _parse(text: str) -> tuple[str, Any]:
 
 def parse_value(text: str) -> Any:
     """A value is read as TOML, and is plain text if it is not TOML."""
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
     try:
-        return tomllib.loads(f"value = {text.lower() if text.lower() in ('true', 'false') else text}")[
-            "value"
-        ]
+        return tomllib.loads(f"value = {text}")["value"]
     except (tomllib.TOMLDecodeError, RecursionError):
         return text
 

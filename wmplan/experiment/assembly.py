@@ -30,16 +30,19 @@ _OF_OUTSIDE = ("python", "timeout", "max_batch", "tolerance")
 def resolve(config: Config) -> Config:
     """Spells out every option, so that a stored run never depends on a later release's defaults."""
     kind = config.model.kind
-    planners = [config.agent.planner, config.train.planner or config.agent.planner]
-    has_actor = config.actor.enabled or any(map(needs_actor, planners))
-    return msgspec.structs.replace(
-        config,
-        models={}
-        if config.model.outside
-        else {kind: registry.options("model", kind, config.models.get(kind, {}))},
-        planners={name: planner_options(config, name) for name in [*planners, *config.planners]},
-        actor=msgspec.structs.replace(config.actor, enabled=has_actor),
-    )
+    actor = msgspec.structs.replace(config.actor, enabled=has_actor(config))
+    options = config.models.get(kind, {})
+    models = {} if config.model.outside else {kind: registry.options("model", kind, options)}
+    planners = {name: planner_options(config, name) for name in [*_own_planners(config), *config.planners]}
+    return msgspec.structs.replace(config, models=models, planners=planners, actor=actor)
+
+
+def has_actor(config: Config) -> bool:
+    return config.actor.enabled or any(map(needs_actor, _own_planners(config)))
+
+
+def _own_planners(config: Config) -> list[str]:
+    return [config.agent.planner, config.train.planner or config.agent.planner]
 
 
 def check_model_settings(config: Config) -> None:

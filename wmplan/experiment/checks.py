@@ -1,6 +1,7 @@
 """Checks made before a run starts or resumes."""
 
 from contextlib import closing
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -9,14 +10,13 @@ from wmplan.agents.multiplier import no_cost
 from wmplan.config.loading import load_config
 from wmplan.config.rules import differences
 from wmplan.config.schema import Config, as_table
-from wmplan.core import progress
+from wmplan.core.episode import Step
 from wmplan.core.errors import InputError
 from wmplan.core.options import Rule
 from wmplan.core.spec import Spec
 from wmplan.core.tables import RawTable
-from wmplan.data.replay import replay_spec, row_bytes
 from wmplan.envs.environment import Data, Environment
-from wmplan.experiment import assembly, memory
+from wmplan.experiment import assembly
 from wmplan.experiment.advice import how_to_resume
 from wmplan.runs.checkpoints import Checkpoint
 from wmplan.runs.folder import FORMAT, RunFolder
@@ -41,23 +41,19 @@ def earlier_starts(folder: RunFolder) -> tuple[list[RawTable], list[str]]:
     return file.starts, []
 
 
-def check_env_before_offline_training(environment: Environment) -> None:
-    """An offline run first uses its env after training, so a separate copy takes one step now."""
-    if environment.data and environment.has_env and not environment.task_env:
-        with closing(environment.make_envs()) as envs:
-            envs.reset(0, 0)
-            envs.step([0], np.zeros((1, environment.spec.actions.size), np.float32))
+def trial_step(environment: Environment) -> Step:
+    """The first step of an episode, in a copy of the env that serves nothing else."""
+    with closing(environment.make_envs()) as envs:
+        envs.reset(0, 0)
+        return envs.step([0], np.zeros((1, environment.spec.actions.size), np.float32))[0]
 
 
 def check_env_has_cost(config: Config, environment: Environment) -> None:
     """Under a cost budget, so that its lack shows before any training. A step of six values has one."""
     if config.objective.budget is None or config.env.cost_key or not environment.has_env:
         return
-    with closing(environment.make_envs()) as envs:
-        envs.reset(0, 0)
-        [step] = envs.step([0], np.zeros((1, environment.spec.actions.size), np.float32))
     environment.notes.trial_steps += 1
-    if np.isnan(step.safety_cost):
+    if np.isnan(trial_step(environment).safety_cost):
         raise no_cost()
 
 
@@ -66,13 +62,6 @@ def as_toml(config: Config) -> str:
         return msgspec.toml.encode(as_table(config)).decode()
     except TypeError as error:
         raise InputError(f"The config holds a value that TOML cannot store: {error}") from None
-
-
-def check_memory(config: Config, spec: Spec, quiet: bool = True) -> None:
-    memory.check(config, spec)
-    needed = config.train.capacity * row_bytes(replay_spec(spec, assembly.make_model(config, spec)))
-    if needed > 1e9:
-        progress.notice(f"Replay may take up to {needed / 1e9:.1f} GB.", quiet)
 
 
 def check_same_experiment(folder: RunFolder, config: Config) -> None:
@@ -105,10 +94,11 @@ def check_same_spaces(checkpoint: Checkpoint, spec: Spec) -> None:
             )
 
 
-def check_same_data(checkpoint: Checkpoint, data: Data | None) -> None:
-    if checkpoint.record.get("data") != (data and data.about["digest"]):
+def check_same_data(saved: Path, digest: str | None, data: Data | None) -> None:
+    """`digest` is of the data that the checkpoint or run at `saved` was trained on."""
+    if digest != (data and data.about["digest"]):
         raise InputError(
-            f"{checkpoint.path} was trained on other data than data.source now gives. Name the same dataset, "
+            f"{saved} was trained on other data than data.source now gives. Name the same dataset, "
             "or train anew with another --out."
         )
 

@@ -1,9 +1,7 @@
 """Applies an experiment's `[with_collisions]` table where the env turns out to report collisions."""
 
-from contextlib import closing
 from typing import NamedTuple
 
-import jax.numpy as jnp
 import msgspec
 import numpy as np
 
@@ -13,7 +11,7 @@ from wmplan.core.options import Count
 from wmplan.core.spec import Spec
 from wmplan.core.tables import RawTable, convert, merge
 from wmplan.envs.registry import make_environment
-from wmplan.experiment.assembly import needs_actor
+from wmplan.experiment import assembly, checks
 from wmplan.runs.folder import RunFolder
 
 _IN_AGENT_STEPS = {
@@ -48,10 +46,7 @@ def choose(experiment: RawTable, given: RawTable, folder: RunFolder | None = Non
     if _needs_own_model(plain, given):
         return Defaults(experiment)
     environment = make_environment(plain.env, on_host=True, probed=False)
-    with closing(environment.make_envs()) as envs:
-        envs.reset(0, 0)
-        idle = envs.spec.actions.canonical(jnp.zeros((1, envs.spec.actions.size)))
-        [step] = envs.step([0], np.asarray(idle))
+    step = checks.trial_step(environment)
     began_plain = (
         folder and folder.config.exists() and load_config(folder.config).model.kind == plain.model.kind
     )
@@ -76,7 +71,4 @@ def choose(experiment: RawTable, given: RawTable, folder: RunFolder | None = Non
 def _needs_own_model(config: Config, given: RawTable) -> bool:
     """Skip these defaults if the user chose or tuned a model, or if the run needs another than theirs."""
     chosen = {"preset", "models"} & given.keys() or "kind" in given.get("model", {})
-    has_actor = config.actor.enabled or any(
-        map(needs_actor, filter(None, [config.agent.planner, config.train.planner]))
-    )
-    return bool(chosen or has_actor or config.env.pixels or config.data.source)
+    return bool(chosen or assembly.has_actor(config) or config.env.pixels or config.data.source)

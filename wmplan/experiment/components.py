@@ -16,17 +16,19 @@ from wmplan.evaluation.forecaster import Forecaster
 from wmplan.evaluation.scoring import Evaluation
 from wmplan.experiment import assembly, learning
 from wmplan.report.axes import USUAL
+from wmplan.runs.tensorboard import require_writer
 
 
 class Components:
     """Nothing is compiled until it is called, so making them is also how a config is checked."""
 
     def __init__(self, config: Config, environment: Environment) -> None:
+        if config.log.tensorboard:
+            require_writer()
         spec = environment.spec
         self.model = model = assembly.make_model(config, spec)
-        self.planning = make_runner(
-            config, environment, assembly.make_mpc(config, spec, model, config.agent.planner)
-        )
+        agent = assembly.make_mpc(config, spec, model, config.agent.planner)
+        self.planning = make_runner(config, environment, agent)
         self.training_environment = training = training_environment(config, environment)
         self.random = make_runner(config, training)
         self.collecting = make_runner(config, training, assembly.make_collector(config, spec, model))

@@ -4,7 +4,6 @@ Each is judged by what it does. Its source code decides only where that is uncle
 """
 
 import hashlib
-import io
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -19,10 +18,11 @@ from wmplan.core.episode import Episode
 from wmplan.core.errors import InputError
 from wmplan.core.sources import SCENE_FILES, source_digest
 from wmplan.envs.environment import Environment
+from wmplan.experiment import checks
 from wmplan.experiment.components import training_environment
 from wmplan.experiment.responses import Response, responses
 from wmplan.rollout.recording import Match, Recording, most_telling, replay
-from wmplan.runs.folder import RunFolder, write_bytes
+from wmplan.runs.folder import RunFolder, replacing
 from wmplan.runs.migrations import check_format
 
 FORMAT = 1
@@ -81,8 +81,8 @@ class RunFingerprint:
         for index, recording in enumerate(self.recordings):
             arrays[f"actions-{index}"] = recording.actions
             arrays[f"rows-{index}"] = recording.rows
-        np.savez_compressed(file := io.BytesIO(), **arrays)  # type: ignore[arg-type]
-        write_bytes(path, file.getvalue())
+        with replacing(path) as partial:
+            np.savez_compressed(partial, **arrays)  # type: ignore[arg-type]
 
     @classmethod
     def read(cls, path: Path) -> "RunFingerprint | None":
@@ -146,12 +146,8 @@ def has_current_scores(folder: RunFolder, config: Config, environment: Environme
 
     False if code of the user's was edited in a way that only scoring again can show, such as a policy's.
     """
-    summary = environment.data and folder.read_json("summary.json")
-    if environment.data and summary and summary["data"]["digest"] != environment.data.about["digest"]:
-        raise InputError(
-            f"{folder.path} was trained on other data than data.source now gives. Name the same dataset, "
-            "or train anew with another --out."
-        )
+    if environment.data and (summary := folder.read_json("summary.json")):
+        checks.check_same_data(folder.path, summary["data"]["digest"], environment.data)
     if not ((folder.path / FILE).exists() and folder.checkpoints.exists()):
         return True
     return resumed(folder, config, environment).sources.scored_with in (None, source_digest(config))

@@ -34,7 +34,7 @@ from wmplan.runs.checkpoints import Checkpoints
 from wmplan.runs.folder import FORMAT, RunFolder
 from wmplan.runs.snapshots import Snapshots
 from wmplan.runs.summary import RunInfo, RunMachine
-from wmplan.runs.tensorboard import Board, require_writer
+from wmplan.runs.tensorboard import Board
 from wmplan.training.interleaved import Interleaved
 from wmplan.training.loop import Trainer
 from wmplan.training.offline import Offline
@@ -64,14 +64,13 @@ class Job:
         self.source = source_digest(self.config)  # now, since the files may be edited while the run goes on
         self.warnings: list[str] = []
         self.board: Board | None = None
-        if self.config.log.tensorboard:
-            require_writer()
 
     def run(self, update: Callable[..., Any] | None = None, pause: threading.Event | None = None) -> Summary:
         """Once `pause` is set, the round in progress is the last."""
         config = self.config
         environment = self.environment
-        checks.check_env_before_offline_training(environment)
+        if environment.data and environment.has_env and not environment.task_env:
+            checks.trial_step(environment)  # otherwise a faulty env would show only after offline training
         checks.check_env_has_cost(config, environment)
         with ExitStack() as stack:
             self.trainer = self._make_trainer(stack)
@@ -120,7 +119,7 @@ class Job:
         self.folder.check(fingerprint.FILE)
         if checkpoint := self.checkpoints.latest():
             checks.check_same_spaces(checkpoint, self.environment.spec)
-            checks.check_same_data(checkpoint, self.environment.data)
+            checks.check_same_data(checkpoint.path, checkpoint.record.get("data"), self.environment.data)
             checks.check_budget_not_spent(checkpoint, self.config)
             self.environment = judged_as_stored(
                 self.environment, self.config.env, checks.saved_spec(checkpoint)

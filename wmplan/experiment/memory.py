@@ -10,8 +10,9 @@ import jax
 import psutil
 
 from wmplan.config.schema import Config
-from wmplan.core import hardware, optional
+from wmplan.core import hardware, optional, progress
 from wmplan.core.errors import InputError
+from wmplan.core.protocols import WorldModel
 from wmplan.core.spec import Spec
 from wmplan.data.moments import Moments
 from wmplan.data.replay import replay_spec, row_bytes
@@ -32,9 +33,8 @@ def _bytes(tree: Any) -> int:
     return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
 
 
-def _needs(config: Config, spec: Spec) -> tuple[int, list[Need]]:
-    """The bytes of replay, and what an update works with."""
-    model = assembly.make_model(config, spec)
+def _needs(config: Config, spec: Spec, model: WorldModel, row: int) -> tuple[int, list[Need]]:
+    """The bytes of replay, and what an update works with. `row` is the bytes of one row of replay."""
     train = config.train
     actor = config.actor
     make = partial(initial_weights, model, None, actor=assembly.make_actor(config, spec, model))
@@ -42,7 +42,6 @@ def _needs(config: Config, spec: Spec) -> tuple[int, list[Need]]:
     belief = _bytes(jax.eval_shape(model.initial, as_params(weights, Moments.empty(spec.obs_size).scales())))
     rows = train.batch * train.window
     imagined = actor.enabled * actor.horizon * min(actor.starts or rows, rows)
-    row = row_bytes(replay_spec(spec, model))
     replay = train.capacity * row
     if learning.is_interleaved(config) and optional.loss_from(model):
         replay += belief * min(train.capacity, train.env_steps // config.env.action_repeat)
@@ -57,13 +56,15 @@ def _needs(config: Config, spec: Spec) -> tuple[int, list[Need]]:
     ]
 
 
-def check(config: Config, spec: Spec, seeds: int = 1, total: float | None = None) -> int:
+def check(config: Config, spec: Spec, seeds: int = 1, total: float | None = None, quiet: bool = True) -> int:
     """Returns the bytes that `seeds` runs in one process need at least.
 
     `total` is the memory of another machine, whose accelerator is unknown.
     """
     host, device = (total, None) if total else (psutil.virtual_memory().total, hardware.device_bytes())
-    replay, needs = _needs(config, spec)
+    model = assembly.make_model(config, spec)
+    row = row_bytes(replay_spec(spec, model))
+    replay, needs = _needs(config, spec, model, row)
     replay *= seeds
     if 3 * replay > host:  # saving a checkpoint copies it twice
         raise InputError(
@@ -78,4 +79,6 @@ def check(config: Config, spec: Spec, seeds: int = 1, total: float | None = None
             f"Training would take at least {working / 1e9:,.1f} GB of memory, most of it for {largest.what}, "
             f"and there is room for {room / 1e9:.1f} GB. {largest.remedy}"
         )
+    if (largest_replay := config.train.capacity * row) > 1e9:
+        progress.notice(f"Replay may take up to {largest_replay / 1e9:.1f} GB.", quiet)
     return replay + (0 if device else working)

@@ -63,27 +63,24 @@ def open_environment(config: Config) -> Environment:
         warnings.append(
             f"{dataset.name} has no collision signal, so the planner knows of none. data.collision names one."
         )
-    sizes = [
-        SplitSize(episodes=len(part), steps=sum(e.length for e in part)) for part in (train, validation, test)
-    ]
-    digest = _digest([*train, *validation, *test])
     about = DataInfo(
         source=config.data.source,
         split=split_by,
-        digest=digest,
-        train=sizes[0],
-        validation=sizes[1],
-        test=sizes[2],
+        digest=_digest([*train, *validation, *test]),
+        train=_size(train),
+        validation=_size(validation),
+        test=_size(test),
     )
     data = Data(train, validation, test, about, dataset.obs_names, warnings)
-    return replace(environment or without_env(spec), data=data)
+    return replace(environment or Environment(spec, _no_envs, has_env=False), data=data)
 
 
-def without_env(spec: Spec) -> Environment:
-    def envs() -> HostEnvs:
-        raise InputError(NO_ENV)
+def _size(part: list[Episode]) -> SplitSize:
+    return {"episodes": len(part), "steps": sum(episode.length for episode in part)}
 
-    return Environment(spec, envs, has_env=False)
+
+def _no_envs() -> HostEnvs:
+    raise InputError(NO_ENV)
 
 
 def read_dataset(config: DataConfig) -> Dataset:
@@ -128,10 +125,8 @@ def _check_fits(dataset: Dataset, spec: Spec, env: str) -> None:
     if len(names) > 1 and names != [field.name for field in spec.fields]:
         raise InputError(f"{dataset.name} has {', '.join(names)}, unlike the observation of {env}.")
     for recorded, field in zip(fields, spec.fields, strict=False):
-        if (
-            None not in (recorded.first_class, field.first_class)
-            and recorded.first_class != field.first_class
-        ):
+        starts = {recorded.first_class, field.first_class}
+        if None not in starts and len(starts) > 1:
             raise InputError(
                 f"{dataset.name}: its {recorded.name} starts at {recorded.first_class}, and that of {env} at "
                 f"{field.first_class}. Use the env that recorded it."

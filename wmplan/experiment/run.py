@@ -38,7 +38,7 @@ def run_experiment(
     unused_settings.check_file(table, [config.model.kind], quiet)
     environment = _environment_of(config, [folder])
     environment.notes.trial_steps += defaults.trial_steps
-    checks.check_memory(config, environment.spec, quiet)
+    memory.check(config, environment.spec, quiet=quiet)
     components = Components(config, environment)
     if defaults.notice:
         progress.notice(defaults.notice, quiet)

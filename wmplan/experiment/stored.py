@@ -70,7 +70,7 @@ class StoredRun:
         if not self.config.data.source:
             return self.environment()
         environment = open_environment(self.config)
-        checks.check_same_data(self.checkpoint, environment.data)
+        checks.check_same_data(self.checkpoint.path, self.checkpoint.record.get("data"), environment.data)
         return self._as_stored(environment)
 
     def _as_stored(self, environment: Environment) -> Environment:

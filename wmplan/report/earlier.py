@@ -1,11 +1,10 @@
 """The report's sections on the results that later ones took the place of."""
 
-from typing import Any
+from functools import partial
 
 from wmplan import registry
 from wmplan.core.errors import InputError
-from wmplan.report import axes
-from wmplan.report.sections import Section, headline
+from wmplan.report.sections import Section, summary_section
 from wmplan.report.stored import reading
 from wmplan.runs.folder import EARLIER, RunFolder
 
@@ -28,15 +27,10 @@ def _read(kept: RunFolder, name: str) -> Section:
     """Damage to an earlier result must not cost the report of the newest."""
     try:
         with reading(kept):
-            saved = kept.read_json(name)
-            return _run_section(saved) if name == _SUMMARY else registry.find("section", name)(saved)
+            draw = partial(summary_section, "Run") if name == _SUMMARY else registry.find("section", name)
+            return draw(kept.read_json(name))
     except InputError as error:
         return _note(str(error))
-
-
-def _run_section(summary: Any) -> Section:
-    tables = axes.summary_tables(summary)
-    return Section("Run", headline(summary), summary["warnings"], tables, [], verdict=summary.get("verdict"))
 
 
 def _note(text: str) -> Section:

@@ -60,12 +60,11 @@ def model_of(seeds: str, env_steps: int) -> str:
 
 def verdicts(runs: list[Run]) -> list[Table]:
     """One row for each run that has a verdict."""
-    rows = []
-    for run in runs:
-        if run.summary and (verdict := run.summary.get("verdict")):
-            rows.append(
-                [str(run.folder.path), verdict["label"], verdict["blame"] or "", verdict["reasons"][0]]
-            )
+    rows = [
+        [str(run.folder.path), verdict["label"], verdict["blame"] or "", verdict["reasons"][0]]
+        for run in runs
+        if run.summary and (verdict := run.summary.get("verdict"))
+    ]
     return [Table("Verdicts", ["run", "verdict", "to blame", "first reason"], rows)] if rows else []
 
 
@@ -96,15 +95,17 @@ def overview_section(title: str, overview: Overview, drawings: dict[str, Drawing
 def run_section(run: Run, name: str, with_pictures: bool) -> Section:
     pictures = _video(run) + _run_pictures(run) if with_pictures else []
     config = run.folder.config.read_text(encoding="utf-8-sig")
-    if not (summary := run.summary):
+    if not run.summary:
         reached = f", at {run.env_steps:,} env steps" if run.env_steps else ""
-        warning = f"This run is unfinished{reached}."
-        return Section(name, "", [warning], [], pictures, config)
-    section = Section(
-        name, headline(summary), summary["warnings"], axes.summary_tables(summary), pictures, config
-    )
+        return Section(name, "", [f"This run is unfinished{reached}."], [], pictures, config)
+    section = summary_section(name, run.summary)
     gallery = read_gallery(run.folder) if with_pictures else None
-    return section._replace(verdict=summary.get("verdict"), gallery=gallery)
+    return section._replace(pictures=pictures, config=config, gallery=gallery)
+
+
+def summary_section(title: str, summary: RunInfo) -> Section:
+    shown = axes.summary_tables(summary)
+    return Section(title, headline(summary), summary["warnings"], shown, [], verdict=summary.get("verdict"))
 
 
 def _video(run: Run) -> list[Picture]:

@@ -140,19 +140,17 @@ class RunFolder:
         lock = filelock.FileLock(self.writable().path / _LOCK, timeout=1)  # `in_use` holds it for a moment
         with writing(self.path):
             try:
-                lock.acquire()
+                held = lock.acquire()
             except filelock.Timeout:
                 raise InputError(
                     f"Another process is using {self.path}. Wait, or choose another --out."
                 ) from None
-        try:
+        with held:
             if not self.config.exists() and (taken := [n for n in results if (self.path / n).exists()]):
                 raise InputError(f"{self.path} holds {taken[0]} but no {CONFIG}. Choose another --out.")
             if results:
                 self.check(*RUN_RESULT, *_LOGS)
             yield
-        finally:
-            lock.release()
 
     def in_use(self) -> bool:
         if self.read_bytes(_LOCK) != b"":  # absent, or not a lock
@@ -214,11 +212,9 @@ class RunFolder:
         path = self.created().path.resolve() / _RESULT_LOCK
         lock = filelock.FileLock(path, mode=0o666, is_singleton=True)  # others may share the folder
         with writing(self.path):
-            lock.acquire()
-        try:
+            held = lock.acquire()
+        with held:
             yield
-        finally:
-            lock.release()
 
     def keep_earlier(self, *names: str, kind: str | None = None) -> None:
         """Moves those of `names` that wmplan wrote, even if edited since, to a new earlier/<n>/."""

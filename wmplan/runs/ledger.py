@@ -64,24 +64,17 @@ def record(path: Path, content: Path, kind: str | None = None, grows: bool = Fal
         file.write(b"\n" + json.dumps(msgspec.to_builtins(entry)).encode())
 
 
-def _entries(path: Path) -> list[_Entry]:
-    ledgers = [own for own in takewhile(Path.exists, _ledgers(path.parent)) if os.access(own, os.R_OK)]
-    return [entry for ledger in ledgers for entry in _entries_in(ledger, path.name)]
-
-
-def _entries_in(ledger: Path, name: str) -> list[_Entry]:
-    mention = f'"name": {json.dumps(name)}'.encode()
-    entries = []
-    for line in ledger.read_bytes().splitlines():
-        if mention not in line:
-            continue
-        try:
-            entry = msgspec.convert(json.loads(line), _Entry)
-        except (ValueError, msgspec.ValidationError):
-            continue
-        check_format(ledger, entry.format, FORMAT)
-        entries.append(entry)
-    return entries
+def _entries(path: Path) -> Iterator[_Entry]:
+    mention = f'"name": {json.dumps(path.name)}'.encode()
+    for ledger in takewhile(Path.exists, _ledgers(path.parent)):
+        lines = ledger.read_bytes().splitlines() if os.access(ledger, os.R_OK) else []
+        for line in (line for line in lines if mention in line):
+            try:
+                entry = msgspec.convert(json.loads(line), _Entry)
+            except (ValueError, msgspec.ValidationError):
+                continue
+            check_format(ledger, entry.format, FORMAT)
+            yield entry
 
 
 def holds_rows(content: bytes) -> bool:
@@ -111,7 +104,7 @@ def _owner_of_file(path: Path, kind: str) -> Owner:
         return Owner.WMPLAN if holds_rows(path.read_bytes()) else Owner.USER
     # The file is read before the ledger, which by then has the entry of any process that replaced it.
     whole = digest(path)
-    entries = _entries(path)
+    entries = list(_entries(path))
     if not entries:
         has_ledger = path.with_name(LEDGER).exists()
         return Owner.WMPLAN if recognises(path, kind, has_ledger) else Owner.USER

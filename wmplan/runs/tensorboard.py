@@ -20,7 +20,6 @@ def require_writer() -> None:
 class Board:
     def __init__(self, folder: Path, rows: Sequence[Mapping[str, Any]]) -> None:
         """Starts afresh from `rows`, so that a resumed run shows no step twice."""
-        require_writer()
         # SummaryWriter writes from a thread, where a full disk would print a traceback and stop nothing.
         from tensorboardX.event_file_writer import EventsWriter
 

@@ -1,6 +1,7 @@
 """Scores one model of a study."""
 
 from dataclasses import replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -47,10 +48,7 @@ def common_episodes(run: StoredRun, environment: Environment) -> Common:
             for agent in (collector, None)
         )
     episodes = [episode for both in zip(planned.episodes, random.episodes, strict=False) for episode in both]
-    moments = Moments.empty(run.spec.obs_size)
-    for episode in episodes:
-        moments = moments.add(episode)
-    return Common(episodes, moments)
+    return Common(episodes, reduce(Moments.add, episodes, Moments.empty(run.spec.obs_size)))
 
 
 def measure(

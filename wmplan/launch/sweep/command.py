@@ -29,7 +29,6 @@ from wmplan.launch.sweep.slurm import Slurm, require_slurm
 from wmplan.launch.sweep.worker import Assignment
 from wmplan.report.page import report
 from wmplan.runs.folder import FORMAT, RunFolder
-from wmplan.runs.tensorboard import require_writer
 
 LAUNCHERS = ("local", "slurm")
 MAX_JOBS = 1024
@@ -157,8 +156,6 @@ def _assignments(
             if not any(_folder(root, entry).config.exists() for entry in point):
                 unused_settings.check_interleaved(config, todo[0].overrides, quiet)
             checks.as_toml(config)
-            if config.log.tensorboard:
-                require_writer()
         except InputError as error:
             raise error_at(error, point[0].point) from None
         for start in range(0, len(todo), together):

@@ -4,7 +4,6 @@ import hashlib
 import json
 import math
 import re
-import tomllib
 from collections.abc import Mapping, Sequence
 from itertools import product
 from pathlib import Path
@@ -127,10 +126,8 @@ def _grid(grid: Grid) -> RawTable:
         key, equals, values = (part.strip() for part in text.partition("="))
         if not equals or key in axes:
             raise InputError(f"--grid takes KEY=a,b once for each key, such as train.batch=16,32: {text!r}")
-        try:  # as a TOML array, in which a value may hold a comma
-            axes[key] = tomllib.loads(f"values = [{values}]")["values"]
-        except (tomllib.TOMLDecodeError, RecursionError):
-            axes[key] = [parse_value(value) for value in listed(values)]
+        array = parse_value(f"[{values}]")  # as a TOML array, in which a value may hold a comma
+        axes[key] = array if isinstance(array, list) else [parse_value(value) for value in listed(values)]
     return axes
 
 

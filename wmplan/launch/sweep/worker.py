@@ -60,9 +60,8 @@ def _fail(folder: RunFolder, error: BaseException) -> None:
             print(f"Error: {error}", file=sys.stderr, flush=True)
         else:
             traceback.print_exception(error)
-    with suppress(
-        InputError, RunError
-    ):  # the other seeds go on, and the sweep sees that this one did not end
+    # The other seeds go on, and the sweep sees that this one did not end.
+    with suppress(InputError, RunError):
         status.record_error(folder, str(error) if expected else f"{type(error).__name__}: {error}")
 
 
