@@ -6,7 +6,7 @@ from itertools import cycle
 import numpy as np
 from matplotlib.figure import Figure
 
-from wmplan.evaluation.comparison.model_figures import sweep_headline
+from wmplan.evaluation.comparison.model_figures import plot_utility, sweep_headline
 from wmplan.evaluation.comparison.results import Comparison, SettingFigures
 from wmplan.evaluation.utility.scores import FIGURES, FigureName, UtilityFigures
 from wmplan.metrics.intervals import Interval
@@ -29,12 +29,9 @@ def by_planner(result: Comparison) -> Figure:
     names = [name for name in FIGURES if all(figures[name] for figures in agents.values())][:3]
     figure, axes = panels(len(names))
     for ax, name in zip(axes, names, strict=True):
-        is_rate = name != "return"
-        intervals = _intervals(agents.values(), name)
         colour = RATE_COLOURS.get(name, BLUE)
-        with_bars(ax, range(len(agents)), intervals, 100 if is_rate else 1, color=colour, linestyle="")
+        plot_utility(ax, range(len(agents)), agents.values(), name, color=colour, linestyle="")
         ax.set_xticks(range(len(agents)), list(agents), rotation=40, ha="right")
-        ax.set(ylabel=name.replace("_", " ") + " (%)" * is_rate, ylim=(-3, 103) if is_rate else None)
     return figure
 
 

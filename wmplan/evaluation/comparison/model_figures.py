@@ -1,6 +1,6 @@
 """Figures of several models or checkpoints: utility against model error, horizon and compute."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import cycle
 from typing import Any
 
@@ -87,7 +87,7 @@ def against_quality(result: Comparison) -> Figure | None:
             if label == decisions_label:
                 mean, low, high = bounds([correlations[row]])
                 bars = {"xerr": np.abs([mean - low, high - mean])}
-            _plot(ax, [x], [result["utility"][row]], name, markersize=6, **styles[row], **bars)
+            plot_utility(ax, [x], [result["utility"][row]], name, markersize=6, **styles[row], **bars)
         ax.set(xlabel=label)
         ax.locator_params("x", nbins=5)
     shown = {point.row: styles[point.row] | {"linestyle": ""} for point in points}
@@ -113,7 +113,7 @@ def against_settings(result: Comparison) -> Figure | None:
         places = set()
         for row, points in by_row.items():
             x = [point[setting] for point in points]
-            _plot(ax, x, points, name, **styles[row])
+            plot_utility(ax, x, points, name, **styles[row])
             places |= set(x)
         fixed = {lines.held_fixed(result, points[0], setting) for points in by_row.values()}
         _label_setting(ax, setting, sorted(places), f", at {fixed.pop()}" if len(fixed) == 1 else "")
@@ -147,8 +147,8 @@ def _label_setting(ax: Axes, setting: Setting, places: list[int], remark: str) -
         ax.minorticks_off()
 
 
-def _plot(
-    ax: Axes, x: Sequence[float], rows: Sequence[UtilityFigures], name: FigureName, **style: Any
+def plot_utility(
+    ax: Axes, x: Sequence[float], rows: Iterable[UtilityFigures], name: FigureName, **style: Any
 ) -> None:
     is_rate = name in RATES
     with_bars(ax, x, [own for row in rows if (own := row[name])], 100 if is_rate else 1, **style)

@@ -52,6 +52,8 @@ class Fidelity(Axis[FidelityScores | None]):
         return [report.table(result)]
 
     def figures(self, result: FidelityScores | None) -> list[Drawing]:
+        if not result:
+            return []
         return [
             Drawing(
                 "PSNR and SSIM against horizon",

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple, NotRequired, TypedDict
+from functools import partial
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
@@ -48,15 +49,6 @@ class FidelityScores(ErrorCurves):
 
     random: NotRequired[ErrorCurves | None]  # on episodes of random actions
     contacts: NotRequired[ErrorCurves | None]  # on starts just before a contact
-
-
-class _Errors(NamedTuple):
-    """At one horizon."""
-
-    rmse: float
-    persistence_rmse: float
-    mase_by_channel: np.ndarray
-    crps: float
 
 
 def whole_steps(episodes: Sequence[Episode], repeat: int) -> list[Episode]:
@@ -124,41 +116,37 @@ def fidelity(
     linear = None if image else linear_forecasts(episodes, moments, starts, actions)
     std = moments.obs.std[varies]
     change = np.where(varies, moments.change.mean, 0)
-
-    def rmse(errors: np.ndarray) -> float:
-        return float(np.sqrt(((errors[:, varies] / std) ** 2).mean()))
-
-    def at(h: int) -> _Errors:
-        columns = truth[:, 0], truth[:, h], mean[:, h - 1], members[:, h - 1]
-        start, real, forecast, sampled = (column.astype(np.float32) for column in columns)
-        if not (np.isfinite(forecast).all() and np.isfinite(sampled).all()):
-            raise RunError(f"The model's forecast of the observation is NaN or infinite at horizon {h}.")
-        crps = float((metrics.crps(real[:, varies], sampled[:, varies]) / std).mean())
-        return _Errors(rmse(forecast - real), rmse(start - real), metrics.mase(real, forecast, change), crps)
-
-    def image_curve(metric: Callable[..., np.ndarray], forecasts: np.ndarray) -> list[float]:
-        def frames(obs: np.ndarray) -> np.ndarray:
-            return obs.astype(np.float32).reshape(-1, *image)
-
-        pairs = ((frames(truth[:, h]), frames(forecasts[:, h - 1])) for h in horizons)
-        return [float(metric(*pair, data_range=255).mean()) for pair in pairs]
-
     horizons = list(range(1, horizon + 1))
-    errors = [at(h) for h in horizons]
-    within = metrics.tolerance_horizon([e.rmse for e in errors], tolerance)
+    persistence = np.broadcast_to(truth[:, :1], mean.shape)
+    for h in horizons:
+        if not all(np.isfinite(x[:, h - 1].astype(np.float32)).all() for x in (mean, members)):
+            raise RunError(f"The model's forecast of the observation is NaN or infinite at horizon {h}.")
+
+    def curve(metric: Callable[..., Any], forecasts: np.ndarray, dtype: type = np.float32) -> list[Any]:
+        """One horizon at a time, since images are large as floats."""
+        return [metric(truth[:, h].astype(np.float32), forecasts[:, h - 1].astype(dtype)) for h in horizons]
+
+    def rmse(real: np.ndarray, forecast: np.ndarray) -> float:
+        return float(np.sqrt((((forecast - real)[:, varies] / std) ** 2).mean()))
+
+    def crps(real: np.ndarray, sampled: np.ndarray) -> float:
+        return float((metrics.crps(real[:, varies], sampled[:, varies]) / std).mean())
+
+    def of_images(metric: Callable[..., np.ndarray], *obs: np.ndarray) -> float:
+        return float(metric(*(x.reshape(-1, *image) for x in obs), data_range=255).mean())
+
+    errors = curve(rmse, mean)
+    mase = curve(partial(metrics.mase, scale=change), mean)  # [h o]
+    within = metrics.tolerance_horizon(errors, tolerance)
     curves: ErrorCurves = {
         "horizon": horizons,
         "forecasts": [len(starts)] * horizon,
-        "rmse": [e.rmse for e in errors],
-        "persistence_rmse": [e.persistence_rmse for e in errors],
-        "linear_rmse": (
-            None
-            if linear is None
-            else [rmse(linear[:, h - 1] - truth[:, h].astype(np.float32)) for h in horizons]
-        ),
-        "mase": [float(np.nanmean(e.mase_by_channel)) if change.any() else None for e in errors],
-        "mase_by_channel": None if image else [_nan_to_none(e.mase_by_channel) for e in errors],
-        "crps": [e.crps for e in errors],
+        "rmse": errors,
+        "persistence_rmse": curve(rmse, persistence),
+        "linear_rmse": None if linear is None else curve(rmse, linear, np.float64),
+        "mase": [float(np.nanmean(by_channel)) if change.any() else None for by_channel in mase],
+        "mase_by_channel": None if image else np.where(np.isnan(mase), np.array(None), mase).tolist(),
+        "crps": curve(crps, members),
         "starts": len(starts),
         "episodes": len({id(episode) for episode, _ in starts}),
         "tolerance": tolerance,
@@ -167,15 +155,10 @@ def fidelity(
     }
     if not image:
         return curves
-    persistence = np.broadcast_to(truth[:, :1], mean.shape)
     return {
-        "psnr": image_curve(metrics.psnr, mean),
-        "ssim": image_curve(metrics.ssim, mean),
-        "persistence_psnr": image_curve(metrics.psnr, persistence),
-        "persistence_ssim": image_curve(metrics.ssim, persistence),
+        "psnr": curve(partial(of_images, metrics.psnr), mean),
+        "ssim": curve(partial(of_images, metrics.ssim), mean),
+        "persistence_psnr": curve(partial(of_images, metrics.psnr), persistence),
+        "persistence_ssim": curve(partial(of_images, metrics.ssim), persistence),
         **curves,
     }
-
-
-def _nan_to_none(values: np.ndarray) -> list[float | None]:
-    return [None if np.isnan(value) else value for value in values.tolist()]

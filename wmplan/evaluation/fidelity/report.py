@@ -81,8 +81,8 @@ def table(curves: FidelityScores | None) -> Table:
     return Table("Fidelity", ["", "horizon", "starts", *columns.values()], rows, note)
 
 
-def image_quality_against_horizon(curves: FidelityScores | None) -> Figure | None:
-    if not curves or not curves.get("psnr"):
+def image_quality_against_horizon(curves: FidelityScores) -> Figure | None:
+    if not curves.get("psnr"):
         return None
     figure, axes = panels(2)
     shown = [
@@ -98,10 +98,8 @@ def image_quality_against_horizon(curves: FidelityScores | None) -> Figure | Non
     return figure
 
 
-def error_against_horizon(fidelity: FidelityScores | None) -> Figure | None:
+def error_against_horizon(fidelity: FidelityScores) -> Figure:
     """RMSE, with a panel for each set of starts."""
-    if fidelity is None:
-        return None
     sets = fidelity_sets(fidelity)
     figure, axes = panels(len(sets))
     for ax, (title, curves) in zip(axes, sets.items(), strict=True):
@@ -119,10 +117,8 @@ def error_against_horizon(fidelity: FidelityScores | None) -> Figure | None:
     return figure
 
 
-def other_errors_against_horizon(fidelity: FidelityScores | None) -> Figure | None:
+def other_errors_against_horizon(fidelity: FidelityScores) -> Figure | None:
     """A panel for each metric, and a line for each set of starts."""
-    if fidelity is None:
-        return None
     names = [name for name in _OTHER_ERRORS if any(value is not None for value in fidelity[name] or ())]
     if not names:
         return None

@@ -5,8 +5,8 @@ from typing import ClassVar
 
 from wmplan.evaluation.axis import Axis, Context, Table
 from wmplan.evaluation.utility import report
-from wmplan.evaluation.utility.scores import RATES, UtilityFigures, summarise
-from wmplan.report.cells import cell, percent
+from wmplan.evaluation.utility.scores import RATES, FigureName, UtilityFigures, summarise
+from wmplan.report.cells import cell, percent, title
 
 ByAgent = dict[str, UtilityFigures]  # a run has one entry, under the name of its planner
 
@@ -27,13 +27,9 @@ class Utility(Axis[ByAgent]):
 
     def headline(self, result: ByAgent) -> list[str]:
         (figures,) = result.values()
-        rates = {
-            "safe success": figures["safe_success"],
-            "success": figures["success"],
-            "collision": figures["collision"],
-        }
+        rates: list[FigureName] = ["safe_success", "success", "collision"]
         return [
-            *(f"{name}: {percent(rate['mean'])}" for name, rate in rates.items() if rate),
+            *(f"{title(name)}: {percent(rate['mean'])}" for name in rates if (rate := figures[name])),
             f"return: {cell(figures['return']['mean'] if figures['return'] else None)}",
         ]
 

@@ -83,7 +83,8 @@ def record(
     rows: list[EpisodeRow] = []
     kept: list[Episode] = []
     digests: set[bytes] = set()
-    seen = _signals_of_training(moments)
+    in_training: dict[Signal, float] = {"success": moments.success.seen, "collision": moments.cost.seen}
+    seen = {signal for signal, count in in_training.items() if count}
     for episode in episodes:
         rows.append(_row(episode, kinds, success_at))
         seen |= _signals_of(episode)
@@ -102,11 +103,6 @@ def record(
         if is_one_episode:
             row["identical"] = 1
     return Rollouts(sorted(rows, key=lambda row: row["episode"]), sorted(kept, key=lambda e: e.index))
-
-
-def _signals_of_training(moments: Moments) -> set[Signal]:
-    counts: dict[Signal, float] = {"success": moments.success.seen, "collision": moments.cost.seen}
-    return {signal for signal, count in counts.items() if count}
 
 
 def _signals_of(episode: Episode) -> set[Signal]:

@@ -129,13 +129,8 @@ class Backbone:
 
     def clip(self, frames: np.ndarray) -> np.ndarray:
         """The mean of a video model's tokens."""
-        return (
-            self._run(frames[spaced_frames(len(frames))], as_clip=True)
-            .last_hidden_state[0]
-            .mean(0)
-            .cpu()
-            .numpy()
-        )
+        output = self._run(frames[spaced_frames(len(frames))], as_clip=True)
+        return output.last_hidden_state[0].mean(0).cpu().numpy()
 
 
 def batches(frames: np.ndarray) -> list[np.ndarray]:
