@@ -61,7 +61,9 @@ class OutsidePolicy:
         self.calls = self.clipped = 0
 
     def reset(self, seed: int) -> None:
-        self._seed, self._state, self._starting = seed, None, True
+        self._seed = seed
+        self._state = None
+        self._starting = True
         if self._reset:
             with self._calling("in `reset`"):
                 self._reset(**dict.fromkeys(_keywords(self._reset, "seed"), seed))
@@ -71,7 +73,8 @@ class OutsidePolicy:
         given = self._own_observation(obs)
         with self._calling(f"in the episode with seed {self._seed}"):
             action = self._predict(given) if self._is_sb3 else self._act(given)
-        self.calls, self._starting = self.calls + 1, False
+        self.calls += 1
+        self._starting = False
         return self._canonical(action)
 
     def _predict(self, obs: Any) -> Any:

@@ -40,7 +40,8 @@ def as_episode(dataset: Dataset, episode: Recorded, spec: Spec, index: int, boun
             place = f"{dataset.name}, {names[column]}, {episode.where(row)}"
             raise InputError(f"{place}: {values[row, column]:g} is {problem}.")
 
-    steps, actions = len(episode.actions), spec.actions
+    steps = len(episode.actions)
+    actions = spec.actions
     with np.errstate(over="ignore"):
         obs = np.hstack([_field(dataset, episode, field, spec) for field in spec.fields])
     if not spec.image and not in_range(obs).all():

@@ -17,7 +17,8 @@ def with_reused_ids_split(log: Log) -> Log | None:
     is_start = np.r_[True, np.diff(ids) != 0]
     starts = np.flatnonzero(is_start)
     stops = np.r_[starts[1:], len(ids)]
-    times, step = None, 0.0
+    times = None
+    step = 0.0
     if log.stamps is not None:
         times = (log.stamps[order] - log.stamps.min()).astype(float)
         steps = np.diff(times)[~is_start[1:]]
@@ -26,14 +27,16 @@ def with_reused_ids_split(log: Log) -> Log | None:
         step = float(np.median(steps))
 
     latest: dict[int, int] = {}  # the last block of each id
-    episodes, count = np.zeros(len(starts), int), 0
+    episodes = np.zeros(len(starts), int)
+    count = 0
     for block, (start, stop) in enumerate(zip(starts, stops, strict=True)):
         before = latest.get(ids[start])
         continues = before is not None and min(stop - start, stops[before] - starts[before]) == 1
         if before is not None and times is not None:
             continues |= 0 < times[start] - times[stops[before] - 1] <= 1.5 * step
         episodes[block] = episodes[before] if continues else count
-        latest[ids[start]], count = block, count + (not continues)
+        latest[ids[start]] = block
+        count += not continues
     if count == len(latest):
         return None
 

@@ -42,7 +42,8 @@ class CPhysics:
     """C MuJoCo, called from inside a compiled program. Under `vmap` it is one batched call."""
 
     def __init__(self, model: mujoco.MjModel, substeps: int) -> None:
-        self._model, self._substeps = model, substeps
+        self._model = model
+        self._substeps = substeps
         self._idle: dict[int, list[Batch]] = {}  # by batch size; a Batch serves one thread at a time
         shapes = [jax.ShapeDtypeStruct((n,), jnp.float32) for n in (model.nq, model.nv, model.nsensordata)]
         self._result = Advanced(*shapes, jax.ShapeDtypeStruct((), jnp.bool_))  # type: ignore[arg-type,call-arg]
@@ -87,7 +88,8 @@ class MjxPhysics:
         with redirect_stdout(None):  # it prints that Warp, which is not used here, is missing
             from mujoco import mjx  # slow to import, and unused on a CPU by default
 
-        self._step, self._substeps = mjx.step, substeps
+        self._step = mjx.step
+        self._substeps = substeps
         self._model = mjx.put_model(model, impl="jax")
         self._blank = mjx.make_data(model, impl="jax")
 

@@ -75,10 +75,14 @@ class TaskEnv:
         if model.na:
             raise InputError(f"The scene in {task.folder} has stateful actuators, which are not supported.")
         changes.apply(model, change, task.grips)
-        self.task, self.backend, self.model, self.change = task, backend, model, change
+        self.task = task
+        self.backend = backend
+        self.model = model
+        self.change = change
         # Clearance is not measured when obstacles can be passed through.
         self._has_clearance = clearance and not change.non_solid
-        substeps, self.step_seconds = settings.substeps, settings.substeps * model.opt.timestep
+        substeps = settings.substeps
+        self.step_seconds = substeps * model.opt.timestep
         self._physics = (
             _mjx_physics(task.folder, model, substeps) if backend == "mjx" else CPhysics(model, substeps)
         )
@@ -109,14 +113,18 @@ class TaskEnv:
 
     @calling_env("the task's reset")
     def reset(self, key: Array) -> tuple[State, Step]:
-        sim, no, zero = self.start(key), jnp.array(False), jnp.zeros(())
-        contacts, success = jnp.zeros(len(self._sensors_by_kind)), self._success(no)
+        sim = self.start(key)
+        no = jnp.array(False)
+        zero = jnp.zeros(())
+        contacts = jnp.zeros(len(self._sensors_by_kind))
+        success = self._success(no)
         step = Step(self.task.observe(sim), zero, zero, success, self._clearance(sim), contacts, no, no, no)
         return State(sim, jnp.zeros((), jnp.int32)), step
 
     @calling_env("the task's step")
     def step(self, state: State, action: Float[Array, " a"]) -> tuple[State, Step]:
-        task, before = self.task, state.sim
+        task = self.task
+        before = state.sim
         moved = self._physics.advance(before, task.control(before, action))
         # The state after a divergence is meaningless, so the episode ends in the previous state.
         sim = before._replace(
@@ -149,7 +157,8 @@ class TaskVectorEnv:
     """A `TaskEnv` as `HostEnvs`."""
 
     def __init__(self, env: TaskEnv, size: int) -> None:
-        self.spec, self.size = env.spec, size
+        self.spec = env.spec
+        self.size = size
         # Around C MuJoCo, a task's rules run on the CPU too, or each step would cross to the GPU and back.
         self._device = jax.devices("cpu")[0] if env.backend == "c" else None
         self._env = env
