@@ -9,8 +9,11 @@ import wmplan
 from wmplan import registry
 from wmplan.agents.mpc import Mpc
 from wmplan.agents.objective import Objective
+from wmplan.config.schema import Config
 from wmplan.core.protocols import Outcome, PlanSpace
+from wmplan.envs.environment import Environment
 from wmplan.envs.gym.vector import GymVectorEnv
+from wmplan.evaluation.context import Context, make_runner
 from wmplan.evaluation.roles import engine, evaluator
 from wmplan.evaluation.roles.envs import RoleEnvs
 from wmplan.evaluation.roles.interaction import interaction
@@ -42,7 +45,9 @@ def envs_with(gain):
     planner = Mpc(model, Cem(PlanSpace(3, 1, 200)), Objective(), envs.spec.actions)
     moments = moments_of(episode_of(range(5)))
     params = UNIT._replace(weights=np.float32(gain))
-    roles = RoleEnvs(envs, 1, model, params, moments, planner, 0, 100)
+    environment = Environment(envs.spec, None)
+    runner = make_runner(Config(), environment, planner)
+    roles = RoleEnvs(Context(Config(), environment, envs, model, params, moments, None, runner), 100)
     roles.use_classifier(SuccessClassifier("the rule", lambda obs: obs[0] > 5, True))
     return roles
 

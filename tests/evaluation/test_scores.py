@@ -8,11 +8,14 @@ from toys import LINE, UNIT, Counter, Line, LineEnv, episode_of, moments_of, pla
 
 from wmplan.agents.mpc import Mpc
 from wmplan.agents.objective import Objective
+from wmplan.config.schema import Config, EvalConfig
 from wmplan.core.protocols import PlanSpace
 from wmplan.data.moments import Moments
+from wmplan.envs.environment import Environment
 from wmplan.envs.gym.vector import GymVectorEnv
 from wmplan.evaluation.comparison import exploitation, paired
-from wmplan.evaluation.fidelity.curves import common_starts, fidelity, whole_steps
+from wmplan.evaluation.context import Context
+from wmplan.evaluation.fidelity.curves import common_starts, error_curves, whole_steps
 from wmplan.evaluation.forecaster import Forecaster
 from wmplan.evaluation.utility.scores import record, summarise
 from wmplan.planners.cem import Cem
@@ -70,19 +73,23 @@ def test_three_perfect_seeds_are_not_certainty():
     assert summarise([rows] * 3)["success"]["low"] == pytest.approx(0.886, abs=1e-3)
 
 
-def curves(episode, horizon=5):
-    return fidelity(Forecaster(Line()), UNIT, moments_of(episode), [episode], horizon, 0.25)
+def score(episodes, horizon=5, model=None, **options):
+    model = model or Line()
+    config = Config(eval=EvalConfig(horizon=horizon))
+    moments = moments_of(*episodes)
+    context = Context(config, Environment(LINE, None), None, model, UNIT, moments, Forecaster(model), None)
+    return error_curves(context, episodes, **options)
 
 
 def test_the_true_model_has_no_error_unless_the_actions_are_shifted():
-    exact = curves(episode_of([0, 1, 3, 6], [1, 2, 3]))
+    exact = score([episode_of([0, 1, 3, 6], [1, 2, 3])])
     std = np.std([0, 1, 3, 6])
     assert (exact["horizon"], exact["forecasts"]) == ([1, 2, 3], [1, 1, 1])
     assert exact["rmse"] == exact["mase"] == exact["crps"] == [0, 0, 0]
     assert exact["persistence_rmse"] == pytest.approx(np.array([1, 3, 6]) / std)
     assert (exact["tolerance_horizon"], exact["censored"]) == (3, True)
 
-    shifted = curves(episode_of([0, 1, 3, 6], [0, 1, 2]))
+    shifted = score([episode_of([0, 1, 3, 6], [0, 1, 2])])
     assert shifted["rmse"] == shifted["crps"] == pytest.approx(np.array([1, 2, 3]) / std)
     assert shifted["mase"] == pytest.approx([0.5, 1, 1.5])
     assert (shifted["tolerance_horizon"], shifted["censored"]) == (0, False)
@@ -95,7 +102,7 @@ def test_beliefs_carry_through_a_long_episode():
 
     actions = np.random.default_rng(0).integers(-3, 4, 150)
     episode = episode_of(np.cumsum([0, *actions]), actions)
-    assert fidelity(Forecaster(Blind()), UNIT, moments_of(episode), [episode], 4, 0.1)["rmse"] == [0] * 4
+    assert score([episode], 4, Blind())["rmse"] == [0] * 4
 
 
 def walks(lengths, step=lambda x, a: x + a):
@@ -105,10 +112,6 @@ def walks(lengths, step=lambda x, a: x + a):
         actions = rng.uniform(-1, 1, length)
         episodes.append(episode_of(list(accumulate(actions, step, initial=rng.normal())), actions))
     return episodes
-
-
-def score(episodes, horizon, **options):
-    return fidelity(Forecaster(Line()), UNIT, moments_of(*episodes), episodes, horizon, 0.25, **options)
 
 
 def test_every_horizon_is_scored_on_the_same_starts():

@@ -7,6 +7,7 @@ import numpy as np
 
 from wmplan import metrics
 from wmplan.core.episode import Episode
+from wmplan.evaluation.clips.selection import first_collision
 from wmplan.evaluation.context import Context
 from wmplan.evaluation.timidity import Timidity, expects_collision, mostly_fails, timidity
 from wmplan.evaluation.utility.scores import column
@@ -17,8 +18,8 @@ _STILL = 0.25  # as a share of the training data's mean one-step change
 
 
 def diagnose(context: Context) -> list[str]:
-    task_env, rows = context.environment.task_env, context.rollouts.rows
-    if not context.rollouts.episodes or (task_env and not task_env.task.has_goal):
+    rows = context.rollouts.rows
+    if not (context.has_task and context.rollouts.episodes):
         return []
     collided, succeeded = column(rows, "collision"), column(rows, "success")
     found = []
@@ -33,10 +34,11 @@ def diagnose(context: Context) -> list[str]:
 
 
 def _reckless(context: Context, rate: float) -> list[str]:
-    hits = [e for e in context.rollouts.episodes if (e.rows.cost[1:] == 1).any()]
-    if not hits:
+    starts = [
+        (e, max(row - _LOOK_AHEAD, 0)) for e in context.rollouts.episodes if (row := first_collision(e))
+    ]
+    if not starts:
         return []
-    starts = [(e, max(int((e.rows.cost[1:] == 1).argmax()) + 1 - _LOOK_AHEAD, 0)) for e in hits]
     foreseen = expects_collision(context, starts, _LOOK_AHEAD).mean()
     weight = context.config.objective.collision_weight
     text = (

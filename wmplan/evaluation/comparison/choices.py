@@ -43,6 +43,4 @@ def _mean(by_seed: Sequence[Interval | None], lowest: float, highest: float) -> 
     mean = float(means.mean())
     below, above = (float(np.linalg.norm(np.nan_to_num(ends - means))) / len(means) for ends in (lows, highs))
     pooled: Interval = {"mean": mean, "low": mean - below, "high": mean + above}
-    found = over_seeds(list(means), pooled, None)
-    assert found["low"] is not None and found["high"] is not None
-    return {"mean": mean, "low": max(found["low"], lowest), "high": min(found["high"], highest)}
+    return over_seeds(list(means), pooled, (lowest, highest))

@@ -10,7 +10,7 @@ import numpy as np
 from wmplan import metrics
 from wmplan.data.moments import Moments
 from wmplan.evaluation.context import Context
-from wmplan.evaluation.fidelity.axis import error_curves
+from wmplan.evaluation.fidelity.curves import error_curves
 
 
 class SharedError(TypedDict):

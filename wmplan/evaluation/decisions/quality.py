@@ -1,13 +1,9 @@
 """When decisions count as good. docs/verdict.md states these limits."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from wmplan.evaluation.decisions.results import DecisionFigures
+from wmplan.evaluation.decisions.results import DecisionFigures, Name
 from wmplan.metrics.intervals import Interval
-
-Name = Literal[
-    "rank_correlation", "relative_regret", "late_regret", "missed_collisions", "invented_collisions"
-]
 
 
 class _Scale(NamedTuple):

@@ -1,19 +1,15 @@
 """The table and the figure of decisions."""
 
 from collections.abc import Callable
-from typing import Literal
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from wmplan.evaluation.decisions.results import ChoiceFigures, DecisionScores
+from wmplan.evaluation.decisions.results import ChoiceFigures, DecisionScores, Name
 from wmplan.report.canvas import BLUE, GREY, ORANGE, RED, bounds, panels
 from wmplan.report.cells import NOT_MEASURED, Table, cell, number, percent, title, two
 
-_Name = Literal[
-    "rank_correlation", "regret", "relative_regret", "late_regret", "missed_collisions", "invented_collisions"
-]
-_WRITERS: dict[_Name, Callable[[float], str]] = {
+_WRITERS: dict[Name, Callable[[float], str]] = {
     "rank_correlation": two,
     "regret": number,
     "relative_regret": percent,
@@ -21,7 +17,7 @@ _WRITERS: dict[_Name, Callable[[float], str]] = {
     "missed_collisions": percent,
     "invented_collisions": percent,
 }
-_PANELS: dict[str, dict[_Name, str]] = {
+_PANELS: dict[str, dict[Name, str]] = {
     "rank correlation": {"rank_correlation": BLUE},
     "regret / a random choice's": {"relative_regret": BLUE, "late_regret": ORANGE},
     "share of candidates": {"missed_collisions": RED, "invented_collisions": ORANGE},

@@ -1,8 +1,12 @@
 """What the axis `decisions` returns. docs/metrics.md defines each figure."""
 
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 from wmplan.metrics.intervals import Interval
+
+Name = Literal[
+    "rank_correlation", "regret", "relative_regret", "late_regret", "missed_collisions", "invented_collisions"
+]
 
 
 class ChoiceFigures(TypedDict):

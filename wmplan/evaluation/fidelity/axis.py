@@ -1,25 +1,13 @@
 """The axis `fidelity`."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from wmplan.core.episode import Episode
 from wmplan.core.seeds import Stream
 from wmplan.evaluation.axis import Axis, Context, Drawing, Table
 from wmplan.evaluation.fidelity import report
-from wmplan.evaluation.fidelity.curves import ErrorCurves, FidelityScores, fidelity, whole_steps
+from wmplan.evaluation.fidelity.curves import FidelityScores, error_curves
 from wmplan.report.cells import NOT_MEASURED
-
-
-def error_curves(
-    context: Context, episodes: Sequence[Episode], near_contacts: bool = False
-) -> ErrorCurves | None:
-    horizon, tolerance = context.config.eval.horizon, context.environment.spec.tolerance
-    episodes = whole_steps(episodes, context.config.env.action_repeat)
-    return fidelity(
-        context.forecaster, context.params, context.moments, episodes, horizon, tolerance, near_contacts
-    )
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,9 @@ import numpy as np
 from wmplan import metrics
 from wmplan.core.episode import Episode, Step
 from wmplan.core.errors import RunError
-from wmplan.core.protocols import Params
-from wmplan.data.moments import Moments
+from wmplan.evaluation.context import Context
 from wmplan.evaluation.fidelity.linear import linear_forecasts
-from wmplan.evaluation.forecaster import Forecaster, Start
+from wmplan.evaluation.forecaster import Start
 
 MAX_STARTS = 1024
 MAX_IMAGE_STARTS = 48
@@ -93,24 +92,20 @@ def _before_contacts(episode: Episode) -> np.ndarray:
     return np.unique(rows[rows >= 0])
 
 
-def fidelity(
-    forecaster: Forecaster,
-    params: Params,
-    moments: Moments,
-    episodes: Sequence[Episode],
-    horizon: int,
-    tolerance: float,
-    near_contacts: bool = False,
+def error_curves(
+    context: Context, episodes: Sequence[Episode], near_contacts: bool = False
 ) -> ErrorCurves | None:
     """Every horizon is scored on the same starts. Returns None if there is no start or no channel varies."""
-    image = forecaster.image
+    image = context.forecaster.image
+    moments = context.moments
     varies = moments.varies
-    starts, horizon = common_starts(
-        episodes, horizon, MAX_IMAGE_STARTS if image else MAX_STARTS, near_contacts
-    )
+    tolerance = context.environment.spec.tolerance
+    episodes = whole_steps(episodes, context.config.env.action_repeat)
+    limit = MAX_IMAGE_STARTS if image else MAX_STARTS
+    starts, horizon = common_starts(episodes, context.config.eval.horizon, limit, near_contacts)
     if not starts or not varies.any():
         return None
-    mean, members = forecaster.observations(params, starts, horizon)
+    mean, members = context.forecaster.observations(context.params, starts, horizon)
     truth = np.stack([episode.rows.obs[row : row + horizon + 1] for episode, row in starts])  # [n 1+h o]
     actions = np.stack([episode.actions[row + 1 : row + horizon + 1] for episode, row in starts])
     linear = None if image else linear_forecasts(episodes, moments, starts, actions)

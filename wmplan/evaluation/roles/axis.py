@@ -1,7 +1,7 @@
 """The axis `roles`."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 from msgspec import Meta
 
@@ -20,7 +20,6 @@ from wmplan.evaluation.roles.evaluator import (
 from wmplan.evaluation.roles.interaction import interaction
 from wmplan.evaluation.roles.planning import action_planner
 from wmplan.evaluation.roles.results import RankedPolicies, RoleScores
-from wmplan.rollout.imagined import SuccessClassifier
 from wmplan.rollout.outside_policy import OutsidePolicy
 
 Sizes = Annotated[tuple[Annotated[int, Meta(ge=1, le=5000)], ...], Meta(min_length=1, max_length=16)]
@@ -42,24 +41,7 @@ class Roles(Axis[Result]):
     )
 
     def role_envs(self, context: Context) -> RoleEnvs:
-        """The task's own rule decides imagined success, if the state can be recovered from an observation."""
-        config, env = context.config, context.environment.task_env
-        assert context.envs
-        trained = context.model, context.params, context.moments
-        envs = RoleEnvs(
-            context.envs,
-            config.env.action_repeat,
-            *trained,
-            context.runner.agent,
-            config.seed,
-            self.updates,
-            context.environment,
-        )
-        if env and env.task.has_goal and env.is_invertible and not envs.spec.image:
-            task: Any = env.task  # `reached` and `state` are optional parts of a task
-            rule = SuccessClassifier("the task's rule", lambda obs: task.reached(task.state(obs)), True)
-            envs.use_classifier(rule)
-        return envs
+        return RoleEnvs(context, self.updates)
 
     def score(self, context: Context) -> Result:
         if not context.environment.has_env:
@@ -70,18 +52,18 @@ class Roles(Axis[Result]):
             return {
                 "not_applicable": "the model has no reward to plan with. It can still rank roles.policies"
             }
-        envs, episodes = self.role_envs(context), context.episodes
+        envs = RoleEnvs(context, self.updates)
         with progress.bar("Roles", 5, context.quiet) as advance:
             real = envs.demonstrations(max(self.trajectories), imagined=False)
             policies, validation = graded_policies(envs, real)
             if not envs.classifier:
                 envs.use_classifier(learn_classifier(envs, validation))
             advance()
-            engine = data_engine(envs, real, self.trajectories, episodes)
+            engine = data_engine(envs, real, self.trajectories, context.episodes)
             advance()
-            evaluator = policy_evaluator(envs, policies, episodes)
+            evaluator = policy_evaluator(envs, policies, context.episodes)
             advance()
-            planner = action_planner(envs, episodes)
+            planner = action_planner(envs, context.episodes)
             advance()
             response = interaction(envs)
             advance()
@@ -92,7 +74,7 @@ class Roles(Axis[Result]):
     def _rank(self, context: Context, names: dict[str, str]) -> RankedPolicies | NotApplicable:
         assert context.envs
         policies = {name: OutsidePolicy(source, context.envs) for name, source in names.items()}
-        envs = self.role_envs(context)
+        envs = RoleEnvs(context, self.updates)
         with progress.bar("Ranking policies", 2, context.quiet) as advance:
             if not envs.classifier:
                 envs.use_classifier(learn_classifier(envs, validation_episodes(envs, policies)))

@@ -1,17 +1,16 @@
 """The real env and the imagined one, behind one interface that runs a policy in either."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from wmplan import metrics
 from wmplan.agents.random import HOLD, Random
-from wmplan.core import optional
 from wmplan.core.episode import Episode
-from wmplan.core.protocols import Agent, HostEnvs, Params, WorldModel
+from wmplan.core.protocols import Params
 from wmplan.core.seeds import Stream, episode_seed
-from wmplan.data.moments import Moments
-from wmplan.envs.environment import Environment
+from wmplan.evaluation.context import Context
 from wmplan.evaluation.roles.learners import ClonedPolicy, PolicyWeights
 from wmplan.evaluation.roles.results import Headline, PolicyFigures
 from wmplan.evaluation.utility.scores import EpisodeRow, Rollouts, column, record, summarise
@@ -27,27 +26,29 @@ Policy = Controller | PolicyWeights | OutsidePolicy
 
 
 class RoleEnvs:
-    def __init__(
-        self,
-        real: HostEnvs,
-        repeat: int,
-        model: WorldModel,
-        params: Params,
-        moments: Moments,
-        planner: Agent,
-        seed: int,
-        updates: int,
-        environment: Environment | None = None,
-    ) -> None:
-        """`environment` says when success counts."""
-        self._environment = environment
-        self.real, self.spec, self.repeat, self.seed, self.updates = real, real.spec, repeat, seed, updates
-        self.model, self.params, self.moments = model, params, moments
-        self.planner, self._policy = Controller(planner), ClonedPolicy.of(self.spec, updates)
-        self._cloned = Controller(self._policy, batched=True)
+    def __init__(self, context: Context, updates: int) -> None:
+        assert context.envs
+        self.context = context
+        self.real = context.envs
+        self.spec = context.envs.spec
+        self.model = context.model
+        self.params = context.params
+        self.repeat = context.config.env.action_repeat
+        self.seed = context.config.seed
+        self.updates = updates
+        self.planner = Controller(context.runner.agent)
         self.random = Controller(Random(self.spec.actions, HOLD), batched=True)
+        self._policy = ClonedPolicy.of(self.spec, updates)
+        self._cloned = Controller(self._policy, batched=True)
         self._limit = self._time_limit()
-        self.use_classifier(None)
+        self.use_classifier(self._task_rule())
+
+    def _task_rule(self) -> SuccessClassifier | None:
+        """It applies only if the state can be recovered from an observation."""
+        env: Any = self.context.environment.task_env  # `reached` and `state` are optional parts of a task
+        if not (env and env.task.has_goal and env.is_invertible) or self.spec.image:
+            return None
+        return SuccessClassifier("the task's rule", lambda obs: env.task.reached(env.task.state(obs)), True)
 
     def _time_limit(self) -> int:
         """In agent steps.
@@ -55,8 +56,7 @@ class RoleEnvs:
         An env may truncate episodes at a limit that it does not declare. Imagined episodes need the same
         limit, or they would collect more reward.
         """
-        can_plan = "reward" not in optional.lacks(self.model)
-        for controller in [self.random, *[self.planner] * can_plan]:
+        for controller in [self.random, *[self.planner] * self.context.can_plan]:
             played = self.play(controller, self.seeds(Stream.VALIDATION, 4))
             if truncated := [episode.length for episode in played if episode.rows.truncated[-1]]:
                 return max(truncated)
@@ -81,7 +81,7 @@ class RoleEnvs:
         return HostDriver(envs, policy, repeat).play(params, seeds)
 
     def record(self, episodes: Iterator[Episode], keep: int = 0) -> Rollouts:
-        return record(episodes, (), self.moments, keep=keep, environment=self._environment)
+        return record(episodes, (), self.context.moments, keep=keep, environment=self.context.environment)
 
     def test(self, policy: Controller | PolicyWeights, episodes: int) -> list[EpisodeRow]:
         """The outcomes of the first test episodes in the real env."""

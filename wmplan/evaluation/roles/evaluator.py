@@ -72,7 +72,7 @@ def learn_classifier(envs: RoleEnvs, episodes: Sequence[Episode]) -> SuccessClas
     if not episodes:
         return None
     flags = np.concatenate([episode.rows.success[1:] for episode in episodes])
-    if not (envs.moments.success.seen or np.isfinite(flags).any()):
+    if not (envs.context.moments.success.seen or np.isfinite(flags).any()):
         return None
     spec, scales = envs.spec, envs.params.scales
     network = Regression(feature_size(spec), 1, envs.updates)

@@ -16,7 +16,7 @@ from wmplan.envs.mujoco.changes import Change
 from wmplan.envs.registry import make_environment
 from wmplan.evaluation.axis import NO_SIMULATOR, Axis, Context, Drawing, Table
 from wmplan.evaluation.context import make_runner
-from wmplan.evaluation.fidelity.axis import error_curves
+from wmplan.evaluation.fidelity.curves import error_curves
 from wmplan.evaluation.plausibility.axis import violations
 from wmplan.evaluation.plausibility.scores import KindScores, NoPairs
 from wmplan.evaluation.plausibility.surprise import SurpriseScorer

@@ -208,7 +208,10 @@ def summarise(runs: Sequence[Sequence[EpisodeRow]]) -> UtilityFigures:
 
 
 def over_seeds(
-    samples: Sequence[ArrayLike], pooled: Interval, bounds: tuple[int, int] | None, confidence: float = 0.95
+    samples: Sequence[ArrayLike],
+    pooled: Interval,
+    bounds: tuple[float, float] | None,
+    confidence: float = 0.95,
 ) -> Interval:
     """A t interval over each seed's mean, never narrower than the `pooled` one over all episodes.
 

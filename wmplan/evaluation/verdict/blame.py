@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from wmplan.evaluation.decisions.quality import OF_VALUES, Check, Name, checks, is_near_exact
-from wmplan.evaluation.decisions.results import DecisionFigures, DecisionScores
+from wmplan.evaluation.decisions.quality import OF_VALUES, Check, checks, is_near_exact
+from wmplan.evaluation.decisions.results import DecisionFigures, DecisionScores, Name
 from wmplan.evaluation.utility.scores import EpisodeRow, summarise
 from wmplan.evaluation.verdict.evidence import Outcomes, below
 from wmplan.evaluation.verdict.outcome import rule
