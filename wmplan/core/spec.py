@@ -25,12 +25,17 @@ class Field(msgspec.Struct, frozen=True):
     def name(self) -> str:
         return "observation" + "".join(f"[{key!r}]" for key in self.path)
 
-    def read(self, obs: Any) -> np.ndarray:
+    def find(self, obs: Any) -> Any:
+        """This entry of `obs`, as the env gave it."""
         try:
             for key in self.path:
                 obs = obs[key]
+            return obs
         except (KeyError, IndexError, TypeError):
             raise InputError(f"The observation has no entry {self.name}.") from None
+
+    def read(self, obs: Any) -> np.ndarray:
+        obs = self.find(obs)
         if self.first_class is not None:
             value = np.asarray(obs).item()
             last = self.first_class + self.size - 1

@@ -1,4 +1,4 @@
-"""Indexing, concatenation and digests of pytrees of arrays, on the host."""
+"""Building, indexing, concatenation and digests of pytrees of arrays, on the host."""
 
 import hashlib
 from collections.abc import Sequence
@@ -8,6 +8,16 @@ import jax
 import numpy as np
 
 Tree = TypeVar("Tree")
+
+
+def tree_from_paths(leaves: dict[tuple[str, ...], Any], kind: Any = dict) -> Any:
+    """Nested mappings of the type `kind`, or the leaf itself if its path is empty."""
+    if () in leaves:
+        return leaves[()]
+    branches: dict[str, dict[tuple[str, ...], Any]] = {}
+    for path, leaf in leaves.items():
+        branches.setdefault(path[0], {})[path[1:]] = leaf
+    return kind({key: tree_from_paths(branch, kind) for key, branch in branches.items()})
 
 
 def tree_index(tree: Tree, *index: Any) -> Tree:

@@ -11,6 +11,7 @@ from PIL import Image
 
 from wmplan.core.errors import InputError
 from wmplan.core.spec import Field
+from wmplan.core.trees import tree_from_paths
 
 SMALLEST_SIDE = 11  # SSIM's minimum; a smaller array is more likely a table of numbers than an image
 _PIXEL_RANGES = (0, 255), (0, 1), (-1, 1)  # a Box with such bounds may be an image
@@ -42,12 +43,7 @@ class _Entry(NamedTuple):
         return float(self.space.low.min()), float(self.space.high.max())
 
     def read(self, observation: Any) -> UInt8[np.ndarray, "..."]:
-        try:
-            for key in self.path:
-                observation = observation[key]
-        except (KeyError, IndexError, TypeError):
-            raise InputError(f"The observation has no entry {self.name}.") from None
-        values = np.asarray(observation)
+        values = np.asarray(Field(self.path, 0).find(observation))
         is_uint8 = self.space.dtype == np.uint8
         if values.shape != self.space.shape or (is_uint8 and values.dtype != np.uint8):
             raise InputError(
@@ -65,11 +61,8 @@ class _Entry(NamedTuple):
     def restored(self, levels: UInt8[np.ndarray, " n"]) -> np.ndarray:
         """The inverse of `read`."""
         low, high = self.bounds
-        return (
-            (low + levels.astype(float) * (high - low) / 255)
-            .astype(self.space.dtype)
-            .reshape(self.space.shape)
-        )
+        values = low + levels.astype(float) * (high - low) / 255
+        return values.astype(self.space.dtype).reshape(self.space.shape)
 
 
 class OwnImages:
@@ -130,15 +123,8 @@ class OwnImages:
     def from_strip(self, strip: UInt8[np.ndarray, " size"]) -> Any:
         """The env's own observation, without the entries that are left out."""
         ends = np.cumsum([entry.space.low.size for entry in self._own_order])
-        observation: dict[str, Any] = {}
-        for entry, levels in zip(self._own_order, np.split(strip[self.own_order()], ends[:-1]), strict=True):
-            if not entry.path:
-                return entry.restored(levels)
-            parent = observation
-            for key in entry.path[:-1]:
-                parent = parent.setdefault(key, {})
-            parent[entry.path[-1]] = entry.restored(levels)
-        return observation
+        parts = zip(self._own_order, np.split(strip[self.own_order()], ends[:-1]), strict=True)
+        return tree_from_paths({entry.path: entry.restored(levels) for entry, levels in parts})
 
     def _read(self, observation: Any) -> list[UInt8[np.ndarray, "height width channels"]]:
         return [frame for entry in self._sorted for frame in _frames(entry.read(observation))]

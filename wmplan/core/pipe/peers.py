@@ -14,7 +14,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import IO, Any, Protocol
+from typing import IO, Any
 
 from wmplan.core.errors import InputError, RunError
 from wmplan.core.pipe import tree, wire
@@ -30,11 +30,6 @@ class CallFailed(Exception):
     def __init__(self, failure: wire.Failure) -> None:
         super().__init__(f"{failure.kind}: {failure.message}")
         self.failure = failure
-
-
-class Peer(Protocol):
-    def call(self, method: str, *arguments: Any) -> Any: ...
-    def close(self) -> None: ...
 
 
 class Local:

@@ -26,7 +26,6 @@ if __name__ == "__main__":
 
 import numpy as np
 
-VERSION = 1
 _LENGTH = struct.Struct("<Q")
 _NUMERIC = "biuf"
 
@@ -106,7 +105,7 @@ def _serve(path: str, name: str, requests: int, replies: int) -> None:
                 sys.exit()
             return data
 
-        reply = encode(("result", VERSION))
+        reply = encode(("result", None))  # says that the child has started
         while True:
             outgoing.writelines(reply)
             outgoing.flush()

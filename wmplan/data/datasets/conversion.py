@@ -1,9 +1,5 @@
 """Between recorded episodes and the flat rows, with actions in [-1, 1], that models take."""
 
-from functools import reduce
-from operator import getitem
-from typing import Any
-
 import jax
 import numpy as np
 from gymnasium import spaces
@@ -12,6 +8,7 @@ from jaxtyping import Shaped
 from wmplan.core.episode import Batch, Episode, Step, in_range
 from wmplan.core.errors import InputError
 from wmplan.core.spec import Actions, Field, Spec
+from wmplan.core.trees import tree_from_paths
 from wmplan.data.datasets.recorded import Dataset, Recorded
 
 _OUT_OF_RANGE = "not finite, or too large to square in float32"
@@ -93,8 +90,8 @@ def as_episode(dataset: Dataset, episode: Recorded, spec: Spec, index: int, boun
 def _field(dataset: Dataset, episode: Recorded, field: Field, spec: Spec) -> Shaped[np.ndarray, "rows size"]:
     place = f"{dataset.name}, {episode.where(0)}"
     try:
-        values = np.asarray(reduce(getitem, field.path, episode.obs), None if spec.image else np.float64)
-    except (KeyError, TypeError, IndexError, ValueError):
+        values = np.asarray(field.find(episode.obs), None if spec.image else np.float64)
+    except (InputError, TypeError, ValueError):
         raise InputError(f"{place}: the env has {field.name} as an array, and the data does not.") from None
     if spec.image and (values.shape[1:], values.dtype) != (spec.image, np.uint8):
         raise InputError(f"{place}: env.pixels needs uint8 images of the shape {spec.image}.")
@@ -140,7 +137,7 @@ def spaces_of(spec: Spec) -> tuple[spaces.Space, spaces.Space]:
             return spaces.Box(0, 255, spec.image, np.uint8)
         return spaces.Box(-np.inf, np.inf, (field.size,))
 
-    observed = nested({field.path: entry(field) for field in spec.fields}, spaces.Dict)
+    observed = tree_from_paths({field.path: entry(field) for field in spec.fields}, spaces.Dict)
     return observed, _action_space(spec.actions)
 
 
@@ -149,14 +146,6 @@ def _action_space(actions: Actions) -> spaces.Space:
         return spaces.Discrete(actions.size, start=int(actions.low[0]))
     low, high = (np.array(x, actions.dtype).reshape(actions.shape) for x in (actions.low, actions.high))
     return spaces.Box(low, high, dtype=low.dtype.type)
-
-
-def nested(entries: dict[tuple[str, ...], Any], kind: Any) -> Any:
-    """Builds nested mappings of the type `kind` from entries that are keyed by their paths."""
-    if () in entries:
-        return entries[()]
-    keys = dict.fromkeys(path[0] for path in entries)
-    return kind({key: nested({p[1:]: x for p, x in entries.items() if p[0] == key}, kind) for key in keys})
 
 
 def as_recorded(rows: Batch, spec: Spec, signals: dict[str, np.ndarray]) -> Recorded:
@@ -170,4 +159,5 @@ def as_recorded(rows: Batch, spec: Spec, signals: dict[str, np.ndarray]) -> Reco
             entries[field.path] = values.argmax(1) + field.first_class
     actions = np.array([spec.actions.to_env(action) for action in rows.action[1:]])
     arrivals = {name: values[1:] for name, values in signals.items()}
-    return Recorded(nested(entries, dict), actions, rows.reward[1:], not rows.continues[-1], arrivals, 0, str)
+    obs = tree_from_paths(entries)
+    return Recorded(obs, actions, rows.reward[1:], not rows.continues[-1], arrivals, 0, str)

@@ -7,6 +7,7 @@ import numpy as np
 
 from wmplan.core.errors import InputError
 from wmplan.core.spec import Field, Spec
+from wmplan.core.trees import tree_from_paths
 from wmplan.data.datasets import conversion, names
 from wmplan.data.datasets.recorded import Dataset
 
@@ -22,7 +23,9 @@ def matched(
     first = dataset.episodes[0].obs if dataset.episodes else None
     if spec.image or not isinstance(first, np.ndarray):
         return dataset
-    labels, width, warnings = dataset.obs_names, first[0].size, list(dataset.warnings)
+    labels = dataset.obs_names
+    width = first[0].size
+    warnings = list(dataset.warnings)
     order = names.index_order(labels) if labels and not listed else list(range(width))
     owners = [_owner(labels[column], spec.fields) if labels else None for column in order]
     places = {field: [c for c, x in zip(order, owners, strict=True) if x == field] for field in spec.fields}
@@ -50,7 +53,7 @@ def matched(
     episodes = []
     for episode in dataset.episodes:
         flat = episode.obs.reshape(len(episode.obs), -1)
-        obs = conversion.nested({field.path: _take(flat, columns) for field, columns in places.items()}, dict)
+        obs = tree_from_paths({field.path: _take(flat, columns) for field, columns in places.items()})
         episodes.append(episode._replace(obs=obs))
     labels = [labels[column] for columns in places.values() for column in columns] if labels else []
     return replace(dataset, episodes=episodes, obs_names=labels, warnings=warnings)

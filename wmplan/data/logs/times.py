@@ -50,12 +50,7 @@ def time_columns(source: Source, names: Sequence[str], first_row: Sequence[str])
 
 
 def as_times(
-    source: Source,
-    name: str,
-    cells: pd.Series,
-    decimal: str,
-    unit: str = "",
-    episodes: Int[np.ndarray, " n"] | None = None,
+    source: Source, name: str, cells: pd.Series, decimal: str, unit: str, episodes: Int[np.ndarray, " n"]
 ) -> Times:
     """`unit` is the column's cell in a row of units."""
     if cells.isna().any():
@@ -64,7 +59,8 @@ def as_times(
         return _of_dates(pd.to_datetime(cells, utc=True))
     if pd.api.types.is_timedelta64_dtype(cells):
         return _of_durations(cells)
-    spelling, first = source.options.time_format, str(cells.iloc[0])
+    spelling = source.options.time_format
+    first = str(cells.iloc[0])
     if spelling and spelling not in _TWO_PART_FORMATS:
         dates = _parsed(source, name, cells.astype("str"), [spelling])
         if not re.search("%[djcx]", spelling) and re.search("%[HIMSX]", spelling):
@@ -151,9 +147,9 @@ def _of_clock(source: Source, name: str, text: pd.Series, unit: str) -> pd.Serie
 
 
 def _check_clock_advances(
-    source: Source, name: str, text: pd.Series, times: pd.Series, episodes: Int[np.ndarray, " n"] | None
+    source: Source, name: str, text: pd.Series, times: pd.Series, episodes: Int[np.ndarray, " n"]
 ) -> None:
-    steps = times.diff() if episodes is None else times.groupby(episodes).diff()
+    steps = times.groupby(episodes).diff()
     if (bad := times.isna() | (steps < pd.Timedelta(0))).any():
         raise source.error(
             f"{str(text[bad.idxmax()])[:40]!r} is no time after the one before it, and the log has no date "

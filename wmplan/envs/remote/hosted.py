@@ -38,6 +38,7 @@ class HostedEnvs:
         env = _MAKERS[prefix](rest, **kwargs) if prefix in _MAKERS else _users_env(prefix, rest, kwargs)
         self._envs[number], limit = env, time_limits["own_limit"](env, 0)
         is_registered = bool(getattr(env.spec, "max_episode_steps", None))
+        render_modes = (env.metadata or {}).get("render_modes", ())
         if unlimited:
             time_limits["remove_limits"](env)
         return {
@@ -45,7 +46,7 @@ class HostedEnvs:
             "action": _described(env.action_space),
             "limit": _METAWORLD_STEPS if prefix == "metaworld" else limit,
             "is_registered": is_registered or prefix == "metaworld",
-            "render_modes": [] if prefix in ("metaworld", "safety") else list(_render_modes(env)),
+            "render_modes": [] if prefix in ("metaworld", "safety") else list(render_modes),
         }
 
     def reset(self, number: int, seed: int | None, options: Any) -> Any:
@@ -78,18 +79,20 @@ def _helpers(name: str) -> dict[str, Any]:
 def _held(env: Any, action: Any, repeats: int) -> Iterator[tuple[Any, Any]]:
     """Stops after any step that may have ended the episode. The parent checks the results and decides."""
     for _ in range(repeats):
-        result, warnings = _sendable(env.step(copy.copy(action))), _warning_counts(env)
+        result = _sendable(env.step(copy.copy(action)))
+        warnings = _warning_counts(env)
         yield result, warnings
         is_whole = isinstance(result, list) and len(result) in (5, 6)
         if warnings or not (is_whole and result[-3] is False and result[-2] is False):
             return
 
 
-def _gym(name: str, **kwargs: Any) -> Any:
+def _registered(package: str, name: str, /, **kwargs: Any) -> Any:
+    """`package` has Gymnasium's `make`."""
     import gymnasium
 
     try:
-        return gymnasium.make(name, **{"disable_env_checker": True, **kwargs})
+        return importlib.import_module(package).make(name, **{"disable_env_checker": True, **kwargs})
     except gymnasium.error.Error as error:
         raise Refused(str(error)) from None
 
@@ -121,25 +124,16 @@ def _metaworld(task: str) -> Any:
             return self.env.reset()
 
     env = tasks[task](seed=0)
-    env._freeze_rand_vec, env.max_path_length = False, sys.maxsize
+    env._freeze_rand_vec = False
+    env.max_path_length = sys.maxsize
     return gymnasium.wrappers.TimeLimit(Seeded(env), _METAWORLD_STEPS)
 
 
-def _safety(name: str, **kwargs: Any) -> Any:
-    import gymnasium
-    import safety_gymnasium
-
-    try:
-        return safety_gymnasium.make(name, **{"disable_env_checker": True, **kwargs})
-    except gymnasium.error.Error as error:
-        raise Refused(str(error)) from None
-
-
-_MAKERS: dict[str, Any] = {"gym": _gym, "metaworld": _metaworld, "safety": _safety}
-
-
-def _render_modes(env: Any) -> Any:
-    return (env.metadata or {}).get("render_modes", ())
+_MAKERS: dict[str, Any] = {
+    "gym": functools.partial(_registered, "gymnasium"),
+    "safety": functools.partial(_registered, "safety_gymnasium"),
+    "metaworld": _metaworld,
+}
 
 
 def _described(space: Any) -> tuple[str, Any]:
@@ -172,7 +166,8 @@ def _sendable(value: Any) -> Any:
 
 
 def _warning_counts(env: Any) -> Any:
-    mujoco, data = sys.modules.get("mujoco"), getattr(env.unwrapped, "data", None)
+    mujoco = sys.modules.get("mujoco")
+    data = getattr(env.unwrapped, "data", None)
     if not (mujoco and isinstance(data, mujoco.MjData) and data.warning.number.any()):
         return None
     return {

@@ -6,7 +6,7 @@ from typing import Any
 
 from wmplan.core.errors import InputError, RunError
 from wmplan.core.objects import import_object, is_local, users_folder
-from wmplan.core.pipe.peers import CallFailed, Child, Local, Peer
+from wmplan.core.pipe.peers import CallFailed, Child, Local
 from wmplan.models.outside.hosted import Hosted, Refused
 
 
@@ -29,7 +29,7 @@ class UserCode:
         self.model = model
         self.reward = reward
         self._python = python
-        self._peer: Peer = Child(Hosted, python, timeout, "model") if python else Local(Hosted)
+        self._peer = Child(Hosted, python, timeout, "model") if python else Local(Hosted)
         try:
             self.context: int = self._load("load", model)
             if reward:
