@@ -6,8 +6,8 @@ from toys import Slider
 import wmplan
 from wmplan.config.loading import read_experiment
 from wmplan.launch.study import measures
-from wmplan.launch.study.command import _findings
 from wmplan.launch.study.plan import make_study
+from wmplan.launch.study.results import findings
 
 QUICK = {"eval": {"episodes": 6, "pairs": 4}, "roles.updates": 100, "study.trajectories": 3}
 
@@ -57,7 +57,7 @@ def test_an_error_that_falls_as_success_rises_predicts_it():
         }
         return {"utility": real, "data_engine": real, "cheap": cheap}
 
-    found = _findings([row(0.1, 4, 2), row(0.2, 3, 1), row(0.5, 2, 4), row(0.9, 1, 3)])
+    found = findings([row(0.1, 4, 2), row(0.2, 3, 1), row(0.5, 2, 4), row(0.9, 1, 3)])
     assert [c["utility"]["spearman"]["mean"] for c in found["correlations"].values()] == pytest.approx(
         [1, 0.6]
     )

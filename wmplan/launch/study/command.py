@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wmplan import metrics
 from wmplan.config.overrides import Overrides
 from wmplan.core import machine, progress
 from wmplan.core.errors import InputError, RunError
@@ -22,18 +21,7 @@ from wmplan.experiment.fingerprint import RunFingerprint
 from wmplan.experiment.stored import StoredRun, open_run
 from wmplan.launch.study import measures
 from wmplan.launch.study.plan import MIN_MODELS, Study, make_study
-from wmplan.launch.study.results import (
-    ROLES,
-    Correlations,
-    Findings,
-    LeaderboardRow,
-    ModelScores,
-    Predictor,
-    Role,
-    StudyResult,
-    Target,
-    target_of,
-)
+from wmplan.launch.study.results import LeaderboardRow, ModelScores, StudyResult, csv_row, findings
 from wmplan.launch.sweep.command import run_plan
 from wmplan.launch.sweep.plan import Plan
 from wmplan.launch.sweep.slurm_config import SlurmConfig
@@ -44,11 +32,6 @@ from wmplan.runs.folder import FORMAT, RunFolder
 _ADVISED_MODELS = 12
 _RESULT = ("study.json", "leaderboard.csv")
 _SCORES_VERSION = 3  # raise it when a measure changes, so that a resumed study does not mix two definitions
-# For each role, the target is the first of these figures that every model has.
-_TARGETS: dict[Role, tuple[Target, ...]] = {
-    "utility": ("safe_success", "success", "return"),
-    "data_engine": ("success", "return"),
-}
 
 
 class Model(NamedTuple):
@@ -96,12 +79,12 @@ def study(
             "seed": first.config.seed,
             "trajectories": plan.table.trajectories,
             "models": rows,
-            **_findings(rows),
+            **findings(rows),
             "warnings": [f"With {len(rows)} models, the correlations say little."] * few + copies,
             "wall_seconds": time.monotonic() - started,
         }
         with home.new_result(*_RESULT):
-            home.write_csv("leaderboard.csv", [_csv_row(row, result["targets"]) for row in rows])
+            home.write_csv("leaderboard.csv", [csv_row(row, result["targets"]) for row in rows])
             home.write_json("study.json", result)
         result["report"] = str(write_report([home.path]))
     return result
@@ -179,39 +162,3 @@ def _scores_file(plan: Study, first: StoredRun, stored: StoredRun) -> str:
     what = [stored.digest, first.digest, plan.table.trajectories, repr(stored.config), repr(first.config)]
     what.append(source_digest([stored.config, first.config]))
     return f"{hashlib.sha256(json.dumps([_SCORES_VERSION, *what]).encode()).hexdigest()[:16]}.json"
-
-
-def _findings(rows: list[LeaderboardRow]) -> Findings:
-    targets = {
-        role: next(name for name in names if all(row[role][name] for row in rows))
-        for role, names in _TARGETS.items()
-    }
-    predictors = {name: _predictor(name, rows, targets) for name in rows[0]["cheap"]}
-
-    def best(role: Role) -> str | None:
-        found = {name: own["mean"] for name, p in predictors.items() if (own := p[role]["spearman"])}
-        return max(found, key=found.__getitem__, default=None)
-
-    return {"targets": targets, "correlations": predictors, "best": {role: best(role) for role in ROLES}}
-
-
-def _predictor(name: str, rows: list[LeaderboardRow], targets: dict[Role, Target]) -> Predictor:
-    metric, rows = rows[0]["cheap"][name], [row for row in rows if name in row["cheap"]]
-    values = [row["cheap"][name]["value"] * (-1 if metric["lower_is_better"] else 1) for row in rows]
-
-    def correlations(role: Role) -> Correlations:
-        real = [target_of(row, role, targets)["mean"] for row in rows]
-        return {"pearson": metrics.pearson(values, real), "spearman": metrics.spearman(values, real)}
-
-    return {
-        "axis": metric["axis"],
-        "backbone": metric["backbone"],
-        "models": len(rows),
-        "utility": correlations("utility"),
-        "data_engine": correlations("data_engine"),
-    }
-
-
-def _csv_row(row: LeaderboardRow, targets: dict[Role, Target]) -> dict[str, object]:
-    real = {f"{role}_{target}": target_of(row, role, targets)["mean"] for role, target in targets.items()}
-    return {"model": row["name"], **real, **{name: metric["value"] for name, metric in row["cheap"].items()}}

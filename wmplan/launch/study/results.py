@@ -1,7 +1,8 @@
-"""The results of a study."""
+"""The results of a study, and the correlations that follow from its leaderboard."""
 
 from typing import Literal, NotRequired, TypedDict
 
+from wmplan import metrics
 from wmplan.evaluation.axis import NotApplicable
 from wmplan.evaluation.fidelity.curves import ErrorCurves
 from wmplan.evaluation.plausibility.scores import ByKind
@@ -12,6 +13,11 @@ from wmplan.metrics.intervals import Interval
 Role = Literal["utility", "data_engine"]
 ROLES: tuple[Role, ...] = ("utility", "data_engine")
 Target = Literal["safe_success", "success", "return"]
+# For each role, the target is the first of these figures that every model has.
+_TARGETS: dict[Role, tuple[Target, ...]] = {
+    "utility": ("safe_success", "success", "return"),
+    "data_engine": ("success", "return"),
+}
 
 
 class ProxyMetric(TypedDict):
@@ -82,3 +88,40 @@ def target_of(row: LeaderboardRow, role: Role, targets: dict[Role, Target]) -> I
     interval = row[role][targets[role]]
     assert interval, "a target is a figure that every model has"
     return interval
+
+
+def findings(rows: list[LeaderboardRow]) -> Findings:
+    targets = {
+        role: next(name for name in names if all(row[role][name] for row in rows))
+        for role, names in _TARGETS.items()
+    }
+    predictors = {name: _predictor(name, rows, targets) for name in rows[0]["cheap"]}
+
+    def best(role: Role) -> str | None:
+        found = {name: own["mean"] for name, p in predictors.items() if (own := p[role]["spearman"])}
+        return max(found, key=found.__getitem__, default=None)
+
+    return {"targets": targets, "correlations": predictors, "best": {role: best(role) for role in ROLES}}
+
+
+def _predictor(name: str, rows: list[LeaderboardRow], targets: dict[Role, Target]) -> Predictor:
+    metric = rows[0]["cheap"][name]
+    rows = [row for row in rows if name in row["cheap"]]
+    values = [row["cheap"][name]["value"] * (-1 if metric["lower_is_better"] else 1) for row in rows]
+
+    def correlations(role: Role) -> Correlations:
+        real = [target_of(row, role, targets)["mean"] for row in rows]
+        return {"pearson": metrics.pearson(values, real), "spearman": metrics.spearman(values, real)}
+
+    return {
+        "axis": metric["axis"],
+        "backbone": metric["backbone"],
+        "models": len(rows),
+        "utility": correlations("utility"),
+        "data_engine": correlations("data_engine"),
+    }
+
+
+def csv_row(row: LeaderboardRow, targets: dict[Role, Target]) -> dict[str, object]:
+    real = {f"{role}_{target}": target_of(row, role, targets)["mean"] for role, target in targets.items()}
+    return {"model": row["name"], **real, **{name: metric["value"] for name, metric in row["cheap"].items()}}
