@@ -13,8 +13,9 @@ from toys import Counter
 
 import wmplan
 from wmplan.config.loading import load_env_config
-from wmplan.envs.registry import judged_as_stored, make_environment
+from wmplan.envs.registry import make_environment
 from wmplan.experiment.assessment.config import assessment_config, observation_layout
+from wmplan.runs.migrations.environments import judged_as_stored
 
 
 def image(*shape):

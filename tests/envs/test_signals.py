@@ -15,13 +15,14 @@ from wmplan.agents.random import Random
 from wmplan.config.loading import load_env_config
 from wmplan.core.spec import Spec
 from wmplan.data.moments import Moments
-from wmplan.envs.registry import judged_as_stored, make_environment
+from wmplan.envs.registry import make_environment
 from wmplan.evaluation.comparison.paired import difference
 from wmplan.evaluation.comparison.signals import with_signals_of
 from wmplan.evaluation.utility.report import table
 from wmplan.evaluation.utility.scores import record, summarise
 from wmplan.rollout.controller import Controller
 from wmplan.rollout.host import HostDriver
+from wmplan.runs.migrations.environments import judged_as_stored
 
 ARRIVED = {"is_success": True}
 

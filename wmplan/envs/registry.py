@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple, get_args
 
@@ -27,7 +26,7 @@ from wmplan.envs.mujoco.changes import NO_CHANGE, Change
 from wmplan.envs.mujoco.physics import keep_warnings_out_of_files
 from wmplan.envs.mujoco.scenes import SceneSimulator
 from wmplan.envs.mujoco.task_env import TaskEnv, TaskVectorEnv, UnsupportedByMjx
-from wmplan.envs.pixels import DEFAULT_CAMERA, GymPixels, Renderer, TaskPixels, Unobserved
+from wmplan.envs.pixels import GymPixels, Renderer, TaskPixels, Unobserved
 from wmplan.envs.remote.envs import RemoteEnvs, RemoteVectorEnv
 from wmplan.envs.remote.suites import SUITES, interpreter, suite_of
 from wmplan.envs.task import Task
@@ -74,16 +73,7 @@ def make_environment(
     return _gym_environment(config, found, probed)
 
 
-def judged_as_stored(environment: Environment, config: EnvConfig, stored: Spec) -> Environment:
-    """A run keeps the images that it began with, and its convention for success unless the config has one."""
-    if environment.spec.tiled and not stored.tiled:  # the stored run was trained on `render()`
-        rendered = make_environment(msgspec.structs.replace(config, camera=DEFAULT_CAMERA))
-        environment = replace(rendered, data=environment.data)
-    success_at = _given_success_at(config) or stored.success_at
-    return replace(environment, spec=msgspec.structs.replace(environment.spec, success_at=success_at))
-
-
-def _given_success_at(config: EnvConfig) -> SuccessAt | None:
+def given_success_at(config: EnvConfig) -> SuccessAt | None:
     """The user's, or else the one that the protocol of the env's suite fixes."""
     suite = suite_of(config.id)
     return config.success_at or (SUITES[suite].success_at if suite else None)
@@ -203,5 +193,5 @@ def _image_spec(envs: Callable[[], HostEnvs]) -> Spec:
 
 def _with_settings(spec: Spec, config: EnvConfig, usual: SuccessAt = "any") -> Spec:
     return msgspec.structs.replace(
-        spec, tolerance=config.tolerance or spec.tolerance, success_at=_given_success_at(config) or usual
+        spec, tolerance=config.tolerance or spec.tolerance, success_at=given_success_at(config) or usual
     )

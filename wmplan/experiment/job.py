@@ -17,7 +17,6 @@ from wmplan.core.seeds import Stream
 from wmplan.core.sources import source_digest
 from wmplan.data.replay import replay_spec
 from wmplan.envs.environment import Environment
-from wmplan.envs.registry import judged_as_stored
 from wmplan.evaluation.context import Context
 from wmplan.evaluation.cost_budget import budget_warnings, calibrate
 from wmplan.evaluation.diagnosis import diagnose
@@ -32,6 +31,7 @@ from wmplan.experiment.run_warnings import run_warnings
 from wmplan.rollout.lockstep import Lockstep
 from wmplan.runs.checkpoints import Checkpoints
 from wmplan.runs.folder import FORMAT, RunFolder
+from wmplan.runs.migrations.environments import judged_as_stored
 from wmplan.runs.snapshots import Snapshots
 from wmplan.runs.summary import RunInfo, RunMachine
 from wmplan.runs.tensorboard import Board

@@ -12,7 +12,6 @@ from wmplan.config.schema import Config
 from wmplan.core import machine, progress, sources
 from wmplan.core.tables import RawTable, merge
 from wmplan.envs.environment import Environment
-from wmplan.envs.registry import judged_as_stored
 from wmplan.experiment import assembly, checks, collision_defaults, memory, unused_settings
 from wmplan.experiment.components import Components
 from wmplan.experiment.job import Job, Paused
@@ -20,6 +19,7 @@ from wmplan.experiment.offline import open_environment, with_recorded_repeat
 from wmplan.experiment.results import Summary
 from wmplan.runs.checkpoints import Checkpoints
 from wmplan.runs.folder import RunFolder
+from wmplan.runs.migrations.environments import judged_as_stored
 from wmplan.training.together import SeedBatch, UpdateBarrier
 
 

@@ -23,7 +23,7 @@ from wmplan.core.spec import Spec
 from wmplan.core.trees import tree_digest
 from wmplan.data.moments import Moments
 from wmplan.envs.environment import Environment
-from wmplan.envs.registry import judged_as_stored, make_environment
+from wmplan.envs.registry import make_environment
 from wmplan.evaluation.context import Context, make_runner
 from wmplan.evaluation.cost_budget import budget_warnings, calibrate, with_multiplier
 from wmplan.evaluation.forecaster import Forecaster
@@ -32,6 +32,7 @@ from wmplan.experiment.assessment.saved_model import open_model
 from wmplan.experiment.offline import open_environment
 from wmplan.runs.checkpoints import Checkpoint, Checkpoints
 from wmplan.runs.folder import RunFolder
+from wmplan.runs.migrations.environments import judged_as_stored
 from wmplan.training.learner import as_params, initial_weights
 
 
