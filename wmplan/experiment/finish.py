@@ -32,16 +32,7 @@ def finish_run(folder: RunFolder, context: Context, info: RunInfo, scores: Score
 
 def _write_forecasts(folder: RunFolder, context: Context) -> None:
     """The paths or the video that the report shows of the first held-out episodes."""
-    environment, horizon, panels = context.environment, context.config.eval.horizon, []
-    spec = environment.spec
-    forecaster = context.forecaster
-    params = context.params
-    episodes = context.held_out
-    if not spec.image:
-        task = environment.task_env.task if environment.task_env else None
-        panels = paths(
-            forecaster, params, context.moments, episodes, horizon, spec, task, environment.channels
-        )
-    elif episodes:
-        write_bytes(folder.path / "dream.webp", rollout_video(forecaster, params, episodes, horizon))
-    folder.write_json("paths.json", {"format": FORMAT, "panels": panels})
+    is_image = context.environment.spec.image
+    if is_image and context.held_out:
+        write_bytes(folder.path / "dream.webp", rollout_video(context))
+    folder.write_json("paths.json", {"format": FORMAT, "panels": [] if is_image else paths(context)})

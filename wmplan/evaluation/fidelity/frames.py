@@ -1,32 +1,30 @@
 """Real and imagined frames side by side."""
 
 import io
-from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 from wmplan.core.chunks import padded
-from wmplan.core.episode import Episode
-from wmplan.core.protocols import Params
-from wmplan.evaluation.forecaster import Forecaster
+from wmplan.evaluation.context import Context
 
 _EPISODES = 6  # always the first ones, so that none is cherry-picked
 _CONTEXT = 4  # steps that the model observes first, since one frame shows no velocity
 _TILE, _MARGIN, _FRAME_MS = 128, 48, 200
 
 
-def rollout_video(forecaster: Forecaster, params: Params, episodes: Sequence[Episode], horizon: int) -> bytes:
+def rollout_video(context: Context) -> bytes:
     """A WebP with a column for each episode: the real frames, the imagined ones, and the error."""
-    starts = [(episode, min(_CONTEXT, episode.length - 1)) for episode in episodes[:_EPISODES]]
+    horizon = context.config.eval.horizon
+    starts = [(episode, min(_CONTEXT, episode.length - 1)) for episode in context.held_out[:_EPISODES]]
     remaining = [episode.length - row for episode, row in starts]
-    forecasts, _ = forecaster.observations(params, starts, horizon)
+    forecasts, _ = context.forecaster.observations(context.params, starts, horizon)
     length, columns = min(horizon, max(remaining)), []
     for (episode, row), forecast, steps in zip(starts, forecasts, remaining, strict=True):
         # An episode that has ended holds its last frame.
         real, imagined = padded(episode.rows.obs[row + 1 :], length), padded(forecast[:steps], length)
         error = np.abs(real.astype(int) - imagined).astype(np.uint8)
-        columns.append(np.stack([real, imagined, error], 1).reshape(length, 3, *forecaster.image))
+        columns.append(np.stack([real, imagined, error], 1).reshape(length, 3, *context.forecaster.image))
     frames = [_sheet(tiles, step + 1) for step, tiles in enumerate(np.stack(columns, 2))]
     video = io.BytesIO()
     frames[0].save(video, "webp", append_images=frames[1:], save_all=True, duration=_FRAME_MS, lossless=True)

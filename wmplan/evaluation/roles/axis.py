@@ -40,9 +40,6 @@ class Roles(Axis[Result]):
         f"policy_evaluator.{score}" for score in ("pearson", "spearman", "optimism")
     )
 
-    def role_envs(self, context: Context) -> RoleEnvs:
-        return RoleEnvs(context, self.updates)
-
     def score(self, context: Context) -> Result:
         if not context.environment.has_env:
             return {"not_applicable": "it needs an env"}

@@ -5,12 +5,6 @@ from collections.abc import Sequence
 from wmplan.core.episode import Episode
 from wmplan.evaluation.roles.envs import RoleEnvs, difference, headline, policy_figures
 from wmplan.evaluation.roles.results import DataEngine, DataEnginePoint
-from wmplan.evaluation.utility.scores import EpisodeRow
-
-
-def clone_and_test(envs: RoleEnvs, trajectories: Sequence[Episode], episodes: int) -> list[EpisodeRow]:
-    """Clones a policy from the trajectories, and returns its real test episodes."""
-    return envs.test(envs.clone(trajectories), episodes)
 
 
 def data_engine(envs: RoleEnvs, real: Sequence[Episode], sizes: Sequence[int], episodes: int) -> DataEngine:
@@ -18,7 +12,7 @@ def data_engine(envs: RoleEnvs, real: Sequence[Episode], sizes: Sequence[int], e
     points = list[DataEnginePoint]()
     for size in sorted(set(sizes)):
         on_imagined, on_real, on_both = (
-            clone_and_test(envs, trajectories, episodes)
+            envs.test(envs.clone(trajectories), episodes)
             for trajectories in (imagined[:size], real[:size], [*imagined[:size], *real[:size]])
         )
         points.append(

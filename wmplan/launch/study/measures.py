@@ -14,13 +14,11 @@ from wmplan.data.moments import Moments
 from wmplan.envs.environment import Environment
 from wmplan.evaluation.axis import NotApplicable
 from wmplan.evaluation.context import make_runner
-from wmplan.evaluation.fidelity.axis import error_curves
-from wmplan.evaluation.fidelity.curves import ErrorCurves
+from wmplan.evaluation.fidelity.curves import ErrorCurves, error_curves
 from wmplan.evaluation.forecaster import Forecaster, spread_starts
 from wmplan.evaluation.plausibility.axis import Plausibility
 from wmplan.evaluation.plausibility.scores import ByKind
-from wmplan.evaluation.roles.engine import clone_and_test
-from wmplan.evaluation.roles.envs import policy_figures
+from wmplan.evaluation.roles.envs import RoleEnvs, policy_figures
 from wmplan.evaluation.video.results import ImaginedScores, measured
 from wmplan.experiment import assembly
 from wmplan.experiment.fingerprint import RunFingerprint
@@ -58,11 +56,12 @@ def measure(
     config = run.config
     roles, video_axis = (registry.make_axis(name, config.axes[name]) for name in ("roles", "video"))
     with run.context(environment) as context:
-        envs, forecaster = roles.role_envs(context), context.forecaster
+        envs, forecaster = RoleEnvs(context, roles.updates), context.forecaster
         played = envs.play(envs.planner, envs.seeds(Stream.TEST, config.eval.episodes))
         planned = envs.record(played, keep=_EPISODES)
         fingerprint.add([*common.episodes, *planned.episodes])
-        cloned = clone_and_test(envs, envs.demonstrations(trajectories, imagined=True), config.eval.episodes)
+        policy = envs.clone(envs.demonstrations(trajectories, imagined=True))
+        cloned = envs.test(policy, config.eval.episodes)
         context.held_out = common.episodes
         curves = error_curves(replace(context, moments=common.moments), common.episodes)
         kinds, video = Plausibility().score(context), video_axis.score(context)
