@@ -54,7 +54,7 @@ def fit(run: str, preset: str, learning_rate: float, updates: int) -> None:
     learner = Learner(model, None, learning_rate, 1, None, train.optimiser, train.warm_up)
     state = learner.init(key)
     for done in range(PER_CALL, updates + 1, PER_CALL):
-        state, _ = learner.update(state, scales, seen.sample(rng, (PER_CALL, BATCH), WINDOW), key)
+        state, *_ = learner.update(state, scales, seen.sample(rng, (PER_CALL, BATCH), WINDOW), key)
         if done % REPORT_EVERY == 0:
             found = scores(as_params(state.weights, scales))
             print(done, *(f"{name} {value:.3f}" for name, value in found.items()), sep=", ", flush=True)

@@ -24,7 +24,7 @@ from wmplan.core.seeds import Stream
 from wmplan.evaluation.comparison.errors import shared_errors
 from wmplan.evaluation.context import Context, make_runner
 from wmplan.evaluation.decisions.axis import Decisions
-from wmplan.evaluation.fidelity.axis import error_curves
+from wmplan.evaluation.fidelity.curves import error_curves
 from wmplan.evaluation.forecaster import Forecaster
 from wmplan.evaluation.utility.scores import EpisodeRow, column
 from wmplan.experiment import assembly

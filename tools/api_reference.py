@@ -9,8 +9,6 @@ from pathlib import Path
 
 import griffe
 
-import wmplan
-
 ROOT = Path(__file__).parent.parent
 PAGE = ROOT / "docs" / "api.md"
 MODULES = [
@@ -104,8 +102,8 @@ def entry(thing: griffe.Object) -> str:
 
 
 def exported(module: griffe.Module) -> list[str]:
-    if module.is_package:  # its `__all__` is computed, which griffe cannot follow
-        return wmplan.__all__
+    if module.is_init_module:  # it only gathers names from other modules
+        return sorted(set(module.imports) - {"lazy_loader"})
     names = module.exports or [name for name, item in module.members.items() if is_documented(item)]
     return [str(name) for name in names]
 

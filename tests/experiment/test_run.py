@@ -41,14 +41,16 @@ def test_the_run_folder(smoke_run):
         1600,
     )
     steps = Checkpoints(smoke_run / "checkpoints").steps()
-    assert len(steps) == 3 and steps[-1] == 1600
+    assert len(steps) == 3
+    assert steps[-1] == 1600
     rows = list(csv.DictReader((smoke_run / "episodes.csv").read_text().splitlines()))
     assert [int(row["seed"]) for row in rows] == episode_seeds(0, Stream.TEST, 8)
     assert np.mean([float(row["return"]) for row in rows]) == pytest.approx(
         summary["utility"]["cem"]["return"]["mean"]
     )
     validations = [row for row in RunFolder(smoke_run).read_lines("metrics.jsonl") if "utility" in row]
-    assert len(validations) == 2 and all(row["fidelity"]["rmse"] for row in validations)
+    assert len(validations) == 2
+    assert all(row["fidelity"]["rmse"] for row in validations)
 
 
 def test_evaluate_repeats_the_runs_numbers_with_any_number_of_envs(slider_run):
@@ -140,7 +142,9 @@ def test_a_second_process_on_the_folder_is_refused(slider_run, slider_toml, star
     with RunFolder(slider_run).locked():
         process = start_cli("run", slider_toml, "--out", slider_run)
         _, stderr = process.communicate()
-    assert process.returncode == 2 and "Another process" in stderr and "Traceback" not in stderr
+    assert process.returncode == 2
+    assert "Another process" in stderr
+    assert "Traceback" not in stderr
 
 
 def test_a_damaged_checkpoint_is_named_and_the_one_before_it_works(slider_run, slider_toml):

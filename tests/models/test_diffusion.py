@@ -48,7 +48,7 @@ def test_it_learns_what_an_action_does_and_samples_sharp_outcomes():
         np.full(64, 25 * one), np.full(64, 66 * one), np.full(64, 80 * one), one, 0 * one, 0 * one
     )
     learner = Learner(model, None, 1e-2, 50)
-    state, _ = learner.update(learner.init(key), scales, batches(np.random.default_rng(0), 1500, 8, 8), key)
+    state, *_ = learner.update(learner.init(key), scales, batches(np.random.default_rng(0), 1500, 8, 8), key)
     params = as_params(state.average, scales)
     start = model.observe(params, model.initial(params), jnp.zeros(1), frames(np.array(1), np.array(1)), None)
 

@@ -56,7 +56,7 @@ def learn(steps, regions, updates):
     batches = Batch(*map(np.float32, (*rows, zero + np.nan, zero + 1)), zero + np.array([1, 0]) > 0)
     moments = before.mean((0, 1)), before.std((0, 1)) + 1e-6, (after - before).std((0, 1)), 1, 0, 1
     scales, learner = Scales(*map(np.float32, moments)), Learner(model, None, 0.01, 20)
-    state, _ = learner.update(learner.init(jax.random.key(0)), scales, batches, jax.random.key(1))
+    state, *_ = learner.update(learner.init(jax.random.key(0)), scales, batches, jax.random.key(1))
     params = as_params(state.average, scales)
 
     def forecast(obs, action):

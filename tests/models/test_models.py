@@ -44,7 +44,7 @@ def trained(kind):
         replay.add(episode_rows(episode))
     model = registry.find("model", kind)(LINE, **KINDS[kind])
     learner = Learner(model, None, 1e-2, 50)
-    state, _ = learner.update(
+    state, *_ = learner.update(
         learner.init(KEY), scales, replay.sample(np.random.default_rng(0), (900, 32), 6), KEY
     )
     return model, as_params(state.average, scales), replay

@@ -40,7 +40,8 @@ def test_a_budget_cuts_episodes_as_on_the_host(drivers, budget):
 
 def test_more_episodes_than_slots_share_one_budget_and_one_quota(drivers):
     whole = list(drivers[0].play(None, range(12)))
-    assert [e.index for e in whole] == list(range(12)) and all(e.rows.done[-1] for e in whole)
+    assert [e.index for e in whole] == list(range(12))
+    assert all(e.rows.done[-1] for e in whole)
     first_group = sum(e.env_steps for e in whole[:4])
     assert (
         sum(e.env_steps for e in drivers[0].play(None, range(12), budget=first_group + 5)) == first_group + 5

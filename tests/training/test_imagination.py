@@ -79,7 +79,7 @@ def test_the_actor_finds_the_best_action_and_the_critic_discounts_once(gradient,
     model = Bandit(best, continues=0.8)
     agent = ActorCritic(config, model, actions, 0.75)
     learner = Learner(model, None, 3e-2, 20, Imagination(agent, Objective(discount=0.75)))
-    state, _ = learner.update(learner.init(KEY), UNIT.scales, windows((500, 16, 2), len(best)), KEY)
+    state, *_ = learner.update(learner.init(KEY), UNIT.scales, windows((500, 16, 2), len(best)), KEY)
     params, start = as_params(state.average, UNIT.scales), jnp.zeros(len(best))
     np.testing.assert_allclose(
         jax.jit(agent.plan, static_argnums=2)(params, start, 2, None), [best] * 2, atol=0.05
@@ -106,7 +106,7 @@ def test_q_learning_finds_the_best_action_from_random_steps_in_a_wrong_model(val
     batches = batches._replace(action=taken, continues=0.8 * batches.continues)
     agent = QActorCritic(config, model, actions, 0.75)
     learner = Learner(model, None, 1e-2, 50, QLearning(agent, Objective(discount=0.75)))
-    state, _ = learner.update(learner.init(KEY), UNIT.scales, batches, KEY)
+    state, *_ = learner.update(learner.init(KEY), UNIT.scales, batches, KEY)
     params, start = as_params(state.average, UNIT.scales), jnp.zeros(len(best))
     np.testing.assert_allclose(
         jax.jit(agent.plan, static_argnums=2)(params, start, 1, None), [best], atol=0.1

@@ -24,7 +24,7 @@ def test_a_loss_is_named_after_the_weights_that_it_trains(setting, weights, loss
     replay.size = 4
     batches = replay.sample(np.random.default_rng(0), (1, 2), 3)
     state = jax.eval_shape(learner.init, key)
-    _, terms = jax.eval_shape(learner.update, state, Moments.empty(LINE.obs_size).scales(), batches, key)
+    _, terms, _ = jax.eval_shape(learner.update, state, Moments.empty(LINE.obs_size).scales(), batches, key)
     assert state.weights.keys() - {"model"} == weights
     assert {name for name in terms if name.endswith(("actor", "critic", "value"))} == losses
 

@@ -37,7 +37,7 @@ def test_the_losses_gradients_and_steps_are_the_published_ones(case, is_large, m
         gradient, _ = jax.jit(jax.grad(learner.loss, has_aux=True))(state.weights, state, scales, *first, KEY)
         assert_same(gradient, published["gradient"])
 
-    after, terms, beliefs = learner.update_from(state, scales, starts, batches, KEY)
+    after, terms, beliefs = learner.update(state, scales, batches, KEY, starts)
     assert terms.keys() - published["terms"].keys() == {"collision"}
     assert not terms["collision"].any()
     for name, values in published["terms"].items():

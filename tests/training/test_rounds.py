@@ -97,7 +97,7 @@ def test_the_reckless_share_of_episodes_is_planned_without_collisions(reckless, 
 def test_new_weights_retrace_neither_the_decision_nor_the_update(monkeypatch):
     chex.clear_trace_counter()
     monkeypatch.setattr(Controller, "_decide", chex.assert_max_traces(Controller._decide, n=1))
-    monkeypatch.setattr(Learner, "_update_from", chex.assert_max_traces(Learner._update_from, n=1))
+    monkeypatch.setattr(Learner, "_update", chex.assert_max_traces(Learner._update, n=1))
     model = Fitted(end=-9.0)
     controller = Controller(Mpc(model, Cem(PlanSpace(2, 1, 6)), Objective(), LINE.actions))
     driver = HostDriver(GymVectorEnv(LineEnv, 1), controller)

@@ -26,7 +26,7 @@ for leaf in jax.tree.leaves(batch.program(*batch.spread(calls))):
 together = batch(calls)
 for call, result in zip(calls, together, strict=True):
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), learner.update(*call), result)
-assert len({float(terms["observation"][-1]) for _, terms in together}) == 6
+assert len({float(terms["observation"][-1]) for _, terms, _ in together}) == 6
 """
 
 

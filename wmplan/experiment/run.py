@@ -96,7 +96,7 @@ def run_together(
     environment = _environment_of(first, [folder for _, folder in runs])
     memory.check(first, environment.spec, size)
     components = Components(first, environment)
-    barrier = UpdateBarrier(SeedBatch(components.learner.update_from, size), size)
+    barrier = UpdateBarrier(SeedBatch(components.learner.update, size), size)
 
     def run_one(index: int, config: Config, folder: RunFolder) -> None:
         with barrier.join(index) as update:

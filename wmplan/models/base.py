@@ -5,7 +5,9 @@ from typing import Any, Generic
 
 from jax import Array
 
+from wmplan.core.episode import Batch
 from wmplan.core.errors import InputError
+from wmplan.core.protocols import Params
 from wmplan.core.spec import Spec
 from wmplan.nn.layers import Module, Network
 
@@ -21,6 +23,10 @@ class NetworkModel(Generic[Module]):
 
     def init(self, key: Array) -> Any:
         return self._network.init(key)
+
+    def loss(self: Any, params: Params, batch: Batch, key: Array) -> dict[str, Array]:
+        """A model replaces this, unless it has `loss_and_beliefs` for an actor."""
+        return self.loss_and_beliefs(params, batch, key)[0]
 
     def _refuse_unused(self, on_states: Sequence[str] = (), on_images: Sequence[str] = ()) -> None:
         """An option that has no effect on the run's observations must have its default."""

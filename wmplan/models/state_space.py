@@ -66,9 +66,6 @@ class StateSpaceModel(NetworkModel[Any]):
         posterior = layers.correct(params.scales, deter, layers.encode(params.scales, obs))
         return layers.surprise(prior, posterior)
 
-    def loss(self, params: Params, batch: Batch, key: Array) -> dict[str, Array]:
-        return self.loss_and_beliefs(params, batch, key)[0]
-
     def loss_and_beliefs(self, params: Params, batch: Batch, key: Array) -> tuple[dict[str, Array], Belief]:
         starts_anew = jnp.asarray(batch.first).at[:, 0].set(True)  # the window has no memory to start from
         return self.loss_from(params, self.initial(params), batch._replace(first=starts_anew), key)

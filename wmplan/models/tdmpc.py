@@ -129,9 +129,6 @@ class Tdmpc(NetworkModel[_Layers]):
         seen = self.observe(params, belief, action, obs, None)
         return jnp.sqrt(((_simplices(seen.latent) - _simplices(seen.expected)) ** 2).mean())
 
-    def loss(self, params: Params, batch: Batch, key: Array) -> dict[str, Array]:
-        return self.loss_and_beliefs(params, batch, key)[0]
-
     def loss_and_beliefs(self, params: Params, batch: Batch, key: Array) -> tuple[dict[str, Array], Belief]:
         """Each window is rolled out from its first row, and again from each reset."""
         layers = self._network.bind(params.weights)

@@ -4,6 +4,4 @@ from wmplan.core.extras import require_extra
 
 require_extra("data", "Reading logs", "pandas", "pyarrow")
 
-from wmplan.monitoring.command import monitor  # noqa: E402
-
-__all__ = ["monitor"]
+from wmplan.monitoring.command import monitor as monitor  # noqa: E402

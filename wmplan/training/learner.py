@@ -87,7 +87,6 @@ class Learner:
         self.encode = jax.jit(self._encoder.encode) if self._encoder else None
         self.init = jax.jit(self._init)
         self.update = jax.jit(self._update)
-        self.update_from = jax.jit(self._update_from)
 
     def _init(self, key: Array) -> LearnerState:
         weights = initial_weights(self._model, self._critic, key, self._actor)
@@ -114,17 +113,11 @@ class Learner:
         return rows._replace(obs=in_chunks(encode, rows.obs, size=_ENCODED_AT_ONCE))
 
     def _update(
-        self, state: LearnerState, scales: Scales, batches: Batch, key: Array
-    ) -> tuple[LearnerState, dict[str, Array]]:
-        """One update for each entry along the first axis of `batches`; returns each one's loss terms."""
-        return self._update_from(state, scales, None, batches, key)[:2]
-
-    def _update_from(
-        self, state: LearnerState, scales: Scales, starts: Any, batches: Batch, key: Array
+        self, state: LearnerState, scales: Scales, batches: Batch, key: Array, starts: Any = None
     ) -> tuple[LearnerState, dict[str, Array], Any]:
-        """As `update`, for windows that follow the beliefs `starts` [n b size], or None.
+        """One update for each entry along the first axis of `batches`. Returns each one's loss terms too.
 
-        With `starts`, it also returns the beliefs [n t b size] that each update found.
+        Given the beliefs `starts` [n b size] before the windows, it also returns those found [n t b size].
         """
 
         def step(state: LearnerState, inputs: tuple[Any, Batch]) -> tuple[LearnerState, Any]:

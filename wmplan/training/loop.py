@@ -41,7 +41,7 @@ class Trainer:
     snapshots: Snapshots | None = None
 
     def __post_init__(self) -> None:
-        self.update: Callable[..., Any] = self.learner.update_from  # seeds that train together replace it
+        self.update: Callable[..., Any] = self.learner.update  # seeds that train together replace it
         self._update_key = seeds.update_key(self.seed)
         self._state = self.learner.init(seeds.init_key(self.seed))
         self.moments = Moments.empty(self.spec.obs_size)
@@ -129,8 +129,8 @@ class Trainer:
         while counts.updates < due and not is_stopped():
             rng = np.random.default_rng([self.seed, counts.updates])
             windows = self.replay.draw(rng, (per_call, self.config.batch), self.config.window)
-            inputs = jax.device_put((windows.starts, windows.rows))
-            self._state, terms, beliefs = self.update(self._state, scales, *inputs, self._update_key)
+            rows, starts = jax.device_put((windows.rows, windows.starts))
+            self._state, terms, beliefs = self.update(self._state, scales, rows, self._update_key, starts)
             self.replay.refresh(windows, beliefs)
             if losses:  # waiting for the call before this one keeps the device busy meanwhile
                 check_losses(losses[-1], counts.updates - per_call)

@@ -4,6 +4,4 @@ from wmplan.core.extras import require_extra
 
 require_extra("video", "Scoring video", "cv2")
 
-import cv2  # noqa: E402
-
-__all__ = ["cv2"]
+import cv2 as cv2  # noqa: E402

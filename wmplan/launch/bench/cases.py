@@ -25,9 +25,9 @@ from wmplan.data.moments import Moments
 from wmplan.data.replay import Windows
 from wmplan.data.stream_replay import StreamReplay
 from wmplan.envs.registry import make_environment
-from wmplan.evaluation.context import Context
+from wmplan.evaluation.context import Context, make_runner
+from wmplan.evaluation.forecaster import Forecaster
 from wmplan.experiment import assembly, learning
-from wmplan.experiment.components import Components
 from wmplan.launch.bench import meter, processes
 from wmplan.launch.bench.results import Measurement, Speed
 from wmplan.rollout.controller import AgentInput, Controller
@@ -115,11 +115,11 @@ def updates(config: Config, seeds: int) -> Iterator[Work]:
     per_call = 1 if seeds > 1 and not hardware.on_accelerator() else updates_per_call(train, envs)
     draw = partial(replay.draw, rng, (per_call, train.batch), train.window)
     states = [learner.init(jax.random.key(seed)) for seed in range(seeds)]
-    update = learner.update_from
+    update = learner.update
     batch = SeedBatch(update, seeds) if seeds > 1 else lambda calls: [update(*calls[0])]
 
     def arguments(state: Any, windows: Windows) -> tuple[Any, ...]:
-        return state, scales, windows.starts, windows.rows, key
+        return state, scales, windows.rows, key, windows.starts
 
     def call() -> Any:
         drawn = [draw() for _ in states]
@@ -131,7 +131,7 @@ def updates(config: Config, seeds: int) -> Iterator[Work]:
 
     # Counting traces a second learner, so that the first one's tracing is still timed.
     counted = learning.make_learner(config, SPEC, assembly.make_model(config, SPEC))
-    cost = meter.multiply_adds(counted.update_from, *arguments(states[0], draw())) / per_call
+    cost = meter.multiply_adds(counted.update, *arguments(states[0], draw())) / per_call
     shape = {"seeds": seeds, "batch": train.batch, "window": train.window}
     yield Work("update", call, lambda: seeds * per_call, cost, shape)
 
@@ -140,22 +140,15 @@ def updates(config: Config, seeds: int) -> Iterator[Work]:
 def closed_loop(config: Config, episodes: int) -> Iterator[Work]:
     """An evaluation, physics and scoring included. An untrained agent plays to the time limit."""
     environment = make_environment(config.env)
-    components = Components(config, environment)
-    moments = Moments.empty(environment.spec.obs_size)
-    params = _params(config, environment.spec, components.model)
+    spec = environment.spec
+    model = assembly.make_model(config, spec)
+    runner = make_runner(config, environment, assembly.make_mpc(config, spec, model, config.agent.planner))
+    moments = Moments.empty(spec.obs_size)
+    params = _params(config, spec, model)
     last = deque[Any](maxlen=1)
-    cost = _decision_cost(components.planning.controller.agent, params, environment.spec)
+    cost = _decision_cost(runner.agent, params, spec)
     with closing(environment.make_envs()) as envs:
-        context = Context(
-            config,
-            environment,
-            envs,
-            components.model,
-            params,
-            moments,
-            components.forecaster,
-            components.planning,
-        )
+        context = Context(config, environment, envs, model, params, moments, Forecaster(model), runner)
         yield Work(
             "env step",
             lambda: last.append(context.play(context.runner, episodes).rows),

@@ -140,9 +140,6 @@ class Jepa(NetworkModel[_Layers]):
         expected, std = layers.advance(belief, action)
         return jnp.sqrt((((layers.encode(params.scales, obs) - expected.latent) / std) ** 2).mean())
 
-    def loss(self, params: Params, batch: Batch, key: Array) -> dict[str, Array]:
-        return self.loss_and_beliefs(params, batch, key)[0]
-
     def loss_and_beliefs(self, params: Params, batch: Batch, key: Array) -> tuple[dict[str, Array], Belief]:
         layers = self._network.bind(params.weights)
         scales = params.scales

@@ -76,7 +76,7 @@ class Trained:
         learner, key = self._programs.learner, jax.random.key(seed)
         state, least, best_call = learner.init(key), np.inf, 0
         for call in range(1, _MAX_CALLS + 1):
-            state, _ = learner.update(state, scales, replay.sample(rng, (_PER_CALL, _BATCH), CONTEXT), key)
+            state, *_ = learner.update(state, scales, replay.sample(rng, (_PER_CALL, _BATCH), CONTEXT), key)
             params = as_params(state.average, scales)
             paths = self._programs.paths(params, late.obs[:, :-1], late.action[:, :-1], late.action[:, -1:])
             if (error := float(np.abs(paths[:, 0] - late.obs[:, -1])[~late.first[:, -1]].mean())) < least:
