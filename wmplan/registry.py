@@ -21,6 +21,7 @@ BUILT_IN = {
         "ball": "wmplan.envs.tasks.ball:Ball",
     },
     "model": {
+        "latent": "wmplan.models.latent.model:Latent",
         "rssm": "wmplan.models.rssm.model:Rssm",
         "dreamerv3": "wmplan.models.dreamerv3.model:DreamerV3",
         "ensemble": "wmplan.models.baselines.ensemble:Ensemble",
@@ -40,6 +41,7 @@ BUILT_IN = {
         "constrained": "wmplan.planners.constrained:Constrained",
         "policy": "wmplan.planners.policy:Policy",
         "guided": "wmplan.planners.guided:Guided",
+        "search": "wmplan.planners.search:Search",
     },
     # Reports show the axes in this order.
     "axis": {

@@ -48,7 +48,7 @@ def test_training_reserves_it_unless_pytorch_may_run_too(changes, expected, unse
     def stop(*arguments):
         raise InterruptedError
 
-    monkeypatch.setattr("wmplan.experiment.collision_defaults.choose", stop)
+    monkeypatch.setattr("wmplan.experiment.adaptation.choose", stop)
     with pytest.raises(InterruptedError):
         wmplan.run("smoke", overrides=changes)
     assert os.environ.get(machine.PREALLOCATE) == expected

@@ -24,6 +24,7 @@ KINDS = {
     "jepa": {"hidden": 24},
     "hybrid": {"hidden": 24, "regions": 4},
     "tdmpc": {"hidden": 48, "latent": 32},
+    "latent": {"hidden": 32, "latent": 16, "memory": 2, "regions": 4},
 }
 KEY = jax.random.key(0)
 
@@ -43,7 +44,7 @@ def trained(kind):
     for episode in episodes:
         replay.add(episode_rows(episode))
     model = registry.find("model", kind)(LINE, **KINDS[kind])
-    learner = Learner(model, None, 1e-2, 50)
+    learner = Learner(model, None, 2e-3 if kind == "latent" else 1e-2, 50)
     state, *_ = learner.update(
         learner.init(KEY), scales, replay.sample(np.random.default_rng(0), (900, 32), 6), KEY
     )
@@ -61,11 +62,14 @@ def rollout(kind, start, actions, key=None):
 def test_learns_dynamics_reward_collision_and_ending(kind):
     path, outcomes = rollout(kind, 0.0, [0.6, 0.8, -0.9, -1.0, -0.9])
     truth = [0.6, 1.4, 0.5, -0.5, -1.4]
-    # The probe of tdmpc has seen few states beyond the ledge.
-    np.testing.assert_allclose(path, truth, atol=0.2 if kind == "tdmpc" else 0.1)
+    # The probe of tdmpc, and the contact mode of latent, have seen few steps from beyond the ledge.
+    np.testing.assert_allclose(path, truth, atol=0.2 if kind in ("tdmpc", "latent") else 0.1)
     np.testing.assert_allclose(outcomes.reward, truth, atol=0.2)
     np.testing.assert_allclose(outcomes.continues, [1, 1, 1, 1, 0], atol=0.1)
-    if kind == "hybrid":  # it tests a step's whole path, so it cannot tell entering from leaving
+    if kind in (
+        "hybrid",
+        "latent",
+    ):  # testing a whole path, they cannot tell entering from leaving
         np.testing.assert_array_equal(outcomes.cost > 0.5, [0, 1, 1, 0, 0])
         assert outcomes.cost[np.array([0, 3, 4])].max() < 0.01
     else:

@@ -17,7 +17,7 @@ from wmplan.planners.gradient import GRADIENT_COST
 from wmplan.planners.icem import coloured_noise
 from wmplan.planners.sampling import Gaussian, Ranked
 
-NAMES = [*SEARCHES, "guided"]
+NAMES = [*SEARCHES, "guided", "search"]
 SAMPLERS = [name for name in NAMES if name != "gradient"]
 SPACE = PlanSpace(horizon=2, action_size=2, rollouts=3000)
 TARGET = jnp.array([[0.5, -0.3], [-0.6, 0.2]])
@@ -132,27 +132,36 @@ def test_a_warm_start_improves_on_a_small_budget(name):
     assert error(25) < error(1) / 2
 
 
-def test_evolution_finds_a_long_detour_that_cem_misses():
+def test_evolution_and_search_find_a_long_detour_that_cem_misses():
     def value(plans):
         x, y = jnp.moveaxis(jnp.cumsum(plans, 1), -1, 0)
         blocked = ((jnp.abs(x) < 9) & (y > 2) & (y < 5)).any(1)
         return y.sum(1) - 1000 * blocked
 
     space = PlanSpace(24, 2, 600)
-    ahead = {name: decide(make(name, space), value)[:, 1].sum() for name in ("evolution", "cem")}
+    ahead = {name: decide(make(name, space), value)[:, 1].sum() for name in ("evolution", "search", "cem")}
     assert ahead["cem"] <= 2
     assert ahead["evolution"] > 10
+    assert ahead["search"] > 10
 
 
-def test_guided_takes_a_proposal_that_no_search_would_find():
+def test_search_does_not_average_two_safe_ways_into_a_crash():
+    def either_side(plans):
+        return -100.0 * (jnp.abs(plans[:, 0, 0]) < 0.9)
+
+    assert abs(decide(make("search"), either_side, propose=idle_actor)[0, 0]) >= 0.9
+
+
+@pytest.mark.parametrize("name", ["guided", "search"])
+def test_it_takes_a_proposal_that_no_search_would_find(name):
     def needle(plans):
         return 100.0 * (jnp.abs(plans - TARGET).max((1, 2)) < 1e-3)
 
     def actor(steps, key):
         return -TARGET if key is None else TARGET
 
-    np.testing.assert_allclose(decide(make("guided"), needle, propose=actor), TARGET, atol=1e-3)
-    assert np.abs(decide(make("guided"), needle) - TARGET).max() > 0.1
+    np.testing.assert_allclose(decide(make(name), needle, propose=actor), TARGET, atol=1e-3)
+    assert np.abs(decide(make(name), needle) - TARGET).max() > 0.1
 
 
 def test_policy_is_the_actor_and_scores_nothing():

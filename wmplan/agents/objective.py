@@ -30,6 +30,9 @@ class Objective(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     collision_ends: bool = False
     margin: NonNegative = 0.0  # clearance under this, in the env's units, counts as part of a collision
     terminal_value: Share = 0.0  # weight of a learned value beyond the horizon; at 0 none is learned
+    # Weight of the actor's critic beyond the horizon, for every planner. Unset, it is 1 for those that
+    # use the actor, and the others have `terminal_value`.
+    actor_value: Share | msgspec.UnsetType = msgspec.UNSET
     particles: Count = 1  # one follows the model's mean; more are drawn from it
     risk: Literal["mean", "cvar", "worst"] = "mean"
     cvar_share: Share = 0.25  # of the particles, worst first

@@ -12,14 +12,15 @@ from wmplan.cli.common import Episodes, Export, Json, Runs, Set, answer, app, op
 
 @app.command()
 def run(
-    experiment: Annotated[str, typer.Argument(help="A name from `wmplan list`, or a TOML file.")],
+    experiment: Annotated[str | None, typer.Argument(help="From `wmplan list`, or a TOML file.")] = None,
+    env: Annotated[str | None, option("ID", "Short for --set env.id=ID.")] = None,
     out: Annotated[Path | None, typer.Option(help="The run folder. Default: one under runs/.")] = None,
     seed: Annotated[int | None, typer.Option(help="Default: the experiment's seed.")] = None,
     overrides: Set = None,
     as_json: Json = False,
 ) -> None:
     """Train, plan, score and report. The same command resumes a stopped run."""
-    answer(lambda: wmplan.run(experiment, out, seed, overrides or ()), display.run, as_json)
+    answer(lambda: wmplan.run(experiment, out, seed, overrides or (), env=env), display.run, as_json)
 
 
 @app.command()

@@ -97,7 +97,7 @@ def _validate(raw: RawTable) -> Config:
     """A file gives each built-in axis a table of its own. A `Config` has them all in `axes`."""
     axes = list(registry.BUILT_IN["axis"])
     known = dict(leaves(as_table(Config()))) | dict.fromkeys(
-        ["preset", "objective.cost_budget", "qualify.at_least", "qualify.at_most"]
+        ["preset", "objective.cost_budget", "objective.actor_value", "qualify.at_least", "qualify.at_most"]
     )
     known |= dict(leaves({axis: registry.axis_settings(axis, {}) for axis in axes}))
     tables = {key.partition(".")[0] for key in known if "." in key}

@@ -1,6 +1,7 @@
 """The env back ends, and the `Environment` that an `env.id` stands for."""
 
 import copy
+import re
 from collections.abc import Callable
 from contextlib import closing
 from functools import cache, partial
@@ -51,6 +52,12 @@ BACKENDS = {
 PREFIXES = {*BACKENDS, *(suite.ids.partition(":")[0] for suite in SUITES.values())}
 _INFO_KEYS = "success_key", "collision_key", "clearance_key", "cost_key"
 _GYM_ONLY = *_INFO_KEYS, "action_low", "action_high", "kwargs"
+
+
+def env_id(name: str) -> str:
+    """What `--env` means. An id with a version, such as Pendulum-v1, can only be Gymnasium's."""
+    is_gym = re.search(r"-v\d+$", name) and name.partition(":")[0] not in PREFIXES
+    return f"gym:{name}" if is_gym else name
 
 
 def make_environment(

@@ -116,7 +116,8 @@ def make_actor(config: Config, spec: Spec, model: Any) -> ActorCritic | None:
         registry.require("model", config.model.kind, model, LatentModel)
     except InputError as error:
         raise InputError(
-            f"An actor cannot learn in this model. Use model.kind=rssm, dreamerv3, jepa or tdmpc. {error}"
+            "An actor cannot learn in this model. Use model.kind=latent, rssm, dreamerv3, jepa or tdmpc. "
+            f"{error}"
         ) from None
     actor = make_actor_critic(config.actor, model, spec.actions, config.objective.discount)
     _set_precision(config, actor)
@@ -200,9 +201,13 @@ def make_mpc(config: Config, spec: Spec, model: Dynamics, name: str, exploration
     planner = _checked_planner(config, spec, model, name)
     sample = isinstance(planner, Policy) and planner.sample
     mpc = Mpc(model, planner, config.objective, spec.actions, exploration=exploration, sample_beliefs=sample)
-    if not needs_actor(name):
+    weight = config.objective.actor_value
+    if not (weight or needs_actor(name)):
         return replace(mpc, critic=make_critic(config, spec))
-    objective = msgspec.structs.replace(config.objective, terminal_value=1.0)
+    if not config.actor.enabled:
+        raise InputError("objective.actor_value needs an actor, and this run has none. Set it to 0.")
+    weight = 1.0 if weight is msgspec.UNSET else weight
+    objective = msgspec.structs.replace(config.objective, terminal_value=weight)
     return replace(mpc, objective=objective, guide=make_actor(config, spec, model))
 
 
@@ -244,6 +249,8 @@ def _make_oracle(config: Config, environment: Environment, model: Dynamics) -> M
             f"'oracle' runs the run's own planner, {planner!r}, {reason}. Choose a sampling planner for it, "
             "such as --set agent.planner=cem"
         )
+    if config.objective.actor_value:
+        raise InputError("'oracle' has no beliefs for the critic to value. Add --set objective.actor_value=0")
     simulator: Dynamics = Simulator(environment.task_env, config.env.action_repeat)
     if reward := optional.objective_reward(model):
         if environment.spec.image:

@@ -8,7 +8,6 @@ import numpy as np
 from wmplan.config.loading import WITH_COLLISIONS, from_table, load_config
 from wmplan.config.schema import Config
 from wmplan.core.options import Count
-from wmplan.core.spec import Spec
 from wmplan.core.tables import RawTable, convert, merge
 from wmplan.envs.registry import make_environment
 from wmplan.experiment import assembly, checks
@@ -26,10 +25,10 @@ class Timescale(msgspec.Struct, frozen=True):
     decisions: Count = 40  # in an episode
     longest_repeat: Count = 6
 
-    def repeat(self, spec: Spec) -> int:
-        if spec.actions.discrete:  # a repeated move on a grid would skip cells
+    def repeat(self, max_steps: int, discrete: bool) -> int:
+        if discrete:  # a repeated move on a grid would skip cells
             return 1
-        return min(max(round(spec.max_steps / self.decisions), 1), self.longest_repeat)
+        return min(max(round(max_steps / self.decisions), 1), self.longest_repeat)
 
 
 class Defaults(NamedTuple):
@@ -54,7 +53,8 @@ def choose(experiment: RawTable, given: RawTable, folder: RunFolder | None = Non
         return Defaults(experiment, trial_steps=1)
 
     changes = convert(experiment[WITH_COLLISIONS], dict, WITH_COLLISIONS)
-    repeat = convert(changes, Timescale, WITH_COLLISIONS).repeat(environment.spec)
+    spec = environment.spec
+    repeat = convert(changes, Timescale, WITH_COLLISIONS).repeat(spec.max_steps, spec.actions.discrete)
     if "action_repeat" in given.get("env", {}):
         repeat = plain.env.action_repeat
     changes = {key: value for key, value in changes.items() if key not in Timescale.__struct_fields__}

@@ -12,7 +12,7 @@ from wmplan.config.schema import Config
 from wmplan.core import machine, progress, sources
 from wmplan.core.tables import RawTable, merge
 from wmplan.envs.environment import Environment
-from wmplan.experiment import assembly, checks, collision_defaults, memory, unused_settings
+from wmplan.experiment import adaptation, assembly, checks, memory, unused_settings
 from wmplan.experiment.components import Components
 from wmplan.experiment.job import Job, Paused
 from wmplan.experiment.offline import open_environment, with_recorded_repeat
@@ -32,7 +32,7 @@ def run_experiment(
     words = stem, Path(plain.data.source).stem, plain.env.id
     name = re.sub(r"[^\w-]+", "-", "-".join(filter(None, [*words, f"seed{plain.seed}"])))
     folder = RunFolder(out or Path("runs") / name)
-    defaults = collision_defaults.choose(table, given, folder)
+    defaults = adaptation.choose(table, given, folder)
     config = assembly.resolve(with_recorded_repeat(from_table(merge(defaults.table, given))))
     unused_settings.check_overrides(given, [config.model.kind])
     unused_settings.check_file(table, [config.model.kind], quiet)

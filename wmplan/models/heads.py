@@ -12,11 +12,11 @@ SIZE = 5
 RARE = 4.0  # logit offset: collisions and terminations start out unlikely
 _NEAR = 0.15  # of the typical clearance; the target is linear below this and logarithmic above
 _MIN_LOG_STD, _MAX_LOG_STD = -4.0, 1.0
-_OBS_LIMIT = 20.0  # standard deviations; a channel that starts to vary must not blow the network up
+OBS_LIMIT = 20.0  # standard deviations; a channel that starts to vary must not blow the network up
 
 
 def normalise(scales: Scales, obs: Array) -> Array:
-    return jnp.clip((obs - scales.obs_mean) / scales.obs_std, -_OBS_LIMIT, _OBS_LIMIT)
+    return jnp.clip((obs - scales.obs_mean) / scales.obs_std, -OBS_LIMIT, OBS_LIMIT)
 
 
 def denormalise(scales: Scales, obs: Array) -> Array:
@@ -26,6 +26,12 @@ def denormalise(scales: Scales, obs: Array) -> Array:
 def contrast(scales: Scales) -> Array:
     """One standard deviation for all pixels, so that one which rarely changes is not magnified."""
     return jnp.sqrt(jnp.where(scales.change_std > 0, scales.obs_std**2, 0).mean() + 1)
+
+
+def spread(scales: Scales) -> Float[Array, " o"]:
+    """Each channel's scale. The floor keeps an object that has hardly moved yet from being magnified."""
+    varying = jnp.where(scales.change_std > 0, scales.obs_std, jnp.nan)
+    return jnp.maximum(scales.obs_std, 0.5 * jnp.nan_to_num(jnp.nanmedian(varying)))
 
 
 def typical_change(scales: Scales) -> Array:

@@ -21,10 +21,8 @@ from wmplan.core.protocols import Outcome, Params, Scales
 from wmplan.core.spec import Spec
 from wmplan.models import heads, recurrent
 from wmplan.models.base import NetworkModel
+from wmplan.models.obstacles import Obstacles, step_weights
 from wmplan.nn.layers import Hidden, Mlp, Network, zero_linear
-from wmplan.nn.regions import Discs, Polytopes
-
-_REPEATED = 0.15  # the weight of a collision that directly follows another
 
 
 class Belief(NamedTuple):
@@ -41,16 +39,14 @@ class Modes(NamedTuple):
     shared: Float[Array, "*n 2"]  # the heads for clearance and cost
 
 
-class Layers(nnx.Module):
+class Layers(Obstacles):
     def __init__(self, config: "Hybrid", rngs: nnx.Rngs) -> None:
         obs, actions, hidden = config.spec.obs_size, config.spec.actions.size, config.hidden
         self.embed = Hidden(obs + actions + config.memory, hidden, rngs=rngs)
         self.gates = Hidden(obs + actions, 2 * config.memory, rngs=rngs)
         self.change = zero_linear(obs + actions + hidden, obs, rngs)
         self.heads = Mlp(2 * obs + actions, [hidden] * 2, 3, rngs)
-        self.regions = Polytopes(obs, config.regions, rngs)
-        self.discs = Discs(obs, config.pairs)
-        self.openings = Polytopes(obs, config.openings, rngs)
+        super().__init__(obs, config.regions, config.pairs, config.openings, rngs)
         shapes = config.regions + self.discs.count
         self.contact = Mlp(2 * obs + actions + shapes, [hidden // 2 + 1], obs + 3, rngs)
         self.clearance = nnx.Linear(1, 1, kernel_init=nnx.initializers.ones, rngs=rngs)
@@ -65,15 +61,8 @@ class Layers(nnx.Module):
         inputs = jnp.concatenate([recurrent.LATENT_GAIN * arrival, stop_gradient(change), action], -1)
         free = jnp.concatenate([change, self.heads(inputs)], -1)
 
-        unit = scales.obs_std * heads.typical_change(scales).clip(0.1, 0.5)
-        discs = self.discs(heads.denormalise(scales, obs), heads.denormalise(scales, arrival), unit)
-        logits = jnp.concatenate([self.regions(obs, arrival), discs], -1)
-        touched = stop_gradient(jax.nn.sigmoid(logits - heads.RARE))
+        cost, touched = self.entered(scales, obs, arrival)
         contact = stop_gradient(free) + self.contact(jnp.concatenate([inputs, touched], -1))
-        # A step collides if it enters a shape and is in no opening. Shapes alone first cover a whole wall,
-        # door included, and then have no gradient that would split them.
-        opened = jax.nn.logsumexp(self.openings.contain((obs + arrival) / 2), -1, keepdims=True)
-        cost = -jnp.logaddexp(-jax.nn.logsumexp(logits, -1, keepdims=True), opened - 2 * heads.RARE)
         clearance = jnp.arcsinh(self.clearance(-cost / 4))
         return Modes(free, contact, jnp.concatenate([clearance, cost], -1))
 
@@ -146,9 +135,7 @@ class Hybrid(NetworkModel[Layers]):
         unit = heads.typical_change(scales)
         error = heads.soft_abs(change - jnp.diff(obs, axis=0) / jnp.where(unit > 0, unit, 1), 0.02)
         outputs = jnp.concatenate([outputs, modes.shared], -1)
-        # Repeated collisions at one spot add little information, so they weigh less.
-        weight = ~arrivals.first * jnp.where(arrivals.cost * rows.cost[:-1] > 0, _REPEATED, 1)
+        weight = step_weights(rows)
         terms = heads.losses(scales, outputs, arrivals) | {"observation": error.mean(-1)}
-        inputs = layers.regions.input_norm() + layers.openings.input_norm()
         means = {name: heads.masked_mean(term, weight) for name, term in terms.items()}
-        return means | {"sparsity": self.sparsity * (weight * arrivals.cost).mean() * inputs}
+        return means | {"sparsity": self.sparsity * (weight * arrivals.cost).mean() * layers.input_norm()}

@@ -26,9 +26,8 @@ from wmplan.models.base import NetworkModel
 from wmplan.nn.layers import Mlp, Network, zero_linear
 from wmplan.nn.normed import NormedMlp, Stack
 from wmplan.nn.outputs import SymlogTwoHot
+from wmplan.nn.simplices import GROUP, simplices
 
-_GROUP = 8  # channels in each softmax of a latent
-_LOGIT_LIMIT = 30.0
 _STEP = 0.3  # scales the predicted change of a latent, which is small beside the latent
 _REWARDS = SymlogTwoHot(64, 8.0)
 _EVENTS = heads.SIZE - 2  # the outputs of the shared heads that are not rewards
@@ -39,14 +38,6 @@ class Belief(NamedTuple):
     expected: Float[Array, "*n latent"]  # what the dynamics predicted for `latent`
     outcome: Float[Array, "*n 5"]  # of the step that led here, as `heads.outcome` reads it
     missed: Float[Array, "*n o"]  # the probe's error on the last real observation
-
-
-def _simplices(latent: Array) -> Array:
-    """TD-MPC2's SimNorm: a softmax over each group of channels. It bounds what every network reads."""
-    # A group takes one channel from each slice, since XLA is slow to reduce a short last axis.
-    odds = jnp.split(jnp.exp(latent.clip(-_LOGIT_LIMIT, _LOGIT_LIMIT)), _GROUP, -1)
-    total = sum(odds)
-    return jnp.concatenate([part / total for part in odds], -1)
 
 
 class _Layers(nnx.Module):
@@ -60,22 +51,16 @@ class _Layers(nnx.Module):
         self.probe = Mlp(latent, [hidden // 2 + 1], spec.obs_size, rngs)
 
     def encode(self, scales: Scales, obs: Array) -> Array:
-        return self.norm(self.encoder(jnp.arcsinh((obs - scales.obs_mean) / (2 * _spread(scales)))))
+        return self.norm(self.encoder(jnp.arcsinh((obs - scales.obs_mean) / (2 * heads.spread(scales)))))
 
     def advance(self, latent: Array, action: Array) -> tuple[Array, Array]:
         """The next latent, and the outputs of the heads."""
-        x = self.trunk(jnp.concatenate([_simplices(latent), action], -1))
+        x = self.trunk(jnp.concatenate([simplices(latent), action], -1))
         # A small network that predicts the whole latent errs by about as much as one step changes it.
         return latent + _STEP * self.dynamics(x), self.heads(x)
 
     def decode(self, scales: Scales, latent: Array) -> Array:
-        return heads.denormalise(scales, self.probe(_GROUP * _simplices(latent) - 1))
-
-
-def _spread(scales: Scales) -> Float[Array, " o"]:
-    """Each channel's scale. The floor keeps an object that has hardly moved yet from being magnified."""
-    varying = jnp.where(scales.change_std > 0, scales.obs_std, jnp.nan)
-    return jnp.maximum(scales.obs_std, 0.5 * jnp.nan_to_num(jnp.nanmedian(varying)))
+        return heads.denormalise(scales, self.probe(GROUP * simplices(latent) - 1))
 
 
 def _raw_outcome(scales: Scales, outputs: Array) -> Float[Array, "*n 5"]:
@@ -88,7 +73,7 @@ class Tdmpc(NetworkModel[_Layers]):
     """Learns latents that predict reward and value, with no decoder and no memory."""
 
     spec: Spec
-    latent: Annotated[int, Meta(ge=_GROUP, multiple_of=_GROUP)] = 128
+    latent: Annotated[int, Meta(ge=GROUP, multiple_of=GROUP)] = 128
     hidden: Count = 192
     depth: Count = 2
     consistency_weight: NonNegative = 20.0
@@ -120,14 +105,14 @@ class Tdmpc(NetworkModel[_Layers]):
         return self._network.bind(params.weights).decode(params.scales, belief.latent) + belief.missed
 
     def features(self, params: Params, belief: Belief) -> Array:
-        return _simplices(belief.latent)
+        return simplices(belief.latent)
 
     def critic_features(self, params: Params, belief: Belief) -> Array:
-        return optax.scale_gradient(_simplices(belief.expected), self.value_weight)
+        return optax.scale_gradient(simplices(belief.expected), self.value_weight)
 
     def surprise(self, params: Params, belief: Belief, action: Array, obs: Array) -> Array:
         seen = self.observe(params, belief, action, obs, None)
-        return jnp.sqrt(((_simplices(seen.latent) - _simplices(seen.expected)) ** 2).mean())
+        return jnp.sqrt(((simplices(seen.latent) - simplices(seen.expected)) ** 2).mean())
 
     def loss_and_beliefs(self, params: Params, batch: Batch, key: Array) -> tuple[dict[str, Array], Belief]:
         """Each window is rolled out from its first row, and again from each reset."""
@@ -146,7 +131,7 @@ class Tdmpc(NetworkModel[_Layers]):
         inputs = latents[1:], later.action, later.first
         expected, outputs = jax.lax.scan(step, latents[0], inputs, unroll=min(len(latents), 4))[1]
         raw = _raw_outcome(scales, outputs)
-        errors = _simplices(expected) - _simplices(stop_gradient(latents[1:]))
+        errors = simplices(expected) - simplices(stop_gradient(latents[1:]))
         losses = heads.losses(scales, raw, later) | {
             "reward": _REWARDS.loss(outputs[..., :-_EVENTS], later.reward),
             "consistency": 10 * self.consistency_weight * (errors**2).mean(-1),

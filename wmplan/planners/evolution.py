@@ -51,10 +51,7 @@ class Evolution:
         count = self.candidates - self.kept
 
         def iterate(parents: Array, mutation: tuple[Array, Array]) -> tuple[Array, Array]:
-            keep, add = mutation
-            # Half of the mutants come from the best plan, and the rest from each parent in turn.
-            chosen = parents[jnp.arange(count) // 2 % self.kept * (jnp.arange(count) % 2)]
-            plans = jnp.concatenate([parents, jnp.clip(keep * chosen + add, -1, 1)])
+            plans = jnp.concatenate([parents, self._mutants(parents, mutation)])
             values, costs = problem.score(plans, score_key)
             valid = jnp.isfinite(values) & jnp.isfinite(costs)
             best = plans[jax.lax.top_k(jnp.where(valid, values, -jnp.inf), self.kept)[1]]
@@ -62,6 +59,12 @@ class Evolution:
 
         parents, best = jax.lax.scan(iterate, state, self._mutations(mutation_key, (self.iterations, count)))
         return shift(parents), best[-1]
+
+    def _mutants(self, parents: Array, mutation: tuple[Array, Array]) -> Float[Array, "n h a"]:
+        """Half come from the best plan, and the rest from each parent in turn."""
+        keep, add = mutation
+        index = jnp.arange(len(keep))
+        return jnp.clip(keep * parents[index // 2 % self.kept * (index % 2)] + add, -1, 1)
 
     def _mutations(self, key: Array, shape: tuple[int, int]) -> tuple[Array, Array]:
         """`keep` [*shape h 1] and `add` [*shape h a], such that a mutant is `keep * parent + add`."""

@@ -22,7 +22,7 @@ from wmplan.envs.gym.spaces import MAX_OBS_SIZE
 from wmplan.envs.gym.vector import GymVectorEnv
 from wmplan.envs.own_images import SMALLEST_SIDE, OwnImages
 from wmplan.envs.pixels import GymPixels
-from wmplan.envs.registry import PREFIXES, find_env, make_environment
+from wmplan.envs.registry import env_id, find_env, make_environment
 from wmplan.envs.task import Task
 from wmplan.envs.user_code import calling_env
 from wmplan.experiment import assembly
@@ -51,7 +51,7 @@ def assessment_config(
         if re.match(_OF_TRAINING, key):
             raise InputError(f"{key} has no effect here, since `assess` trains nothing. Leave it out.")
     kind = model if isinstance(model, str) else name_of(model)
-    given = merge(given, {"model": {"kind": kind, "outside": True}, "env": {"id": _env_id(named(env))}})
+    given = merge(given, {"model": {"kind": kind, "outside": True}, "env": {"id": env_id(named(env))}})
     config = load_config("assess", given, seed)
     chose_images = {"image_size", "camera"} & given["env"].keys() or not given["env"].get("pixels", True)
     if config.env.id and not chose_images and _keeps_images(config.env):
@@ -62,12 +62,6 @@ def assessment_config(
     config = assembly.resolve(replace(config, seed=config.seed if seed is None else seed))
     assembly.check_model_settings(config)
     return config, environment
-
-
-def _env_id(name: str) -> str:
-    """An id with a version, such as Pendulum-v1, can only be Gymnasium's."""
-    is_gym = re.search(r"-v\d+$", name) and name.partition(":")[0] not in PREFIXES
-    return f"gym:{name}" if is_gym else name
 
 
 def _keeps_images(config: EnvConfig) -> bool:

@@ -145,7 +145,7 @@ def _has_oracle(model: Contender) -> bool:
     if model.config.objective.reward and model.environment.spec.image:
         return False  # the simulator has no image to compute that reward from
     suits_simulator = not (assembly.needs_gradient(own) or assembly.needs_actor(own))
-    return bool(model.environment.task_env) and suits_simulator
+    return bool(model.environment.task_env) and suits_simulator and not model.config.objective.actor_value
 
 
 def _sweep(table: list[Row], values: dict[str, list[str]], plans: int | None = None) -> list[Row]:

@@ -16,7 +16,7 @@ from wmplan.config.overrides import Overrides, listed, named, nested, parse_valu
 from wmplan.config.schema import Config
 from wmplan.core.errors import InputError
 from wmplan.core.tables import RawTable, convert, leaves, merge
-from wmplan.experiment import assembly, collision_defaults, offline, unused_settings
+from wmplan.experiment import adaptation, assembly, offline, unused_settings
 from wmplan.launch.sweep.slurm_config import SlurmConfig
 from wmplan.runs.folder import RunFolder
 
@@ -154,7 +154,7 @@ def _config(base: RawTable, changes: RawTable, point: RawTable, begun: RunFolder
             agent = loading.for_observations(loading.read_preset(point["preset"]), pixels)
             agent.pop("description", None)
             given = merge(agent, given)
-        config = loading.from_table(merge(collision_defaults.choose(base, given, begun).table, given))
+        config = loading.from_table(merge(adaptation.choose(base, given, begun).table, given))
         return assembly.resolve(offline.with_recorded_repeat(config))
     except InputError as error:
         raise error_at(error, point) from None

@@ -1,0 +1,71 @@
+from functools import partial
+
+import pytest
+from toys import Counter, LineEnv, Slider
+
+import wmplan
+from wmplan.config.loading import from_table, given_table, read_run_table
+from wmplan.core.objects import accepting_objects
+from wmplan.core.tables import merge
+from wmplan.experiment.adaptation import choose
+
+
+def chosen(env, **overrides):
+    with accepting_objects():
+        given = given_table({"env.id": env, **overrides}, None)
+        return from_table(merge(choose(read_run_table("default"), given).table, given))
+
+
+@pytest.mark.parametrize(
+    ("env", "repeat", "discount"),
+    [("gym:HalfCheetah-v5", 1, 0.99), ("gym:Pendulum-v1", 2, 0.95), ("gym:CartPole-v1", 1, 0.99)],
+)
+def test_it_holds_a_continuous_action_only_where_the_state_changes_slowly(env, repeat, discount):
+    config = chosen(env)
+    assert config.env.action_repeat == repeat
+    assert config.objective.discount == discount
+
+
+@pytest.mark.parametrize(
+    ("env", "steps", "horizon"), [(LineEnv, 120, 20), (LineEnv, 1000, 3), (Counter, 120, 3)]
+)
+def test_it_plans_far_ahead_only_in_short_episodes_with_collisions(env, steps, horizon):
+    assert chosen(env, **{"env.max_steps": steps}).agent.horizon == horizon
+
+
+def test_the_users_own_settings_win_and_the_rest_follow_them():
+    config = chosen(LineEnv, **{"env.max_steps": 120, "env.action_repeat": 2, "agent.horizon": 7})
+    assert config.agent.horizon == 7
+    assert config.train.round_steps == 2 * 600
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [({}, "Name an env"), ({"env": "Pendulum-v1", "overrides": ["env.id=slalom"]}, "both name the env")],
+)
+def test_it_needs_exactly_one_env(arguments, message):
+    with pytest.raises(wmplan.InputError, match=message):
+        wmplan.run(**arguments)
+
+
+def test_it_learns_a_task_and_every_planner_gets_its_critic(tmp_path):
+    small = {"models.latent": {"hidden": 32, "latent": 16}, "actor.hidden": 32, "agent.budget": 240}
+    short = {
+        "env.max_steps": 12,
+        "train.env_steps": 1200,
+        "train.random_steps": 400,
+        "train.round_steps": 200,
+        "eval.pairs": 2,
+    }
+    summary = wmplan.run(out=tmp_path, env=Slider, overrides=small | short, quiet=True)
+    assert summary["utility"]["search"]["success"]["mean"] > 0.8
+    assert summary["fidelity"]["rmse"][0] < 0.2 * summary["fidelity"]["persistence_rmse"][0]
+
+    actions = partial(first_action, tmp_path, "cem")
+    assert actions(1.0) != actions(0.0)
+
+
+def first_action(run, planner, actor_value):
+    agent = wmplan.load(run, overrides={"agent.planner": planner, "objective.actor_value": actor_value})
+    agent.reset(0)
+    return agent.act(Slider().reset(seed=0)[0]).tolist()
