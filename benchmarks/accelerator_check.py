@@ -64,6 +64,7 @@ TOY = {
     "run, C physics": Check(f"run smoke --out c {SHORT} {sets('env.backend=c', 'model.precision=bfloat16')}"),
     "run, pixels": Check(f"run smoke --out pixels {SHORT} {sets('env.pixels=true', 'env.image_size=16')}"),
     "run, dreamerv3": Check(f"run dreamerv3 --out dreamer {PENDULUM} {TINY_DREAMER} {sets('train.batch=4')}"),
+    "run, default agent": Check(f"run --env pillars --out default {SHORT} {sets('agent.budget=1200')}"),
     "sweep": Check(f"sweep smoke --out sweep --seeds 0,1 --together 2 {PENDULUM} {sets('model.kind=jepa')}"),
     "monitor": Check("monitor --example --out monitor", needs=DATA),
     "list": Check("list"),

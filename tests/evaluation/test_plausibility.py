@@ -170,7 +170,7 @@ def test_the_true_model_sees_every_edit_and_an_untrained_one_does_not():
 
 
 class Elsewhere(Line):
-    trained_elsewhere, init = True, None
+    init = None
 
 
 def test_a_model_trained_elsewhere_is_scored_without_an_untrained_control():

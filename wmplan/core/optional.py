@@ -79,7 +79,7 @@ def weights_digest(model: object) -> str | None:
 
 def is_trainable(model: object) -> bool:
     """False for a model whose weights are fixed: it has no untrained form, no checkpoints and no seeds."""
-    return hasattr(model, "init")
+    return callable(getattr(model, "init", None))
 
 
 def lacks(model: object) -> Set[str]:
