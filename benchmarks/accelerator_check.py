@@ -47,6 +47,7 @@ PENDULUM = f"{SHORT} " + sets("env.id=gym:Pendulum-v1", "env.max_steps=25")
 TINY_DREAMER = sets(
     "models.dreamerv3.deter=16", "models.dreamerv3.blocks=2", "actor.horizon=3", "train.window=4"
 )
+SHORT_PLANS = sets("agent.horizon=4", "agent.budget=200", "eval.pairs=8")
 ROLES = sets("roles.trajectories=[3]", "roles.updates=100")
 OWN_LOOP = (
     "import wmplan; agent, env = wmplan.load('smoke'), wmplan.make_env('pillars'); "
@@ -64,7 +65,7 @@ TOY = {
     "run, C physics": Check(f"run smoke --out c {SHORT} {sets('env.backend=c', 'model.precision=bfloat16')}"),
     "run, pixels": Check(f"run smoke --out pixels {SHORT} {sets('env.pixels=true', 'env.image_size=16')}"),
     "run, dreamerv3": Check(f"run dreamerv3 --out dreamer {PENDULUM} {TINY_DREAMER} {sets('train.batch=4')}"),
-    "run, default agent": Check(f"run --env pillars --out default {SHORT} {sets('agent.budget=1200')}"),
+    "run, default agent": Check(f"run --env pillars --out default {SHORT} {SHORT_PLANS}"),
     "sweep": Check(f"sweep smoke --out sweep --seeds 0,1 --together 2 {PENDULUM} {sets('model.kind=jepa')}"),
     "monitor": Check("monitor --example --out monitor", needs=DATA),
     "list": Check("list"),

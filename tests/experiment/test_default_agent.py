@@ -8,6 +8,7 @@ from wmplan.config.loading import from_table, given_table, read_run_table
 from wmplan.core.objects import accepting_objects
 from wmplan.core.tables import merge
 from wmplan.experiment.adaptation import choose
+from wmplan.launch.sweep.plan import make_plan
 
 
 def chosen(env, **overrides):
@@ -69,3 +70,10 @@ def first_action(run, planner, actor_value):
     agent = wmplan.load(run, overrides={"agent.planner": planner, "objective.actor_value": actor_value})
     agent.reset(0)
     return agent.act(Slider().reset(seed=0)[0]).tolist()
+
+
+def test_a_sweep_over_agents_gets_the_same_default_agent_as_a_run(tmp_path):
+    plan = make_plan("default", "0", (), "slalom", "default", (), tmp_path, quiet=True)
+    [[entry]] = plan.points
+    assert entry.config.agent == chosen("slalom").agent
+    assert entry.config.objective == chosen("slalom").objective

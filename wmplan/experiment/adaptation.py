@@ -3,10 +3,11 @@
 from contextlib import closing
 from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 
 from wmplan.config.loading import from_table
-from wmplan.core.tables import RawTable, merge
+from wmplan.core.tables import RawTable, merge, subtable
 from wmplan.envs.environment import Environment
 from wmplan.envs.registry import make_environment
 from wmplan.experiment import collision_defaults
@@ -17,6 +18,12 @@ PRESET = "default"
 _TRIAL_STEPS = 400
 _SLOW_CHANGE = 0.5  # under this, an action is held for two steps
 _PLANNED_EPISODE = 60  # decisions; a long plan covers at least a third of such an episode
+_SHORT_PLANS: RawTable = {
+    "actor": {"hidden": 192},
+    "agent": {"horizon": 3, "budget": 600},
+    "objective": {"actor_value": 1.0},
+    "train": {"exploration": 0.25, "average_over": 20},
+}
 
 
 class Measured(NamedTuple):
@@ -32,14 +39,13 @@ def choose(experiment: RawTable, given: RawTable, folder: RunFolder | None = Non
         return collision_defaults.choose(experiment, given, folder)
     config = from_table(merge(experiment, given))
     if config.data.source or config.env.pixels:
-        return Defaults(experiment)
+        return Defaults(merge(_SHORT_PLANS, experiment))
     environment = make_environment(config.env, on_host=True, probed=False)
     measured = measure(environment)
     if config.env.collision_key or config.env.cost_key:
         measured = measured._replace(collisions=True)
-    repeat = merge(experiment, given).get("env", {}).get("action_repeat")
-    settings = settings_for(measured, repeat and config.env.action_repeat)
-    table = merge(settings, experiment)
+    has_repeat = "action_repeat" in subtable(merge(experiment, given), "env")
+    table = merge(settings_for(measured, config.env.action_repeat if has_repeat else None), experiment)
     return Defaults(table, _TRIAL_STEPS, _notice(measured, merge(table, given)))
 
 
@@ -52,8 +58,8 @@ def measure(environment: Environment) -> Measured:
     with closing(environment.make_envs()) as envs:
         last = envs.reset(0, 0)
         for trial in range(_TRIAL_STEPS):
-            action = spec.actions.canonical(rng.uniform(-1, 1, (1, spec.actions.size)).astype(np.float32))
-            [step] = envs.step([0], np.asarray(action))
+            action = jnp.asarray(rng.uniform(-1, 1, (1, spec.actions.size)), jnp.float32)
+            [step] = envs.step([0], np.asarray(spec.actions.canonical(action)))
             steps.append(step)
             changes.append(step.obs - last.obs)
             last = envs.reset(0, 1 + trial) if step.done else step
@@ -74,10 +80,10 @@ def settings_for(measured: Measured, repeat: int | None = None) -> RawTable:
     if measured.collisions and measured.max_steps <= _PLANNED_EPISODE * coarse:
         return _long_plans(coarse)
     is_slow = measured.change < _SLOW_CHANGE and not measured.discrete
-    return _short_plans(measured, repeat or (2 if is_slow else 1))
+    return merge(_SHORT_PLANS, _for_short_plans(measured, repeat or (2 if is_slow else 1)))
 
 
-def _short_plans(measured: Measured, repeat: int) -> RawTable:
+def _for_short_plans(measured: Measured, repeat: int) -> RawTable:
     """The critic values what lies past a short plan. The discount follows TD-MPC2's rule."""
     discount = float(np.clip(1 - 5 * repeat / measured.max_steps, 0.95, 0.99))
     return {
