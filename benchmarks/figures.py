@@ -16,6 +16,7 @@ OUT = Path("runs/benchmark")
 MODEL = f"{OUT}/quickstart-0"
 PLANNERS = "shooting,cem,icem,mppi,gradient,constrained"
 GYM = {"pendulum": "Pendulum-v1", "inverted-pendulum": "InvertedPendulum-v5", "cartpole": "CartPole-v1"}
+PANEL = {"hopper": "Hopper-v5", "cheetah": "HalfCheetah-v5", "doors": "flag_tasks:Doors-v0"}
 FLAG_TASKS = "Trap", "Crossing", "Mines", "Doors", "Gate"
 SLALOM = f"{OUT}/slalom-0"
 TASKS = "merge", "reach", "push"
@@ -59,6 +60,7 @@ CASES = {
     "slalom-budgets": f"compare {SLALOM} --planners evolution,icem,cem,mppi,shooting --episodes 100 "
     "--budget 240 --budgets 240,960,3840",
     **{name.lower(): f"run gym --set env.id=gym:flag_tasks:{name}-v0" for name in FLAG_TASKS},
+    **{f"default-{name}": f"run --env gym:{env} --seed 100" for name, env in PANEL.items()},
     **{task: f"run {task}" for task in TASKS},
     "ensemble": "run quickstart --set preset=ensemble-cem",
     **{

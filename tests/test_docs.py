@@ -34,7 +34,13 @@ from wmplan.launch.sweep.slurm_config import SlurmConfig
 CLI = typer.main.get_command(app)
 NOT_IN_WMPLAN = {"report": "wmplan.report.page.report", "list": "wmplan.experiment.listing.available"}
 FILE_NAME = re.compile(r"\.(csv|html|json|jsonl|py|toml)$")
-WITHOUT_DEFAULTS = ("objective.cost_budget.", "env.kwargs.", "qualify.at_least.", "qualify.at_most.")
+WITHOUT_DEFAULTS = (
+    "objective.cost_budget.",
+    "objective.actor_value.",
+    "env.kwargs.",
+    "qualify.at_least.",
+    "qualify.at_most.",
+)
 TOY_SIZE = {
     "train.env_steps": 240,
     "train.random_steps": 120,
@@ -87,7 +93,7 @@ def call_made_by(line):
 
 def check_command_line(line):
     command, given = call_made_by(line)
-    experiment = given.get("experiment", "smoke")  # it stands in for a run folder
+    experiment = given.get("experiment", "smoke") or "default"  # smoke stands in for a run folder
     overrides = given.get("overrides", ())
     if command == "sweep":
         make_plan(experiment, given["seeds"], given["grid"], given["tasks"], given["agents"], overrides)
