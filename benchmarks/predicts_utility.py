@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from broken_models import broken
 from scipy import stats
+from shared_candidates import rank_correlations
 
 import wmplan
 from wmplan import metrics
@@ -68,9 +69,11 @@ TASKS = {
         "gym", {"env.id": "gym:Hopper-v5", "train.env_steps": 10_000, **NO_CRITIC}, FOR_CONTROL, 1440, 20
     ),
 }
+SHARED = "rank correlation, shared candidates"
 # Each is 1 if more of it should mean better performance, and else -1.
 METRICS = {
     "rank correlation": 1,
+    SHARED: 1,
     "regret": -1,
     "relative regret": -1,
     "missed collisions": -1,
@@ -150,6 +153,17 @@ def measure(task: Task, runs: dict[str, Path]) -> dict[str, dict[str, Any]]:
     return found
 
 
+def add_shared(task: Task, runs: dict[str, Path], found: dict[str, dict[str, Any]]) -> None:
+    """The candidates come from the last checkpoint of each run."""
+    first = open_run(runs["default"], {"agent.budget": task.budget, "env.num_envs": 16})
+    with closing(first.environment().make_envs()) as envs:
+        models = dict(contexts(task, runs, first, envs))
+        in_order = list(models.values())
+        sources = [in_order[end - 1] for end in np.cumsum(CHECKPOINTS)]
+        for name, value in zip(models, rank_correlations(sources, in_order), strict=True):
+            found[name][SHARED] = value
+
+
 def ranks(values: list[Any]) -> np.ndarray:
     """Also of lists, which are ordered entry by entry."""
     return stats.rankdata([sorted(values).index(value) for value in values])
@@ -181,10 +195,14 @@ def main() -> None:
     options = parser.parse_args()
     for name in options.tasks or TASKS:
         folder = OUT / f"{name}-{options.seed}"
+        runs = train(TASKS[name], folder, options.seed)
         if not (saved := folder / "models.json").exists():
-            runs = train(TASKS[name], folder, options.seed)
             saved.write_text(json.dumps(measure(TASKS[name], runs), indent=1))
-        show(name, json.loads(saved.read_text()))
+        models = json.loads(saved.read_text())
+        if any(SHARED not in model for model in models.values()):
+            add_shared(TASKS[name], runs, models)
+            saved.write_text(json.dumps(models, indent=1))
+        show(name, models)
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ class Gain(NamedTuple):
     def amount(self) -> str:
         if self.figure in RATES:
             return f"{stated(self.difference, points)} points of {title(self.figure)}"
-        return f"{stated(self.difference, '{:+.3g}'.format)} in {self.figure}"
+        return f"{stated(self.difference, _signed)} in {self.figure}"
 
     @property
     def text(self) -> str:
@@ -72,3 +72,7 @@ def _gain(outcomes: Outcomes, control: str) -> Gain:
         return Gain(control, True, "return", gain)
     is_small = gain["high"] is not None and gain["high"] <= max(least, _SMALL_OF_SPREAD * returns.std())
     return Gain(control, False if is_small else None, "return", gain)
+
+
+def _signed(value: float) -> str:
+    return f"{value:+.0f}" if abs(value) >= 100 else f"{value:+.3g}"
