@@ -101,7 +101,7 @@ def _for_short_plans(measured: Measured, repeat: int) -> RawTable:
 
 
 def _long_plans(repeat: int) -> RawTable:
-    """A critic blurs the edges of obstacles, so a long search takes its place, in a small and fast model."""
+    """A plan covers much of the episode, so it takes the place of the critic. A small model keeps it fast."""
     return {
         "env": {"action_repeat": repeat, "num_envs": 8},
         "models": {"latent": {"latent": 32, "hidden": 64, "memory": 8, "regions": 32}},
