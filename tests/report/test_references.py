@@ -41,6 +41,17 @@ def test_published_means_match_the_task_and_the_observation(make_run, overview_o
     assert quoted(overview_of([make_run(settings={"env.max_steps": 200})])) == {}
 
 
+def test_means_of_a_v4_mujoco_task_are_drawn_on_its_v5_with_a_caveat(make_run, overview_of):
+    overview = overview_of([make_run(env="gym:Hopper-v5")])
+    assert quoted(overview) == {
+        "SimbaV2 (UTD 2), published": 2821.1,
+        "SimbaV2 (UTD 8), published": 2927.3,
+        "MR.Q, published": 2249.4,
+    }
+    assert all("v4" in row["caveat"] for row in overview.numbers["references"])
+    assert quoted(overview_of([make_run(env="gym:Hopper-v3")])) == {}
+
+
 def test_meta_world_is_scored_by_success_beside_the_published_means(make_run, overview_of):
     runs = [
         make_run(env=f"metaworld:{task}", success=rate) for task, rate in [("hammer", 0.5), ("door-open", 1)]

@@ -21,6 +21,7 @@ class _Source(msgspec.Struct, forbid_unknown_fields=True):
     env_steps: list[int]
     commit: str = ""
     caveat: str = ""
+    versions: list[str] = []  # of each task that the means are drawn on, where ids end in one
     returns: Means = {}
     success: Means = {}
     cost: Means = {}
@@ -37,7 +38,7 @@ class _Source(msgspec.Struct, forbid_unknown_fields=True):
 
         return [
             Group(
-                Task(f"{suite}:{task}", self.pixels),
+                Task(f"{suite}:{task}{suffix}", self.pixels),
                 f"{self.agent}, published",
                 self.action_repeat,
                 [Seed(0, curve(task))],
@@ -45,6 +46,7 @@ class _Source(msgspec.Struct, forbid_unknown_fields=True):
                 self.caveat,
             )
             for task in self.returns | self.success
+            for suffix in [f"-{version}" for version in self.versions] or [""]
         ]
 
 
