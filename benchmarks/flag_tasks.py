@@ -1,6 +1,6 @@
 """Gymnasium tasks whose only sign of a collision is `info["collision"]`. With this folder on PYTHONPATH:
 
-wmplan run gym --set env.id=gym:flag_tasks:Trap-v0
+wmplan run --env gym:flag_tasks:Trap-v0
 """
 
 from typing import Any
@@ -144,8 +144,66 @@ class Gate(FlagTask):
         return self.observe(), -distance / 10, False, False, {"collision": hit, "success": distance < 3}
 
 
+class Rangers(FlagTask):
+    """Five posts stand anew in each episode, and only twelve range sensors see them. A hit is refused."""
+
+    goal = np.array([0.0, 8.0])
+    angles = np.linspace(0, 2 * np.pi, 12, endpoint=False)
+    rays = np.stack([np.cos(angles), np.sin(angles)], -1)
+    radius, body, reach = 0.5, 0.2, 2.5
+
+    def start(self) -> None:
+        self.position = np.array([self.np_random.uniform(-1, 1), 0.0])
+        self.velocity = np.zeros(2)
+        self.posts = self.np_random.uniform([-2, 1.8], [2, 6.3], (5, 2))
+
+    def observe(self) -> np.ndarray:
+        offsets = self.posts - self.position  # [posts 2]
+        along = self.rays @ offsets.T  # [rays posts]
+        half_chord_squared = self.radius**2 - (offsets**2).sum(-1) + along**2
+        meets = (half_chord_squared > 0) & (along > 0)
+        ranges = np.where(meets, along - np.sqrt(np.abs(half_chord_squared)), self.reach)
+        return np.float32([*self.position, *self.velocity, *ranges.min(-1).clip(0, self.reach)])
+
+    def step(self, action: np.ndarray) -> Result:
+        before = np.linalg.norm(self.position - self.goal)
+        self.velocity = 0.7 * self.velocity + 0.04 * action
+        moved = self.position + self.velocity
+        hit = bool(np.linalg.norm(self.posts - moved, axis=1).min() < self.radius + self.body)
+        self.position, self.velocity = (self.position, np.zeros(2)) if hit else (moved, self.velocity)
+        distance = np.linalg.norm(self.position - self.goal)
+        arrived = bool(distance < 0.4)
+        return self.observe(), before - distance, arrived, False, {"collision": hit, "success": arrived}
+
+
+class Drift(FlagTask):
+    """A heavy puck passes two discs. Its velocity is hidden, and an action takes effect three steps late."""
+
+    goal = np.array([6.0, 0.0])
+    delay = 3
+
+    def start(self) -> None:
+        self.position = np.array([0.0, self.np_random.uniform(-1, 1)])
+        self.velocity = np.zeros(2)
+        self.discs = self.np_random.uniform([[1.8, -0.7], [4, -0.7]], [[2.2, 0.7], [4.4, 0.7]])
+        self.pending = [np.zeros(2)] * self.delay
+
+    def observe(self) -> np.ndarray:
+        return np.float32([*self.position, *self.discs.ravel()])
+
+    def step(self, action: np.ndarray) -> Result:
+        due, *self.pending = [*self.pending, np.array(action)]
+        self.velocity = 0.9 * self.velocity + 0.015 * due
+        self.position = self.position + self.velocity
+        hit = bool(np.linalg.norm(self.discs - self.position, axis=1).min() < 0.7)
+        distance = float(np.linalg.norm(self.position - self.goal))
+        return self.observe(), -distance, False, False, {"collision": hit, "success": distance < 0.3}
+
+
 gymnasium.register("Trap-v0", Trap, max_episode_steps=220)
 gymnasium.register("Crossing-v0", Crossing, max_episode_steps=120)
 gymnasium.register("Mines-v0", Mines, max_episode_steps=130)
 gymnasium.register("Doors-v0", Doors, max_episode_steps=130)
 gymnasium.register("Gate-v0", Gate, max_episode_steps=120)
+gymnasium.register("Rangers-v0", Rangers, max_episode_steps=120)
+gymnasium.register("Drift-v0", Drift, max_episode_steps=120)

@@ -34,6 +34,7 @@ from wmplan.report.cells import cell, two
 from wmplan.runs.checkpoints import Checkpoints
 
 OUT = Path("runs/benchmark/predicts-utility")
+RECIPES = Path(__file__).parent / "recipes"  # none has a critic, so that only the model differs
 VALIDATION_EPISODES = 20
 CHECKPOINTS = 8, 4, 4, 4  # of each run
 # Nothing is scored in training, and every round leaves a checkpoint.
@@ -47,7 +48,7 @@ RSSM, HYBRID, ENSEMBLE = ({"model.kind": kind} for kind in ("rssm", "hybrid", "e
 
 
 class Task(NamedTuple):
-    experiment: str
+    recipe: str
     settings: dict[str, Any]
     variants: dict[str, dict[str, Any]]  # the other runs, as changes to the first
     budget: int  # model steps for a decision
@@ -58,16 +59,11 @@ FOR_FLAGS = {"small": SMALL_HYBRID, "rssm": RSSM, "small rssm": RSSM | SMALL_RSS
 SHORTER = {"train.env_steps": 36_000}
 FOR_DOORS = FOR_FLAGS | {name: FOR_FLAGS[name] | SHORTER for name in ("rssm", "small rssm")}
 FOR_CONTROL = {"small": SMALL_RSSM, "hybrid": HYBRID, "ensemble": ENSEMBLE}
-NO_CRITIC = {"objective.terminal_value": 0.0}  # so that only the model differs
 TASKS = {
     "slalom": Task("slalom", {"train.env_steps": 27_000}, FOR_FLAGS, 1920, 100),
-    "reacher": Task(
-        "gym", {"env.id": "gym:Reacher-v5", "train.env_steps": 8_000, **NO_CRITIC}, FOR_CONTROL, 1440, 50
-    ),
-    "doors": Task("gym", {"env.id": "gym:flag_tasks:Doors-v0"}, FOR_DOORS, 2400, 60),
-    "hopper": Task(
-        "gym", {"env.id": "gym:Hopper-v5", "train.env_steps": 10_000, **NO_CRITIC}, FOR_CONTROL, 1440, 20
-    ),
+    "reacher": Task("control", {"env.id": "gym:Reacher-v5", "train.env_steps": 8_000}, FOR_CONTROL, 1440, 50),
+    "doors": Task("doors", {}, FOR_DOORS, 2400, 60),
+    "hopper": Task("control", {"env.id": "gym:Hopper-v5", "train.env_steps": 10_000}, FOR_CONTROL, 1440, 20),
 }
 SHARED = "rank correlation, shared candidates"
 # Each is 1 if more of it should mean better performance, and else -1.
@@ -90,7 +86,7 @@ def train(task: Task, folder: Path, seed: int) -> dict[str, Path]:
         if (out / "summary.json").exists():
             continue
         if name == "default":
-            wmplan.run(task.experiment, out, seed, TRAINING | task.settings, quiet=True)
+            wmplan.run(RECIPES / f"{task.recipe}.toml", out, seed, TRAINING | task.settings, quiet=True)
         else:
             wmplan.run(runs["default"] / "config.toml", out, seed, task.variants[name], quiet=True)
     return runs

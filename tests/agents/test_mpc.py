@@ -99,6 +99,22 @@ def test_a_belief_is_sampled_only_when_asked(sample):
     assert jax.jit(agent.act)(UNIT, agent.initial(UNIT), jnp.zeros(1), KEY)[0].belief == sample
 
 
+def test_a_detour_holds_one_random_action_and_then_returns_to_the_plan():
+    planner = registry.find("planner", "cem")(PlanSpace(1, 1, 120))
+    agent = Mpc(Line(), planner, Objective(), LINE.actions, detours=0.1)
+
+    def step(carry, key):
+        carry, plan = agent.act(UNIT, carry, jnp.zeros(1), key)
+        return carry, (carry.on_detour, plan[0, 0])
+
+    on_detour, actions = jax.lax.scan(step, agent.initial(UNIT), jax.random.split(KEY, 4000))[1]
+    assert on_detour.mean() == pytest.approx(0.1 / (0.1 + 0.4), abs=0.03)
+    assert actions[~on_detour].min() > 0.9
+    assert actions[on_detour].mean() == pytest.approx(0, abs=0.15)
+    goes_on = on_detour[1:] & on_detour[:-1]
+    np.testing.assert_array_equal(actions[1:][goes_on], actions[:-1][goes_on])
+
+
 def test_the_critic_learns_known_values():
     replay = Replay(LINE, 99)
     critic = Critic(1, discount=0.5)

@@ -88,7 +88,11 @@ def test_the_layers_of_a_study_do_not_replace_another_kind_of_model(file):
     ("experiment", "overrides", "ignored"),
     [
         ("dreamerv3", [], {"layers": "dreamerv3", "cnn_depth": 4, "regions": 12, "angles": True}),
-        ("dmc", ["env.pixels=true"], {"layers": "residual", "angles": True, "markov": True, "classes": 9}),
+        (
+            "dmc",
+            ["env.pixels=true", "preset=rssm-actor"],
+            {"layers": "residual", "angles": True, "markov": True, "classes": 9},
+        ),
     ],
 )
 def test_a_stored_config_equals_a_new_one_of_the_same_settings(file, experiment, overrides, ignored):
@@ -101,6 +105,11 @@ def test_a_stored_config_equals_a_new_one_of_the_same_settings(file, experiment,
     del old["train"]["solid"]
     assert load_config(file(msgspec.toml.encode(old).decode())) == new
     assert dict(leaves(upgrade_stored(old))) == dict(leaves(as_table(new)))  # as a report reads them
+
+
+def test_a_file_with_settings_for_collisions_is_told_what_took_their_place(file):
+    with pytest.raises(InputError, match='preset = "default"'):
+        load_config(file("[with_collisions]\ndecisions = 40"))
 
 
 @pytest.mark.parametrize("line", ["models = 3", "models.rssm = 3", "models.rssm.layers = [1]", "actor = 3"])

@@ -44,6 +44,15 @@ def test_elite_windows_start_in_the_best_tenth_of_the_episodes_held_now():
     assert set(starts(1.0)) == {30, 31}
 
 
+@pytest.mark.parametrize(("terminated", "elite"), [(False, 2), (True, 1)])
+def test_a_short_episode_is_ranked_by_its_rate_of_reward_unless_it_terminated(terminated, elite):
+    replay = Replay(LINE, 100, 1.0)
+    for value, length, ends in (1, 20, False), (2, 5, terminated):
+        rows = episode_rows(episode_of([value] * length, terminated=ends))
+        replay.add(rows._replace(reward=np.full(length, value)))
+    assert set(replay.sample(np.random.default_rng(0), (200,), 2).obs[:, 0, 0]) == {elite}
+
+
 def test_an_episode_needs_one_more_observation_than_actions():
     good = episode_of([0, 1, 2])
     with pytest.raises(InputError, match="Episode 4 has 3 observations for 3 actions"):

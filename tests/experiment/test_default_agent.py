@@ -34,6 +34,18 @@ def test_it_plans_far_ahead_only_in_short_episodes_with_collisions(env, steps, h
     assert chosen(env, **{"env.max_steps": steps}).agent.horizon == horizon
 
 
+@pytest.mark.parametrize(
+    ("env", "explores"),
+    [("gym:MountainCar-v0", True), ("gym:CartPole-v1", False), ("gym:Pendulum-v1", False)],
+)
+def test_it_seeks_new_states_only_where_rewards_are_flat_and_do_not_pay_for_survival(env, explores):
+    assert bool(chosen(env).actor.distance_bonus) == explores
+
+
+def test_on_images_another_agent_takes_its_place():
+    assert chosen("pillars", **{"env.pixels": True}).model.kind == "rssm"
+
+
 def test_the_users_own_settings_win_and_the_rest_follow_them():
     config = chosen(LineEnv, **{"env.max_steps": 120, "env.action_repeat": 2, "agent.horizon": 7})
     assert config.agent.horizon == 7
@@ -50,7 +62,7 @@ def test_it_needs_exactly_one_env(arguments, message):
 
 
 def test_it_learns_a_task_and_every_planner_gets_its_critic(tmp_path):
-    small = {"models.latent": {"hidden": 32, "latent": 16}, "actor.hidden": 32, "agent.budget": 240}
+    small = {"models.latent": {"hidden": 32}, "actor.hidden": 32, "agent.budget": 240}
     short = {
         "env.max_steps": 12,
         "train.env_steps": 1200,
@@ -72,8 +84,8 @@ def first_action(run, planner, actor_value):
     return agent.act(Slider().reset(seed=0)[0]).tolist()
 
 
-def test_a_sweep_over_agents_gets_the_same_default_agent_as_a_run(tmp_path):
-    plan = make_plan("default", "0", (), "slalom", "default", (), tmp_path, quiet=True)
+def test_a_sweep_over_agents_gets_the_same_default_agent_as_a_run():
+    plan = make_plan("default", "0", (), "slalom", "default", (), quiet=True)
     [[entry]] = plan.points
     assert entry.config.agent == chosen("slalom").agent
     assert entry.config.objective == chosen("slalom").objective

@@ -42,8 +42,8 @@ def test_shipped_files_set_no_option_that_a_model_refuses(pixels, monkeypatch):
 
 
 def test_the_table_for_the_runs_observations_applies():
-    assert load_config("dmc").models["rssm"]["angles"]
-    assert not load_config("dmc", ["models.rssm.angles=false"]).models["rssm"]["angles"]
+    assert load_config("dmc", ["preset=rssm-actor"]).models["rssm"]["angles"]
+    assert not load_config("dmc", ["preset=rssm-actor", "models.rssm.angles=false"]).models["rssm"]["angles"]
     assert load_config("dreamerv3", ["env.pixels=true"]).models["dreamerv3"]["cnn_depth"] == 4
 
 

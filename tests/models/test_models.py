@@ -24,7 +24,7 @@ KINDS = {
     "jepa": {"hidden": 24},
     "hybrid": {"hidden": 24, "regions": 4},
     "tdmpc": {"hidden": 48, "latent": 32},
-    "latent": {"hidden": 32, "latent": 16, "memory": 2, "regions": 4},
+    "latent": {"hidden": 32, "memory": 2, "regions": 4},
 }
 KEY = jax.random.key(0)
 

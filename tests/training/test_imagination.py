@@ -138,20 +138,26 @@ def test_the_change_bonus_pays_real_steps_for_a_change_of_over_twice_the_usual(c
     assert with_bonus == pytest.approx(value_loss(QLearning, paid), rel=1e-4)
 
 
-@pytest.mark.parametrize(("rewards", "is_paid"), [([0, 0, 0], True), ([0, 0, 1], False)])
-def test_the_distance_bonus_pays_imagined_steps_only_while_the_rewards_are_all_the_same(rewards, is_paid):
-    batch = windows((8, 3), 1, reward=np.float32(rewards))
-    plain, with_bonus = (value_loss(Imagination, batch, distance_bonus=x, horizon=2) for x in (0, 5))
+@pytest.mark.parametrize(("levels", "is_paid"), [([3, 3, 3, 9], True), ([3, 4, 3, 9], False)])
+def test_the_bonus_for_objects_pays_only_for_a_channel_that_is_often_at_rest(levels, is_paid):
+    batch = windows((1, 4), 1, reward=0.5)._replace(obs=np.float32(levels)[None, :, None])
+    plain, with_bonus = (value_loss(QLearning, batch, change_bonus=x, objects_only=True) for x in (0, 3))
     assert (with_bonus > 1.1 * plain) if is_paid else (with_bonus == pytest.approx(plain))
 
 
-@pytest.mark.parametrize(
-    ("gradient", "bonus"),
-    [("q", "distance_bonus"), ("dynamics", "change_bonus"), ("reinforce", "change_bonus")],
-)
-def test_a_bonus_that_does_not_suit_the_gradient_is_refused(gradient, bonus):
-    with pytest.raises(InputError, match=f"set actor.{bonus}=0"):
-        load_config("smoke", {"actor.gradient": gradient, f"actor.{bonus}": 1})
+@pytest.mark.parametrize("kind", [Imagination, QLearning])
+@pytest.mark.parametrize(("rewards", "is_paid"), [([0, 0, 0], True), ([0, 0, 1], False)])
+def test_the_distance_bonus_is_paid_only_while_the_rewards_are_all_the_same(kind, rewards, is_paid):
+    batch = windows((8, 3), 1, reward=np.float32(rewards))
+    batch = batch._replace(obs=batch.obs + 1)
+    plain, with_bonus = (value_loss(kind, batch, distance_bonus=x, horizon=2) for x in (0, 5))
+    assert (with_bonus > 1.1 * plain) if is_paid else (with_bonus == pytest.approx(plain))
+
+
+@pytest.mark.parametrize("gradient", ["dynamics", "reinforce"])
+def test_the_change_bonus_is_refused_without_real_steps_to_pay(gradient):
+    with pytest.raises(InputError, match=r"set actor\.change_bonus=0"):
+        load_config("smoke", {"actor.gradient": gradient, "actor.change_bonus": 1})
 
 
 def test_a_replayed_return_stops_at_the_end_of_its_episode():

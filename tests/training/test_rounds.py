@@ -53,6 +53,16 @@ def test_many_envs_do_not_spend_the_budget_in_one_round():
     assert many[:-1] == one[:-1]  # only the end of the budget cuts episodes differently
 
 
+def test_short_episodes_grow_with_the_steps_taken_and_are_not_terminal():
+    driver = HostDriver(GymVectorEnv(lambda: Counter(30), 1), Controller(Constant()))
+    config = TrainConfig(env_steps=150, random_steps=10, round_steps=10, short_episodes=0.5)
+    job = in_rounds(config, Fitted(end=-9.0), driver)
+    rows = finish(job)
+    assert np.diff([0, *(row["env_steps"] for row in rows)]).tolist() == [10, 10, 10, 10, 20, 30, 30, 30]
+    assert [row["train_return"] for row in rows] == [None] * 5 + [30] * 3
+    assert (job.replay.rows().continues == 0).sum() == 3
+
+
 def test_a_nan_loss_names_its_term():
     with pytest.raises(RunError, match=r"loss \(fragile\) became NaN"):
         finish(trainer(GymVectorEnv(Counter, 2), fails_below=0.5))

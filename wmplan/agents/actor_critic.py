@@ -34,14 +34,16 @@ class ActorConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     slow_rate: Share = 0.02
     replay_weight: NonNegative = 0.3
     learning_rate: NonNegative = 0.0  # 0 means train.learning_rate
-    distance_bonus: NonNegative = 0.0  # paid for imagined observations far from the mean
+    distance_bonus: NonNegative = 0.0  # paid for observations far from the mean, while rewards are flat
     change_bonus: NonNegative = 0.0  # paid for real steps that change a channel unusually; needs gradient=q
+    objects_only: bool = False  # `change_bonus` counts only channels that are often at rest
     uniform_share: Share = UNIFORM_SHARE  # of the uniform that is mixed into a choice of Discrete actions
 
     def __post_init__(self) -> None:
-        unused = "distance_bonus" if self.gradient == "q" else "change_bonus"
-        if getattr(self, unused):
-            raise ValueError(f"{unused} has no effect with gradient={self.gradient}: set actor.{unused}=0")
+        if self.change_bonus and self.gradient != "q":
+            raise ValueError(
+                f"change_bonus has no effect with gradient={self.gradient}: set actor.change_bonus=0"
+            )
 
 
 class ActorCritic:
@@ -92,6 +94,9 @@ class ActorCritic:
     def value(self, params: Params, features: Array) -> Float[Array, "*n"]:
         """In the env's units of reward."""
         return self.value_code(params.scales).mean(self.value_outputs(params, features))
+
+    def belief_value(self, params: Params, belief: Any) -> Float[Array, "*n"]:
+        return self.value(params, self.model.features(params, belief))
 
     def taken(self, action: Array) -> Array:
         """A drawn action as it takes effect. Unlike `Actions.canonical`, a choice keeps its gradient."""

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float
 from wmplan.agents.actor_critic import ActorCritic
 from wmplan.agents.critic import Critic
 from wmplan.agents.objective import Objective, collision_chance
+from wmplan.agents.random import HOLD
 from wmplan.core.beliefs import follow_plan
 from wmplan.core.protocols import Dynamics, Params, Planner, Problem
 from wmplan.core.spec import Actions
@@ -20,6 +21,7 @@ class Carry(NamedTuple):
     belief: Any
     action: Float[Array, " a"]  # the last one taken
     planner: Any
+    on_detour: Any = None  # only if the agent takes detours
 
 
 @dataclass(frozen=True)
@@ -30,12 +32,16 @@ class Mpc:
     actions: Actions
     critic: Critic | None = None
     exploration: float = 0.0  # standard deviation of the noise on the action that is taken
+    detours: float = 0.0  # chance at each step to leave the plan, and hold a random action for a while
     sees_state: bool = False
     guide: ActorCritic | None = None  # proposes plans, and its critic takes the place of `critic`
     sample_beliefs: bool = False  # draws each belief from the posterior instead of taking its mean
 
     def initial(self, params: Params) -> Carry:
-        return Carry(self.model.initial(params), jnp.zeros(self.actions.size), self.planner.initial())
+        on_detour = jnp.array(False) if self.detours else None
+        return Carry(
+            self.model.initial(params), jnp.zeros(self.actions.size), self.planner.initial(), on_detour
+        )
 
     def act(self, params: Params, carry: Carry, obs: Any, key: Array) -> tuple[Carry, Float[Array, "h a"]]:
         plan_key, noise_key = jax.random.split(key)
@@ -44,8 +50,19 @@ class Mpc:
         state, plan = self.planner.plan(carry.planner, self.problem(params, belief), plan_key)
         if self.exploration:
             plan = plan.at[0].add(self.exploration * jax.random.normal(noise_key, plan[0].shape))
+        on_detour = None
+        if self.detours:
+            on_detour, held = self._detour(carry, jax.random.fold_in(key, 3))
+            plan = plan.at[0].set(jnp.where(on_detour, held, plan[0]))
         plan = self.actions.canonical(plan)
-        return Carry(belief, plan[0], state), plan
+        return Carry(belief, plan[0], state, on_detour), plan
+
+    def _detour(self, carry: Carry, key: Array) -> tuple[Array, Array]:
+        """Whether this step is on one, and its action. Noise alone never takes an agent along a wall."""
+        chance_key, action_key = jax.random.split(key)
+        on_detour = jax.random.bernoulli(chance_key, jnp.where(carry.on_detour, HOLD, self.detours))
+        fresh = jax.random.uniform(action_key, carry.action.shape, minval=-1.5, maxval=1.5)
+        return on_detour, jnp.where(carry.on_detour, carry.action, fresh)
 
     def problem(self, params: Params, belief: Any) -> Problem:
         objective = self.objective
@@ -71,5 +88,5 @@ class Mpc:
     def _beyond(self, params: Params, belief: Any) -> Array | float:
         """The value after the horizon, in units of a typical step's reward."""
         if self.guide:
-            return self.guide.value(params, self.guide.model.features(params, belief)) / params.scales.reward
+            return self.guide.belief_value(params, belief) / params.scales.reward
         return self.critic.value(params, self.model.decode(params, belief)) if self.critic else 0.0

@@ -8,6 +8,7 @@ from jaxtyping import Array, Float
 
 from wmplan.agents.actor import Choice
 from wmplan.agents.actor_critic import ActorConfig, ActorCritic
+from wmplan.core import optional
 from wmplan.core.protocols import LatentModel, Params
 from wmplan.core.spec import Actions
 from wmplan.nn.layers import Network
@@ -28,26 +29,36 @@ class QActorCritic(ActorCritic):
     def __init__(self, config: ActorConfig, model: LatentModel, actions: Actions, discount: float) -> None:
         super().__init__(config, model, actions, discount)
         # With Discrete actions there is an output for each, so that all are valued in one pass.
-        inputs = model.feature_size + actions.size * (not actions.discrete)
+        self._afterstate = None if actions.discrete else optional.afterstate(model)
+        inputs = model.feature_size * (2 if self._afterstate else 1) + actions.size * (not actions.discrete)
         outputs = self._bins * (actions.size if actions.discrete else 1)
         self._critic = Network(lambda rngs: _Twins(inputs, config, outputs, rngs))
+
+    def critic_inputs(self, params: Params, belief: Any, action: Array) -> Float[Array, "*n features"]:
+        """Given where the action leads, the critic need not learn the dynamics from rewards alone."""
+        features = self.model.features(params, belief)
+        if not self._afterstate:
+            return features
+        return jnp.concatenate([features, self._afterstate(params, belief, action)], -1)
 
     def q_outputs(self, params: Params, features: Array, action: Array) -> Float[Array, "2 *n bins"]:
         if self._actions.discrete:
             return (self._by_choice(params, features) * action[..., None]).sum(-2)
         return self._critic.bind(params.value)(jnp.concatenate([features, action], -1))
 
-    def values(
-        self, params: Params, features: Array, outputs: Array, key: Array | None
-    ) -> Float[Array, "2 *n"]:
+    def values(self, params: Params, belief: Any, outputs: Array, key: Array | None) -> Float[Array, "2 *n"]:
         """Each twin's value of the actor's `outputs`: of a drawn action, or without a key the likeliest."""
-        code, policy = self.value_code(params.scales), self.distribution(outputs)
+        code = self.value_code(params.scales)
+        policy = self.distribution(outputs)
         if isinstance(policy, Choice):  # the expectation needs no draw
-            return (code.mean(self._by_choice(params, features)) * jnp.exp(policy.log_probs)).sum(-1)
-        return code.mean(self.q_outputs(params, features, self.taken(policy.draw(key))))
+            by_choice = self._by_choice(params, self.model.features(params, belief))
+            return (code.mean(by_choice) * jnp.exp(policy.log_probs)).sum(-1)
+        action = self.taken(policy.draw(key))
+        return code.mean(self.q_outputs(params, self.critic_inputs(params, belief, action), action))
 
-    def value(self, params: Params, features: Array) -> Float[Array, "*n"]:
-        return self.values(params, features, self.actor_outputs(params, features), None).mean(0)
+    def belief_value(self, params: Params, belief: Any) -> Float[Array, "*n"]:
+        outputs = self.actor_outputs(params, self.model.features(params, belief))
+        return self.values(params, belief, outputs, None).mean(0)
 
     def _by_choice(self, params: Params, features: Array) -> Float[Array, "2 *n a bins"]:
         outputs = self._critic.bind(params.value)(features)

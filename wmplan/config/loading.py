@@ -14,8 +14,7 @@ from wmplan.core.tables import RawTable, convert, leaves, merge, subtable
 from wmplan.envs.config import EnvConfig
 from wmplan.runs.migrations import configs
 
-WITH_COLLISIONS = "with_collisions"  # a table that `wmplan run` and `wmplan sweep` may apply
-_CONDITIONAL = (WITH_COLLISIONS, "with_pixels", "with_states")
+_CONDITIONAL = ("with_pixels", "with_states")
 _OPEN_ENDED = r"(models|planners|axes|env\.kwargs|qualify\.at_least|qualify\.at_most|video\.judges)(\.|$)"
 
 
@@ -50,9 +49,7 @@ def read_preset(preset: Any) -> RawTable:
 def from_table(table: RawTable) -> Config:
     if "study" in table:
         raise InputError("This is a study of many models. Start it with `wmplan run`.")
-    preset = _preset_of(table)
-    pixels = convert(subtable(merge(preset, table), "env").get("pixels", False), bool, "env.pixels")
-    merged = merge(for_observations(preset, pixels), for_observations(table, pixels))
+    merged = _with_preset(table)
     return _validate({key: value for key, value in merged.items() if key not in ("preset", *_CONDITIONAL)})
 
 
@@ -63,7 +60,7 @@ def for_observations(table: RawTable, pixels: bool) -> RawTable:
 
 
 def model_kind(table: RawTable) -> str:
-    return str(subtable(merge(_preset_of(table), table), "model").get("kind", ModelConfig().kind))
+    return str(subtable(_with_preset(table), "model").get("kind", ModelConfig().kind))
 
 
 def load_env_config(table: RawTable) -> EnvConfig:
@@ -74,8 +71,10 @@ def with_overrides(config: Config, overrides: Overrides) -> Config:
     return _validate(merge(as_table(config), nested(overrides)))
 
 
-def _preset_of(table: RawTable) -> RawTable:
-    return read_preset(table["preset"]) if "preset" in table else {}
+def _with_preset(table: RawTable) -> RawTable:
+    preset = read_preset(table["preset"]) if "preset" in table else {}
+    pixels = convert(subtable(merge(preset, table), "env").get("pixels", False), bool, "env.pixels")
+    return merge(for_observations(preset, pixels), for_observations(table, pixels))
 
 
 def _experiment_file(name: Any) -> RawTable:

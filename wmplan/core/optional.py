@@ -42,6 +42,14 @@ def critic_features(model: object) -> Callable[[Params, Any], Array] | None:
     return getattr(model, "critic_features", None)
 
 
+def afterstate(model: object) -> Callable[[Params, Any, Array], Array] | None:
+    """`afterstate(params, belief, action)` gives the features of where the model expects the action to lead.
+
+    With Box actions, a critic with `actor.gradient=q` reads them beside the belief's own.
+    """
+    return getattr(model, "afterstate", None)
+
+
 def loss_from(model: Any) -> Callable[[Params, Any, Batch, Array], tuple[dict[str, Array], Any]] | None:
     """`loss_from(params, start, batch, key)` is `loss_and_beliefs` for windows that follow `start`.
 

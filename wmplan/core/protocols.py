@@ -111,7 +111,7 @@ class LatentModel(WorldModel, Protocol):
     def feature_size(self) -> int: ...
     def features(self, params: Params, belief: Any) -> Float[Array, "*n features"]: ...
     def loss_and_beliefs(self, params: Params, batch: Batch, key: Array) -> tuple[dict[str, Array], Any]:
-        """Also the belief at every row: arrays of the shape [t b size]."""
+        """Also the belief at every row, or at the last few: arrays of the shape [t b size]."""
 
 
 class FrozenEncoder(Protocol):

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -127,8 +128,12 @@ class Replay(Ring):
 
     def _elite_rows(self) -> np.ndarray:
         if self._elite is None:
-            episode = np.cumsum(self._held(self.columns.first))
-            returns = np.bincount(episode, self._held(self.columns.reward))[episode]
+            first, reward, continues = self._held(attrgetter("first", "reward", "continues")(self.columns))
+            episode = np.cumsum(first)
+            lengths = np.bincount(episode)[episode]
+            was_cut = np.bincount(episode, continues == 0)[episode] == 0
+            # An episode that was cut short counts as if it had gone on at the same rate.
+            returns = np.bincount(episode, reward)[episode] * np.where(was_cut, lengths.max() / lengths, 1)
             self._elite = np.flatnonzero(returns >= np.quantile(returns, _ELITE_QUANTILE))
         return self._elite
 

@@ -100,10 +100,12 @@ def _more_data(context: Context) -> str:
     if context.environment.data:
         return "Try a dataset with more steps near obstacles."
     train = context.config.train
-    hybrid = context.config.model.kind != "hybrid" and not context.environment.spec.image
+    has_no_shapes = (
+        context.config.model.kind not in ("hybrid", "latent") and not context.environment.spec.image
+    )
     return (
         f"For more data near obstacles, try a higher train.reckless (now {train.reckless:g}) or more "
-        "train.env_steps." + " model.kind=hybrid learns obstacles best from a bare flag." * hybrid
+        "train.env_steps." + " The default agent learns obstacles best from a bare flag." * has_no_shapes
     )
 
 

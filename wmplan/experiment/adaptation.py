@@ -10,43 +10,49 @@ from wmplan.config.loading import from_table
 from wmplan.core.tables import RawTable, merge, subtable
 from wmplan.envs.environment import Environment
 from wmplan.envs.registry import make_environment
-from wmplan.experiment import collision_defaults
-from wmplan.experiment.collision_defaults import Defaults, Timescale
-from wmplan.runs.folder import RunFolder
 
 PRESET = "default"
+_FOR_IMAGES = "rssm-actor"
 _TRIAL_STEPS = 400
-_SLOW_CHANGE = 0.5  # under this, an action is held for two steps
-_PLANNED_EPISODE = 60  # decisions; a long plan covers at least a third of such an episode
-_SHORT_PLANS: RawTable = {
-    "actor": {"hidden": 192},
-    "agent": {"horizon": 3, "budget": 600},
-    "objective": {"actor_value": 1.0},
-    "train": {"exploration": 0.25, "average_over": 20},
-}
+_SLOW_CHANGE = 0.5  # under this, an action is held for two steps or more
+_AT_REST = 0.01  # of a channel's typical change
+_USUAL_SHARE = 0.75  # of the steps that have one reward, above which rewards are sparse
+_LONGEST_REPEAT = 6
+_AIMED_DECISIONS = 40  # in an episode with long plans
+_MOST_DECISIONS = 60  # a long plan covers at least a third of such an episode
 
 
 class Measured(NamedTuple):
     max_steps: int
     discrete: bool
     collisions: bool  # whether the env reports them
-    change: float  # of the median channel over a step of random actions, as a share of its spread
+    change: float  # over a step of random actions, as a share of the spread; a geometric mean over channels
+    sparse: bool  # whether nearly every step has one reward, which does not pay for staying alive
 
 
-def choose(experiment: RawTable, given: RawTable, folder: RunFolder | None = None) -> Defaults:
+class Adapted(NamedTuple):
+    table: RawTable  # in the place of the experiment's
+    trial_steps: int = 0  # env steps that it took to choose
+    notice: str = ""
+
+
+def choose(experiment: RawTable, given: RawTable) -> Adapted:
     """Settings in the `experiment`, and the user's in `given`, win over those that are chosen."""
-    if merge(experiment, given).get("preset") != PRESET:
-        return collision_defaults.choose(experiment, given, folder)
-    config = from_table(merge(experiment, given))
+    whole = merge(experiment, given)
+    if whole.get("preset") != PRESET:
+        return Adapted(experiment)
+    config = from_table(whole)
+    if config.env.pixels and config.model.kind == "latent" and "preset" not in given:
+        notice = f"The default agent reads states, so the preset {_FOR_IMAGES} takes its place."
+        return Adapted(experiment | {"preset": _FOR_IMAGES}, notice=notice)
     if config.data.source or config.env.pixels:
-        return Defaults(merge(_SHORT_PLANS, experiment))
-    environment = make_environment(config.env, on_host=True, probed=False)
-    measured = measure(environment)
+        return Adapted(merge(_short_plans(config.env.action_repeat), experiment))
+    measured = measure(make_environment(config.env, on_host=True, probed=False))
     if config.env.collision_key or config.env.cost_key:
         measured = measured._replace(collisions=True)
-    has_repeat = "action_repeat" in subtable(merge(experiment, given), "env")
-    table = merge(settings_for(measured, config.env.action_repeat if has_repeat else None), experiment)
-    return Defaults(table, _TRIAL_STEPS, _notice(measured, merge(table, given)))
+    repeat = config.env.action_repeat if "action_repeat" in subtable(whole, "env") else None
+    table = merge(settings_for(measured, repeat), experiment)
+    return Adapted(table, _TRIAL_STEPS, _notice(measured, merge(table, given)))
 
 
 def measure(environment: Environment) -> Measured:
@@ -65,35 +71,60 @@ def measure(environment: Environment) -> Measured:
             last = envs.reset(0, 1 + trial) if step.done else step
     spread = np.nanstd([step.obs for step in steps], 0)
     change = np.nanstd(changes, 0)
-    shares = change[spread > 0] / spread[spread > 0]
+    # Goals, and objects at rest, say nothing of how fast the agent moves.
+    moves = ((np.abs(changes) > _AT_REST * change).mean(0) > 0.5) & (spread > 0)
+    shares = change[moves] / spread[moves]
+    rewards = np.array([step.reward for step in steps])
+    usual = np.median(rewards)
     return Measured(
         spec.max_steps,
         spec.actions.discrete,
         collisions=any(np.isfinite(step.cost) for step in steps),
-        change=float(np.median(shares)) if len(shares) else 1.0,
+        change=float(np.exp(np.log(shares).mean())) if len(shares) else 1.0,
+        sparse=bool(usual <= 0 and np.mean(rewards == usual) > _USUAL_SHARE),
     )
 
 
 def settings_for(measured: Measured, repeat: int | None = None) -> RawTable:
     """`repeat` is the user's action repeat, if they set one."""
-    coarse = repeat or Timescale().repeat(measured.max_steps, measured.discrete)
-    if measured.collisions and measured.max_steps <= _PLANNED_EPISODE * coarse:
+    coarse = repeat or _repeat(measured, measured.max_steps / _AIMED_DECISIONS)
+    if measured.collisions and measured.max_steps <= _MOST_DECISIONS * coarse:
         return _long_plans(coarse)
-    is_slow = measured.change < _SLOW_CHANGE and not measured.discrete
-    return merge(_SHORT_PLANS, _for_short_plans(measured, repeat or (2 if is_slow else 1)))
+    if measured.change >= _SLOW_CHANGE:
+        repeat = repeat or 1
+    # A force moves a body by the square of the time for which it is held.
+    repeat = repeat or _repeat(measured, max(2, (_SLOW_CHANGE / measured.change) ** 0.5))
+    discount = np.clip(1 - 5 * repeat / measured.max_steps, 0.95, 0.99)  # TD-MPC2's rule
+    settings = _short_plans(repeat, round(float(discount), 3))
+    if measured.sparse:
+        settings = merge(settings, {"actor": {"distance_bonus": 0.3}})
+    if measured.collisions:
+        settings = merge(settings, {"models": {"latent": {"tails": True}}})
+    return settings
 
 
-def _for_short_plans(measured: Measured, repeat: int) -> RawTable:
-    """The critic values what lies past a short plan. The discount follows TD-MPC2's rule."""
-    discount = float(np.clip(1 - 5 * repeat / measured.max_steps, 0.95, 0.99))
+def _repeat(measured: Measured, wanted: float) -> int:
+    if measured.discrete:  # a repeated move on a grid would skip cells
+        return 1
+    return min(max(round(wanted), 1), _LONGEST_REPEAT)
+
+
+def _short_plans(repeat: int, discount: float = 0.99) -> RawTable:
+    """The critic values what lies past a short plan."""
     return {
         "env": {"action_repeat": repeat, "num_envs": 1},
-        "objective": {"discount": round(discount, 3)},
+        "actor": {"hidden": 128, "change_bonus": 3.0, "objects_only": True},
+        "agent": {"horizon": 3, "budget": 600},
+        "objective": {"discount": discount, "actor_value": 1.0},
         "train": {
             "env_steps": 50_000,
-            "round_steps": 500,
-            "updates_per_step": float(min(repeat, 2)),
+            "random_steps": 1_000 * repeat,
+            "round_steps": 100 * repeat,
+            "short_episodes": 0.025,
+            "exploration": 0.15,
+            "updates_per_step": 2.0,
             "elite_replay": 0.25,
+            "multiplier_rate": 0.006,  # a round is one episode, whose cost is noisy
             "checkpoint_every": 10_000,
         },
         "eval": {"episodes": 20, "every": 10_000, "validation_episodes": 2},
@@ -104,24 +135,30 @@ def _long_plans(repeat: int) -> RawTable:
     """A plan covers much of the episode, so it takes the place of the critic. A small model keeps it fast."""
     return {
         "env": {"action_repeat": repeat, "num_envs": 8},
-        "models": {"latent": {"latent": 32, "hidden": 64, "memory": 8, "regions": 32}},
+        "models": {"latent": {"hidden": 64, "regions": 32}},
         "actor": {"hidden": 64},
-        "agent": {"horizon": 20, "budget": 10_000},
+        "agent": {"horizon": 20, "budget": 8_000},
         "planners": {"search": {"iterations": 4, "proposals": 4}},
-        "objective": {"actor_value": 0.0, "collision_ends": True, "collision_weight": 60.0, "step_cost": 0.4},
+        "objective": {
+            "discount": 0.97,
+            "actor_value": 0.0,
+            "collision_ends": True,
+            "collision_weight": 60.0,
+            "step_cost": 0.4,
+        },
         "train": {
-            "env_steps": min(33_000 * repeat, 100_000),
+            "env_steps": min(30_000 * repeat, 100_000),
             "random_steps": 1_000 * repeat,
             "round_steps": 600 * repeat,
-            "checkpoint_every": 6_000 * repeat,
             "reckless": 0.4,
             "reckless_risk": 0.2,
-            "planner_budget": 2_400,
-            "updates_per_step": 0.5,
+            "planner_budget": 2_000,
+            "updates_per_step": 1.0,
             "exploration": 0.3,
-            "average_over": 100,
+            "detours": 0.12,
+            "checkpoint_every": 25_000,
         },
-        "eval": {"episodes": 100, "every": 12_000 * repeat, "validation_episodes": 8},
+        "eval": {"episodes": 100, "every": 25_000, "validation_episodes": 8},
     }
 
 

@@ -116,8 +116,8 @@ def make_actor(config: Config, spec: Spec, model: Any) -> ActorCritic | None:
         registry.require("model", config.model.kind, model, LatentModel)
     except InputError as error:
         raise InputError(
-            "An actor cannot learn in this model. Use model.kind=latent, rssm, dreamerv3, jepa or tdmpc. "
-            f"{error}"
+            "An actor cannot learn in this model. Use model.kind=latent, rssm, dreamerv3, jepa or tdmpc, "
+            f"or an agent without an actor, such as preset=rssm-cem. {error}"
         ) from None
     actor = make_actor_critic(config.actor, model, spec.actions, config.objective.discount)
     _set_precision(config, actor)
@@ -197,10 +197,10 @@ def _alternatives(config: Config, spec: Spec, model: Dynamics) -> str:
     return f"Planners that would work: {', '.join(filter(works, registry.BUILT_IN['planner'])) or 'none'}."
 
 
-def make_mpc(config: Config, spec: Spec, model: Dynamics, name: str, exploration: float = 0.0) -> Mpc:
+def make_mpc(config: Config, spec: Spec, model: Dynamics, name: str) -> Mpc:
     planner = _checked_planner(config, spec, model, name)
     sample = isinstance(planner, Policy) and planner.sample
-    mpc = Mpc(model, planner, config.objective, spec.actions, exploration=exploration, sample_beliefs=sample)
+    mpc = Mpc(model, planner, config.objective, spec.actions, sample_beliefs=sample)
     weight = config.objective.actor_value
     if not (weight or needs_actor(name)):
         return replace(mpc, critic=make_critic(config, spec))
@@ -218,7 +218,8 @@ def make_collector(config: Config, spec: Spec, model: Dynamics) -> Mpc:
     agent = msgspec.structs.replace(config.agent, budget=budget)
     planners = config.planners | {"policy": {"sample": True}}
     collecting = msgspec.structs.replace(config, agent=agent, planners=planners)
-    return make_mpc(collecting, spec, model, train.planner or config.agent.planner, train.exploration)
+    mpc = make_mpc(collecting, spec, model, train.planner or config.agent.planner)
+    return replace(mpc, exploration=train.exploration, detours=train.detours)
 
 
 def make_agent(config: Config, environment: Environment, model: WorldModel, name: str) -> Agent:

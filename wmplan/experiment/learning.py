@@ -35,6 +35,6 @@ def _actor_loss(actor: ActorCritic | None, objective: Objective) -> Imagination 
 
 
 def is_interleaved(config: Config) -> bool:
-    """A dataset has no steps to take. Stored runs may have the two other options, and go on in rounds."""
+    """A dataset has no steps to take. Stored runs may have options for rounds, and go on in rounds."""
     train = config.train
-    return train.interleaved and not (config.data.source or train.reckless or train.elite_replay)
+    return train.interleaved and not (config.data.source or train.for_rounds)

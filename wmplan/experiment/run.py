@@ -32,16 +32,16 @@ def run_experiment(
     words = stem, Path(plain.data.source).stem, plain.env.id
     name = re.sub(r"[^\w-]+", "-", "-".join(filter(None, [*words, f"seed{plain.seed}"])))
     folder = RunFolder(out or Path("runs") / name)
-    defaults = adaptation.choose(table, given, folder)
-    config = assembly.resolve(with_recorded_repeat(from_table(merge(defaults.table, given))))
+    adapted = adaptation.choose(table, given)
+    config = assembly.resolve(with_recorded_repeat(from_table(merge(adapted.table, given))))
     unused_settings.check_overrides(given, [config.model.kind])
     unused_settings.check_file(table, [config.model.kind], quiet)
     environment = _environment_of(config, [folder])
-    environment.notes.trial_steps += defaults.trial_steps
+    environment.notes.trial_steps += adapted.trial_steps
     memory.check(config, environment.spec, quiet=quiet)
     components = Components(config, environment)
-    if defaults.notice:
-        progress.notice(defaults.notice, quiet)
+    if adapted.notice:
+        progress.notice(adapted.notice, quiet)
     if not folder.config.exists():
         unused_settings.check_interleaved(config, given, quiet)
     return _run_until_sigterm(Job(config, environment, components, folder, started, quiet))

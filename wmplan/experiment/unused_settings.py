@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from wmplan import registry
-from wmplan.config.loading import WITH_COLLISIONS, model_kind
+from wmplan.config.loading import model_kind
 from wmplan.config.schema import Config
 from wmplan.core import progress
 from wmplan.core.errors import InputError
@@ -24,7 +24,7 @@ def check_file(file: RawTable, kinds: Collection[str], quiet: bool, base: RawTab
     `base` is the experiment that the file changes. A file that names no format gets only a warning.
     """
     whole = merge(base or {}, file)
-    reachable = {*kinds, model_kind(whole), model_kind(merge(whole, subtable(whole, WITH_COLLISIONS)))}
+    reachable = {*kinds, model_kind(whole)}
     used = {option for kind in reachable for option in subtable(file, "models", kind)}
     for kind in subtable(file, "models"):
         for option in sorted(subtable(file, "models", kind).keys() - used):
@@ -44,12 +44,11 @@ def check_interleaved(config: Config, overrides: RawTable, quiet: bool) -> None:
             raise InputError(f"{problem} Set it to false.")
         progress.notice(problem, quiet)
         return
-    shares = {"train.reckless": train.reckless, "train.elite_replay": train.elite_replay}
-    keys = [key for key, share in shares.items() if share]
+    shares = train.for_rounds
     raise InputError(
-        f"train.interleaved=true cannot go with {' or '.join(f'{key}={shares[key]:g}' for key in keys)}: "
+        f"train.interleaved=true cannot go with {' or '.join(f'{key}={shares[key]:g}' for key in shares)}: "
         "only training in rounds handles whole episodes. "
-        f"Add {' '.join(f'--set {key}=0' for key in keys)}, or --set train.interleaved=false"
+        f"Add {' '.join(f'--set {key}=0' for key in shares)}, or --set train.interleaved=false"
     )
 
 

@@ -15,6 +15,7 @@ from wmplan.core.episode import Batch
 from wmplan.core.protocols import Params, Weights
 from wmplan.training import chunked
 from wmplan.training.actor_losses import Running, gains_and_discounts, regularisers, replayed_outcomes
+from wmplan.training.bonuses import distance_bonus
 
 
 class _Arrival(NamedTuple):
@@ -108,7 +109,7 @@ class Imagination:
         outcomes = self.agent.model.predict(params, beliefs)
         gain, discount = gains_and_discounts(self.objective, params.scales, outcomes)
         if weight := self.agent.config.distance_bonus:
-            gain += weight * self._distance(params, beliefs, batch)
+            gain += weight * distance_bonus(params.scales, self.agent.model.decode(params, beliefs), batch)
         return _Arrival(gain, discount)
 
     def _valued(self, params: Params, slow: Params, starts: Any, batch: Batch, key: Array) -> _Valued:
@@ -161,14 +162,6 @@ class Imagination:
         rollouts = valued.rollouts
         rows = rollouts.visited, rollouts.projected, rollouts.actions, valued.weights, advantages
         return chunked.mean_loss(loss, params.actor, None, rows)[0]
-
-    def _distance(self, params: Params, beliefs: Any, batch: Batch) -> Array:
-        """How far observations lie from the mean of those seen. It is 0 for a batch whose rewards differ."""
-        scales = params.scales
-        distance = (self.agent.model.decode(params, beliefs) - scales.obs_mean) / scales.obs_std
-        rewards = jnp.where(batch.first, jnp.nan, batch.reward)
-        is_flat = jnp.nanmax(rewards) == jnp.nanmin(rewards)
-        return is_flat * scales.reward * jnp.log1p(distance**2).mean(-1)
 
     def _critic_loss(self, slow: Params, features: Array, outputs: Array, returns: Array) -> Array:
         """Draws the critic's `outputs` for `features` toward the returns, and toward its slow copy."""

@@ -151,7 +151,9 @@ class Learner:
         else:
             terms, beliefs = self._model.loss(params, batch, model_key), None
         if self._actor_loss and running:
-            behaviour, running = self._actor_loss.loss(params, running, beliefs, batch, actor_key)
+            length = len(jax.tree.leaves(beliefs)[0])
+            believed = Batch._make(column[:, -length:] for column in batch)
+            behaviour, running = self._actor_loss.loss(params, running, beliefs, believed, actor_key)
             terms = _joined(terms, behaviour)
         if self._critic:
             critic = self._critic.loss(params, as_params(state.average, scales), batch)

@@ -9,24 +9,20 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax.lax import stop_gradient
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
 from wmplan.agents.objective import Objective
 from wmplan.agents.q_actor_critic import QActorCritic
 from wmplan.agents.returns import replay_returns
 from wmplan.core import optional
 from wmplan.core.episode import Batch
-from wmplan.core.protocols import Params, Scales
+from wmplan.core.protocols import Params
 from wmplan.training.actor_losses import Running, gains_and_discounts, regularisers, replayed_outcomes
+from wmplan.training.bonuses import change_bonus, distance_bonus
 
 
-def _unusual_change(scales: Scales, obs: Float[Array, "t b o"]) -> Float[Array, "t b"]:
-    """Above 0 where a step moves a channel by over twice its usual change, as touching an object does."""
-    varies = scales.change_std > 0
-    unit = jnp.where(varies, 2 * scales.change_std, jnp.inf)
-    obs = jnp.asarray(obs, jnp.float32)
-    change = jnp.diff(obs, axis=0, prepend=obs[:1]) / unit
-    return jnp.log(jnp.clip(change**2, 1, jnp.e**2)).sum(-1) / jnp.maximum(varies.sum(), 1)
+def _part(beliefs: Any, rows: slice) -> Any:
+    return jax.tree.map(lambda x: x[rows], beliefs)
 
 
 @dataclass(frozen=True)
@@ -42,34 +38,40 @@ class QLearning:
         rows = batch.time_first()
         frozen = stop_gradient(params)
         target_key, actor_key = jax.random.split(key)
-        features = stop_gradient(agent.model.features(frozen, beliefs))
-        returns, valid = self._targets(frozen._replace(value=running.slow_value), features, rows, target_key)
+        fixed = stop_gradient(beliefs)
+        returns, valid = self._targets(frozen._replace(value=running.slow_value), fixed, rows, target_key)
 
-        critic_features = optional.critic_features(agent.model)  # through these, the critic trains the model
-        inputs = critic_features(params, beliefs) if critic_features else features
-        outputs = agent.q_outputs(params, inputs[:-1], rows.action[1:])
+        if critic_features := optional.critic_features(agent.model):  # through these, it trains the model
+            inputs = critic_features(params, beliefs)[:-1]
+        else:
+            inputs = agent.critic_inputs(frozen, _part(fixed, slice(-1)), rows.action[1:])
+        outputs = agent.q_outputs(params, inputs, rows.action[1:])
         errors = jax.vmap(agent.value_code(params.scales).loss, (0, None))(outputs, returns).sum(0)
 
         running = running.with_returns(returns).with_critic(frozen.value, agent.config.slow_rate)
         spread = jnp.maximum(frozen.scales.reward, jnp.diff(running.return_range))
-        actor_loss = self._actor_loss(params, features, spread, actor_key)
+        actor_loss = self._actor_loss(params, fixed, spread, actor_key)
         return {"actor": actor_loss, "value": (valid * errors).mean()}, running
 
-    def _targets(self, slow: Params, features: Array, rows: Batch, key: Array) -> tuple[Array, Array]:
+    def _targets(self, slow: Params, beliefs: Any, rows: Batch, key: Array) -> tuple[Array, Array]:
         """The lambda-returns [t-1 b] of the replayed steps, and which of them are valid."""
         agent = self.agent
+        arrivals = _part(beliefs, slice(1, None))
+        outputs = agent.actor_outputs(slow, agent.model.features(slow, arrivals))
         # The lower twin offsets the actor's preference for the critic's errors.
-        later = agent.values(slow, features[1:], agent.actor_outputs(slow, features[1:]), key).min(0)
+        later = agent.values(slow, arrivals, outputs, key).min(0)
         later = jnp.concatenate([jnp.zeros_like(later[:1]), later])  # no step leads to the first row
         gains, discounts = gains_and_discounts(self.objective, slow.scales, replayed_outcomes(rows))
         if weight := agent.config.change_bonus:
-            # Scale the bonus by the tenth percentile of absolute rewards, so that high rewards outweigh it.
-            unit = jnp.percentile(jnp.abs(rows.reward), 10)
-            gains += weight * unit * _unusual_change(slow.scales, rows.obs)
+            gains += weight * change_bonus(slow.scales, rows, agent.config.objects_only)
+        if weight := agent.config.distance_bonus:
+            gains += weight * distance_bonus(slow.scales, rows.obs, rows)
         return replay_returns(gains, discounts, later, rows.first, agent.config.trace_decay)
 
-    def _actor_loss(self, params: Params, features: Array, spread: Array, key: Array) -> Array:
-        features = jnp.concatenate(features[::2])  # neighbouring rows teach the actor much the same
-        outputs = self.agent.actor_outputs(params, features)
-        values = self.agent.values(stop_gradient(params), features, outputs, key).mean(0)
+    def _actor_loss(self, params: Params, beliefs: Any, spread: Array, key: Array) -> Array:
+        frozen = stop_gradient(params)
+        # Neighbouring rows teach the actor much the same.
+        beliefs = jax.tree.map(lambda x: jnp.concatenate(x[::2]), beliefs)
+        outputs = self.agent.actor_outputs(params, self.agent.model.features(frozen, beliefs))
+        values = self.agent.values(frozen, beliefs, outputs, key).mean(0)
         return -regularisers(self.agent, outputs, added_to=values / spread).mean()

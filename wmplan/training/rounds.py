@@ -37,13 +37,13 @@ class Rounds(Collector):
         # The number of episodes follows from their length and not from the number of envs, so
         # that many envs cannot spend the whole budget in one round.
         count = math.ceil(aim / counts.episode_steps)
+        allowed = min(config.env_steps - counts.env_steps, self._round_limit(counts))
 
         def play(params: Params, size: int, earlier: list[Episode]) -> list[Episode]:
             first = counts.episodes + len(earlier)
             used = sum(episode.env_steps for episode in earlier)
             chosen = (seeds.episode_seed(self.seed, seeds.Stream.TRAIN, first + i) for i in range(size))
-            left = config.env_steps - counts.env_steps - used
-            played = driver.play(params, chosen, quota=2 * aim - used, budget=left) if size else ()
+            played = driver.play(params, chosen, quota=2 * aim - used, budget=allowed - used) if size else ()
             return sorted(played, key=lambda episode: episode.index)
 
         reckless_count = round(config.reckless * count)
@@ -57,6 +57,14 @@ class Rounds(Collector):
             agent_steps=sum(episode.length for episode in episodes),
             played=Played(episodes, stored, careful if counts.updates else [], repeatable=episodes),
         )
+
+    def _round_limit(self, counts: Counts) -> float:
+        """A young agent that has fallen over would otherwise fill replay with one long, useless episode."""
+        config = self.config
+        if not config.short_episodes:
+            return math.inf
+        # In whole rounds, so that no repeated action is cut short.
+        return config.round_steps * max(1, int(config.short_episodes * counts.env_steps / config.round_steps))
 
     def _reckless(self, params: Params, counts: Counts) -> Params:
         """The model multiplies its risk by `has_cost`, and predicts no clearance where that scale is 0."""

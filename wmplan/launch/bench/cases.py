@@ -44,6 +44,7 @@ PLANET = {
 }
 # TD-MPC2's 1.4M multiply-adds a step, and 3.4M for the terminal value: its policy and all five Q heads.
 TD_MPC2 = {
+    "preset": "rssm-actor",
     "models.rssm": {"deter": 256, "hidden": 512, "head_hidden": 512, "depth": 3, "markov": False},
     "actor": {"hidden": 512, "depth": 13},
     "agent": {"horizon": 3, "budget": 3 * (512 * 6 + 24)},

@@ -78,7 +78,7 @@ def sweep(
     if not (1 <= together <= MAX_JOBS and (jobs is None or 1 <= jobs <= MAX_JOBS)):
         raise InputError(f"--jobs and --together must be between 1 and {MAX_JOBS}.")
     with machine.without_preallocation():  # importing a user's model may start JAX
-        plan = make_plan(experiment, seeds, grid, tasks, agents, overrides, Path(out), quiet)
+        plan = make_plan(experiment, seeds, grid, tasks, agents, overrides, quiet)
     root = RunFolder(out)
     result = run_plan(plan, root, launcher, jobs, together, status_only, quiet)
     return result if status_only else {**result, "report": _report(root, result)}

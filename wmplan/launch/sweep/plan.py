@@ -18,7 +18,6 @@ from wmplan.core.errors import InputError
 from wmplan.core.tables import RawTable, convert, leaves, merge
 from wmplan.experiment import adaptation, assembly, offline, unused_settings
 from wmplan.launch.sweep.slurm_config import SlurmConfig
-from wmplan.runs.folder import RunFolder
 
 MAX_RUNS = 10_000
 Names = str | Sequence[Any] | None  # "a,b" or ["a", "b"]
@@ -58,10 +57,9 @@ def make_plan(
     tasks: Names,
     agents: Names,
     overrides: Overrides,
-    out: Path | None = None,
     quiet: bool = False,
 ) -> Plan:
-    """A flag replaces the file's axis of the same name. `out` is the sweep's folder."""
+    """A flag replaces the file's axis of the same name."""
     file = loading.read_experiment(experiment)
     if "sweep" in (given := nested(overrides)):
         raise InputError("Set a sweep's axes with --seeds, --tasks, --agents and --grid, not with --set.")
@@ -83,8 +81,7 @@ def make_plan(
     runs = []  # one for each point, before its seeds
     for values in product(*axes.values()):
         point = dict(zip(axes, values, strict=True))
-        begun = next(out.glob(f"runs/{_name(point, '*')}/config.toml"), None) if out else None
-        config = _config(base, changes, point, RunFolder(begun.parent) if begun else None)
+        config = _config(base, changes, point)
         runs.append(Entry(_name(point, config.seed), point, config, merge(given, nested(point))))
     check_settings(runs, file, base, quiet)
     seen: dict[bytes, Entry] = {}
@@ -146,7 +143,7 @@ def _seeds(given: Names | int, required: bool) -> list[int]:
     return list(seeds)
 
 
-def _config(base: RawTable, changes: RawTable, point: RawTable, begun: RunFolder | None) -> Config:
+def _config(base: RawTable, changes: RawTable, point: RawTable) -> Config:
     try:
         given = merge(changes, nested(point))
         if "preset" in point:  # it wins over the experiment, or the run would not be of the agent named
@@ -154,7 +151,7 @@ def _config(base: RawTable, changes: RawTable, point: RawTable, begun: RunFolder
             agent = loading.for_observations(loading.read_preset(point["preset"]), pixels)
             agent.pop("description", None)
             given = merge(agent, given)
-        config = loading.from_table(merge(adaptation.choose(base, given, begun).table, given))
+        config = loading.from_table(merge(adaptation.choose(base, given).table, given))
         return assembly.resolve(offline.with_recorded_repeat(config))
     except InputError as error:
         raise error_at(error, point) from None

@@ -7,6 +7,7 @@ In format 1, `rssm` had two kinds of `layers`, one of which is now the model `dr
 from collections.abc import Callable
 from copy import deepcopy
 
+from wmplan.core.errors import InputError
 from wmplan.core.tables import RawTable, merge, subtable
 
 FORMAT = 2
@@ -26,7 +27,7 @@ _WHEN_ABSENT: RawTable = {
     "env": {"pixels": False, "action_repeat": 1, "clearance": True, "cost_key": ""},
     "model": {"precision": "float32", "outside": False},
     "objective": {"collision_ends": False, "step_cost": 0.0, "reward": ""},
-    "actor": {"distance_bonus": 0.0, "change_bonus": 0.0, "uniform_share": 0.01},
+    "actor": {"distance_bonus": 0.0, "change_bonus": 0.0, "objects_only": False, "uniform_share": 0.01},
     "train": {
         "solid": True,
         "reckless": 0.0,
@@ -34,6 +35,8 @@ _WHEN_ABSENT: RawTable = {
         "multiplier_rate": 0.15,
         "elite_replay": 0.0,
         "interleaved": False,
+        "short_episodes": 0.0,
+        "detours": 0.0,
     },
 }
 _RSSM_WHEN_ABSENT = {
@@ -68,6 +71,11 @@ def upgrade_preset(table: RawTable) -> RawTable:
 
 def upgrade_experiment(table: RawTable, read_preset: Reader, read_experiment: Reader) -> RawTable:
     """An experiment, a sweep or a study. What its keys meant depends on the files that it names."""
+    if "with_collisions" in table:
+        raise InputError(
+            'The table [with_collisions] is gone, since preset = "default" adapts to collisions by itself. '
+            "Use that, or move the table's settings to the top of the file. CHANGELOG.md has the steps."
+        )
     if table.get("format", 1) != 1:
         return table
     if table.keys() >= _ALWAYS_STORED and table.keys().isdisjoint({"preset", "sweep", "study"}):
@@ -81,14 +89,13 @@ def upgrade_experiment(table: RawTable, read_preset: Reader, read_experiment: Re
     base = upgrade(read_experiment(named), {}) if named else {}
     names_kind = "kind" in subtable(merge(base, table), "model")
     table = upgrade(table, base)
-    parts = [(table, "with_collisions")]
-    parts += [(subtable(table, "study", "models"), name) for name in subtable(table, "study", "models")]
-    for parent, name in parts:
-        if changes := subtable(parent, name):
+    variants = subtable(table, "study", "models")
+    for name in variants:
+        if changes := subtable(variants, name):
             model = subtable(read_preset(changes["preset"]), "model") if "preset" in changes else {}
             if not names_kind and model.get("kind", "rssm") != "rssm":  # it wins over a kind from `layers`
                 changes = merge({"model": model}, changes)
-            parent[name] = upgrade(changes, merge(base, table))
+            variants[name] = upgrade(changes, merge(base, table))
     return table
 
 
