@@ -15,14 +15,22 @@ from typing import Any
 OUT = Path("runs/benchmark")
 MODEL = f"{OUT}/quickstart-0"
 PLANNERS = "shooting,cem,icem,mppi,gradient,constrained"
-GYM = {"pendulum": "Pendulum-v1", "inverted-pendulum": "InvertedPendulum-v5", "cartpole": "CartPole-v1"}
-PANEL = {"hopper": "Hopper-v5", "cheetah": "HalfCheetah-v5", "doors": "flag_tasks:Doors-v0"}
-FLAG_TASKS = "Trap", "Crossing", "Mines", "Doors", "Gate"
-SLALOM = f"{OUT}/slalom-0"
+METAWORLD = "door-open", "peg-insert-side", "sweep-into"
+# The default agent's tasks. Its seeds start at 1.
+PANEL = {
+    "hopper": "--env Hopper-v5",
+    "cheetah": "--env HalfCheetah-v5",
+    **{task: f"dmc --env dmc:{task}" for task in ("walker-run", "finger-spin", "pendulum-swingup")},
+    **{task: f"metaworld --env metaworld:{task}" for task in METAWORLD},
+    "slalom": "slalom",
+    **{name.lower(): f"--env gym:flag_tasks:{name}-v0" for name in ("Doors", "Rangers", "Drift")},
+    "maze": "maze",
+}
+THREE_SEEDS = "hopper", "walker-run", "slalom"
+SLALOM = f"{OUT}/slalom-hybrid"
 TASKS = "merge", "reach", "push"
 DMC = "cartpole-swingup", "reacher-easy", "walker-walk"
-ONE_SEED = "hopper-stand", "walker-run", "pendulum-swingup", "cheetah-run", "ball_in_cup-catch"
-METAWORLD = "button-press-topdown", "drawer-open", "door-open", "hammer", "sweep-into", "peg-insert-side"
+ONE_SEED = "hopper-stand", "walker-run", "pendulum-swingup"
 HIGHWAY = {"highway-merge": "merge-v0", "highway-fast": "highway-fast-v0"}
 VIDEO_MODELS = {
     "rssm-32": f"{OUT}/rssm-32",
@@ -53,31 +61,27 @@ CASES = {
     "help": "--help",
     "smoke": "run smoke",
     **{f"quickstart-{seed}": f"run quickstart --seed {seed}" for seed in range(3)},
-    **{name: f"run gym --set env.id=gym:{env}" for name, env in GYM.items()},
-    **{f"slalom-{seed}": f"run slalom --seed {seed}" for seed in range(3)},
-    "slalom-clearance": "run slalom --set env.clearance=true",
+    **{
+        f"{name}-{seed}": f"run {task} --seed {seed}"
+        for name, task in PANEL.items()
+        for seed in ((1, 2, 3) if name in THREE_SEEDS else (1,))
+    },
+    **{
+        f"{task}-controls": f"compare {OUT}/{task}-1 --planners search --policies controls:reach_then_carry"
+        for task in METAWORLD
+    },
+    "slalom-hybrid": "run benchmarks/recipes/slalom.toml",
     "slalom-oracle": f"compare {SLALOM} --planners evolution,oracle --episodes 100 --budget 1920",
     "slalom-budgets": f"compare {SLALOM} --planners evolution,icem,cem,mppi,shooting --episodes 100 "
     "--budget 240 --budgets 240,960,3840",
-    **{name.lower(): f"run gym --set env.id=gym:flag_tasks:{name}-v0" for name in FLAG_TASKS},
-    **{f"default-{name}": f"run --env gym:{env} --seed 100" for name, env in PANEL.items()},
     **{task: f"run {task}" for task in TASKS},
     "ensemble": "run quickstart --set preset=ensemble-cem",
     **{
-        f"{task}-{seed}": f"run dmc --set env.id=dmc:{task} --seed {seed}"
+        f"rssm-{task}-{seed}": f"run dmc --env dmc:{task} --set preset=rssm-actor --seed {seed}"
         for task in (*DMC, *ONE_SEED)
         for seed in range(3 if task in DMC else 1)
     },
-    **{f"{name}-{seed}": f"run {name} --seed {seed}" for name in ("maze", "safety") for seed in range(3)},
-    **{
-        f"{task}-{seed}": f"run metaworld --set env.id=metaworld:{task} --seed {seed}"
-        for task in METAWORLD
-        for seed in range(3 if task == "sweep-into" else 1)
-    },
-    **{
-        f"{task}-controls": f"compare {OUT}/{task}-0 --planners policy --policies controls:reach_then_carry"
-        for task in METAWORLD
-    },
+    **{f"safety-{seed}": f"run safety --seed {seed}" for seed in range(3)},
     **{
         f"{name}-{seed}": f"run highway --set env.id=gym:highway_env:{env} --seed {seed}"
         for name, env in HIGHWAY.items()
@@ -87,7 +91,7 @@ CASES = {
         f"{name}-controls": f"compare {OUT}/{name}-{seed} --planners policy --policies controls:slow_down"
         for name, seed in (("highway-merge", 1), ("highway-fast", 0))
     },
-    "maze-controls": f"compare {OUT}/maze-0 --planners guided,policy,random --policies controls:towards_goal",
+    "maze-controls": f"compare {OUT}/maze-1 --planners search --policies controls:towards_goal",
     "safety-planners": f"compare {OUT}/safety-0 --planners policy,guided,random",
     "jepa": "run quickstart --set preset=jepa-cem",
     "bfloat16": "run quickstart --set model.precision=bfloat16",
@@ -118,7 +122,7 @@ CASES = {
         for task in ("cartpole-swingup", "walker-walk")
         for name, keys in DREAMER_VARIANTS.items()
     },
-    "guided": f"compare {OUT}/walker-walk-0 --planners policy,guided,mppi --episodes 10",
+    "guided": f"compare {OUT}/rssm-walker-walk-0 --planners policy,guided,mppi --episodes 10",
     "dreamerv3-guided": f"compare {OUT}/dreamerv3-small --planners policy,guided,random",
     "planners": f"compare {MODEL} --planners {PLANNERS},random --episodes 100",
     "oracle": f"compare {MODEL} --planners cem,oracle --episodes 100",

@@ -1,6 +1,8 @@
 from functools import partial
 
+import gymnasium
 import pytest
+from gymnasium.wrappers import TimeAwareObservation
 from toys import Counter, LineEnv, Slider
 
 import wmplan
@@ -40,6 +42,19 @@ def test_it_plans_far_ahead_only_in_short_episodes_with_collisions(env, steps, h
 )
 def test_it_seeks_new_states_only_where_rewards_are_flat_and_do_not_pay_for_survival(env, explores):
     assert bool(chosen(env).actor.distance_bonus) == explores
+
+
+def timed_pendulum():
+    return TimeAwareObservation(gymnasium.make("Pendulum-v1"), normalize_time=True)
+
+
+def test_a_clock_in_the_observation_does_not_make_the_env_look_slow():
+    assert chosen(timed_pendulum, **{"env.max_steps": 200}).env.action_repeat == 2
+
+
+@pytest.mark.parametrize(("key", "horizon"), [("crashed", 20), ("none", 3)])
+def test_a_named_collision_flag_counts_even_if_the_trial_never_met_it(key, horizon):
+    assert chosen(Counter, **{"env.max_steps": 40, "env.collision_key": key}).agent.horizon == horizon
 
 
 def test_on_images_another_agent_takes_its_place():

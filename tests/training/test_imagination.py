@@ -111,7 +111,7 @@ def test_q_learning_finds_the_best_action_from_random_steps_in_a_wrong_model(val
     np.testing.assert_allclose(
         jax.jit(agent.plan, static_argnums=2)(params, start, 1, None), [best], atol=0.1
     )
-    assert jax.jit(agent.value)(params, model.features(params, start)) == pytest.approx(1 / 0.4, abs=0.2)
+    assert jax.jit(agent.belief_value)(params, start) == pytest.approx(1 / 0.4, abs=0.2)
 
 
 def untrained_losses(kind, **options):

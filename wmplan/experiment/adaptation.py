@@ -10,12 +10,14 @@ from wmplan.config.loading import from_table
 from wmplan.core.tables import RawTable, merge, subtable
 from wmplan.envs.environment import Environment
 from wmplan.envs.registry import make_environment
+from wmplan.evaluation.verdict.safety import NO_FLAG
 
 PRESET = "default"
 _FOR_IMAGES = "rssm-actor"
 _TRIAL_STEPS = 400
 _SLOW_CHANGE = 0.5  # under this, an action is held for two steps or more
 _AT_REST = 0.01  # of a channel's typical change
+_STEADY = 0.1  # the spread of a clock's change, as a share of its mean
 _USUAL_SHARE = 0.75  # of the steps that have one reward, above which rewards are sparse
 _LONGEST_REPEAT = 6
 _AIMED_DECISIONS = 40  # in an episode with long plans
@@ -48,7 +50,8 @@ def choose(experiment: RawTable, given: RawTable) -> Adapted:
     if config.data.source or config.env.pixels:
         return Adapted(merge(_short_plans(config.env.action_repeat), experiment))
     measured = measure(make_environment(config.env, on_host=True, probed=False))
-    if config.env.collision_key or config.env.cost_key:
+    # An env may give its flag only on a collision, and the trial may have had none.
+    if config.env.collision_key not in ("", NO_FLAG) or config.env.cost_key:
         measured = measured._replace(collisions=True)
     repeat = config.env.action_repeat if "action_repeat" in subtable(whole, "env") else None
     table = merge(settings_for(measured, repeat), experiment)
@@ -71,8 +74,10 @@ def measure(environment: Environment) -> Measured:
             last = envs.reset(0, 1 + trial) if step.done else step
     spread = np.nanstd([step.obs for step in steps], 0)
     change = np.nanstd(changes, 0)
-    # Goals, and objects at rest, say nothing of how fast the agent moves.
-    moves = ((np.abs(changes) > _AT_REST * change).mean(0) > 0.5) & (spread > 0)
+    # Goals, objects at rest and clocks say nothing of how fast the agent moves.
+    rests = (np.abs(changes) <= _AT_REST * change).mean(0) >= 0.5
+    is_clock = change <= _STEADY * np.abs(np.nanmean(changes, 0))
+    moves = ~rests & ~is_clock & (spread > 0)
     shares = change[moves] / spread[moves]
     rewards = np.array([step.reward for step in steps])
     usual = np.median(rewards)
@@ -90,10 +95,9 @@ def settings_for(measured: Measured, repeat: int | None = None) -> RawTable:
     coarse = repeat or _repeat(measured, measured.max_steps / _AIMED_DECISIONS)
     if measured.collisions and measured.max_steps <= _MOST_DECISIONS * coarse:
         return _long_plans(coarse)
-    if measured.change >= _SLOW_CHANGE:
-        repeat = repeat or 1
     # A force moves a body by the square of the time for which it is held.
-    repeat = repeat or _repeat(measured, max(2, (_SLOW_CHANGE / measured.change) ** 0.5))
+    slowness = (_SLOW_CHANGE / measured.change) ** 0.5
+    repeat = repeat or _repeat(measured, max(2, slowness) if slowness > 1 else 1)
     discount = np.clip(1 - 5 * repeat / measured.max_steps, 0.95, 0.99)  # TD-MPC2's rule
     settings = _short_plans(repeat, round(float(discount), 3))
     if measured.sparse:
@@ -147,7 +151,7 @@ def _long_plans(repeat: int) -> RawTable:
             "step_cost": 0.4,
         },
         "train": {
-            "env_steps": min(30_000 * repeat, 100_000),
+            "env_steps": min(40_000 * repeat, 100_000),
             "random_steps": 1_000 * repeat,
             "round_steps": 600 * repeat,
             "reckless": 0.4,
@@ -164,10 +168,11 @@ def _long_plans(repeat: int) -> RawTable:
 
 def _notice(measured: Measured, table: RawTable) -> str:
     config = from_table(table)
+    seeks = "Its rewards are sparse, so the agent seeks new states. " * bool(config.actor.distance_bonus)
     return (
         f"The env has episodes of up to {measured.max_steps} steps, "
         f"{'reports' if measured.collisions else 'reports no'} collisions, and changes by "
         f"{measured.change:.0%} of its spread in a step. So env.action_repeat={config.env.action_repeat}, "
         f"agent.horizon={config.agent.horizon} and objective.discount={config.objective.discount}. "
-        "config.toml has every setting."
+        f"{seeks}config.toml has every setting."
     )

@@ -85,9 +85,8 @@ class Latent(NetworkModel[Layers]):
         if layers.contacts:
             contact = layers.contacts(scales, belief.obs, action, step)
             chance = heads.outcome(scales, contact.outputs).cost[..., None]
-            step = either(
-                chance > (0.5 if key is None else jax.random.uniform(key, chance.shape)), contact, step
-            )
+            threshold = 0.5 if key is None else jax.random.uniform(key, chance.shape)
+            step = either(chance > threshold, contact, step)
         memory = layers.remember(belief.memory, step.change, action)
         return Belief(after(scales, belief.obs, step.change), memory, step.outputs)
 
