@@ -25,6 +25,7 @@ PANEL = {
     "slalom": "slalom",
     **{name.lower(): f"--env gym:flag_tasks:{name}-v0" for name in ("Doors", "Rangers", "Drift")},
     "maze": "maze",
+    "safety-default": "benchmarks/recipes/safety-default.toml",
 }
 THREE_SEEDS = "hopper", "walker-run", "slalom"
 SLALOM = f"{OUT}/slalom-hybrid"

@@ -110,5 +110,5 @@ def test_the_12m_size_takes_images():
 def test_an_actor_is_asked_for_where_there_is_none(slider_run, tmp_path):
     with pytest.raises(wmplan.InputError, match=r"actor\.enabled=true.*would work: .*constrained\."):
         wmplan.compare(slider_run, "guided")
-    with pytest.raises(wmplan.InputError, match=r"model\.kind=rssm"):
+    with pytest.raises(wmplan.InputError, match=r"model\.kind=latent, rssm"):
         wmplan.run("dreamerv3", tmp_path / "run", overrides={"model.kind": "ensemble", "env": TINY["env"]})
