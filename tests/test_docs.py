@@ -25,6 +25,7 @@ from wmplan.config import loading
 from wmplan.config.overrides import listed, nested, parse_value
 from wmplan.config.schema import as_table
 from wmplan.core.tables import leaves, merge
+from wmplan.envs.goals.config import GoalConfig
 from wmplan.evaluation.scoring import Evaluation
 from wmplan.experiment import assembly
 from wmplan.launch.study.plan import StudyTable, make_study
@@ -114,6 +115,7 @@ def default_settings():
         table[f"{what}s"] = {name: registry.options(what, name, {}) for name in registry.BUILT_IN[what]}
     for name, settings in {"sweep": SweepTable, "slurm": SlurmConfig, "study": StudyTable}.items():
         table[name] = msgspec.to_builtins(settings())
+    table["goals"] = msgspec.to_builtins(GoalConfig())
     return dict(leaves(table)) | {"format": 1}  # a file that names no format is converted from the first
 
 

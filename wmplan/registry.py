@@ -22,6 +22,7 @@ BUILT_IN = {
     },
     "model": {
         "latent": "wmplan.models.latent.model:Latent",
+        "goals": "wmplan.models.goals.model:Goals",
         "rssm": "wmplan.models.rssm.model:Rssm",
         "dreamerv3": "wmplan.models.dreamerv3.model:DreamerV3",
         "ensemble": "wmplan.models.baselines.ensemble:Ensemble",
@@ -47,6 +48,7 @@ BUILT_IN = {
     "axis": {
         "utility": "wmplan.evaluation.utility.axis:Utility",
         "controls": "wmplan.evaluation.controls.axis:Controls",
+        "goals": "wmplan.evaluation.goals.axis:Goals",
         "decisions": "wmplan.evaluation.decisions.axis:Decisions",
         "fidelity": "wmplan.evaluation.fidelity.axis:Fidelity",
         "plausibility": "wmplan.evaluation.plausibility.axis:Plausibility",

@@ -8,12 +8,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from wmplan.agents.actor_critic import ActorCritic
 from wmplan.agents.critic import Critic
 from wmplan.agents.objective import Objective, collision_chance
 from wmplan.agents.random import HOLD
-from wmplan.core.beliefs import follow_plan
-from wmplan.core.protocols import Dynamics, Params, Planner, Problem
+from wmplan.core import optional
+from wmplan.core.beliefs import aimed, follow_plan
+from wmplan.core.protocols import Dynamics, Guide, Params, Planner, Problem
 from wmplan.core.spec import Actions
 
 
@@ -34,7 +34,7 @@ class Mpc:
     exploration: float = 0.0  # standard deviation of the noise on the action that is taken
     detours: float = 0.0  # chance at each step to leave the plan, and hold a random action for a while
     sees_state: bool = False
-    guide: ActorCritic | None = None  # proposes plans, and its critic takes the place of `critic`
+    guide: Guide | None = None  # proposes plans, and its critic takes the place of `critic`
     sample_beliefs: bool = False  # draws each belief from the posterior instead of taking its mean
 
     def initial(self, params: Params) -> Carry:
@@ -42,6 +42,9 @@ class Mpc:
         return Carry(
             self.model.initial(params), jnp.zeros(self.actions.size), self.planner.initial(), on_detour
         )
+
+    def aim(self, params: Params, carry: Carry, goal: Array) -> Carry:
+        return carry._replace(belief=aimed(self.model, params, carry.belief, goal))
 
     def act(self, params: Params, carry: Carry, obs: Any, key: Array) -> tuple[Carry, Float[Array, "h a"]]:
         plan_key, noise_key = jax.random.split(key)
@@ -83,7 +86,8 @@ class Mpc:
             values, costs = jax.vmap(jax.vmap(one_path, (None, 0)), (0, None))(plans, keys)
             return objective.over_particles(values), -objective.over_particles(-costs)
 
-        return Problem(score, partial(self.guide.plan, params, belief) if self.guide else None)
+        guide = None if "actor" in optional.lacks(self.model) else self.guide
+        return Problem(score, partial(guide.plan, params, belief) if guide else None)
 
     def _beyond(self, params: Params, belief: Any) -> Array | float:
         """The value after the horizon, in units of a typical step's reward."""

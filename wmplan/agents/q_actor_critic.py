@@ -29,7 +29,8 @@ class QActorCritic(ActorCritic):
     def __init__(self, config: ActorConfig, model: LatentModel, actions: Actions, discount: float) -> None:
         super().__init__(config, model, actions, discount)
         # With Discrete actions there is an output for each, so that all are valued in one pass.
-        self._afterstate = None if actions.discrete else optional.afterstate(model)
+        reads_afterstate = not (actions.discrete or optional.critic_features(model))
+        self._afterstate = optional.afterstate(model) if reads_afterstate else None
         inputs = model.feature_size * (2 if self._afterstate else 1) + actions.size * (not actions.discrete)
         outputs = self._bins * (actions.size if actions.discrete else 1)
         self._critic = Network(lambda rngs: _Twins(inputs, config, outputs, rngs))

@@ -12,7 +12,7 @@ from wmplan.cli.common import Json, answer, app, option
 
 @app.command()
 def install(
-    suite: Annotated[str, typer.Argument(help="metaworld, safety or robotics.")],
+    suite: Annotated[str, typer.Argument(help="metaworld, safety, swm or robotics.")],
     python: Annotated[Path | None, typer.Option(help="The Python to build on. Default: found by uv.")] = None,
     as_json: Json = False,
 ) -> None:

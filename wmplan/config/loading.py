@@ -12,6 +12,7 @@ from wmplan.config.schema import Config, ModelConfig, as_table
 from wmplan.core.errors import InputError, unknown
 from wmplan.core.tables import RawTable, convert, leaves, merge, subtable
 from wmplan.envs.config import EnvConfig
+from wmplan.envs.goals.config import GoalConfig
 from wmplan.runs.migrations import configs
 
 _CONDITIONAL = ("with_pixels", "with_states")
@@ -94,10 +95,11 @@ def _read_file(what: str, name: str, shipped: dict[str, Path]) -> RawTable:
 
 def _validate(raw: RawTable) -> Config:
     """A file gives each built-in axis a table of its own. A `Config` has them all in `axes`."""
-    axes = list(registry.BUILT_IN["axis"])
+    axes = [axis for axis in registry.BUILT_IN["axis"] if axis not in Config.__struct_fields__]
     known = dict(leaves(as_table(Config()))) | dict.fromkeys(
         ["preset", "objective.cost_budget", "objective.actor_value", "qualify.at_least", "qualify.at_most"]
     )
+    known |= dict.fromkeys(f"goals.{name}" for name in GoalConfig.__struct_fields__)
     known |= dict(leaves({axis: registry.axis_settings(axis, {}) for axis in axes}))
     tables = {key.partition(".")[0] for key in known if "." in key}
     for key, _ in leaves(raw):

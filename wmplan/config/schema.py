@@ -13,6 +13,7 @@ from wmplan.core.seeds import MAX_EPISODES
 from wmplan.core.tables import RawTable
 from wmplan.data.datasets.options import DataConfig
 from wmplan.envs.config import EnvConfig
+from wmplan.envs.goals.config import GoalConfig
 from wmplan.training.config import TrainConfig
 
 MAX_HORIZON = 500
@@ -85,11 +86,14 @@ class Config(Table, frozen=True):
     qualify: Annotated[QualifyConfig, Rule.SCORING] = field(default_factory=QualifyConfig)
     # The episodes that these keys give are checked against the checkpoint's digest of them.
     data: Annotated[DataConfig, Rule.RESUME | Rule.EVALUATE] = DataConfig()
+    goals: GoalConfig = GoalConfig()
 
 
 def as_table(config: Config) -> RawTable:
     """As a file has it: each built-in axis that has settings is a table of its own."""
     table = msgspec.to_builtins(config)
     own = table.pop("axes")
+    if config.goals == GoalConfig():
+        del table["goals"]
     built_in = {axis: settings for axis in registry.BUILT_IN["axis"] if (settings := own.pop(axis, None))}
     return table | built_in | ({"axes": own} if own else {})

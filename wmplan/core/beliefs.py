@@ -9,6 +9,12 @@ from wmplan.core import hardware, optional
 from wmplan.core.protocols import Dynamics, Outcome, Params
 
 
+def aimed(model: Dynamics, params: Params, belief: Any, goal: Any) -> Any:
+    """`goal` is an observation, or None."""
+    aim = optional.aim(model)
+    return aim(params, belief, goal) if aim and goal is not None else belief
+
+
 def filter_beliefs(
     model: Dynamics, params: Params, belief: Any, actions: Array, obs: Array
 ) -> tuple[Any, Any]:

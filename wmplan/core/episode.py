@@ -7,7 +7,7 @@ arrival. Row 0 is the reset, with a zero action and reward.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -58,6 +58,15 @@ class Step(NamedTuple):
         )
 
 
+GoalKind = Literal["near", "far"]
+GOAL_KINDS: tuple[GoalKind, ...] = ("near", "far")
+
+
+class Goal(NamedTuple):
+    obs: Any  # [o]
+    kind: GoalKind
+
+
 @dataclass(frozen=True)
 class Episode:
     index: int  # position in the list of seeds that was played
@@ -66,6 +75,11 @@ class Episode:
     actions: Float[np.ndarray, "rows a"]
     env_steps: int
     plans: Float[np.ndarray, "length h a"] | None = None  # plans[t] was made at row t
+    goal: Goal | None = None  # in goal reaching
+
+    @property
+    def goal_obs(self) -> np.ndarray | None:
+        return self.goal.obs if self.goal else None
 
     def __post_init__(self) -> None:
         if len(self.rows.obs) != len(self.actions):
@@ -83,11 +97,12 @@ class Episode:
         actions: Sequence[np.ndarray],
         env_steps: int,
         plans: Sequence[np.ndarray] = (),
+        goal: Goal | None = None,
     ) -> "Episode":
         """`steps` starts with the reset; `actions` holds only those that were taken."""
         rows = Step(*(np.stack(column) for column in zip(*steps, strict=True)))
         padded = np.stack([np.zeros_like(actions[0]), *actions])
-        return cls(index, seed, rows, padded, env_steps, np.stack(plans) if len(plans) else None)
+        return cls(index, seed, rows, padded, env_steps, np.stack(plans) if len(plans) else None, goal)
 
     @property
     def length(self) -> int:

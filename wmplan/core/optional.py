@@ -1,4 +1,4 @@
-"""The optional members of a model or planner. Each is looked up here and nowhere else."""
+"""The optional members of a model, a planner or envs. Each is looked up here and nowhere else."""
 
 import dataclasses
 from collections.abc import Callable, Set
@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from wmplan.core.episode import Batch
-from wmplan.core.protocols import FrozenEncoder, Outcome, Params, PlanDynamics
+from wmplan.core.episode import Batch, Goal
+from wmplan.core.protocols import FrozenEncoder, Guide, Outcome, Params, PlanDynamics
 
 
 def needs_actor(planner_class: object) -> bool:
@@ -45,9 +45,36 @@ def critic_features(model: object) -> Callable[[Params, Any], Array] | None:
 def afterstate(model: object) -> Callable[[Params, Any, Array], Array] | None:
     """`afterstate(params, belief, action)` gives the features of where the model expects the action to lead.
 
-    With Box actions, a critic with `actor.gradient=q` reads them beside the belief's own.
+    With Box actions, a critic with `actor.gradient=q` reads them beside the belief's own, unless the model
+    has `critic_features`.
     """
     return getattr(model, "afterstate", None)
+
+
+def aim(model: object) -> Callable[[Params, Any, Array], Any] | None:
+    """`aim(params, belief, goal)` is the belief with that observation as its goal.
+
+    The rewards that are imagined from it then measure progress towards the goal.
+    """
+    return getattr(model, "aim", None)
+
+
+def goal(envs: Any, slot: int) -> Goal | None:
+    """Of the episode in a slot, in goal reaching."""
+    return envs.goal(slot) if hasattr(envs, "goal") else None
+
+
+def encode(model: object) -> Callable[[Params, np.ndarray], np.ndarray] | None:
+    """`encode(params, obs)` takes an episode's rows [t o] to latents [t z], if the model lacks "obs".
+
+    Its `decode` then gives a latent, and its forecasts are scored in that space.
+    """
+    return getattr(model, "encode", None) if "obs" in lacks(model) else None
+
+
+def guide(model: object) -> Guide | None:
+    """The policy and the value that a model brings along. `lacks` says if it has only one of them."""
+    return getattr(model, "guide", None)
 
 
 def loss_from(model: Any) -> Callable[[Params, Any, Batch, Array], tuple[dict[str, Array], Any]] | None:
@@ -91,7 +118,7 @@ def is_trainable(model: object) -> bool:
 
 
 def lacks(model: object) -> Set[str]:
-    """Which it cannot give of: reward, cost, continues, gradient, actor, and a posterior after real steps."""
+    """Which it cannot give of: obs, reward, cost, continues, value, gradient, actor and posterior."""
     return getattr(model, "lacks", frozenset())
 
 

@@ -114,6 +114,14 @@ class LatentModel(WorldModel, Protocol):
         """Also the belief at every row, or at the last few: arrays of the shape [t b size]."""
 
 
+class Guide(Protocol):
+    """An actor and its critic, as a planner uses them."""
+
+    def plan(self, params: Params, belief: Any, steps: int, key: Array | None) -> Float[Array, "steps a"]: ...
+    def belief_value(self, params: Params, belief: Any) -> Array:
+        """In the env's units of reward."""
+
+
 class FrozenEncoder(Protocol):
     """Fitted once to the first data, and never trained. Replay holds its codes in place of observations."""
 

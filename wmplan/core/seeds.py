@@ -29,6 +29,12 @@ def episode_seeds(run_seed: int, stream: Stream, count: int) -> list[int]:
     return [episode_seed(run_seed, stream, index) for index in range(count)]
 
 
+def sibling_seed(seed: int, index: int) -> int:
+    """The seed of a further episode in the same stream."""
+    drawn = int(np.random.SeedSequence([seed, index]).generate_state(1)[0])
+    return seed - seed % _STREAM_SIZE + drawn % _STREAM_SIZE
+
+
 def scene_seeds(rng: np.random.Generator, count: int) -> np.ndarray:
     """Seeds for scripted test scenes, from the quarter of the range that no stream uses."""
     return rng.integers(len(Stream) * _STREAM_SIZE, 2**32, count, np.uint32)

@@ -55,6 +55,7 @@ class Environment:
     flatten_order: tuple[Field, ...] = ()
     # For each signal whose key the user named: plays random actions to find it in `info`, at most once.
     searches: Mapping[Signal, Callable[[], None]] = field(default_factory=dict)
+    practice: "Environment | None" = None  # in goal reaching: the same env without goals or rewards
 
     def reports(self, signal: Signal) -> bool:
         """Whether the env was ever seen to report it, which tells a rare key from a misspelt one."""

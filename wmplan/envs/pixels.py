@@ -1,6 +1,8 @@
 """Replaces an env's observations with images."""
 
 from collections.abc import Sequence
+from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 import gymnasium
@@ -12,6 +14,8 @@ from jaxtyping import UInt8
 from wmplan.core.episode import Step
 from wmplan.core.errors import InputError
 from wmplan.core.protocols import HostEnvs
+from wmplan.core.spec import Spec
+from wmplan.envs.gym.spaces import flatten_order
 from wmplan.envs.gym.vector import GymVectorEnv
 from wmplan.envs.mujoco.camera import Camera
 from wmplan.envs.mujoco.task_env import TaskVectorEnv
@@ -26,23 +30,33 @@ _NO_OWN_IMAGE = (
 )
 
 
-class _PixelEnvs:
+class PixelEnvs:
     """`step` leaves `obs` empty for `frame` to fill, so that a repeated action renders only once."""
 
     def __init__(self, envs: HostEnvs, shape: tuple[int, ...]) -> None:
-        self._inner, self.spec, self.size = envs, envs.spec.of_images(shape), envs.size
+        self.inner = envs
+        self.spec = envs.spec.of_images(shape)
+        self.size = envs.size
+
+    @property
+    def hidden_channels(self) -> list[str]:
+        return self.inner.spec.channels
+
+    def hidden_state(self, slot: int, obs: np.ndarray) -> np.ndarray:
+        """What the env would observe without images, given the latest `obs` of `inner`."""
+        return obs
 
     def frame(self, slot: int) -> np.ndarray:
         raise NotImplementedError
 
     def reset(self, slot: int, seed: int) -> Step:
-        return self._inner.reset(slot, seed)._replace(obs=self.frame(slot))
+        return self.inner.reset(slot, seed)._replace(obs=self.frame(slot))
 
     def step(self, slots: Sequence[int], actions: np.ndarray) -> list[Step]:
-        return [step._replace(obs=None) for step in self._inner.step(slots, actions)]
+        return [step._replace(obs=None) for step in self.inner.step(slots, actions)]
 
     def state(self, slot: int) -> Any:
-        return self._inner.state(slot)
+        return self.inner.state(slot)
 
 
 class Renderer:
@@ -62,7 +76,7 @@ class Renderer:
         self._camera.close()
 
 
-class TaskPixels(_PixelEnvs):
+class TaskPixels(PixelEnvs):
     def __init__(self, envs: TaskVectorEnv, model: mujoco.MjModel, size: int, camera: str) -> None:
         super().__init__(envs, (size, size, 3))
         self._renderer = Renderer(model, size, camera)
@@ -132,7 +146,7 @@ class GymImages:
         self._camera = None
 
 
-class GymPixels(_PixelEnvs):
+class GymPixels(PixelEnvs):
     """Images of Gymnasium envs, each wrapped in `Unobserved`."""
 
     def __init__(self, envs: GymVectorEnv, size: int, camera: str) -> None:
@@ -150,6 +164,19 @@ class GymPixels(_PixelEnvs):
                 f"With env.pixels the agent sees images only, and not {', '.join(self.own.left_out)}."
             )
 
+    @cached_property
+    def _hidden_spec(self) -> Spec:
+        space = self._envs[0].env.observation_space
+        fields = [field for field in flatten_order(space) if not OwnImages(field.find(space)).size]
+        return msgspec.structs.replace(self.inner.spec, fields=tuple(sorted(fields, key=attrgetter("path"))))
+
+    @property
+    def hidden_channels(self) -> list[str]:
+        return self._hidden_spec.channels
+
+    def hidden_state(self, slot: int, obs: np.ndarray) -> np.ndarray:
+        return self._hidden_spec.flatten(self._envs[slot].latest)
+
     def own_observation(self, obs: UInt8[np.ndarray, " o"]) -> Any:
         """A flat image in the env's own layout if it was kept at its own size, and else as one image."""
         return self.own.from_strip(obs) if self.own and self.is_strip else obs.reshape(self.spec.image).copy()
@@ -159,7 +186,7 @@ class GymPixels(_PixelEnvs):
 
     def close(self) -> None:
         self._images.close()
-        self._inner.close()
+        self.inner.close()
 
 
 class RenderedObservation(gymnasium.ObservationWrapper, gymnasium.utils.RecordConstructorArgs):

@@ -94,7 +94,7 @@ def find_env(config: EnvConfig) -> Task | Callable[..., gymnasium.Env]:
         raise InputError(f"env.python applies to gym:<id>, module:object and the suites, not to {name!r}.")
     suite = suite_of(name)
     if python := config.python or (suite and interpreter(suite)):
-        return RemoteEnvs(name, python, config.timeout, bool(config.max_steps))
+        return RemoteEnvs(name, python, config.timeout, bool(config.max_steps), lingers=not config.python)
     if colon and prefix in BACKENDS:
         return partial(_make_gym_env, name, partial(BACKENDS[prefix].make, rest))
     if name in gymnasium.registry:

@@ -1,5 +1,6 @@
 """Everything that an axis may use to score a model."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import InitVar, dataclass, replace
 from functools import cached_property
@@ -8,6 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
+from wmplan.agents.constant import Constant
 from wmplan.agents.mpc import Mpc
 from wmplan.agents.random import HOLD, Random
 from wmplan.config.schema import Config
@@ -18,7 +20,7 @@ from wmplan.core.seeds import Stream, episode_seeds
 from wmplan.data.moments import Moments
 from wmplan.envs.environment import Environment
 from wmplan.evaluation.comparison.signals import with_signals_of
-from wmplan.evaluation.controls.agents import actor_alone, play_idle
+from wmplan.evaluation.controls.agents import actor_alone, has_guide, play_idle
 from wmplan.evaluation.forecaster import Forecaster
 from wmplan.evaluation.utility.cost import episodes_needed
 from wmplan.evaluation.utility.scores import (
@@ -100,7 +102,8 @@ class Context:
         seeds = episode_seeds(self.config.seed, self.stream, count)[first:]
         played: Iterable[Episode] = ()
         if self.envs:
-            driver = runner.driver(self.envs)
+            is_blind = isinstance(runner.agent, Random | Constant) or runner.agent.sees_state
+            driver = runner.driver(self.envs, drawn=self._kept if is_blind else math.inf)
             played = (
                 driver.play(self.params, seeds)
                 if journal is None
@@ -154,7 +157,7 @@ class Context:
             "idle": play_idle(self.environment.spec.actions, self.episodes, play),
         }
         agent = self.runner.agent
-        if self.config.actor.enabled and isinstance(agent, Mpc):
+        if has_guide(self.config, self.model) and isinstance(agent, Mpc):
             is_alone = isinstance(agent.planner, Policy)
             played["actor"] = (
                 self.rollouts.rows[: self.episodes]

@@ -11,15 +11,16 @@ from jax import Array
 from jaxtyping import Float, Shaped
 
 from wmplan.core import optional
-from wmplan.core.beliefs import filter_beliefs, imagine_path, predict_path
+from wmplan.core.beliefs import aimed, filter_beliefs, imagine_path, predict_path
 from wmplan.core.chunks import in_chunks, padded, scan_in_chunks
 from wmplan.core.episode import Episode
-from wmplan.core.errors import RunError
+from wmplan.core.errors import InputError, RunError
 from wmplan.core.protocols import Outcome, Params, WorldModel
 from wmplan.core.trees import tree_concat, tree_index
 
 _CHUNK = 64  # rows or starts in one call, so that episodes of any length share one compilation
 MEMBERS = 8  # sampled forecasts for each start, from which the CRPS is estimated
+NO_DECODER = "the model has no decoder"
 
 Start = tuple[Episode, int]  # an episode and a row of it
 
@@ -37,7 +38,10 @@ class Forecaster:
         """With the shape of an `image`, forecasts are uint8 pixels."""
         self._model = model
         self.image = image
+        self.decodes = "obs" not in optional.lacks(model)
+        self.encode = optional.encode(model)
         self._sample = optional.sample_futures(model)
+        self._start = jax.jit(lambda params, goal: aimed(model, params, model.initial(params), goal))
         self._filter = jax.jit(lambda params, belief, rows: filter_beliefs(model, params, belief, *rows))
         self._forecast = jax.jit(jax.vmap(self._forecast_one, (None, 0, 0, 0)))
         self._decode = jax.jit(jax.vmap(model.decode, (None, 0)))
@@ -47,6 +51,17 @@ class Forecaster:
         self, params: Params, starts: Sequence[Start], horizon: int
     ) -> tuple[Float[np.ndarray, "n h o"], Float[np.ndarray, "n h o members"]]:
         """Open-loop forecasts under the actions really taken: the mean rollout, and sampled ones."""
+        if not self.decodes:
+            raise InputError(f"This needs forecasts of observations, and {NO_DECODER}.")
+        return self._forecasts(params, starts, horizon, bool(self.image))
+
+    def latents(
+        self, params: Params, starts: Sequence[Start], horizon: int
+    ) -> tuple[Float[np.ndarray, "n h z"], Float[np.ndarray, "n h z members"]]:
+        """As `observations`, in the space of `encode`."""
+        return self._forecasts(params, starts, horizon, in_pixels=False)
+
+    def _forecasts(self, params: Params, starts: Sequence[Start], horizon: int, in_pixels: bool) -> Any:
         actions = np.stack([padded(episode.actions[row + 1 :], horizon) for episode, row in starts])
         indices = np.arange(len(starts))
         if sample := self._sample:
@@ -58,9 +73,9 @@ class Forecaster:
                 obs = np.moveaxis(obs, 1, -1)
                 return obs.mean(-1), np.broadcast_to(obs, (*obs.shape[:-1], MEMBERS))
 
-            return _in_pixels(forecast, indices) if self.image else forecast(indices)
+            return _in_pixels(forecast, indices) if in_pixels else forecast(indices)
         arguments = partial(self._forecast, params), self._beliefs(params, starts), actions, indices
-        return _in_pixels(*arguments) if self.image else in_chunks(*arguments, size=_CHUNK)
+        return _in_pixels(*arguments) if in_pixels else in_chunks(*arguments, size=_CHUNK)
 
     def outcomes(self, params: Params, starts: Sequence[Start], plans: Float[np.ndarray, "n h a"]) -> Outcome:
         if self._sample:
@@ -106,7 +121,8 @@ class Forecaster:
     def _history(self, params: Params, episode: Episode) -> Any:
         """The belief at each row."""
         rows = episode.actions, self._observed(episode).rows.obs
-        return scan_in_chunks(partial(self._filter, params), self._model.initial(params), rows, _CHUNK)
+        start = self._start(params, episode.goal_obs)
+        return scan_in_chunks(partial(self._filter, params), start, rows, _CHUNK)
 
     def _outcomes_one(self, params: Params, belief: Any, plan: Array) -> Outcome:
         return predict_path(self._model, params, imagine_path(self._model, params, belief, plan, None))

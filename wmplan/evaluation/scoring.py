@@ -12,11 +12,13 @@ from wmplan.core.errors import InputError, RunError
 from wmplan.core.objects import import_object
 from wmplan.evaluation.axis import Axis
 from wmplan.evaluation.context import Context
+from wmplan.evaluation.forecaster import NO_DECODER
 from wmplan.evaluation.thresholds import qualify, thresholds
-from wmplan.report.axes import PRESENTED, Scores, present
+from wmplan.report.axes import PRESENTED, USUAL, Scores, present
 from wmplan.runs.summary import RunInfo
 
 _RESERVED = {*registry.BUILT_IN["axis"], *RunInfo.__annotations__, "qualification", PRESENTED}
+_OF_OBSERVATIONS = {"reasoning", "shift", "roles", "video"}
 
 
 def make_axis(config: Config, name: str) -> Axis:
@@ -33,6 +35,11 @@ def make_axis(config: Config, name: str) -> Axis:
     ):
         raise InputError(f"The axis {name!r} needs a `name` that is one word and is not taken, not {own!r}.")
     return cast(Axis, axis)
+
+
+def own_axes(config: Config) -> list[str]:
+    """Those on which a run is scored."""
+    return [*USUAL, *["goals"] * config.goals.enabled, *config.eval.axes]
 
 
 class Evaluation:
@@ -52,11 +59,21 @@ class Evaluation:
         self.axes = {made[name].name: made[name] for name in names}
         if for_thresholds:
             self.axes |= {threshold.axis.name: threshold.axis for threshold in self._thresholds}
+        if config.goals.enabled:
+            self._refuse(_OF_OBSERVATIONS, "does not apply to goal reaching")
+        else:
+            self._refuse({"goals"}, "scores goal reaching. Use: wmplan run goals --env ID")
         for axis in self.axes.values():
             axis.check()
 
+    def _refuse(self, names: set[str], reason: str) -> None:
+        for name in sorted(names & self.axes.keys()):
+            raise InputError(f"The axis {name!r} {reason}.")
+
     def score(self, context: Context) -> Scores:
         """A key for each axis, and "qualification" if there are thresholds."""
+        if not context.forecaster.decodes:
+            self._refuse(_OF_OBSERVATIONS, f"needs forecasts of observations, and {NO_DECODER}")
         scores: Scores = {}
         for name, axis in self.axes.items():
             scores[name] = axis.score(context)

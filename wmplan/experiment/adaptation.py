@@ -11,12 +11,12 @@ from wmplan.core.tables import RawTable, merge, subtable
 from wmplan.envs.environment import Environment
 from wmplan.envs.registry import make_environment
 from wmplan.evaluation.verdict.safety import NO_FLAG
+from wmplan.training.bonuses import AT_REST
 
 PRESET = "default"
 _FOR_IMAGES = "rssm-actor"
 _TRIAL_STEPS = 400
 _SLOW_CHANGE = 0.5  # under this, an action is held for two steps or more
-_AT_REST = 0.01  # of a channel's typical change
 _STEADY = 0.1  # the spread of a clock's change, as a share of its mean
 _USUAL_SHARE = 0.75  # of the steps that have one reward, above which rewards are sparse
 _LONGEST_REPEAT = 6
@@ -75,7 +75,7 @@ def measure(environment: Environment) -> Measured:
     spread = np.nanstd([step.obs for step in steps], 0)
     change = np.nanstd(changes, 0)
     # Goals, objects at rest and clocks say nothing of how fast the agent moves.
-    rests = (np.abs(changes) <= _AT_REST * change).mean(0) >= 0.5
+    rests = (np.abs(changes) <= AT_REST * change).mean(0) >= 0.5
     is_clock = change <= _STEADY * np.abs(np.nanmean(changes, 0))
     moves = ~rests & ~is_clock & (spread > 0)
     shares = change[moves] / spread[moves]

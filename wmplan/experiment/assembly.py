@@ -10,6 +10,7 @@ from wmplan.agents.actor_critic import ActorCritic
 from wmplan.agents.critic import Critic
 from wmplan.agents.mpc import Mpc
 from wmplan.agents.oracle import Simulator
+from wmplan.agents.practice import Practice
 from wmplan.agents.q_actor_critic import make_actor_critic
 from wmplan.agents.random import Random
 from wmplan.config.schema import Config, ModelConfig
@@ -19,6 +20,7 @@ from wmplan.core.protocols import Agent, Dynamics, LatentModel, Planner, PlanSpa
 from wmplan.core.spec import Spec
 from wmplan.core.tables import RawTable
 from wmplan.envs.environment import Environment
+from wmplan.evaluation.controls.agents import has_guide
 from wmplan.experiment import contracts
 from wmplan.models.outside.rewarded import Rewarded
 from wmplan.planners.policy import Policy
@@ -38,7 +40,8 @@ def resolve(config: Config) -> Config:
 
 
 def has_actor(config: Config) -> bool:
-    return config.actor.enabled or any(map(needs_actor, _own_planners(config)))
+    """One to train. A model from elsewhere brings its own, if any."""
+    return config.actor.enabled or (not config.model.outside and any(map(needs_actor, _own_planners(config))))
 
 
 def _own_planners(config: Config) -> list[str]:
@@ -49,6 +52,8 @@ def check_model_settings(config: Config) -> None:
     """Refuses the settings that have no effect on the kind of model that the run has."""
     model = config.model
     if model.outside:
+        if config.goals.enabled and config.objective.reward:
+            raise InputError("objective.reward has no effect in goal reaching, which plans with a distance.")
         if config.objective.terminal_value:
             raise InputError("objective.terminal_value is learned in training, and `assess` trains nothing.")
         if model.precision != "float32":
@@ -82,6 +87,11 @@ def make_model(config: Config, spec: Spec) -> WorldModel:
         )
     model = found(spec, **registry.options("model", kind, config.models.get(kind, {})))
     registry.require("model", kind, model, WorldModel)
+    if config.goals.enabled != hasattr(model, "aim_at_random"):
+        raise InputError(
+            f"The model {kind!r} does not suit this experiment. The model 'goals' reaches goals, and the "
+            "others earn rewards. For goals, use: wmplan run goals --env ID"
+        )
     _set_precision(config, model)
     if kind not in registry.BUILT_IN["model"]:
         contracts.check_model(kind, model, config, spec)
@@ -151,7 +161,7 @@ def _checked_planner(config: Config, spec: Spec, model: Dynamics, name: str) -> 
         )
     if name not in registry.BUILT_IN["planner"]:
         contracts.check_planner(name, planner, _plan_space(config, spec), needs_actor(name))
-    if needs_actor(name) and not config.actor.enabled:
+    if needs_actor(name) and not has_guide(config, model):
         raise refusal(
             f"{name!r} needs an actor, and this run trained none. Train one with --set actor.enabled=true."
         )
@@ -192,7 +202,7 @@ def _alternatives(config: Config, spec: Spec, model: Dynamics) -> str:
             make_planner(config, spec, name)
         except InputError:
             return False
-        return not _lacking(model, name) and (config.actor.enabled or not needs_actor(name))
+        return not _lacking(model, name) and (has_guide(config, model) or not needs_actor(name))
 
     return f"Planners that would work: {', '.join(filter(works, registry.BUILT_IN['planner'])) or 'none'}."
 
@@ -202,6 +212,12 @@ def make_mpc(config: Config, spec: Spec, model: Dynamics, name: str) -> Mpc:
     sample = isinstance(planner, Policy) and planner.sample
     mpc = Mpc(model, planner, config.objective, spec.actions, sample_beliefs=sample)
     weight = config.objective.actor_value
+    if guide := optional.guide(model):
+        if weight and "value" in optional.lacks(model):
+            raise InputError("objective.actor_value weighs the model's 'value', and it returns none.")
+        weight = float("value" not in optional.lacks(model)) if weight is msgspec.UNSET else weight
+        objective = msgspec.structs.replace(config.objective, terminal_value=weight)
+        return replace(mpc, objective=objective, guide=guide)
     if not (weight or needs_actor(name)):
         return replace(mpc, critic=make_critic(config, spec))
     if not config.actor.enabled:
@@ -211,7 +227,7 @@ def make_mpc(config: Config, spec: Spec, model: Dynamics, name: str) -> Mpc:
     return replace(mpc, objective=objective, guide=make_actor(config, spec, model))
 
 
-def make_collector(config: Config, spec: Spec, model: Dynamics) -> Mpc:
+def make_collector(config: Config, spec: Spec, model: Dynamics) -> Agent:
     """The agent that gathers training data: it explores, and may plan less."""
     train = config.train
     budget = min(train.planner_budget or config.agent.budget, config.agent.budget)
@@ -219,7 +235,8 @@ def make_collector(config: Config, spec: Spec, model: Dynamics) -> Mpc:
     planners = config.planners | {"policy": {"sample": True}}
     collecting = msgspec.structs.replace(config, agent=agent, planners=planners)
     mpc = make_mpc(collecting, spec, model, train.planner or config.agent.planner)
-    return replace(mpc, exploration=train.exploration, detours=train.detours)
+    mpc = replace(mpc, exploration=train.exploration, detours=train.detours)
+    return Practice(mpc) if config.goals.enabled else mpc
 
 
 def make_agent(config: Config, environment: Environment, model: WorldModel, name: str) -> Agent:
@@ -237,6 +254,8 @@ def make_agent(config: Config, environment: Environment, model: WorldModel, name
 def _make_oracle(config: Config, environment: Environment, model: Dynamics) -> Mpc:
     """The run's own agent, with the simulator in the place of its model."""
     planner = config.agent.planner
+    if config.goals.enabled:
+        raise InputError("'oracle' plans for a task's reward, and goal reaching has none.")
     if environment.task_env is None:
         raise InputError(
             f"'oracle' needs the simulator of a MuJoCo task, and {config.env.id!r} is a Gymnasium env. "
@@ -257,7 +276,8 @@ def _make_oracle(config: Config, environment: Environment, model: Dynamics) -> M
         if environment.spec.image:
             raise InputError("'oracle' draws no images while it plans, so objective.reward cannot score it.")
         simulator = Rewarded(simulator, reward)
-    return replace(make_mpc(config, environment.spec, model, planner), model=simulator, sees_state=True)
+    mpc = make_mpc(config, environment.spec, model, planner)
+    return replace(mpc, model=simulator, sees_state=True, guide=None, objective=config.objective)
 
 
 def require_reward(model: Dynamics) -> None:

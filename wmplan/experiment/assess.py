@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
+from msgspec.structs import replace
 
 from wmplan.config.overrides import Overrides
 from wmplan.config.schema import Config
-from wmplan.core import machine, objects, progress
+from wmplan.core import machine, objects, optional, progress
 from wmplan.core.episode import Episode
 from wmplan.core.errors import InputError, RunError
 from wmplan.core.protocols import HostEnvs, Params, WorldModel
@@ -23,7 +24,7 @@ from wmplan.envs.environment import Environment
 from wmplan.evaluation.context import Context, make_runner
 from wmplan.evaluation.cost_budget import budget_warnings, calibrate
 from wmplan.evaluation.forecaster import Forecaster, spread_starts
-from wmplan.evaluation.scoring import Evaluation
+from wmplan.evaluation.scoring import Evaluation, own_axes
 from wmplan.experiment import assembly, checks
 from wmplan.experiment.assessment import saved_model
 from wmplan.experiment.assessment.config import assessment_config, observation_layout
@@ -40,7 +41,7 @@ from wmplan.models.outside.predictor import Predictor
 from wmplan.models.outside.trials import Trials
 from wmplan.models.outside.user_code import as_bad_input
 from wmplan.models.outside.wiring import wiring_warnings
-from wmplan.report.axes import USUAL, Scores
+from wmplan.report.axes import Scores
 from wmplan.rollout.checks import check_step
 from wmplan.rollout.script import play_scripts
 from wmplan.runs.checkpoints import Checkpoints
@@ -70,13 +71,13 @@ def assess(
     started = time.monotonic()
     machine.configure_jax()
     config, environment = assessment_config(model, env, seed, overrides)
-    evaluation = Evaluation(config, [*USUAL, *config.eval.axes])
+    evaluation = Evaluation(config, own_axes(config))
     words = "assess", config.model.kind, config.env.id, f"seed{config.seed}"
     folder = RunFolder(out or Path("runs") / re.sub(r"[^\w-]+", "-", "-".join(words)))
     checks.check_same_experiment(folder, config)
     with closing(saved_model.users_code(config)) as code, closing(environment.make_envs()) as envs:
         trials = Trials(trial_episodes(config, envs), bool(environment.spec.image))
-        layout = observation_layout(environment)
+        layout = replace(observation_layout(environment), goals=config.goals.enabled)
         predictor = check_contract(code, environment.spec, layout, trials, config.model.max_batch)
         assessment = _Assessment(config, environment, envs, predictor, folder, quiet, started)
         return assessment.run(trials, evaluation)
@@ -93,7 +94,8 @@ def trial_episodes(config: Config, envs: HostEnvs) -> list[Episode]:
         for row, step in enumerate(steps):
             check_step(envs.spec, step, seeds[i], row)
         taken = list(actions[i, : len(steps) - 1])
-        episodes.append(Episode.from_steps(i, seeds[i], steps, taken, len(taken) * repeat))
+        goal = optional.goal(envs, i % envs.size)
+        episodes.append(Episode.from_steps(i, seeds[i], steps, taken, len(taken) * repeat, goal=goal))
     return episodes
 
 
@@ -248,7 +250,9 @@ class _Assessment:
             "warnings": warnings + assessment_warnings(context, scores, self.predictor),
             "outside": {
                 "fingerprint": self.fingerprints[0].digest,
-                "predicts": ["obs", *interface.signals],
+                "predicts": [
+                    name for name in (interface.forecasts, *interface.signals, *interface.extras) if name
+                ],
                 "context": interface.context or None,
                 "stochastic": interface.stochastic,
                 "reference_episodes": self.reference_episodes,

@@ -13,9 +13,8 @@ from wmplan.envs.mujoco.changes import Change
 from wmplan.envs.registry import make_environment
 from wmplan.evaluation.context import make_runner
 from wmplan.evaluation.forecaster import Forecaster
-from wmplan.evaluation.scoring import Evaluation
+from wmplan.evaluation.scoring import Evaluation, own_axes
 from wmplan.experiment import assembly, learning
-from wmplan.report.axes import USUAL
 from wmplan.runs.tensorboard import require_writer
 
 
@@ -26,6 +25,7 @@ class Components:
         if config.log.tensorboard:
             require_writer()
         spec = environment.spec
+        self.environment = environment
         self.model = model = assembly.make_model(config, spec)
         agent = assembly.make_mpc(config, spec, model, config.agent.planner)
         self.planning = make_runner(config, environment, agent)
@@ -34,12 +34,12 @@ class Components:
         self.collecting = make_runner(config, training, assembly.make_collector(config, spec, model))
         self.learner = learning.make_learner(config, spec, model)
         self.forecaster = Forecaster(model, spec.image)
-        self.evaluation = Evaluation(config, [*USUAL, *config.eval.axes])
+        self.evaluation = Evaluation(config, own_axes(config))
 
 
 def training_environment(config: Config, environment: Environment) -> Environment:
     if config.train.solid:
-        return environment
+        return environment.practice or environment
     if not (environment.task_env and environment.spec.collision_kinds):
         raise InputError("train.solid=false needs a MuJoCo task with contact sensors.")
     return make_environment(config.env, Change(non_solid=environment.spec.collision_kinds))

@@ -13,11 +13,11 @@ from wmplan.core.objects import accepting_objects
 from wmplan.core.tables import RawTable
 from wmplan.evaluation.axis import Axis
 from wmplan.evaluation.comparison.policies import policy_names
-from wmplan.evaluation.scoring import Evaluation
+from wmplan.evaluation.scoring import Evaluation, own_axes
 from wmplan.evaluation.verdict.judge import VERDICT_AXES, judge
 from wmplan.experiment import assembly, unused_settings
 from wmplan.experiment.stored import StoredRun, open_run
-from wmplan.report.axes import PRESENTED, USUAL, Scores
+from wmplan.report.axes import PRESENTED, Scores
 from wmplan.report.page import write_report
 from wmplan.report.stored import Evaluated, SavedEvaluation
 from wmplan.runs.folder import FORMAT, RunFolder
@@ -57,7 +57,7 @@ def evaluate(
     wants_verdict = "verdict" in named
     names = [*VERDICT_AXES * wants_verdict, *(name for name in named if name != "verdict")]
     evaluation = Evaluation(
-        stored.config, names or [*USUAL, *stored.config.eval.axes], for_thresholds=wants_verdict or not named
+        stored.config, names or own_axes(stored.config), for_thresholds=wants_verdict or not named
     )
     environment = stored.environment_with_data()
     folder = _destination(out, stored) if out or set(named) - _ONLY_SHOWN else None

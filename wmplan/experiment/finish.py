@@ -5,6 +5,7 @@ from typing import cast
 from wmplan.evaluation.clips.record import write_clips
 from wmplan.evaluation.context import Context
 from wmplan.evaluation.fidelity.frames import rollout_video
+from wmplan.evaluation.fidelity.latents import latent_warnings
 from wmplan.evaluation.fidelity.paths import paths
 from wmplan.evaluation.verdict.judge import acted, judge, why_no_utility
 from wmplan.experiment.results import Summary
@@ -22,8 +23,11 @@ def finish_run(folder: RunFolder, context: Context, info: RunInfo, scores: Score
     with folder.new_result(*RUN_RESULT):
         folder.write_csv("episodes.csv", [{"agent": info["agent"], **row} for row in rows])
         _write_forecasts(folder, context)
-        write_clips(folder, context, why_no_utility(context, scores) is None)
+        # Goal reaching has pictures of its own.
+        has_clips = context.forecaster.decodes and not context.config.goals.enabled
+        write_clips(folder, context, has_clips and why_no_utility(context, scores) is None)
         summary = cast(Summary, {**info, "verdict": verdict, **scores})
+        summary["warnings"] = info["warnings"] + latent_warnings(context)
         summary["eval_env_steps"] += context.env_steps - steps_before
         folder.write_json("summary.json", summary)
         write_report([folder.path])
@@ -33,6 +37,9 @@ def finish_run(folder: RunFolder, context: Context, info: RunInfo, scores: Score
 def _write_forecasts(folder: RunFolder, context: Context) -> None:
     """The paths or the video that the report shows of the first held-out episodes."""
     is_image = context.environment.spec.image
-    if is_image and context.held_out:
+    decodes = context.forecaster.decodes
+    if decodes and is_image and context.held_out:
         write_bytes(folder.path / "dream.webp", rollout_video(context))
-    folder.write_json("paths.json", {"format": FORMAT, "panels": [] if is_image else paths(context)})
+    folder.write_json(
+        "paths.json", {"format": FORMAT, "panels": paths(context) if decodes and not is_image else []}
+    )

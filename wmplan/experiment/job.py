@@ -206,7 +206,7 @@ class Job:
             self.trainer.moments,
             components.forecaster,
             components.planning,
-            components.random if self.config.train.solid else None,
+            components.random if components.training_environment is components.environment else None,
         )
         if stream == Stream.VALIDATION:
             return replace(context, stream=stream, episodes=self.config.eval.validation_episodes)
@@ -218,7 +218,7 @@ class Job:
         utility = Utility().score(context)
         fidelity = Fidelity().score(context)
         row.update({"eval_env_steps": context.env_steps, "utility": utility, "fidelity": fidelity})
-        if self.config.train.solid:  # or else training has another env, in which they would not repeat
+        if self.components.training_environment is self.components.environment:  # they repeat there only
             self.fingerprint.add(context.rollouts.episodes)
 
     def _finish(self) -> Summary:

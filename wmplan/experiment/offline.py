@@ -20,8 +20,8 @@ from wmplan.data.datasets.options import DataConfig
 from wmplan.data.datasets.recorded import Dataset, Recorded
 from wmplan.data.replay import episode_rows
 from wmplan.envs.environment import NO_ENV, Data, DataInfo, Environment, SplitSize
+from wmplan.envs.goals.envs import task_environment
 from wmplan.envs.gym.spaces import action_spec, observation_fields
-from wmplan.envs.registry import make_environment
 
 
 def with_recorded_repeat(config: Config) -> Config:
@@ -38,10 +38,12 @@ def open_environment(config: Config) -> Environment:
     if not config.data.source:
         if not config.env.id or config.data != DataConfig():
             raise InputError("This experiment trains on a dataset. Name one with --set data.source=PATH")
-        return make_environment(config.env)
+        return task_environment(config.env, config.goals)
     if not config.train.solid:
         raise InputError("train.solid applies to collecting, and a run with data.source collects nothing.")
-    environment = make_environment(config.env) if config.env.id else None
+    environment = (
+        task_environment(config.env, config.goals) if config.env.id or config.goals.enabled else None
+    )
     dataset = read_dataset(config.data)
     conversion.check_lengths(dataset)
     if environment:
@@ -52,6 +54,10 @@ def open_environment(config: Config) -> Environment:
     split_by, parts = splits.split(dataset, config.data)
     if environment:
         _check_fits(dataset, environment.spec, config.env.id)
+        if dataset.episodes[0].rewards is None and not config.goals.enabled:
+            raise InputError(
+                f"{dataset.name} has no rewards, and planning in {config.env.id} needs them. See data.reward."
+            )
     spec = environment.spec if environment else _dataset_spec(dataset, parts[0], config)
     bounded = bool(environment or dataset.action_space)
     train, validation, test = (
@@ -111,8 +117,6 @@ def _flatten_order(environment: Environment) -> tuple[Field, ...]:
 
 def _check_fits(dataset: Dataset, spec: Spec, env: str) -> None:
     """Refuses a mismatch with the env that the shapes of the arrays would not reveal."""
-    if dataset.episodes[0].rewards is None:
-        raise InputError(f"{dataset.name} has no rewards, and planning in {env} needs them. See data.reward.")
     if dataset.action_space is None:
         return
     is_discrete = not hasattr(dataset.action_space, "low")

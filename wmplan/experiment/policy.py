@@ -58,19 +58,30 @@ class Policy:
         self._carry = self._controller.initial(self.params)
         self.reset()
 
-    def reset(self, seed: int = 0) -> None:
-        """Forgets the last episode. With a seed from episodes.csv, it repeats that episode's decisions."""
-        self._seed, self._env_steps = seed % 2**32, 0
+    def reset(self, seed: int = 0, goal: Any = None) -> None:
+        """Forgets the last episode. With a seed from episodes.csv, it repeats that episode's decisions.
+
+        An agent that reaches goals needs one, as an observation.
+        """
+        if goal is not None and not self.config.goals.enabled:
+            raise InputError(
+                "This agent earns rewards, and takes no goal. `wmplan run goals` trains one that does."
+            )
+        self._seed = seed % 2**32
+        self._env_steps = 0
+        self._goal = None if goal is None else self.spec.flatten(goal)
 
     def act(self, observation: Any) -> Any:
         """Maps the env's own observation to its own action, which repeats for `env.action_repeat` calls."""
         row, repeats = divmod(self._env_steps, self.config.env.action_repeat)
+        if self.config.goals.enabled and self._goal is None:
+            raise InputError("This agent reaches goals. Give it one with reset(goal=observation).")
         if not repeats:
             obs = self.spec.flatten(observation)
             if not (usable := in_range(obs)).all():
                 channel = self.spec.channels[usable.argmin()]
                 raise InputError(f"{channel} is NaN or infinite, or too large to square in float32.")
-            agent_input = AgentInput(obs, np.uint32(self._seed), np.int32(row))
+            agent_input = AgentInput(obs, np.uint32(self._seed), np.int32(row), self._goal)
             self._carry, plan = self._controller.one(self.params, self._carry, agent_input)
             self._action = np.asarray(plan)[0]
             check_action(self._action, self._seed, row)

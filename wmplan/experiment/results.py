@@ -5,6 +5,7 @@ from typing import NotRequired, TypedDict
 from wmplan.evaluation.controls.axis import ByControl
 from wmplan.evaluation.decisions.results import DecisionScores
 from wmplan.evaluation.fidelity.curves import FidelityScores
+from wmplan.evaluation.goals.results import GoalScores
 from wmplan.evaluation.plausibility.scores import ByKind
 from wmplan.evaluation.utility.axis import ByAgent
 from wmplan.report.axes import Qualification
@@ -20,6 +21,7 @@ class Summary(RunInfo):
     decisions: DecisionScores | None
     fidelity: FidelityScores | None  # None if no episode was usable, or no channel varies
     plausibility: ByKind
+    goals: NotRequired[GoalScores]  # only in goal reaching
     qualification: NotRequired[Qualification]  # only if the config has thresholds
 
 

@@ -23,7 +23,7 @@ from wmplan.core.spec import Spec
 from wmplan.core.trees import tree_digest
 from wmplan.data.moments import Moments
 from wmplan.envs.environment import Environment
-from wmplan.envs.registry import make_environment
+from wmplan.envs.goals.envs import task_environment
 from wmplan.evaluation.context import Context, make_runner
 from wmplan.evaluation.cost_budget import budget_warnings, calibrate, with_multiplier
 from wmplan.evaluation.forecaster import Forecaster
@@ -64,7 +64,8 @@ class StoredRun:
         return replace(self, config=msgspec.structs.replace(self.config, seed=seed))
 
     def environment(self) -> Environment:
-        return self._as_stored(make_environment(self.config.env, on_host=optional.runs_on_host(self.model)))
+        on_host = optional.runs_on_host(self.model)
+        return self._as_stored(task_environment(self.config.env, self.config.goals, on_host))
 
     def environment_with_data(self) -> Environment:
         """Also opens the run's dataset, if it has one. Such a run may have no env."""

@@ -24,7 +24,7 @@ class Installed(TypedDict):
 
 
 def install(suite: str, python: str | Path | None = None) -> Installed:
-    """Makes the interpreter for `metaworld`, `safety` or `robotics`, or renews an earlier one.
+    """Makes the interpreter for `metaworld`, `safety`, `swm` or `robotics`, or renews an earlier one.
 
     `python` is the interpreter to build it from. By default uv finds or downloads the version that it needs.
     """
@@ -55,7 +55,9 @@ def install(suite: str, python: str | Path | None = None) -> Installed:
         # The folder is not cleared, since the user may have added files or packages.
         run(uv, "venv", "--allow-existing", "--python", _base_python(python, wanted.python), folder)
         run(uv, "pip", "install", "--reinstall", "--python", own, *wanted.requirements)
-        run(own, "-c", f"import {wanted.module}")
+        run(
+            own, "-c", f"import sys; sys.dont_write_bytecode = False; import {wanted.module}"
+        )  # for later starts
         packages = run(uv, "pip", "freeze", "--python", own)
         (folder / suites.COMPLETE).write_text(packages)
     return {"suite": suite, "python": str(own), "packages": packages.split()}

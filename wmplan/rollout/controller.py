@@ -20,6 +20,7 @@ class AgentInput(NamedTuple):
     obs: Any
     seed: Any  # of the episode
     row: Any  # 0 starts the agent afresh
+    goal: Any = None  # an observation to reach
 
 
 DecideBatch = Callable[[dict[int, AgentInput]], dict[int, np.ndarray]]  # by slot, inputs to plans
@@ -48,6 +49,8 @@ class Controller:
         self, params: Params, carry: Any, agent_input: AgentInput, active: Any = None
     ) -> tuple[Any, Array]:
         carry = select(agent_input.row == 0, self.agent.initial(params), carry)
+        if agent_input.goal is not None and (aim := optional.aim(self.agent)):
+            carry = aim(params, carry, agent_input.goal)
         if active is not None:
             carry = idle_unless(active, carry)
         key = seeds.agent_key(agent_input.seed, agent_input.row)

@@ -7,7 +7,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from wmplan.core.episode import Episode, Step
+from wmplan.core import optional
+from wmplan.core.episode import Episode, Goal, Step
 from wmplan.core.protocols import HostEnvs, ImageEnvs, Params
 from wmplan.rollout.checks import check_action, check_step
 from wmplan.rollout.controller import AgentInput, Controller
@@ -20,15 +21,18 @@ class ActiveEpisode:
     steps: list[Step]
     plans: list[np.ndarray] = field(default_factory=list)
     env_steps: int = 0
+    goal: Goal | None = None
 
     def finish(self, start: int = 0) -> Episode:
         """From the row `start` on."""
         plans = self.plans[start:]
         actions = [plan[0] for plan in plans]
-        return Episode.from_steps(self.index, self.seed, self.steps[start:], actions, self.env_steps, plans)
+        steps = self.steps[start:]
+        return Episode.from_steps(self.index, self.seed, steps, actions, self.env_steps, plans, self.goal)
 
     def agent_input(self) -> AgentInput:
-        return AgentInput(self.steps[-1].obs, np.uint32(self.seed), np.int32(len(self.plans)))
+        goal = self.goal.obs if self.goal else None
+        return AgentInput(self.steps[-1].obs, np.uint32(self.seed), np.int32(len(self.plans)), goal)
 
 
 @dataclass
@@ -37,12 +41,14 @@ class Slots:
 
     envs: HostEnvs
     repeat: int
+    # Episodes from this index on repeat their first image, since drawing is slow.
+    drawn: float = field(default=math.inf, kw_only=True)
     active: dict[int, ActiveEpisode] = field(default_factory=dict, init=False)
 
     def reset(self, slot: int, index: int, seed: int) -> None:
         step = self.envs.reset(slot, seed)
         check_step(self.envs.spec, step, seed, 0)
-        self.active[slot] = ActiveEpisode(index, seed, [step])
+        self.active[slot] = ActiveEpisode(index, seed, [step], goal=optional.goal(self.envs, slot))
 
     def advance(self, plans: Mapping[int, np.ndarray], allowed: float = math.inf) -> int:
         """One agent step in each slot that has a plan, within `allowed` env steps. Returns those taken."""
@@ -51,9 +57,14 @@ class Slots:
             check_action(plans[slot], self.active[slot].seed, len(self.active[slot].plans))
             repeats[slot] = int(min(self.repeat, allowed))
             allowed -= repeats[slot]
-        arrived = step_repeatedly(self.envs, {slot: plan[0] for slot, plan in plans.items()}, repeats)
+        actions = {slot: plan[0] for slot, plan in plans.items()}
+        arrived = step_repeatedly(self.envs, actions, repeats, with_images=False)
         for slot, (step, taken) in arrived.items():
             episode = self.active[slot]
+            if self.envs.spec.image:
+                is_drawn = episode.index < self.drawn
+                image = cast(ImageEnvs, self.envs).frame(slot) if is_drawn else episode.steps[0].obs
+                step = step._replace(obs=image)
             check_step(self.envs.spec, step, episode.seed, len(episode.steps))
             episode.steps.append(step)
             episode.plans.append(plans[slot].copy())
@@ -68,13 +79,14 @@ class HostDriver:
     envs: HostEnvs
     controller: Controller
     repeat: int = 1
+    drawn: float = math.inf  # as in `Slots`
 
     def play(
         self, params: Params, episode_seeds: Iterable[int], quota: float = math.inf, budget: float = math.inf
     ) -> Iterator[Episode]:
         """Yields episodes as they end. `Driver` explains the limits."""
         pending = enumerate(episode_seeds)
-        slots = Slots(self.envs, self.repeat)
+        slots = Slots(self.envs, self.repeat, drawn=self.drawn)
         active = slots.active
         used = 0
         with self.controller.batch(params, self.envs.size) as decide:

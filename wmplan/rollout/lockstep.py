@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import jax
 import numpy as np
 from jaxtyping import Float, Int
 
@@ -56,10 +57,10 @@ class Lockstep(Slots):
 
     def inputs(self) -> AgentInput:
         inputs = (episode.agent_input() for episode in self.active.values())
-        return AgentInput._make(map(np.stack, zip(*inputs, strict=True)))
+        return jax.tree.map(lambda *x: np.stack(x), *inputs)
 
     def trace(self) -> Trace:
-        obs, _, length = self.inputs()
+        obs, _, length, _ = self.inputs()
         actions = np.zeros((len(length), length.max() + 1, self.envs.spec.actions.size), np.float32)
         for slot, episode in self.active.items():
             actions[slot, : length[slot]] = np.reshape(episode.plans, (-1, actions.shape[-1]))
@@ -72,7 +73,7 @@ class Lockstep(Slots):
         for row in range(trace.length.max()):
             going = [i for i, e in self.active.items() if row < trace.length[i] and not e.steps[-1].done]
             self.advance({slot: trace.actions[slot, row][None] for slot in going})
-        obs, _, length = self.inputs()
+        obs, _, length, _ = self.inputs()
         strayed = np.flatnonzero((obs != trace.obs).any(-1) | (length != trace.length))
         for steps in (self.active[int(slot)].steps for slot in strayed):
             steps[-1] = steps[-1]._replace(truncated=np.True_)

@@ -13,11 +13,13 @@ import numpy as np
 from gymnasium import spaces
 from jaxtyping import Float
 
-from wmplan.core.episode import Episode
+from wmplan.core import optional
+from wmplan.core.episode import Episode, Goal
 from wmplan.core.errors import InputError, RunError
 from wmplan.core.objects import import_object
 from wmplan.core.protocols import HostEnvs
 from wmplan.core.spec import Spec
+from wmplan.envs.goals.envs import underlying
 from wmplan.envs.gym.vector import GymVectorEnv
 from wmplan.envs.pixels import GymPixels
 from wmplan.rollout.host import Slots
@@ -39,7 +41,7 @@ class OutsidePolicy:
             raise InputError(f"The policy {name!r} must be named as module:object, such as my_file:policy.")
         self.name = name
         self._spec = envs.spec
-        self._own_observation = _in_own_layout(envs)
+        self._own_observation = _in_own_layout(underlying(envs))
         self.calls = self.clipped = 0
         with self._calling("as it was loaded", InputError):
             policy = import_object(name)
@@ -51,22 +53,24 @@ class OutsidePolicy:
         if not callable(self._act):
             raise InputError(f"The policy {name!r} is a {type(policy).__name__}. {_FORMS}")
         if self._is_sb3:
-            self._view = TrainingView(name, policy, _gymnasium_env(envs))
+            self._view = TrainingView(name, policy, _gymnasium_env(underlying(envs)))
         self._accepted = _keywords(self._act, "state", "episode_start", "deterministic")
         try:  # so that a policy for another env is refused before anything plays
-            self.reset(0)
-            self.act(envs.reset(0, 0).obs)
+            first = envs.reset(0, 0)
+            self.reset(0, optional.goal(envs, 0))
+            self.act(first.obs)
         except RunError as error:
             raise InputError(str(error)) from error.__cause__
         self.calls = self.clipped = 0
 
-    def reset(self, seed: int) -> None:
+    def reset(self, seed: int, goal: Goal | None = None) -> None:
         self._seed = seed
         self._state = None
         self._starting = True
         if self._reset:
+            options = {"seed": seed} | ({"goal": self._own_observation(goal.obs)} if goal else {})
             with self._calling("in `reset`"):
-                self._reset(**dict.fromkeys(_keywords(self._reset, "seed"), seed))
+                self._reset(**{key: options[key] for key in _keywords(self._reset, *options)})
 
     def act(self, obs: np.ndarray) -> Float[np.ndarray, " a"]:
         """From a flat observation to an action in [-1, 1]."""
@@ -137,8 +141,8 @@ class OutsidePolicy:
         slots = Slots(envs, repeat)
         for index, seed in enumerate(seeds):
             slots.reset(0, index, seed)
-            self.reset(seed)
             episode = slots.active[0]
+            self.reset(seed, episode.goal)
             while not episode.steps[-1].done:
                 action, *_ = [self.act(episode.steps[-1].obs) for _ in range(asks)]
                 slots.advance({0: action[None]})

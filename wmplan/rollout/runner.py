@@ -1,5 +1,7 @@
 """Chooses how an agent's episodes are played."""
 
+import math
+
 from wmplan.core.protocols import Agent, Driver, HostEnvs
 from wmplan.envs.environment import Environment
 from wmplan.rollout.controller import Controller
@@ -25,5 +27,6 @@ class Runner:
             at_once = min(max(_MODEL_STEPS_AT_ONCE // budget, 1), MOST_AT_ONCE)
             self._device = DeviceDriver(environment.task_env, agent, repeat, at_once)
 
-    def driver(self, envs: HostEnvs) -> Driver:
-        return self._device or HostDriver(envs, self.controller, self._repeat)
+    def driver(self, envs: HostEnvs, drawn: float = math.inf) -> Driver:
+        """Images are drawn in the first `drawn` episodes only."""
+        return self._device or HostDriver(envs, self.controller, self._repeat, drawn)

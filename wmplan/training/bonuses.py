@@ -6,7 +6,7 @@ from jaxtyping import Array, Float
 from wmplan.core.episode import Batch
 from wmplan.core.protocols import Scales
 
-_AT_REST = 0.01  # of a typical change
+AT_REST = 0.01  # of a channel's typical change
 _RESTING_SHARE = 0.25  # of the steps
 
 
@@ -28,6 +28,6 @@ def change_bonus(scales: Scales, rows: Batch, objects_only: bool = False) -> Flo
     change = jnp.diff(obs, axis=0, prepend=obs[:1]) / jnp.where(varies, scales.change_std, jnp.inf)
     unusual = jnp.log(jnp.clip((change / 2) ** 2, 1, jnp.e**2))
     if objects_only:
-        unusual *= (jnp.abs(change[1:]) < _AT_REST).mean((0, 1)) > _RESTING_SHARE
+        unusual *= (jnp.abs(change[1:]) < AT_REST).mean((0, 1)) > _RESTING_SHARE
     # Scale the bonus by the tenth percentile of absolute rewards, so that high rewards outweigh it.
     return jnp.percentile(jnp.abs(rows.reward), 10) * (unusual.sum(-1) / jnp.maximum(varies.sum(), 1))

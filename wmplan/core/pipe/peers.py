@@ -104,6 +104,10 @@ class Child:
     def call(self, method: str, *arguments: Any) -> Any:
         return self._exchange(wire.encode((method, arguments)), f"in `{method}`")
 
+    @property
+    def is_alive(self) -> bool:
+        return not self._ended
+
     def close(self) -> None:
         self._ended = self._ended or f"The {self._table}'s process has been closed."
         self._stop()

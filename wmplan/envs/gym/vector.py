@@ -26,6 +26,7 @@ from wmplan.envs.mujoco.physics import has_diverged
 from wmplan.envs.user_code import calling_env
 
 DEFAULT_MAX_STEPS = 1000  # for an env without a time limit of its own
+BY_TERMINATION = "terminated"  # as env.success_key, it reads success from the flag of that name
 Signal = Literal["success", "collision", "cost"]
 
 
@@ -119,7 +120,10 @@ class GymVectorEnv:
         self.notes.info_keys.update(key for key, value in info.items() if _could_be_signal(key, value))
         if truncated and not terminated and time < self._max_steps:
             self.notes.truncated_at.add(time)
-        keys, truncated = self._keys, truncated or time >= self.spec.max_steps
+        keys = self._keys
+        truncated = truncated or time >= self.spec.max_steps
+        if keys.success == (BY_TERMINATION,):
+            info = {BY_TERMINATION: terminated, **info}
         cost = _signal(info, keys.cost, np.sum) if keys.cost else cost
         if np.isinf(cost):
             raise RunError(f"The env gave an infinite cost in info[{keys.cost[0]!r}].")

@@ -26,8 +26,14 @@ from wmplan.envs.user_code import RESUME_HINT
 class RemoteEnvs:
     """Makes envs in the interpreter `python`. A process ends when its last env is closed."""
 
-    def __init__(self, name: str, python: str, timeout: float, unlimited: bool = False) -> None:
-        """`unlimited` lifts the envs' own time limits."""
+    def __init__(
+        self, name: str, python: str, timeout: float, unlimited: bool = False, lingers: bool = False
+    ) -> None:
+        """`unlimited` lifts the envs' own time limits.
+
+        With `lingers`, processes last as long as this object does, since a suite takes seconds to import.
+        """
+        self._lingers = lingers
         if is_local(name):
             raise InputError("env.python cannot import an object of this process. Name it as module:object.")
         self._name, self._python, self._timeout, self._unlimited = name, python, timeout, unlimited
@@ -50,7 +56,7 @@ class RemoteEnvs:
 
     def _acquire(self) -> Child:
         with self._lock:
-            if len(self._open) < machine.cores():
+            if len(self._open) < machine.cores() and all(self._open.values()):
                 child = Child(HostedEnvs, self._python, self._timeout, "env")
                 *modules, _ = self._name.removeprefix("gym:").split(":")
                 if modules and (folder := users_folder(modules[0])):
@@ -63,7 +69,7 @@ class RemoteEnvs:
     def release(self, child: Child) -> None:
         with self._lock:
             self._open[child] -= 1
-            if not self._open[child]:
+            if not self._open[child] and not (self._lingers and child.is_alive):
                 del self._open[child]
                 child.close()
 
@@ -142,6 +148,10 @@ class RemoteVectorEnv(GymVectorEnv):
     def redraw_noise(self, slot: int, seed: int) -> None:
         env = self.envs[slot].unwrapped
         _call(env.child, "the reseeding of its generators", "redraw_noise", env.number, seed)
+
+    def set_goal(self, slot: int, state: np.ndarray) -> None:
+        env = self.envs[slot].unwrapped
+        _call(env.child, "the setting of its goal", "set_goal", env.number, state)
 
     def _own_generators(self, slot: int) -> AbstractContextManager[None]:
         return nullcontext()  # the env draws in another process

@@ -11,6 +11,7 @@ import importlib
 import os
 import runpy
 import sys
+import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,8 @@ from typing import Any
 import numpy as np
 
 _METAWORLD_STEPS = 200  # the episode length in TD-MPC2's protocol; the suite's own limit is 500
+_SWM_STEPS = 150  # for those of stable-worldmodel's envs that have no time limit
+_SWM_ENDS_ON_SUCCESS = ("TwoRoom", "PushT", "Piecewise", "SimplePointMaze", "MountainCar", "Acrobot")
 
 
 class Refused(Exception):
@@ -45,7 +48,7 @@ class HostedEnvs:
             "observation": _described(env.observation_space),
             "action": _described(env.action_space),
             "limit": _METAWORLD_STEPS if prefix == "metaworld" else limit,
-            "is_registered": is_registered or prefix == "metaworld",
+            "is_registered": is_registered or prefix in ("metaworld", "swm"),
             "render_modes": [] if prefix in ("metaworld", "safety") else list(render_modes),
         }
 
@@ -58,6 +61,10 @@ class HostedEnvs:
 
     def redraw_noise(self, number: int, seed: int) -> None:
         _helpers("noise")["redraw_noise"](self._envs[number], seed)
+
+    def set_goal(self, number: int, state: np.ndarray) -> None:
+        """As stable-worldmodel's own evaluation does."""
+        self._envs[number].unwrapped._set_goal_state(np.array(state, np.float64))
 
     def render(self, number: int) -> Any:
         if sys.platform == "linux":  # Gymnasium would first try GLFW, which needs a display
@@ -80,10 +87,10 @@ def _held(env: Any, action: Any, repeats: int) -> Iterator[tuple[Any, Any]]:
     """Stops after any step that may have ended the episode. The parent checks the results and decides."""
     for _ in range(repeats):
         result = _sendable(env.step(copy.copy(action)))
-        warnings = _warning_counts(env)
-        yield result, warnings
+        counts = _warning_counts(env)
+        yield result, counts
         is_whole = isinstance(result, list) and len(result) in (5, 6)
-        if warnings or not (is_whole and result[-3] is False and result[-2] is False):
+        if counts or not (is_whole and result[-3] is False and result[-2] is False):
             return
 
 
@@ -129,10 +136,51 @@ def _metaworld(task: str) -> Any:
     return gymnasium.wrappers.TimeLimit(Seeded(env), _METAWORLD_STEPS)
 
 
+def _swm(name: str, variation: Any = (), variation_values: Any = None, **kwargs: Any) -> Any:
+    """Each reset also draws the properties in `variation` anew, and sets the `variation_values`."""
+    import gymnasium
+
+    warnings.filterwarnings("ignore", "ale-py not found|.*Casting input x to numpy array")
+    importlib.import_module("stable_worldmodel")  # it registers the envs
+    env = _registered("gymnasium", f"swm/{name}", **kwargs)
+    usual = getattr(sys.modules[type(env.unwrapped).__module__], "DEFAULT_VARIATIONS", ())
+    drawn = [variation] if isinstance(variation, str) else variation
+    chosen: dict[str, Any] = {"variation": [*usual, *drawn]} if drawn else {}
+    if variation_values:
+        chosen["variation_values"] = dict(_variation_values(env.unwrapped.variation_space, variation_values))
+    ends_on_success = name.startswith(_SWM_ENDS_ON_SUCCESS)
+
+    class Varied(gymnasium.Wrapper):
+        def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+            return self.env.reset(seed=seed, options={**chosen, **(options or {})})
+
+        def step(self, action: Any) -> Any:
+            *result, info = self.env.step(action)
+            # Images are slow to send.
+            info = {key: value for key, value in info.items() if getattr(value, "ndim", 0) < 2}
+            return (*result, {**info, "success": bool(result[2])} if ends_on_success else info)
+
+    has_limit = env.spec.max_episode_steps
+    return Varied(env) if has_limit else gymnasium.wrappers.TimeLimit(Varied(env), _SWM_STEPS)
+
+
+def _variation_values(space: Any, values: Mapping[str, Any], path: str = "") -> Iterator[tuple[str, Any]]:
+    """By dotted name, in the type of each one's space."""
+    for key, value in values.items():
+        if key not in space.spaces:
+            known = ", ".join(path + own for own in space.spaces)
+            raise Refused(f"It cannot vary {path}{key}, only {known}.")
+        if isinstance(value, Mapping):
+            yield from _variation_values(space[key], value, f"{path}{key}.")
+        else:
+            yield path + key, np.array(value, space[key].dtype).reshape(space[key].shape)
+
+
 _MAKERS: dict[str, Any] = {
     "gym": functools.partial(_registered, "gymnasium"),
     "safety": functools.partial(_registered, "safety_gymnasium"),
     "metaworld": _metaworld,
+    "swm": _swm,
 }
 
 

@@ -41,6 +41,22 @@ SUITES = {
         usage="safety:<id>",
         description="An env of Safety-Gymnasium.",
     ),
+    "swm": Suite(
+        # The package imports the last five without declaring them.
+        requirements=(
+            "stable-worldmodel==0.1.1",
+            "imageio",
+            "opencv-python-headless",
+            "pygame",
+            "pymunk",
+            "shapely",
+        ),
+        python="3.11",
+        module="stable_worldmodel",
+        ids="swm:",
+        usage="swm:<id>",
+        description="An env of stable-worldmodel.",
+    ),
     # These envs fail an assertion on MuJoCo 4. The package's mazes do not, so they run in this process.
     "robotics": Suite(
         requirements=("gymnasium-robotics==1.4.2", "gymnasium==1.4.0", "mujoco==3.3.7"),

@@ -44,6 +44,8 @@ def shared_errors(models: Mapping[str, Sequence[Context]]) -> dict[str, SharedEr
     moments = reduce(Moments.add, episodes, Moments.empty(firsts[0].environment.spec.obs_size))
 
     def error(contexts: Sequence[Context]) -> SharedError | None:
+        if not contexts[0].forecaster.decodes:  # latents have no unit that models share
+            return None
         by_seed = [c for own in contexts if (c := error_curves(replace(own, moments=moments), episodes))]
         if not by_seed:
             return None

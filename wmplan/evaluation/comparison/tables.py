@@ -5,6 +5,7 @@ from wmplan.evaluation.comparison.errors import SharedError
 from wmplan.evaluation.comparison.exploitation import Exploitation
 from wmplan.evaluation.comparison.paired import PairedDifference
 from wmplan.evaluation.comparison.results import ComparedModel, Comparison, CostPoint
+from wmplan.evaluation.utility.report import goal_cells
 from wmplan.evaluation.utility.report import table as utility_table
 from wmplan.evaluation.utility.scores import RATES, FigureName, UtilityFigures
 from wmplan.report.cells import NOT_MEASURED, Table, cell, number, percent, points, title, two
@@ -64,6 +65,8 @@ def _utility_cells(figures: UtilityFigures) -> dict[str, str]:
         "return",
     ]
     cells = {title(name): cell(figures[name], percent if name in RATES else number) for name in names}
+    if by_goal := goal_cells(figures):
+        return by_goal | {"collision": cells["collision"]}
     return cells | {"cost": cell(figures["cost"])}
 
 

@@ -10,6 +10,7 @@ from wmplan.agents.constant import Constant, constants
 from wmplan.agents.mpc import Mpc
 from wmplan.agents.q_actor_critic import make_actor_critic
 from wmplan.config.schema import Config
+from wmplan.core import optional
 from wmplan.core.protocols import Agent, PlanSpace
 from wmplan.core.spec import Actions
 from wmplan.evaluation.utility.scores import EpisodeRow, column
@@ -35,12 +36,19 @@ def _merit(rows: list[EpisodeRow]) -> list[float]:
     return [float(np.mean(rate)), float(np.mean(column(rows, "return")))]
 
 
+def has_guide(config: Config, model: object) -> bool:
+    """One that the run trained, or that its model brought along."""
+    return config.actor.enabled or bool(optional.guide(model) and "actor" not in optional.lacks(model))
+
+
 def actor_alone(config: Config, agent: Mpc) -> Mpc:
     """The run's agent without its search."""
     guide = agent.guide
     if guide is None:
-        guide = make_actor_critic(config.actor, agent.model, agent.actions, config.objective.discount)
+        guide = trained = make_actor_critic(
+            config.actor, agent.model, agent.actions, config.objective.discount
+        )
         if config.model.precision != "float32":
-            guide.compute_in(config.model.precision)
+            trained.compute_in(config.model.precision)
     planner = Policy(PlanSpace(1, agent.actions.size, 0), **config.planners.get("policy", {}))
     return replace(agent, planner=planner, guide=guide, critic=None, sample_beliefs=planner.sample)

@@ -67,7 +67,8 @@ class Decisions(Axis[DecisionScores | None]):
         return {**scores, "cut_short": len(played) < len(states)}
 
     def _states(self, context: Context) -> list[Start]:
-        episodes = context.rollouts.episodes
+        # Real progress is measured in a straight line, by which the way round to a far goal would be wrong.
+        episodes = [e for e in context.rollouts.episodes if not (e.goal and e.goal.kind == "far")]
         horizon = context.config.agent.horizon
         repeat = context.config.env.action_repeat
         count = min(self.states, _STATES_AN_EPISODE * len(episodes))

@@ -8,6 +8,7 @@ from jaxtyping import Float
 
 from wmplan.core.episode import Episode, Step
 from wmplan.core.protocols import Outcome
+from wmplan.envs.goals.envs import GoalEnvs
 from wmplan.evaluation.context import Context
 from wmplan.rollout.host import step_repeatedly
 
@@ -64,6 +65,9 @@ def _branches(
         seed = int(np.random.SeedSequence([episode.seed, row, draw]).generate_state(1)[0])
         for slot in range(len(plans)):
             redraw_noise(slot, seed)
+    if isinstance(envs, GoalEnvs):
+        for slot in range(len(plans)):
+            envs.play_on(slot)
     for time in range(plans.shape[1]):
         advance(plans[:, time], needs_images)
     return branches

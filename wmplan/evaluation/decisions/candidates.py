@@ -104,7 +104,7 @@ class Search:
                 carry = carry._replace(belief=belief)
                 continue
             self._scored.clear()
-            seen = AgentInput(obs, np.uint32(episode.seed), np.int32(step))
+            seen = AgentInput(obs, np.uint32(episode.seed), np.int32(step), episode.goal_obs)
             carry, _ = self._controller.one(params, carry, seen)
             jax.effects_barrier()
         return self._scored

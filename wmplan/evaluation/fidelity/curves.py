@@ -4,14 +4,17 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
+from jaxtyping import Bool, Float
 
 from wmplan import metrics
 from wmplan.core.episode import Episode, Step
 from wmplan.core.errors import RunError
+from wmplan.core.protocols import Params
 from wmplan.evaluation.context import Context
+from wmplan.evaluation.fidelity import latents
 from wmplan.evaluation.fidelity.linear import linear_forecasts
 from wmplan.evaluation.forecaster import Start
 
@@ -24,6 +27,7 @@ _MIN_SHARE = 0.25  # the horizon is lowered until this share of the candidate st
 class ErrorCurves(TypedDict):
     """Each list has one entry for each horizon. RMSE and CRPS are in training standard deviations."""
 
+    latent: NotRequired[latents.LatentSpace]  # if they are of latents, in the spread of these episodes
     psnr: NotRequired[list[float]]  # dB; this and the next three exist only for images
     ssim: NotRequired[list[float]]
     persistence_psnr: NotRequired[list[float]]
@@ -92,25 +96,71 @@ def _before_contacts(episode: Episode) -> np.ndarray:
     return np.unique(rows[rows >= 0])
 
 
+class _Compared(NamedTuple):
+    """Observations, or the latents of a model without a decoder."""
+
+    rows: Callable[[Episode], np.ndarray]
+    forecast: Callable[[Params, Sequence[Start], int], tuple[np.ndarray, np.ndarray]]
+    varies: Bool[np.ndarray, " o"]
+    std: Float[np.ndarray, " varying"]
+    change: Float[np.ndarray, " o"]  # the mean over a step; 0 where it does not vary
+
+
+def _observations(context: Context) -> _Compared:
+    moments = context.moments
+    varies = moments.varies
+    change = np.where(varies, moments.change.mean, 0)
+    forecast = context.forecaster.observations
+    return _Compared(lambda e: e.rows.obs, forecast, varies, moments.obs.std[varies], change)
+
+
+def _latents(context: Context, encoded: latents.Encoded) -> _Compared:
+    rows = encoded.by_episode
+    varies = np.ptp(np.concatenate(list(rows.values())), 0) > 0
+    change = np.concatenate([np.abs(np.diff(own, axis=0)) for own in rows.values()]).mean(0)
+    std = np.full(varies.sum(), encoded.spread)
+    return _Compared(lambda e: rows[id(e)], context.forecaster.latents, varies, std, change)
+
+
 def error_curves(
     context: Context, episodes: Sequence[Episode], near_contacts: bool = False
 ) -> ErrorCurves | None:
-    """Every horizon is scored on the same starts. Returns None if there is no start or no channel varies."""
-    image = context.forecaster.image
-    moments = context.moments
-    varies = moments.varies
-    tolerance = context.environment.spec.tolerance
+    """Every horizon is scored on the same starts.
+
+    Returns None if there is no start, if no channel varies, or if the latents have collapsed.
+    """
+    forecaster = context.forecaster
     episodes = whole_steps(episodes, context.config.env.action_repeat)
-    limit = MAX_IMAGE_STARTS if image else MAX_STARTS
-    starts, horizon = common_starts(episodes, context.config.eval.horizon, limit, near_contacts)
-    if not starts or not varies.any():
+    if not (forecaster.decodes or forecaster.encode):
         return None
-    mean, members = context.forecaster.observations(context.params, starts, horizon)
-    truth = np.stack([episode.rows.obs[row : row + horizon + 1] for episode, row in starts])  # [n 1+h o]
+    if not forecaster.decodes:
+        episodes = latents.scored_episodes(episodes)
+    limit = MAX_IMAGE_STARTS if forecaster.image else MAX_STARTS
+    starts, horizon = common_starts(episodes, context.config.eval.horizon, limit, near_contacts)
+    if not starts:
+        return None
+    if forecaster.decodes:
+        return _curves(context, _observations(context), episodes, starts, horizon)
+    encoded = latents.encode(context, episodes)
+    if encoded.space["collapsed"]:
+        return None
+    curves = _curves(context, _latents(context, encoded), episodes, starts, horizon)
+    return curves and {**curves, "latent": encoded.space}
+
+
+def _curves(
+    context: Context, compared: _Compared, episodes: Sequence[Episode], starts: list[Start], horizon: int
+) -> ErrorCurves | None:
+    _, _, varies, std, change = compared
+    if not varies.any():
+        return None
+    image = context.forecaster.image if context.forecaster.decodes else ()
+    of_channels = context.forecaster.decodes and not image
+    tolerance = context.environment.spec.tolerance
+    mean, members = compared.forecast(context.params, starts, horizon)
+    truth = np.stack([compared.rows(e)[row : row + horizon + 1] for e, row in starts])  # [n 1+h o]
     actions = np.stack([episode.actions[row + 1 : row + horizon + 1] for episode, row in starts])
-    linear = None if image else linear_forecasts(episodes, moments, starts, actions)
-    std = moments.obs.std[varies]
-    change = np.where(varies, moments.change.mean, 0)
+    linear = linear_forecasts(episodes, context.moments, starts, actions) if of_channels else None
     horizons = list(range(1, horizon + 1))
     persistence = np.broadcast_to(truth[:, :1], mean.shape)
     for h in horizons:
@@ -140,7 +190,7 @@ def error_curves(
         "persistence_rmse": curve(rmse, persistence),
         "linear_rmse": None if linear is None else curve(rmse, linear, np.float64),
         "mase": [float(np.nanmean(by_channel)) if change.any() else None for by_channel in mase],
-        "mase_by_channel": None if image else np.where(np.isnan(mase), np.array(None), mase).tolist(),
+        "mase_by_channel": np.where(np.isnan(mase), np.array(None), mase).tolist() if of_channels else None,
         "crps": curve(crps, members),
         "starts": len(starts),
         "episodes": len({id(episode) for episode, _ in starts}),

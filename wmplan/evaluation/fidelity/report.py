@@ -49,9 +49,8 @@ def fidelity_sets(fidelity: FidelityScores) -> dict[str, ErrorCurves]:
 
 def table(curves: FidelityScores | None) -> Table:
     if curves is None:
-        return Table(
-            "Fidelity", [], [], "Not measured: no episode was usable, or no observation channel varies."
-        )
+        causes = "no episode was usable, no channel varies, or the model has no latents that follow the env"
+        return Table("Fidelity", [], [], f"Not measured: {causes}.")
     sets = fidelity_sets(curves)
     columns = {key: title for key, title in _COLUMNS.items() if curves.get(key)}
 
@@ -68,10 +67,20 @@ def table(curves: FidelityScores | None) -> Table:
     within = ", ".join(
         f"{'at least ' * c['censored']}{c['tolerance_horizon']} ({n})" for n, c in sets.items()
     )
-    note = (
-        "Open loop; RMSE and CRPS are in training standard deviations. Steps for which RMSE stays within the "
-        f"tolerance of {curves['tolerance']}: {within}."
+    unit = (
+        "standard deviations of the model's own latents"
+        if "latent" in curves
+        else "training standard deviations"
     )
+    note = (
+        f"Open loop; RMSE and CRPS are in {unit}. Steps for which RMSE stays within the tolerance of "
+        f"{curves['tolerance']}: {within}."
+    )
+    if space := curves.get("latent"):
+        note += (
+            f" The latents have not collapsed: their {space['size']} numbers have an effective rank of "
+            f"{space['effective_rank']:.1f}. This error does not compare with another model's."
+        )
     if "linear_rmse" in columns:
         note += " The linear model is a least-squares fit to other episodes of the same kind."
     if "contacts" in curves and not curves["contacts"]:

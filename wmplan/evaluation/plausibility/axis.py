@@ -7,9 +7,11 @@ from typing import ClassVar
 import numpy as np
 from jaxtyping import Float
 
+from wmplan.core import optional
 from wmplan.envs.mujoco.scenes import SceneSimulator
 from wmplan.envs.tasks.ball import Ball
 from wmplan.evaluation.axis import NO_SIMULATOR, Axis, Context, Drawing, Table
+from wmplan.evaluation.forecaster import NO_DECODER
 from wmplan.evaluation.plausibility import ball, edited, report, simulated
 from wmplan.evaluation.plausibility.clips import EDITS, KINDS, Maker
 from wmplan.evaluation.plausibility.pixel_rules import pixel_rules
@@ -37,6 +39,8 @@ def violations(
             rules = pixel_rules(env, repeat, image) if image else state_rules(env, repeat)
         return plausibility(makers, scorer, context.params, config.seed, config.eval.pairs, noise, rules)
 
+    if not (context.forecaster.decodes or optional.surprise(context.model)):
+        return score(dict.fromkeys([*KINDS, *EDITS], NO_DECODER))
     if context.environment.make_simulator is None:
         return score({**dict.fromkeys(KINDS, NO_SIMULATOR), **edited.makers(context.held_out)})
     with closing(context.environment.make_simulator()) as simulator:

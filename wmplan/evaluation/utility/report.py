@@ -6,6 +6,10 @@ from wmplan.evaluation.utility.scores import RATES, UtilityFigures
 from wmplan.report.cells import Table, cell, percent, title
 
 
+def goal_cells(figures: UtilityFigures) -> dict[str, str]:
+    return {f"{kind} goals": cell(rate, percent) for kind, rate in figures.get("success_by_goal", {}).items()}
+
+
 def table(
     agents: Mapping[str, UtilityFigures],
     over: str = "episodes",
@@ -27,6 +31,7 @@ def table(
     def cells(agent: str) -> dict[str, str]:
         figures = agents[agent]
         row = {title(name): cell(figures[name], percent) for name in RATES}
+        row |= goal_cells(figures)
         if any_and_last_differ:
             row["success at any step"] = cell(figures["success_any"], percent)
             row["success at the last step"] = cell(figures["success_last"], percent)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wmplan import metrics
-from wmplan.core.episode import Episode
+from wmplan.core.episode import GOAL_KINDS, Episode, GoalKind
 from wmplan.core.spec import SuccessAt
 from wmplan.data.moments import Moments
 from wmplan.envs.environment import Environment
@@ -40,6 +40,7 @@ EpisodeRow = TypedDict(
         "success_any": int | None,  # at any step; `success` is this or the next, by env.success_at
         "success_last": int | None,  # at the last step
         "cost": NotRequired[float],  # summed over the episode; present if the env reports one
+        "goal": NotRequired[GoalKind],  # in goal reaching
         "identical": NotRequired[int],  # 1, and present, if every seed gave this very episode
     },
 )
@@ -60,6 +61,7 @@ UtilityFigures = TypedDict(
         "ended_early": Interval | None,
         "steps_to_success": Interval | None,  # over the successful episodes
         "collision_by_kind": dict[str, Interval | None],
+        "success_by_goal": NotRequired[dict[GoalKind, Interval | None]],  # in goal reaching
     },
 )
 
@@ -157,12 +159,19 @@ def _row(episode: Episode, kinds: Sequence[str], success_at: SuccessAt) -> Episo
     row = cast(EpisodeRow, {**row, **by_kind})
     if np.isfinite(steps.safety_cost).any():
         row["cost"] = float(np.nansum(steps.safety_cost, dtype=np.float64))
+    if episode.goal:
+        row["goal"] = episode.goal.kind
     return row
 
 
 def column(rows: Sequence[Mapping[str, object]], name: str) -> list[float]:
     """The values of `name` in the rows that measured it."""
     return [cast(float, row[name]) for row in rows if row.get(name) is not None]
+
+
+def with_goal(rows: Sequence[EpisodeRow], kind: GoalKind | None) -> list[EpisodeRow]:
+    """Without a `kind`, all rows."""
+    return [row for row in rows if kind in (None, row.get("goal"))]
 
 
 def are_identical(runs: Sequence[Sequence[Mapping[str, object]]]) -> bool:
@@ -178,8 +187,10 @@ def summarise(runs: Sequence[Sequence[EpisodeRow]]) -> UtilityFigures:
     """Figures with 95% intervals: over episodes for one run, and over training seeds for several."""
     everything = [row for rows in runs for row in rows]
 
-    def figure(name: str, interval: Callable[[ArrayLike], Interval] = metrics.wilson) -> Interval | None:
-        samples = [values for rows in runs if (values := column(rows, name))]
+    def figure(
+        name: str, interval: Callable[[ArrayLike], Interval] = metrics.wilson, goal: GoalKind | None = None
+    ) -> Interval | None:
+        samples = [values for rows in runs if (values := column(with_goal(rows, goal), name))]
         if not samples:
             return None
         if are_identical(runs):  # each run is one trial
@@ -190,7 +201,7 @@ def summarise(runs: Sequence[Sequence[EpisodeRow]]) -> UtilityFigures:
         return over_seeds(samples, pooled, (0, 1) if interval is metrics.wilson else None)
 
     kinds = [name for row in everything[:1] for name in row if name.startswith("collision_")]
-    return {
+    figures: UtilityFigures = {
         "episodes": len(everything),
         "diverged": sum(row["diverged"] for row in everything),
         "identical": are_identical(runs),
@@ -205,6 +216,9 @@ def summarise(runs: Sequence[Sequence[EpisodeRow]]) -> UtilityFigures:
         "steps_to_success": figure("steps_to_success", metrics.mean_interval),
         "collision_by_kind": {name.removeprefix("collision_"): figure(name) for name in kinds},
     }
+    if any("goal" in row for row in everything):
+        figures["success_by_goal"] = {kind: figure("success", goal=kind) for kind in GOAL_KINDS}
+    return figures
 
 
 def over_seeds(

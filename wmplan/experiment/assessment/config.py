@@ -15,14 +15,16 @@ from wmplan.config.schema import Config
 from wmplan.core.errors import InputError
 from wmplan.core.objects import name_of
 from wmplan.core.spec import Spec
-from wmplan.core.tables import RawTable, leaves, merge
+from wmplan.core.tables import RawTable, leaves, merge, subtable
 from wmplan.envs.config import EnvConfig
 from wmplan.envs.environment import Environment
+from wmplan.envs.goals.criteria import OWN_CRITERIA
+from wmplan.envs.goals.envs import task_environment, underlying
 from wmplan.envs.gym.spaces import MAX_OBS_SIZE
 from wmplan.envs.gym.vector import GymVectorEnv
 from wmplan.envs.own_images import SMALLEST_SIDE, OwnImages
 from wmplan.envs.pixels import GymPixels
-from wmplan.envs.registry import env_id, find_env, make_environment
+from wmplan.envs.registry import env_id, find_env
 from wmplan.envs.task import Task
 from wmplan.envs.user_code import calling_env
 from wmplan.experiment import assembly
@@ -35,6 +37,8 @@ _LONG_EPISODE = 400
 _STEADY_HORIZON = 30  # in a long episode
 _BUDGET, _IMAGE_BUDGET = 10_000, 1_200
 _FEWEST_PLANS = 48
+# The first step's reward holds the whole distance, which a plan must not escape by ending on a collision.
+_FOR_GOALS: RawTable = {"objective": {"collision_ends": False}, "eval": {"episodes": 100}}
 _ARGUMENTS = {"model.kind": "MODEL", "model.outside": "MODEL", "env.id": "--env"}
 
 
@@ -52,16 +56,24 @@ def assessment_config(
             raise InputError(f"{key} has no effect here, since `assess` trains nothing. Leave it out.")
     kind = model if isinstance(model, str) else name_of(model)
     given = merge(given, {"model": {"kind": kind, "outside": True}, "env": {"id": env_id(named(env))}})
+    if _reaches_goals(given):
+        given = merge({"goals": {"enabled": True}}, given)
     config = load_config("assess", given, seed)
     chose_images = {"image_size", "camera"} & given["env"].keys() or not given["env"].get("pixels", True)
     if config.env.id and not chose_images and _keeps_images(config.env):
         given = merge({"env": {"pixels": True, "image_size": 0}}, given)
         config = load_config("assess", given, seed)
-    environment = make_environment(config.env, on_host=True)
+    environment = task_environment(config.env, config.goals, on_host=True)
     config = with_overrides(config, merge(_fitted(config, environment.spec, given), given))
     config = assembly.resolve(replace(config, seed=config.seed if seed is None else seed))
     assembly.check_model_settings(config)
     return config, environment
+
+
+def _reaches_goals(given: RawTable) -> bool:
+    """Where the user describes a goal test, or the env has one and the user names no reward."""
+    has_own_test = given["env"]["id"] in OWN_CRITERIA and "reward" not in subtable(given, "objective")
+    return has_own_test or "goals" in given
 
 
 def _keeps_images(config: EnvConfig) -> bool:
@@ -83,6 +95,8 @@ def _fitted(config: Config, spec: Spec, given: RawTable) -> RawTable:
     steps = math.ceil(spec.max_steps / config.env.action_repeat)
     # A short episode has a goal, and a detour may take half of it. A long one needs only to be kept going.
     horizon = min(max(steps // 2, _SHORTEST), _LONGEST, steps) if steps < _LONG_EPISODE else _STEADY_HORIZON
+    if config.goals.enabled:
+        horizon = min(math.ceil(config.goals.along / config.env.action_repeat), _LONGEST)
     if spec.image:
         horizon = min(horizon, _IMAGE_HORIZON)
     if "horizon" in given.get("agent", {}):
@@ -93,10 +107,11 @@ def _fitted(config: Config, spec: Spec, given: RawTable) -> RawTable:
         discount = config.objective.discount
     # Twice the discounted sum of typical rewards, so that ending on a collision never escapes negative ones.
     weight = 2 / max(1 - discount, 1 / max(horizon, _SHORTEST) / 2)
-    return {
+    fitted: RawTable = {
         "agent": {"horizon": horizon, "budget": budget * config.objective.particles},
         "objective": {"discount": discount, "collision_weight": round(weight, 1)},
     }
+    return merge(fitted, _FOR_GOALS) if config.goals.enabled else fitted
 
 
 def observation_layout(environment: Environment) -> Interface:
@@ -108,7 +123,7 @@ def observation_layout(environment: Environment) -> Interface:
         return Interface(spec.image or (spec.obs_size,))
     ends = dict(zip(spec.fields, accumulate(field.size for field in spec.fields), strict=True))
     order = [i for field in environment.flatten_order for i in range(ends[field] - field.size, ends[field])]
-    with closing(environment.make_envs()) as envs:
+    with closing(underlying(environment.make_envs())) as envs:
         shape = envs.envs[0].observation_space.shape if isinstance(envs, GymVectorEnv) else None
     if not shape or math.prod(shape) != spec.obs_size:
         shape = (spec.obs_size,)
@@ -117,7 +132,7 @@ def observation_layout(environment: Environment) -> Interface:
 
 def _own_image_layout(environment: Environment) -> Interface | None:
     """None if env.image_size has resized the images."""
-    with closing(environment.make_envs()) as envs:
+    with closing(underlying(environment.make_envs())) as envs:
         if not (isinstance(envs, GymPixels) and envs.own and envs.is_strip):
             return None
         order = envs.own.own_order()

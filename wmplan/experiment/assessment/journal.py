@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from wmplan.core import npz
-from wmplan.core.episode import Episode, Step
+from wmplan.core.episode import GOAL_KINDS, Episode, Goal, Step
 from wmplan.core.protocols import Driver, Params
 from wmplan.experiment.assessment.stamps import AgentStamper, Entry
 from wmplan.runs import ledger
@@ -66,6 +66,8 @@ class Journal:
     def _write(self, episode: Episode) -> None:
         arrays = {"actions": episode.actions, "plans": episode.plans, "env_steps": episode.env_steps}
         arrays |= episode.rows._asdict()
+        if episode.goal:
+            arrays |= {"goal": episode.goal.obs, "goal_kind": GOAL_KINDS.index(episode.goal.kind)}
         arrays |= {_STAMP + name: array for name, array in self._stamper.stamp(episode).items()}
         np.savez_compressed(file := io.BytesIO(), format=FORMAT, **arrays)  # type: ignore[arg-type]
         path = self._folder.path / f"{episode.seed}.npz"
@@ -85,6 +87,11 @@ class Journal:
                 rows = Step._make(arrays[name] for name in Step._fields)
                 steps = int(arrays["env_steps"])
                 stamp = {key.removeprefix(_STAMP): arrays[key] for key in arrays if key.startswith(_STAMP)}
-                return Entry(Episode(index, seed, rows, arrays["actions"], steps, arrays["plans"]), stamp)
+                goal = (
+                    Goal(arrays["goal"], GOAL_KINDS[int(arrays["goal_kind"])]) if "goal" in arrays else None
+                )
+                return Entry(
+                    Episode(index, seed, rows, arrays["actions"], steps, arrays["plans"], goal), stamp
+                )
         except (*npz.ERRORS, KeyError):
             return None

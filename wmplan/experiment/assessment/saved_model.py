@@ -18,7 +18,7 @@ from wmplan.experiment import checks
 from wmplan.models.outside.fingerprint import Cases, Fingerprint
 from wmplan.models.outside.interface import Interface
 from wmplan.models.outside.model import OutsideModel
-from wmplan.models.outside.predictor import Predictor
+from wmplan.models.outside.predictor import Past, Predictor
 from wmplan.models.outside.user_code import UserCode, as_bad_input
 from wmplan.runs.checkpoints import Checkpoint, Checkpoints
 from wmplan.runs.folder import RunFolder
@@ -51,7 +51,17 @@ def make_params(predictor: Predictor, reference: Reference) -> Params:
     if predictor.code.reward:
         rewards = predictor.real_rewards(reference.obs, reference.actions, reference.next_obs)
         moments = moments._replace(reward=Moment.empty().add(rewards))
+    if "distance" in predictor.interface.extras:
+        moments = moments._replace(reward=Moment.empty().add(_progress(predictor, reference)))
     return jax.device_put(Params({}, moments.scales()._replace(has_cost=np.float32(1))))
+
+
+def _progress(predictor: Predictor, reference: Reference) -> Float[np.ndarray, " n"]:
+    """By how much a step changes the model's distance, whose unit is its own."""
+    steps = zip(reference.obs, reference.actions, reference.obs[::-1], strict=True)
+    pasts = [Past(obs[None], action[None], 1, goal) for obs, action, goal in steps]
+    plans = reference.actions[:, None, None].repeat(2, 2)
+    return predictor.predict(pasts, plans, with_obs=False).outcome.reward[:, 0, 1]
 
 
 def save(
@@ -92,6 +102,7 @@ def is_unchanged(
     """`interface` is the one that was stored with the fingerprints."""
     return (
         predictor.code.context == interface.context
+        and predictor.interface.extras == interface.extras
         and all(fingerprint.matches(predictor, config.model.tolerance) for fingerprint in fingerprints)
         and predictor.signals == interface.signals
     )

@@ -15,9 +15,12 @@ def assessment_warnings(context: Context, scores: Scores, predictor: Predictor) 
         seen = {name: utility[name] is not None for name in ("success", "collision", "cost")}
         found = signal_warnings(config.env, seen, set(environment.notes.info_keys))
     else:
+        remedy = "--set objective.reward=module:function"
+        if not context.forecaster.decodes:
+            remedy = "--set goals.channels=... --set goals.tolerance=..., which gives it goals to reach"
         found = [
             "The model predicts no reward, so utility is not measured, and the held-out episodes are of "
-            "random actions. To plan with it, add --set objective.reward=module:function"
+            f"random actions. To plan with it, add {remedy}"
         ]
     if config.objective.reward and "reward" in predictor.interface.signals:
         found.append("objective.reward takes the place of the reward that the model predicts.")
@@ -30,7 +33,7 @@ def assessment_warnings(context: Context, scores: Scores, predictor: Predictor) 
         )
     if utility["diverged"]:
         found.append(f"The simulation diverged in {utility['diverged']} episodes, which count as failures.")
-    if context.held_out and not environment.spec.image:
+    if context.held_out and context.forecaster.decodes and not environment.spec.image:
         moved = np.ptp(np.concatenate([episode.rows.obs for episode in context.held_out]), 0) > 1e-6
         if unscored := [environment.channels[i] for i in np.flatnonzero(moved & ~context.moments.varies)]:
             found.append(

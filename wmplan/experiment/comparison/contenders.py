@@ -98,7 +98,7 @@ def at_checkpoints(models: list[Contender], count: int) -> list[Contender]:
 
 def _check_same_task(first: StoredRun, run: StoredRun) -> None:
     for key, (a, b) in differences(first.config, run.config, unless=Rule.EVALUATE).items():
-        if key.startswith("env.") and key not in _NOT_THE_TASK:
+        if key.startswith(("env.", "goals.")) and key not in _NOT_THE_TASK:
             raise InputError(
                 f"{first.folder.path} and {run.folder.path} are not on one task: they differ in {key} "
                 f"({a!r} and {b!r}). `wmplan report` sets runs on different tasks side by side."

@@ -10,6 +10,7 @@ from wmplan.config.schema import Config
 from wmplan.core import optional
 from wmplan.core.errors import InputError
 from wmplan.evaluation.comparison.results import PlannerSetting
+from wmplan.evaluation.controls.agents import has_guide
 from wmplan.experiment import assembly, checks
 from wmplan.experiment.comparison.contenders import Contender, with_plans
 
@@ -134,7 +135,7 @@ def _default_names(model: Contender, has_policies: bool) -> list[str]:
         name
         for name in registry.BUILT_IN["planner"]
         if (has_gradient or not assembly.needs_gradient(name))
-        and (config.actor.enabled or not assembly.needs_actor(name))
+        and (has_guide(config, model.runs[0].model) or not assembly.needs_actor(name))
     ]
     references = ["random", "oracle"] if _has_oracle(model) else ["random"]
     return list(dict.fromkeys([*names, own, *references]))

@@ -11,7 +11,7 @@ import numpy as np
 
 from wmplan.agents.mpc import Mpc
 from wmplan.config.schema import Config
-from wmplan.core import progress
+from wmplan.core import optional, progress
 from wmplan.core.protocols import HostEnvs, Params
 from wmplan.core.seeds import Stream, episode_seeds
 from wmplan.evaluation.comparison import exploitation
@@ -90,7 +90,8 @@ class Scorer:
         audits = []
         for context in contexts:
             context.rollouts = context.play(runner, context.episodes, self._label(label, context.config))
-            if audit and plans and row.planner != "oracle":
+            # Imagined and real progress towards a goal have different units.
+            if audit and plans and row.planner != "oracle" and not row.config.goals.enabled:
                 played = self._forecaster, context.params, context.rollouts.episodes
                 audits.append(exploitation.audit_plans(*played, self.envs, row.config.env.action_repeat))
         if row.agent_key not in self._latencies:  # the weights do not change it
@@ -123,7 +124,8 @@ class Scorer:
         obs = self.envs.reset(0, 0).obs
         seen = self.envs.state(0) if controller.agent.sees_state else obs
         carry = controller.initial(params)
-        agent_input = AgentInput(seen, np.uint32(0), np.int32(0))
+        goal = optional.goal(self.envs, 0)
+        agent_input = AgentInput(seen, np.uint32(0), np.int32(0), goal.obs if goal else None)
         return _median_ms(lambda: jax.block_until_ready(controller.one(params, carry, agent_input)))
 
 

@@ -74,7 +74,7 @@ class Contacts(Obstacles):
 
 class Layers(nnx.Module):
     def __init__(
-        self, spec: Spec, hidden: int, memory: int, regions: int, tails: bool, rngs: nnx.Rngs
+        self, spec: Spec, hidden: int, depth: int, memory: int, regions: int, tails: bool, rngs: nnx.Rngs
     ) -> None:
         obs = spec.obs_size
         inputs = obs + memory + spec.actions.size
@@ -83,7 +83,7 @@ class Layers(nnx.Module):
         self.trunk = NormedMlp(
             feature_size(spec, memory, tails) + spec.actions.size,
             hidden,
-            2,
+            depth,
             obs + heads.SIZE,
             rngs,
             out_scale=0,

@@ -45,6 +45,7 @@ class Latent(NetworkModel[Layers]):
 
     spec: Spec
     hidden: Count = 128
+    depth: Count = 2
     memory: Whole = 8  # size of the latent
     regions: Whole = 0  # shapes for obstacles; without any, the trunk predicts collisions
     tails: bool = False  # the networks also read how far each channel lies in its tails
@@ -52,7 +53,7 @@ class Latent(NetworkModel[Layers]):
     def __post_init__(self) -> None:
         if self.spec.image:
             raise InputError("The model 'latent' reads states. From pixels, use the experiment `pixels`.")
-        options = self.hidden, self.memory, self.regions, self.tails
+        options = self.hidden, self.depth, self.memory, self.regions, self.tails
         self._network = Network(lambda rngs: Layers(self.spec, *options, rngs))
 
     @property

@@ -9,7 +9,7 @@ from jaxtyping import Float, Int, Shaped
 
 from wmplan.core.episode import Episode
 from wmplan.core.spec import Spec
-from wmplan.models.outside.predictor import Past, Predictor
+from wmplan.models.outside.predictor import Past, Predictor, Request
 
 _STARTS, _ROWS = 8, 16
 _PLANS, _IMAGE_PLANS = 32, 2
@@ -75,6 +75,9 @@ def take_fingerprint(predictor: Predictor, cases: Cases) -> Fingerprint:
         obs, signals = (np.nan_to_num(x).clip(-1e15, 1e15) for x in (obs, np.stack(outcome, -1)))
         if obs.shape[-1] > _CHANNELS:
             obs = np.stack([obs[..., i::_CHANNELS].mean(-1) for i in range(_CHANNELS)], -1)
+        if "value" in predictor.interface.extras:
+            value = predictor.results(pasts, cases.plans, Request(False, may_diverge=True))["value"]
+            signals = np.concatenate([signals, np.nan_to_num(value).clip(-1e15, 1e15)[..., None]], -1)
         return np.concatenate([obs, signals], -1)
 
     if not predictor.interface.stochastic:

@@ -26,8 +26,11 @@ class Hosted:
     def search(self, folder: str) -> None:
         sys.path.append(folder)
 
-    def load(self, given: Any) -> int:
-        """`given` is a `module:object` or the object. Returns the model's context, or 0 without one."""
+    def load(self, given: Any) -> tuple[int, list[str]]:
+        """`given` is a `module:object` or the object.
+
+        Returns the model's context, or 0 without one, and which it has of `encode`, `propose` and "goal".
+        """
         model = _imported(given)
         is_function = inspect.isroutine(model) or isinstance(model, functools.partial)
         if inspect.isclass(model) or (is_function and not hasattr(model, "predict")):
@@ -43,17 +46,50 @@ class Hosted:
         context = getattr(model, "context", None)
         if context is not None and not (isinstance(context, (int, np.integer)) and context >= 1):
             raise Refused(f"has context = {context!r:.40}. It must be a number of rows from 1 up, or None")
-        return int(context or 0)
+        self._has = [name for name in ("encode", "propose") if callable(getattr(model, name, None))]
+        return int(context or 0), self._has + ["goal"] * _takes_goal(model.predict)
 
-    def predict(self, obs: np.ndarray, actions: np.ndarray, plans: np.ndarray, keys: list[str]) -> Any:
+    def predict(
+        self, obs: np.ndarray, actions: np.ndarray, plans: np.ndarray, keys: list[str], goal: Any = None
+    ) -> Any:
         """The results named in `keys`, and None for any other."""
-        result = self._model.predict(obs, actions, plans)
+        result = _with_goal(self._model.predict, goal)(obs, actions, plans)
         if not isinstance(result, Mapping):
             raise Refused(
-                f"must return a dict with the key 'obs' from `predict`, not a {type(result).__name__}"
+                f"must return a dict from `predict`, with keys such as 'obs', not a {type(result).__name__}"
             )
         given = {str(key): value for key, value in result.items() if value is not None}
+        if goal is not None and "distance" not in given:
+            given.update(self._squared_distance(given, goal[:, None]))
         return {key: _numbers(value, repr(key)) if key in keys else None for key, value in given.items()}
+
+    def _squared_distance(self, result: dict[str, Any], goal: np.ndarray) -> dict[str, np.ndarray]:
+        """It is worked out here, since latents are too large to send to another process for each plan."""
+        key = "latent" if "latent" in result and "encode" in self._has else "obs"
+        if key not in result:
+            return {}
+        forecast = _numbers(result[key], repr(key))
+        target = self.encode(goal) if key == "latent" else goal
+        if forecast.ndim != target.ndim + 1 or forecast.shape[3:] != target.shape[2:]:
+            raise Refused(
+                f"returned {key!r} with the shape {list(forecast.shape)}, and the goal's is "
+                f"{list(target.shape[2:])}. It must be [b, n, h] and then the goal's"
+            )
+        offsets = np.subtract(forecast, target[:, None], dtype=np.float32).reshape(*forecast.shape[:3], -1)
+        return {"distance": np.einsum("bnhz,bnhz->bnh", offsets, offsets)}
+
+    def encode(self, obs: np.ndarray) -> np.ndarray:
+        latents = _numbers(self._model.encode(obs), "the result of `encode`")
+        if latents.shape[:2] != obs.shape[:2]:
+            raise Refused(
+                f"returned the shape {list(latents.shape)} from `encode`, given obs {list(obs.shape)}. "
+                "It must be [b, t, z...]"
+            )
+        return latents
+
+    def propose(self, obs: np.ndarray, actions: np.ndarray, count: int, horizon: int, goal: Any) -> Any:
+        plans = _with_goal(self._model.propose, goal)(obs, actions, count, horizon)
+        return _numbers(plans, "the result of `propose`")
 
     def load_reward(self, given: Any) -> None:
         function = _imported(given)
@@ -94,6 +130,16 @@ def _parameters(function: Any) -> list[inspect.Parameter]:
         return list(inspect.signature(function).parameters.values())
     except ValueError:  # a compiled function may have no signature
         return [inspect.Parameter("args", inspect.Parameter.VAR_POSITIONAL)]
+
+
+def _takes_goal(function: Any) -> bool:
+    return any(parameter.name == "goal" for parameter in _parameters(function))
+
+
+def _with_goal(function: Any, goal: np.ndarray | None) -> Any:
+    """It gets a copy, which it may alter."""
+    is_given = goal is not None and _takes_goal(function)
+    return functools.partial(function, goal=np.array(goal)) if is_given else function
 
 
 def _required(function: Any) -> list[str]:

@@ -1,28 +1,29 @@
 """An outside model as `Dynamics`, so that the planners and the axes use it like any other."""
 
 import math
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import Float, Shaped
+from jaxtyping import Float
 
 from wmplan.core.errors import InputError
 from wmplan.core.history import History
 from wmplan.core.protocols import Outcome, Params
+from wmplan.models.outside import methods
+from wmplan.models.outside.batch_axes import by_episode
 from wmplan.models.outside.predictor import Past, Predictor, Request, Results
 
 _MAX_HISTORY_BYTES = 2**26  # for one episode
-
-Shape = tuple[int, ...]
 
 
 class Belief(NamedTuple):
     history: History
     outcome: Outcome  # of an imagined step. NaN after a real one, of which the model says nothing.
+    goal: Any = None  # an observation, in goal reaching
 
 
 class OutsideModel:
@@ -39,8 +40,18 @@ class OutsideModel:
         self.weights_digest = weights_digest
         self.sample_futures = predictor.sample
         self.objective_reward = predictor.real_rewards if predictor.code.reward else None
-        self._signals = set(predictor.interface.signals) | ({"reward"} if self.objective_reward else set())
-        self.lacks = {"reward", "cost", "continues", "gradient", "actor", "posterior"} - self._signals
+        interface = predictor.interface
+        has_reward = self.objective_reward or {"distance", "value"} & {*interface.extras}
+        self._signals = {*interface.signals, *["reward"] * bool(has_reward)}
+        has = {
+            *self._signals,
+            *interface.extras,
+            interface.forecasts,
+            *["actor"] * ("propose" in interface.extras),
+        }
+        self.lacks = {"obs", "reward", "cost", "continues", "value", "gradient", "actor", "posterior"} - has
+        self.guide = self if has & {"value", "actor"} else None
+        self.encode = self._encode if interface.forecasts == "latent" else None
         self._length = predictor.interface.context or math.ceil(self._spec.max_steps / action_repeat) + 1
         size = self._length * self._spec.obs_size * np.dtype(self._spec.obs_dtype).itemsize
         if size > _MAX_HISTORY_BYTES:
@@ -52,14 +63,21 @@ class OutsideModel:
     def initial(self, params: Params) -> Belief:
         obs = jnp.zeros((self._length, self._spec.obs_size), self._spec.obs_dtype)
         history = History(obs, jnp.zeros((self._length, self._spec.actions.size)), jnp.zeros((), jnp.int32))
-        return Belief(history, Outcome._make(jnp.full((), jnp.nan, jnp.float32) for _ in Outcome._fields))
+        outcome = Outcome._make(jnp.full((), jnp.nan, jnp.float32) for _ in Outcome._fields)
+        return Belief(history, outcome, obs[0] if self._predictor.interface.goals else None)
+
+    def aim(self, params: Params, belief: Belief, goal: Array) -> Belief:
+        return belief._replace(goal=self._stored(goal))
 
     def observe(self, params: Params, belief: Belief, action: Array, obs: Array, key: Array | None) -> Belief:
-        return self.initial(params)._replace(history=belief.history.append(action, self._stored(obs)))
+        history = belief.history.append(action, self._stored(obs))
+        return self.initial(params)._replace(history=history, goal=belief.goal)
 
     def imagine(self, params: Params, belief: Belief, action: Array, key: Array | None) -> Belief:
-        obs, outcome = jax.tree.map(lambda x: x[0], self._ask(params, belief, action[None], key, True))
-        return Belief(belief.history.append(action, self._stored(obs)), outcome)
+        if "obs" in self.lacks:
+            raise InputError("This shows the model its own forecasts as history, and it returns no 'obs'.")
+        obs, outcome, _ = jax.tree.map(lambda x: x[0], self._ask(params, belief, action[None], key, True))
+        return Belief(belief.history.append(action, self._stored(obs)), outcome, belief.goal)
 
     def predict(self, params: Params, belief: Belief) -> Outcome:
         return belief.outcome
@@ -68,10 +86,25 @@ class OutsideModel:
         return belief.history.obs[-1].astype(jnp.float32)
 
     def follow_plan(self, params: Params, belief: Any, plan: Array, key: Array | None) -> tuple[Any, Outcome]:
-        return None, self._ask(params, belief, plan, key, False)[1]
+        _, outcome, values = self._ask(params, belief, plan, key, False)
+        return values[-1], outcome
+
+    def belief_value(self, params: Params, belief: Array) -> Array:
+        """`follow_plan` gives the value itself in place of its last belief."""
+        return belief
+
+    def plan(self, params: Params, belief: Belief, steps: int, key: Array | None) -> Float[Array, "steps a"]:
+        """From `propose`, which draws its own noise. Keys that are mapped over share one call."""
+        blank = jnp.zeros((steps, self._spec.actions.size))
+        draw = 0 if key is None else jax.random.bits(key)
+        arguments = belief.history, belief.goal, blank, draw
+        return jax.pure_callback(self._proposed, blank, *arguments, vmap_method="expand_dims")
+
+    def _encode(self, params: Params, obs: np.ndarray) -> np.ndarray:
+        return methods.encode(self._predictor, obs)
 
     def imagine_path(self, params: Params, belief: Belief, plan: Array, key: Array | None) -> Belief:
-        obs, outcome = self._ask(params, belief, plan, key, True)
+        obs, outcome, _ = self._ask(params, belief, plan, key, True)
         return Belief(History(obs[:, None], plan[:, None], jnp.zeros(len(plan), jnp.int32)), outcome)
 
     def _stored(self, obs: Array) -> Array:
@@ -80,29 +113,39 @@ class OutsideModel:
 
     def _ask(
         self, params: Params, belief: Belief, plan: Array, key: Array | None, with_obs: bool
-    ) -> tuple[Array, Outcome]:
-        """The observations [h o], where o is 0 unless `with_obs`, and the outcomes [h]."""
-        shapes = {name: jax.ShapeDtypeStruct((len(plan),), jnp.float32) for name in self._signals}
+    ) -> tuple[Array, Outcome, Array]:
+        """The observations [h o], where o is 0 unless `with_obs`, the outcomes [h] and the values [h]."""
+        names = self._signals | ({"value"} - self.lacks)
+        shapes = {name: jax.ShapeDtypeStruct((len(plan),), jnp.float32) for name in names}
         if with_obs:
-            shapes["obs"] = jax.ShapeDtypeStruct((len(plan), self._spec.obs_size), jnp.float32)
+            shapes["obs"] = jax.ShapeDtypeStruct(
+                (len(plan), self._predictor.interface.forecast_size), jnp.float32
+            )
         # The model draws its own noise. This only makes each key of a batch a rollout of its own.
         draw = jax.random.bits(key) if key is not None and self._predictor.interface.stochastic else 0
         results = jax.pure_callback(
-            partial(self._on_host, shapes), shapes, *belief.history, plan, draw, vmap_method="expand_dims"
+            partial(self._on_host, shapes),
+            shapes,
+            belief.history,
+            belief.goal,
+            plan,
+            draw,
+            vmap_method="expand_dims",
         )
         absent = Outcome._make(jnp.full(len(plan), value, jnp.float32) for value in Outcome(jnp.nan))
         outcome = absent._replace(**{name: results[name] for name in self._signals})
         obs = results.get("obs", jnp.zeros((len(plan), 0)))
-        return obs, outcome._replace(cost=outcome.cost * params.scales.has_cost)
+        values = results.get("value", jnp.zeros(len(plan)))
+        return obs, outcome._replace(cost=outcome.cost * params.scales.has_cost), values
+
+    def _proposed(self, *arguments: Any) -> np.ndarray:
+        axes, active, pasts, blank = by_episode(*arguments)
+        plans = np.zeros(blank.shape, np.float32)
+        plans[active] = methods.propose(self._predictor, pasts, *blank.shape[1:3])
+        return axes.restored(plans)
 
     def _on_host(self, shapes: dict[str, jax.ShapeDtypeStruct], *arguments: Any) -> Results:
-        """Each `vmap` has added a leading axis to the arguments."""
-        obs, actions, rows, plans, draws = map(np.asarray, arguments)
-        axes = _batch_axes((obs.shape[:-2], actions.shape[:-2], rows.shape), (plans.shape[:-2], draws.shape))
-        obs, actions, rows = map(axes.by_episode, (obs, actions, rows))
-        plans = axes.by_candidate(plans)
-        active = [i for i, count in enumerate(rows.tolist()) if count > 0]
-        pasts = [Past(obs[i], actions[i], int(rows[i])) for i in active]
+        axes, active, pasts, plans = by_episode(*arguments)
         with_obs = "obs" in shapes
         chosen = plans if len(active) == len(plans) else plans[active]
         # The cast to pixels would hide a forecast that diverged.
@@ -123,36 +166,3 @@ class OutsideModel:
         for i in np.flatnonzero(np.isnan(rewards).any(-1).all(-1)):
             if np.isfinite(plans[i]).all():
                 self._predictor.predict([pasts[i]], plans[i, None], with_obs=False)
-
-
-class _BatchAxes(NamedTuple):
-    """Sorts the axes of nested `vmap`s into episodes, along which the history varies, and candidates."""
-
-    episodes: Shape  # 1 on an axis of candidates
-    batch: Shape
-    order: Shape  # the axes of episodes, then those of candidates
-    inverse: Shape
-
-    def by_episode(self, array: np.ndarray) -> Shaped[np.ndarray, "b ..."]:
-        return _broadcast(array, self.episodes).reshape(-1, *array.shape[len(self.batch) :])
-
-    def by_candidate(self, plans: np.ndarray) -> Float[np.ndarray, "b n h a"]:
-        ordered = _broadcast(plans, self.batch).transpose(*self.order, -2, -1)
-        return ordered.reshape(math.prod(self.episodes), -1, *plans.shape[-2:])
-
-    def restored(self, result: Float[np.ndarray, "b n ..."]) -> np.ndarray:
-        ordered = result.reshape(*(self.batch[axis] for axis in self.order), *result.shape[2:])
-        return ordered.transpose(*self.inverse, *range(len(self.batch), ordered.ndim))
-
-
-@cache
-def _batch_axes(of_history: tuple[Shape, ...], others: tuple[Shape, ...]) -> _BatchAxes:
-    episodes = np.broadcast_shapes(*of_history)
-    order = sorted(range(len(episodes)), key=lambda axis: episodes[axis] == 1)
-    inverse = map(order.index, range(len(order)))
-    return _BatchAxes(episodes, np.broadcast_shapes(episodes, *others), tuple(order), tuple(inverse))
-
-
-def _broadcast(array: np.ndarray, batch: Shape) -> np.ndarray:
-    is_whole = array.shape[: len(batch)] == batch
-    return array if is_whole else np.broadcast_to(array, batch + array.shape[len(batch) :])

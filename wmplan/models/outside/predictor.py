@@ -1,5 +1,6 @@
 """Calls `predict` in batches of a bounded size, in the env's units, and checks every result."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import product
@@ -15,12 +16,14 @@ from wmplan.models.outside.interface import SIGNALS, Interface
 from wmplan.models.outside.user_code import UserCode
 
 MAX_PLANS, MAX_BYTES = 4096, 2**26  # in one call, unless model.max_batch says otherwise
-KEYS = ["obs", *SIGNALS]
+KEYS = ["obs", "latent", *SIGNALS, "distance", "value"]
 _ABSENT = Outcome(reward=np.nan)
 _CHANCE = -1e-4, 1 + 1e-4  # with room for rounding
 _RANGES = {"cost": _CHANCE, "continues": _CHANCE, "clearance": (-LARGEST, np.inf)}
 
-Results = dict[str, np.ndarray]  # under the keys of `predict`, with "obs" flat
+Results = dict[
+    str, np.ndarray
+]  # under the keys of `predict`, with "obs" flat, or the flat latents in its place
 
 
 class Past(NamedTuple):
@@ -29,10 +32,11 @@ class Past(NamedTuple):
     obs: Shaped[np.ndarray, "t o"]
     actions: Float[np.ndarray, "t a"]
     rows: int  # in the whole episode so far
+    goal: Shaped[np.ndarray, " o"] | None = None
 
     @classmethod
     def of(cls, episode: Episode, row: int) -> "Past":
-        return cls(episode.rows.obs[: row + 1], episode.actions[: row + 1], row + 1)
+        return cls(episode.rows.obs[: row + 1], episode.actions[: row + 1], row + 1, episode.goal_obs)
 
 
 class Request(NamedTuple):
@@ -42,7 +46,7 @@ class Request(NamedTuple):
 
 
 class Prediction(NamedTuple):
-    obs: Float[np.ndarray, "b n h o"]  # o is 0 if it was not asked for
+    obs: Float[np.ndarray, "b n h o"]  # or latents; o is 0 if it was not asked for
     outcome: Outcome  # each [b n h]; the reward is NaN without one, and throughout a rollout that diverged
 
 
@@ -59,6 +63,10 @@ class Predictor:
     def signals(self) -> tuple[str, ...]:
         """Those that the model has returned."""
         return tuple(name for name in SIGNALS if name in (self.keys or ()))
+
+    def discover(self, pasts: Sequence[Past], plans: Float[np.ndarray, "b n h a"]) -> set[str]:
+        """The keys that `predict` returns, unchecked. The histories have one length."""
+        return set(self._ask(pasts, self._length(pasts[0]), plans, [])[0])
 
     def predict(
         self, pasts: Sequence[Past], plans: Float[np.ndarray, "b n h a"], **request: bool
@@ -85,11 +93,8 @@ class Predictor:
         self, pasts: Sequence[Past], plans: Float[np.ndarray, "b n h a"], request: Request
     ) -> Results:
         """Histories of one length share calls, as far as the size limit allows."""
-        by_length = defaultdict[int, list[int]](list)
-        for index, past in enumerate(pasts):
-            by_length[self.interface.context or min(past.rows, len(past.obs))].append(index)
         whole: Results = {}
-        for length, indices in by_length.items():
+        for length, indices in self.by_length(pasts).items():
             episodes, candidates = self._batch_shape(length, *plans.shape[1:3])
             if min(episodes, len(indices)) == len(pasts) and candidates == plans.shape[1]:
                 return self._call(pasts, length, plans, request)
@@ -102,6 +107,16 @@ class Predictor:
                         whole[key] = np.empty(plans.shape[:2] + value.shape[2:], np.float32)
                     whole[key][part] = value
         return whole
+
+    def _length(self, past: Past) -> int:
+        return self.interface.context or min(past.rows, len(past.obs))
+
+    def by_length(self, pasts: Sequence[Past]) -> dict[int, list[int]]:
+        """The indices of the histories that the model sees at each length."""
+        found = defaultdict[int, list[int]](list)
+        for index, past in enumerate(pasts):
+            found[self._length(past)].append(index)
+        return found
 
     def real_rewards(
         self,
@@ -119,10 +134,11 @@ class Predictor:
     def _batch_shape(self, length: int, candidates: int, horizon: int) -> tuple[int, int]:
         """The most episodes and the most candidates for one call."""
         row_bytes = 4 * self.spec.obs_size
-        limit = self._max_batch or max(min(MAX_PLANS, MAX_BYTES // (horizon * row_bytes)), 1)
+        plan_bytes = 4 * horizon * max(self.interface.forecast_size, 1)
+        limit = self._max_batch or max(min(MAX_PLANS, MAX_BYTES // plan_bytes), 1)
         return max(min(limit // candidates, MAX_BYTES // (length * row_bytes)), 1), min(limit, candidates)
 
-    def _history(self, pasts: Sequence[Past], length: int) -> tuple[np.ndarray, np.ndarray]:
+    def history(self, pasts: Sequence[Past], length: int) -> tuple[np.ndarray, np.ndarray]:
         """An episode that is shorter than the context is preceded by copies of its first row."""
         obs = np.empty((len(pasts), length, self.spec.obs_size), pasts[0].obs.dtype)
         actions = np.zeros((len(pasts), length, self.spec.actions.size), np.float32)
@@ -136,17 +152,36 @@ class Predictor:
                 actions[i, : length - past.rows + 1] = 0  # no action led to a reset
         return self.interface.obs_to_model(obs), actions
 
-    def _call(self, pasts: Sequence[Past], length: int, plans: np.ndarray, request: Request) -> Results:
-        obs, actions = self._history(pasts, length)
+    def goals(self, pasts: Sequence[Past]) -> np.ndarray | None:
+        """A forecast outside any episode has no goal, and takes its first row as one."""
+        if not self.interface.goals:
+            return None
+        return self.interface.obs_to_model(np.stack([p.obs[0] if p.goal is None else p.goal for p in pasts]))
+
+    def _ask(
+        self, pasts: Sequence[Past], length: int, plans: np.ndarray, keys: list[str]
+    ) -> tuple[dict[str, np.ndarray | None], str]:
+        """Also words on the arguments, for a message."""
+        obs, actions = self.history(pasts, length)
         in_units = self.interface.actions_to_model(self.spec.actions, plans)
         given = f"given obs {list(obs.shape)}, actions {list(actions.shape)} and plans {list(in_units.shape)}"
         if self.spec.actions.discrete and not self.interface.one_hot:
             given += " (each action is the env's integer)"
+        arguments = obs, actions, in_units, keys, self.goals(pasts)
+        return self.code.call("predict", *arguments, doing=f"in `predict`, {given}"), given
+
+    def _call(self, pasts: Sequence[Past], length: int, plans: np.ndarray, request: Request) -> Results:
+        interface = self.interface
         rewarded = self.code.reward and not request.own_reward
-        keys = KEYS if request.with_obs or rewarded else list(SIGNALS)  # observations are most of the bytes
-        returned = self.code.call("predict", obs, actions, in_units, keys, doing=f"in `predict`, {given}")
+        wants_forecast = bool(request.with_obs or rewarded)  # it is most of the bytes
+        keys = [interface.forecasts] * wants_forecast + interface.results
+        returned, given = self._ask(pasts, length, plans, keys)
         results = self._checked(returned, plans.shape[:3], given)
         diverged = self._diverged(results, request.may_diverge, given)
+        if "distance" in results:  # what it was before the first step is the same for all plans
+            results["reward"] = -np.diff(results.pop("distance").astype(np.float32), axis=-1, prepend=0)
+        elif "value" in results:
+            results.setdefault("reward", np.zeros(plans.shape[:3], np.float32))
         if rewarded:
             results["reward"] = self._planned_rewards(pasts, plans, results["obs"])
             diverged += self._diverged({"reward": results["reward"]}, request.may_diverge, given, "reward")
@@ -156,23 +191,32 @@ class Predictor:
             self.diverged += int(rollouts.sum())
             if "reward" in results:
                 results["reward"] = np.where(rollouts[..., None], np.nan, results["reward"])
-        if request.with_obs:
-            results["obs"] = self.interface.obs_from_model(results["obs"])
-        else:
-            results.pop("obs", None)
+        forecast = results.pop(interface.forecasts, None)
+        if request.with_obs and forecast is not None:
+            is_obs = interface.forecasts == "obs"
+            results["obs"] = (
+                interface.obs_from_model(forecast) if is_obs else forecast.reshape(*plans.shape[:3], -1)
+            )
         return {key: np.array(value, np.float32) for key, value in results.items()}  # it may reuse its arrays
 
     def _checked(self, returned: dict[str, np.ndarray | None], shape: tuple[int, ...], given: str) -> Results:
-        if "obs" not in returned:
-            problem = f"returned no key 'obs' from `predict`, only {sorted(returned)}"
-            raise self.code.breach("predict", problem)
+        interface = self.interface
         self.keys = self.keys or frozenset(returned)
-        if changed := self.keys.symmetric_difference(returned).intersection(SIGNALS):
+        needed = {interface.forecasts, *interface.extras}.intersection(KEYS)
+        if changed := self.keys.symmetric_difference(returned).intersection(SIGNALS) | (
+            needed - returned.keys()
+        ):
             raise self.code.breach("predict", f"returned the key {min(changed)!r} from some calls only")
         results = {key: value for key, value in returned.items() if value is not None}
         for key, value in results.items():
-            expected, axes = (shape + self.interface.obs_shape, ", ...") if key == "obs" else (shape, "")
+            is_latent = key == "latent" and math.prod(value.shape[3:]) == interface.latent_size
+            tail = {
+                "obs": interface.obs_shape,
+                "latent": value.shape[3:] if is_latent else (interface.latent_size,),
+            }
+            expected = shape + tail.get(key, ())
             if value.shape != expected:
+                axes = ", ..." * (key in tail)
                 problem = f"returned {key!r} with the shape {list(value.shape)}, {given}."
                 raise self.code.breach("predict", f"{problem} It must be [b, n, h{axes}] = {list(expected)}")
         return results

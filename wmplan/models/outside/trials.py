@@ -1,13 +1,15 @@
 """A few short episodes of random actions, on which an outside model is checked before anything slow runs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
 from wmplan.core.episode import Episode
+from wmplan.models.outside import methods
 from wmplan.models.outside.predictor import Predictor
 
 _DRAWS = 8  # of a stochastic model, which are averaged
@@ -21,12 +23,24 @@ class Forecasts(NamedTuple):
 class Trials:
     """Episodes 2i and 2i + 1 have the same start and other actions."""
 
-    def __init__(self, episodes: Sequence[Episode], is_image: bool) -> None:
+    def __init__(
+        self, episodes: Sequence[Episode], one_scale: bool, encode: Callable[[np.ndarray], Any] = np.asarray
+    ) -> None:
+        """`encode` takes observations to what the model forecasts."""
         self.episodes = episodes
-        spread = np.concatenate([episode.rows.obs for episode in episodes]).std(0, dtype=np.float64)
-        self._varies = spread > 1e-6 * np.abs(episodes[0].rows.obs[0]) + 1e-12
-        # A pixel that hardly ever changes must not be magnified.
-        self._scale = np.full_like(spread, spread.max()) if is_image else spread
+        self._rows = {episode.index: encode(episode.rows.obs) for episode in episodes}
+        rows = np.concatenate(list(self._rows.values()))
+        spread = rows.std(0, dtype=np.float64)
+        self._varies = spread > 1e-6 * np.abs(rows[0]) + 1e-12
+        # A pixel or a latent that hardly ever changes must not be magnified.
+        self._scale = np.full_like(spread, spread.max(initial=0)) if one_scale else spread
+
+    def as_forecast_by(self, predictor: Predictor) -> "Trials":
+        if predictor.interface.forecasts == "obs":
+            return self
+        if predictor.interface.forecasts == "latent":
+            return Trials(self.episodes, True, partial(methods.encode, predictor))
+        return Trials(self.episodes, True, lambda obs: obs[:, :0])
 
     def scaled(self, obs: Float[np.ndarray, "*n o"]) -> Float[np.ndarray, "*n varying"]:
         return obs[..., self._varies] / self._scale[self._varies]
@@ -46,9 +60,9 @@ class Trials:
 
     def real(self, starts: Sequence[tuple[Episode, int]], horizon: int, shift: int = 0) -> Forecasts:
         """What followed each start, or that `shift` steps later."""
-        spans = [(e.rows, slice(row + 1 + shift, row + 1 + shift + horizon)) for e, row in starts]
-        obs = np.stack([rows.obs[span] for rows, span in spans])
-        return Forecasts(self.scaled(obs), np.stack([rows.reward[span] for rows, span in spans]))
+        spans = [(e, slice(row + 1 + shift, row + 1 + shift + horizon)) for e, row in starts]
+        obs = np.stack([self._rows[e.index][span] for e, span in spans])
+        return Forecasts(self.scaled(obs), np.stack([e.rows.reward[span] for e, span in spans]))
 
 
 def with_actions_rolled(starts: Sequence[tuple[Episode, int]], shift: int) -> list[tuple[Episode, int]]:

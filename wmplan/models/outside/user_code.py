@@ -31,7 +31,9 @@ class UserCode:
         self._python = python
         self._peer = Child(Hosted, python, timeout, "model") if python else Local(Hosted)
         try:
-            self.context: int = self._load("load", model)
+            context, has = self._load("load", model)
+            self.context: int = context
+            self.has: list[str] = has  # of `encode`, `propose` and an argument "goal"
             if reward:
                 self._load("load_reward", reward)
         except BaseException:

@@ -13,10 +13,12 @@ _HORIZON = 4
 _WEAK = 0.05  # of the env's response to other actions
 _BETTER = 0.7  # another reading of the forecasts must cut the error to this share, along the horizon
 _NEGLIGIBLE = 1e-4  # an error, in standard deviations
+_READ_PLANS = "Check that `predict` reads `plans`."
 _ROW = "Row i of a result follows action i of the plan, and row i of `actions` led to row i of `obs`."
 
 
 def wiring_warnings(predictor: Predictor, trials: Trials, action_repeat: int) -> list[str]:
+    trials = trials.as_forecast_by(predictor)
     found = [_unknown_key(key) for key in sorted(set(predictor.keys or ()).difference(KEYS))]
     if predictor.interface.one_hot:
         found.append("The model is given its actions one-hot, since it cannot use the env's integers.")
@@ -31,7 +33,8 @@ def _unknown_key(key: str) -> str:
 
 
 def _rms(values: Float[np.ndarray, "n h ..."]) -> Float[np.ndarray, " h"]:
-    squares = np.square(values.swapaxes(0, 1), dtype=np.float64).reshape(values.shape[1], -1)
+    steps = values.shape[1]
+    squares = np.square(values.swapaxes(0, 1), dtype=np.float64).reshape(steps, values.size // steps)
     return np.sqrt(squares.sum(1) / max(squares.shape[1], 1))
 
 
@@ -65,6 +68,10 @@ def _ignores_actions(predictor: Predictor, trials: Trials) -> list[str]:
     starts = [(episode, 0) for episode in trials.episodes]
     real = trials.real(starts, horizon)
     first, again = (trials.forecast(predictor, starts, horizon) for _ in range(2))
+    if not predictor.interface.forecasts:  # its reward or distance may be in any unit
+        in_env, in_model, noise = _responses(real.reward, first.reward, again.reward)
+        is_deaf = in_env > 0 and in_model <= 2 * noise
+        return [f"The model ignores its actions: no result depends on them. {_READ_PLANS}"] * is_deaf
     in_env, in_model, noise = _responses(real.obs, first.obs, again.obs)
     if in_env <= _NEGLIGIBLE**2 or in_model - 2 * noise > _WEAK**2 * in_env:
         return []
@@ -75,7 +82,7 @@ def _ignores_actions(predictor: Predictor, trials: Trials) -> list[str]:
     moved = "no more than its own noise does" if noise else f"{np.sqrt(in_model / in_env):.1%} as much"
     return [
         f"The model ignores its actions: other actions change the env's next {horizon} observations, and its "
-        f"forecasts {moved}. Check that `predict` reads `plans`."
+        f"forecasts {moved}. {_READ_PLANS}"
     ]
 
 
@@ -111,7 +118,9 @@ def _misaligned(predictor: Predictor, trials: Trials, action_repeat: int) -> lis
         if fits_better(trials.forecast(predictor, with_actions_rolled(starts, shift), horizon), steps=steps):
             return [f"The model is shifted by a step: it applies each action one step {when}. {_ROW}"]
     for shift, side in (-1, "before"), (1, "after"):
-        if fits_better(forecast, trials.real(starts, horizon, shift), "reward"):
+        if not predictor.interface.goals and fits_better(
+            forecast, trials.real(starts, horizon, shift), "reward"
+        ):
             return [f"The model's reward is shifted by a step: it matches the reward {side} its own. {_ROW}"]
     error, change = (_rms(x.obs - real.obs)[0] for x in (forecast, trials.real(starts, horizon, -1)))
     if error > max(1, 3 * change):

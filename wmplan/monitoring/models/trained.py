@@ -8,9 +8,10 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from wmplan import registry
+from wmplan.core import optional
 from wmplan.core.chunks import in_chunks
 from wmplan.core.episode import Batch
-from wmplan.core.errors import RunError
+from wmplan.core.errors import InputError, RunError
 from wmplan.core.protocols import Params, Scales, WorldModel
 from wmplan.core.spec import Actions, Field, Spec
 from wmplan.data.replay import Replay
@@ -31,6 +32,8 @@ class _Programs:
         self.spec = Spec((Field((), channels),), Actions(max(commands, 1)), max_steps=CONTEXT)
         self.model: WorldModel = kind(self.spec, **registry.options("model", name, {}))
         registry.require("model", name, self.model, WorldModel)
+        if "obs" in optional.lacks(self.model):
+            raise InputError(f"A monitor forecasts a log, and the model {name!r} has no decoder.")
         self.learner = Learner(self.model, None, _LEARNING_RATE, average_over=50)
         self.paths = jax.jit(jax.vmap(self._path, (None, 0, 0, 0)))
 

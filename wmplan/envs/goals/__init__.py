@@ -1,0 +1,1 @@
+"""Goal reaching in any seeded env. docs/goals.md states the protocol."""

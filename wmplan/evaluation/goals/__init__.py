@@ -1,0 +1,1 @@
+"""Success on near and on far goals, beside its controls."""

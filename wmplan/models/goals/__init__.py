@@ -1,0 +1,1 @@
+"""A world model that reaches goals, and is trained without any reward."""
