@@ -28,6 +28,13 @@ PANEL = {
     "safety-default": "benchmarks/recipes/safety-default.toml",
 }
 THREE_SEEDS = "hopper", "walker-run", "slalom"
+TWO_ROOM = "--env swm:TwoRoom-v1 --set env.pixels=true"
+GOALS = {
+    "two-room": TWO_ROOM,
+    "two-room-doors": f"{TWO_ROOM} --set env.kwargs.variation=door.position --set train.env_steps=120000",
+    "push-t": "--env swm:PushT-v1",
+    "push-t-images": "--env swm:PushT-v1 --set env.pixels=true --set train.env_steps=160000",
+}
 SLALOM = f"{OUT}/slalom-hybrid"
 TASKS = "merge", "reach", "push"
 DMC = "cartpole-swingup", "reacher-easy", "walker-walk"
@@ -70,6 +77,13 @@ CASES = {
     **{
         f"{task}-controls": f"compare {OUT}/{task}-1 --planners search --policies controls:reach_then_carry"
         for task in METAWORLD
+    },
+    "highway-default": "run --env gym:highway_env:highway-fast-v0 --set env.collision_key=crashed "
+    "--set train.env_steps=12000 --set eval.episodes=100 --seed 1",
+    **{name: f"run goals {task} --seed 1" for name, task in GOALS.items()},
+    **{
+        f"{name}-plain": f"evaluate {OUT}/{name} --axes utility --episodes 200 --set models.goals.distance=latent"
+        for name in GOALS
     },
     "slalom-hybrid": "run benchmarks/recipes/slalom.toml",
     "slalom-oracle": f"compare {SLALOM} --planners evolution,oracle --episodes 100 --budget 1920",
@@ -169,6 +183,8 @@ def describe(result: dict[str, Any]) -> None:
 
     for agent, figures in result.get("utility", {}).items():
         print(f"  {agent}: {line(figures)}")
+        for kind, rate in figures.get("success_by_goal", {}).items():
+            print(f"  {kind} goals: {rate['mean']:.3f}")
     for point in result.get("sweep", []):
         print(f"  {point['planner']} at {point['budget']}: {line(point)}")
     for kind, figures in (result.get("plausibility") or {}).items():

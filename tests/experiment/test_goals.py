@@ -91,10 +91,11 @@ def test_it_trains_on_a_dataset_without_rewards(tmp_path):
     (tmp_path / "walks.csv").write_text("\n".join(rows))
     small = {"models.goals.hidden": 16, "models.goals.distance_hidden": 16, "agent.budget": 288}
     brief = {"eval.episodes": 8, "eval.validation_episodes": 1, "eval.pairs": 2, "decisions.states": 1}
-    data = {"data.source": str(tmp_path / "walks.csv"), "data.updates": 200, "env.action_repeat": 1}
+    data = {"data.source": str(tmp_path / "walks.csv"), "data.updates": 200}
     settings = goal_toys.TEST | small | brief | data
     summary = wmplan.run("goals", tmp_path / "run", 0, settings, env="goal_toys:open_room", quiet=True)
     assert summary["env_steps"] == 0
+    assert wmplan.load(tmp_path / "run").config.env.action_repeat == 1
     assert summary["utility"]["icem"]["success"]["mean"] >= 0.75
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from wmplan.models.goals.blobs import Blobs
-from wmplan.models.goals.codes import Channels, Coder, Statistics
+from wmplan.models.goals.codes import UNSEEN, Channels, Coder, Statistics
 
 RNG = np.random.default_rng(0)
 
@@ -19,12 +19,21 @@ def test_a_blob_is_placed_to_a_tenth_of_a_pixel():
     np.testing.assert_allclose(blobs(weights, jnp.asarray(frames))[:, 0, :2], 32 * places - 16, atol=0.1)
 
 
+def test_an_object_that_leaves_the_picture_does_not_jump_to_its_centre():
+    places = RNG.uniform(0.1, 0.4, (100, 2))
+    frames = np.stack([goal_toys.picture(place).ravel() for place in [*places, (2, 2)]])
+    coder = Coder(Blobs((32, 32, 3), 1))
+    codes = coder.encode(coder.fit(frames, np.arange(101) % 10 == 0), jnp.asarray(frames))
+    assert (codes == UNSEEN).all(-1).tolist() == [False] * 100 + [True]
+
+
 def test_the_moments_of_a_shape_turn_with_it_and_ignore_its_place():
     tee = np.zeros((32, 32, 1), np.uint8)
     tee[6:9, 4:15] = tee[9:17, 8:11] = 200
     frames = [tee, np.roll(tee, (9, 12), (0, 1)), np.rot90(tee)]
-    weights = {"backdrop": jnp.zeros(tee.shape), "palette": jnp.full((1, 1), 200.0), "in_use": jnp.ones(1)}
-    found = np.asarray(Blobs(tee.shape, 1)(weights, jnp.stack(frames).reshape(3, -1)))[:, 0]
+    blobs = Blobs(tee.shape, 1)
+    weights = blobs.init() | {"palette": jnp.full((1, 1), 200.0), "in_use": jnp.ones(1)}
+    found = np.asarray(blobs(weights, jnp.stack(frames).reshape(3, -1)))[:, 0]
     np.testing.assert_allclose(found[0, 2:], found[1, 2:], atol=2e-3)
     skew = found[:, 4] + 1j * found[:, 5]
     assert abs(skew[0]) > 0.5

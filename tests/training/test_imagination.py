@@ -1,5 +1,7 @@
 """The actor and critic, in a model whose values can be worked out by hand."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -116,7 +118,7 @@ def test_q_learning_finds_the_best_action_from_random_steps_in_a_wrong_model(val
 
 def untrained_losses(kind, **options):
     """From a batch to its loss terms. The untrained critic gives 0, so its loss grows with the returns."""
-    gradient = "q" if kind is QLearning else "reinforce"
+    gradient = "reinforce" if kind is Imagination else "q"
     config = ActorConfig(hidden=4, depth=1, value="scaled", gradient=gradient, **options)
     agent = make_actor_critic(config, Bandit([0.0]), LINE.actions, 0.9)
     weights = jax.jit(agent.init)(KEY)
@@ -176,3 +178,16 @@ def test_laprop_warms_up_and_steps_by_the_learning_rate_whatever_the_gradient():
         step, state = jax.jit(optimiser.update)(jnp.array([1e4, -1e-2]), state, weights)
         steps.append(step)
     np.testing.assert_allclose(steps, np.outer([0, 0.05, 0.1, 0.1], [-1, 1]), rtol=1e-3)
+
+
+def test_early_entropy_fades_to_nothing():
+    batch = windows((1, 2), 1)
+
+    def actor_loss(updates, **options):
+        kind = partial(QLearning, updates=updates)
+        return float(untrained_losses(kind, **options)(batch)["actor"])
+
+    usual = actor_loss(0)
+    added = [actor_loss(updates, early_entropy=1.0) - usual for updates in (0, 30_000, 90_000)]
+    assert added[0] < -1
+    assert added[1:] == pytest.approx([added[0] / 2, 0], abs=1e-5)

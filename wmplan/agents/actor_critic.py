@@ -30,6 +30,7 @@ class ActorConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     starts: Whole = 0  # beliefs in a batch that rollouts start from; 0 means all
     trace_decay: Share = 0.95  # the lambda of the returns
     entropy: NonNegative = 3e-4
+    early_entropy: NonNegative = 0.0  # added to that at first, and fades; needs gradient=q
     saturation: NonNegative = 0.0  # weight of a penalty on the actor's raw outputs
     slow_rate: Share = 0.02
     replay_weight: NonNegative = 0.3
@@ -40,10 +41,9 @@ class ActorConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     uniform_share: Share = UNIFORM_SHARE  # of the uniform that is mixed into a choice of Discrete actions
 
     def __post_init__(self) -> None:
-        if self.change_bonus and self.gradient != "q":
-            raise ValueError(
-                f"change_bonus has no effect with gradient={self.gradient}: set actor.change_bonus=0"
-            )
+        for name in "change_bonus", "early_entropy":
+            if getattr(self, name) and self.gradient != "q":
+                raise ValueError(f"{name} has no effect with gradient={self.gradient}: set actor.{name}=0")
 
 
 class ActorCritic:

@@ -20,6 +20,7 @@ _SLOW_CHANGE = 0.5  # under this, an action is held for two steps or more
 _STEADY = 0.1  # the spread of a clock's change, as a share of its mean
 _USUAL_SHARE = 0.75  # of the steps that have one reward, above which rewards are sparse
 _LONGEST_REPEAT = 6
+_GOAL_REPEAT = 2
 _AIMED_DECISIONS = 40  # in an episode with long plans
 _MOST_DECISIONS = 60  # a long plan covers at least a third of such an episode
 
@@ -41,6 +42,8 @@ class Adapted(NamedTuple):
 def choose(experiment: RawTable, given: RawTable) -> Adapted:
     """Settings in the `experiment`, and the user's in `given`, win over those that are chosen."""
     whole = merge(experiment, given)
+    if subtable(whole, "goals").get("enabled") is True:
+        return Adapted(merge(_for_goals(whole), experiment))
     if whole.get("preset") != PRESET:
         return Adapted(experiment)
     config = from_table(whole)
@@ -56,6 +59,15 @@ def choose(experiment: RawTable, given: RawTable) -> Adapted:
     repeat = config.env.action_repeat if "action_repeat" in subtable(whole, "env") else None
     table = merge(settings_for(measured, repeat), experiment)
     return Adapted(table, _TRIAL_STEPS, _notice(measured, merge(table, given)))
+
+
+def _for_goals(whole: RawTable) -> RawTable:
+    """It goes by the actions alone, since the state must not reach an agent that sees images."""
+    config = from_table(whole)
+    if config.data.source or "action_repeat" in subtable(whole, "env"):
+        return {}
+    is_discrete = make_environment(config.env, on_host=True, probed=False).spec.actions.discrete
+    return {"env": {"action_repeat": 1 if is_discrete else _GOAL_REPEAT}}
 
 
 def measure(environment: Environment) -> Measured:
@@ -101,7 +113,7 @@ def settings_for(measured: Measured, repeat: int | None = None) -> RawTable:
     discount = np.clip(1 - 5 * repeat / measured.max_steps, 0.95, 0.99)  # TD-MPC2's rule
     settings = _short_plans(repeat, round(float(discount), 3))
     if measured.sparse:
-        settings = merge(settings, {"actor": {"distance_bonus": 0.3}})
+        settings = merge(settings, {"actor": {"distance_bonus": 0.3, "early_entropy": 0.01}})
     if measured.collisions:
         settings = merge(settings, {"models": {"latent": {"tails": True}}})
     return settings

@@ -1,5 +1,6 @@
 """Gradient updates, many to a compiled call."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
@@ -150,10 +151,12 @@ class Learner:
             terms, beliefs = self._actor.model.loss_and_beliefs(params, batch, model_key)
         else:
             terms, beliefs = self._model.loss(params, batch, model_key), None
-        if self._actor_loss and running:
+        if (actor_loss := self._actor_loss) and running:
+            if isinstance(actor_loss, QLearning):
+                actor_loss = replace(actor_loss, updates=state.updates)
             length = len(jax.tree.leaves(beliefs)[0])
             believed = Batch._make(column[:, -length:] for column in batch)
-            behaviour, running = self._actor_loss.loss(params, running, beliefs, believed, actor_key)
+            behaviour, running = actor_loss.loss(params, running, beliefs, believed, actor_key)
             terms = _joined(terms, behaviour)
         if self._critic:
             critic = self._critic.loss(params, as_params(state.average, scales), batch)

@@ -20,6 +20,8 @@ from wmplan.core.protocols import Params
 from wmplan.training.actor_losses import Running, gains_and_discounts, regularisers, replayed_outcomes
 from wmplan.training.bonuses import change_bonus, distance_bonus
 
+_EARLY_UPDATES = 60_000  # over which `actor.early_entropy` falls to 0
+
 
 def _part(beliefs: Any, rows: slice) -> Any:
     return jax.tree.map(lambda x: x[rows], beliefs)
@@ -29,6 +31,7 @@ def _part(beliefs: Any, rows: slice) -> Any:
 class QLearning:
     agent: QActorCritic
     objective: Objective
+    updates: Array | int = 0  # so far
 
     def loss(
         self, params: Params, running: Running, beliefs: Any, batch: Batch, key: Array
@@ -74,4 +77,8 @@ class QLearning:
         beliefs = jax.tree.map(lambda x: jnp.concatenate(x[::2]), beliefs)
         outputs = self.agent.actor_outputs(params, self.agent.model.features(frozen, beliefs))
         values = self.agent.values(frozen, beliefs, outputs, key).mean(0)
-        return -regularisers(self.agent, outputs, added_to=values / spread).mean()
+        gains = values / spread
+        if weight := self.agent.config.early_entropy:
+            left = jnp.maximum(1 - self.updates / _EARLY_UPDATES, 0)
+            gains += weight * left * self.agent.distribution(outputs).entropy()
+        return -regularisers(self.agent, outputs, added_to=gains).mean()

@@ -144,7 +144,7 @@ def _assignments(
     for point in plan.points:
         config = point[0].config
         try:
-            key = msgspec.json.encode([config.env, config.data, config.train.solid])
+            key = msgspec.json.encode([config.env, config.data, config.goals, config.train.solid])
             environment = environments[key] = environments.get(key) or open_environment(config)
             for entry in point:
                 _reopen_if_stale(_folder(root, entry), entry.config, environment)

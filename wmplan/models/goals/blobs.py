@@ -10,12 +10,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Shaped
 
+from wmplan.core.chunks import in_chunks
 from wmplan.core.protocols import Weights
 
 _FEATURES = 9
 _FIT_FRAMES = 512
 _FIT_PIXELS = 4096
 _CANDIDATES = 256
+_CHUNK = 64
+_IN_SIGHT = 0.4  # of its usual mass
+_OFTEN = 0.25
 _FAINT = 16.0  # a smaller difference from the backdrop is noise
 _OVERSHOOT = 1.5  # an outline may be this much bolder than its object's colour
 _LEAST_GAIN = 0.015  # the share of the foreground that a further colour must explain
@@ -69,8 +73,12 @@ class Blobs:
         return self.colours, _FEATURES
 
     def init(self) -> Weights:
-        palette = jnp.zeros((self.colours, self.image[2]))
-        return {"backdrop": jnp.zeros(self.image), "palette": palette, "in_use": jnp.zeros(self.colours)}
+        return {
+            "backdrop": jnp.zeros(self.image),
+            "palette": jnp.zeros((self.colours, self.image[2])),
+            "in_use": jnp.zeros(self.colours),
+            "least_mass": jnp.zeros(self.colours),  # in pixels; with less, an object is out of sight
+        }
 
     def fit(self, obs: Shaped[np.ndarray, "n o"]) -> Weights:
         rng = np.random.default_rng(0)
@@ -82,17 +90,18 @@ class Blobs:
             return weights
         frame, row, column = rng.choice(shown, _FIT_PIXELS).T
         pixels = frames[frame, row, column]
-        errors = np.asarray(_unexplained(pixels, backdrop[row, column], pixels[:_CANDIDATES]))
-        chosen = _fewest_colours(
-            errors, np.linalg.norm(pixels - backdrop[row, column], axis=-1), self.colours
-        )
-        palette = weights["palette"].at[: len(chosen)].set(pixels[chosen])
-        in_use = weights["in_use"].at[: len(chosen)].set(1)
-        return weights | {"palette": palette, "in_use": in_use}
+        behind = backdrop[row, column]
+        errors = np.asarray(_unexplained(pixels, behind, pixels[:_CANDIDATES]))
+        chosen = _fewest_colours(errors, np.linalg.norm(pixels - behind, axis=-1), self.colours)
+        weights["palette"] = weights["palette"].at[: len(chosen)].set(pixels[chosen])
+        weights["in_use"] = weights["in_use"].at[: len(chosen)].set(1)
+        masses = in_chunks(jax.jit(lambda x: self._masks(weights, x).sum((2, 3))), frames, size=_CHUNK)
+        # It is 0 for a colour that is often absent, since its absence is then part of the state.
+        return weights | {"least_mass": _IN_SIGHT * jnp.quantile(masses, _OFTEN, axis=0)}
 
     def __call__(self, weights: Weights, obs: Shaped[Array, "n o"]) -> Float[Array, "n colours features"]:
         masks = self._masks(weights, obs.reshape(-1, *self.image))
-        mass = masks.sum((2, 3)) + 1e-3
+        mass = jnp.maximum(masks.sum((2, 3)), 1e-3)
         # Places are complex numbers, so that turning an object only changes the phases of its moments.
         down, across = (np.arange(size) - (size - 1) / 2 for size in self.image[:2])
         grid = (across + 1j * down[:, None]).astype(np.complex64)
@@ -107,7 +116,8 @@ class Blobs:
         corners = mean(grid**3) - 3 * centre * stretch - centre**3
         radius = jnp.sqrt(jnp.maximum(power - abs(centre) ** 2, 0) + 1)
         moments = centre, stretch / radius, skew / radius**2, corners / radius**2
-        return jnp.stack([*(part for x in moments for part in (x.real, x.imag)), jnp.sqrt(mass)], -1)
+        features = jnp.stack([*(part for x in moments for part in (x.real, x.imag)), jnp.sqrt(mass)], -1)
+        return jnp.where((mass < weights["least_mass"])[..., None], jnp.nan, features)
 
     def _masks(self, weights: Weights, frames: Shaped[Array, "n h w c"]) -> Float[Array, "n colours h w"]:
         backdrop = jnp.moveaxis(weights["backdrop"], -1, 0)

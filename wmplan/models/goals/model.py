@@ -16,7 +16,7 @@ from wmplan.core.options import Count, Rule, Whole
 from wmplan.core.protocols import Outcome, Params
 from wmplan.core.spec import Field, Spec
 from wmplan.models.goals.blobs import Blobs
-from wmplan.models.goals.codes import Channels, Coder, Statistics
+from wmplan.models.goals.codes import UNSEEN, Channels, Coder, Statistics
 from wmplan.models.goals.distance import Distance, distance_loss
 from wmplan.models.latent import model as latent
 from wmplan.nn.layers import Network
@@ -69,15 +69,14 @@ class Goals:
         return Belief(state, jnp.zeros(self.frozen_encoder.size), jnp.zeros(()), jnp.zeros(()))
 
     def aim(self, params: Params, belief: Belief, goal: Array) -> Belief:
-        return belief._replace(goal=self._code(params, goal))
+        return belief._replace(goal=self._code(params, goal, belief.state.obs))
 
     def aim_at_random(self, params: Params, belief: Belief, key: Array) -> Belief:
         return belief._replace(goal=jax.random.choice(key, _statistics(params).examples))
 
     def observe(self, params: Params, belief: Belief, action: Array, obs: Array, key: Array | None) -> Belief:
-        state = self._dynamics.observe(
-            _of_dynamics(params), belief.state, action, self._code(params, obs), key
-        )
+        code = self._code(params, obs, self.imagine(params, belief, action, None).state.obs)
+        state = self._dynamics.observe(_of_dynamics(params), belief.state, action, code, key)
         return self._moved(params, belief, state)
 
     def imagine(self, params: Params, belief: Belief, action: Array, key: Array | None) -> Belief:
@@ -89,7 +88,11 @@ class Goals:
         return outcome._replace(reward=params.scales.reward * belief.progress)
 
     def encode(self, params: Params, obs: Shaped[np.ndarray, "t o"]) -> Float[np.ndarray, "t z"]:
-        return in_chunks(lambda x: self._encode(params.weights["encoder"], x), obs, size=_ENCODED_AT_ONCE)
+        """An object that is out of sight keeps its last code."""
+        codes = in_chunks(lambda x: self._encode(params.weights["encoder"], x), obs, size=_ENCODED_AT_ONCE)
+        for row, code in enumerate(codes):
+            codes[row] = np.where(code == UNSEEN, codes[row - 1] if row else 0, code)
+        return codes
 
     def decode(self, params: Params, belief: Belief) -> Float[Array, " z"]:
         return belief.state.obs
@@ -97,20 +100,26 @@ class Goals:
     def surprise(self, params: Params, belief: Belief, action: Array, obs: Array) -> Array:
         """The error of the forecast code, in typical steps."""
         change = _statistics(params).change
-        error = self.imagine(params, belief, action, None).state.obs - self._code(params, obs)
+        expected = self.imagine(params, belief, action, None).state.obs
+        error = expected - self._code(params, obs, expected)
         return jnp.nan_to_num(jnp.linalg.norm(error / jnp.where(change > 0, change, jnp.inf)))
 
     def loss(self, params: Params, batch: Batch, key: Array) -> dict[str, Array]:
-        """A dataset's rewards are not read."""
-        unpaid = batch._replace(reward=jnp.zeros_like(batch.reward))
+        """A dataset's rewards are not read. Steps to and from a row with an unseen object teach nothing."""
+        unseen = (batch.obs == UNSEEN).any(-1)
+        first = batch.first | unseen | jnp.pad(unseen[:, :-1], [(0, 0), (1, 0)])
+        codes = jnp.where(batch.obs == UNSEEN, 0, batch.obs)
+        unpaid = batch._replace(obs=codes, reward=jnp.zeros_like(batch.reward), first=first)
         terms = self._dynamics.loss(_of_dynamics(params), unpaid, key)
         del terms["reward"]
         distance = self._distance.bind(params.weights["distance"])
         change = _statistics(params).change
-        return terms | {"distance": distance_loss(distance, change, batch.obs, batch.first, key)}
+        return terms | {"distance": distance_loss(distance, change, codes, first, key)}
 
-    def _code(self, params: Params, obs: Array) -> Float[Array, " z"]:
-        return self.frozen_encoder.encode(params.weights["encoder"], obs)
+    def _code(self, params: Params, obs: Array, expected: Array) -> Float[Array, " z"]:
+        """An object that is out of sight is where it was `expected`, which is NaN before the first row."""
+        code = self.frozen_encoder.encode(params.weights["encoder"], obs)
+        return jnp.where(code == UNSEEN, jnp.nan_to_num(expected), code)
 
     def _moved(self, params: Params, belief: Belief, state: latent.Belief) -> Belief:
         code = state.obs

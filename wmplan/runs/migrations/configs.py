@@ -27,7 +27,13 @@ _WHEN_ABSENT: RawTable = {
     "env": {"pixels": False, "action_repeat": 1, "clearance": True, "cost_key": ""},
     "model": {"precision": "float32", "outside": False},
     "objective": {"collision_ends": False, "step_cost": 0.0, "reward": ""},
-    "actor": {"distance_bonus": 0.0, "change_bonus": 0.0, "objects_only": False, "uniform_share": 0.01},
+    "actor": {
+        "early_entropy": 0.0,
+        "distance_bonus": 0.0,
+        "change_bonus": 0.0,
+        "objects_only": False,
+        "uniform_share": 0.01,
+    },
     "train": {
         "solid": True,
         "reckless": 0.0,
