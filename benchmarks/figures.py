@@ -27,14 +27,19 @@ PANEL = {
     "maze": "maze",
     "safety-default": "benchmarks/recipes/safety-default.toml",
 }
-THREE_SEEDS = "hopper", "walker-run", "slalom"
+SEEDS = {
+    **dict.fromkeys(["hopper", "walker-run", "slalom"], (1, 2, 3)),
+    **dict.fromkeys(["finger-spin", "pendulum-swingup"], (2,)),
+}
 TWO_ROOM = "--env swm:TwoRoom-v1 --set env.pixels=true"
 GOALS = {
-    "two-room": TWO_ROOM,
-    "two-room-doors": f"{TWO_ROOM} --set env.kwargs.variation=door.position --set train.env_steps=120000",
-    "push-t": "--env swm:PushT-v1",
-    "push-t-images": "--env swm:PushT-v1 --set env.pixels=true --set train.env_steps=160000",
+    "two-room": f"{TWO_ROOM} --seed 1",
+    "two-room-doors": f"{TWO_ROOM} --set env.kwargs.variation=door.position "
+    "--set train.env_steps=120000 --seed 2",
+    "push-t": "--env swm:PushT-v1 --seed 1",
+    "push-t-images": "--env swm:PushT-v1 --set env.pixels=true --set train.env_steps=160000 --seed 2",
 }
+PLAIN_DISTANCE = "--axes utility --episodes 200 --set models.goals.distance=latent"
 SLALOM = f"{OUT}/slalom-hybrid"
 TASKS = "merge", "reach", "push"
 DMC = "cartpole-swingup", "reacher-easy", "walker-walk"
@@ -72,7 +77,7 @@ CASES = {
     **{
         f"{name}-{seed}": f"run {task} --seed {seed}"
         for name, task in PANEL.items()
-        for seed in ((1, 2, 3) if name in THREE_SEEDS else (1,))
+        for seed in SEEDS.get(name, (1,))
     },
     **{
         f"{task}-controls": f"compare {OUT}/{task}-1 --planners search --policies controls:reach_then_carry"
@@ -80,11 +85,8 @@ CASES = {
     },
     "highway-default": "run --env gym:highway_env:highway-fast-v0 --set env.collision_key=crashed "
     "--set train.env_steps=12000 --set eval.episodes=100 --seed 1",
-    **{name: f"run goals {task} --seed 1" for name, task in GOALS.items()},
-    **{
-        f"{name}-plain": f"evaluate {OUT}/{name} --axes utility --episodes 200 --set models.goals.distance=latent"
-        for name in GOALS
-    },
+    **{name: f"run goals {task}" for name, task in GOALS.items()},
+    **{f"{name}-plain": f"evaluate {OUT}/{name} {PLAIN_DISTANCE}" for name in GOALS},
     "slalom-hybrid": "run benchmarks/recipes/slalom.toml",
     "slalom-oracle": f"compare {SLALOM} --planners evolution,oracle --episodes 100 --budget 1920",
     "slalom-budgets": f"compare {SLALOM} --planners evolution,icem,cem,mppi,shooting --episodes 100 "

@@ -10,8 +10,12 @@ TEST = {"goals.channels": [0, 1], "goals.tolerance": 0.08}
 def moved(place, action, walled=True):
     """The wall at x = 0.5 is open above y = 0.7."""
     after = (place + SPEED * action).clip(0.05, 0.95)
-    crosses = (place[..., :1] < 0.5) != (after[..., :1] < 0.5)
-    return np.where(crosses & (after[..., 1:] < 0.7) & walled, place, after).astype(np.float32)
+    return np.where(in_the_wall(after) & walled, place, after).astype(np.float32)
+
+
+def in_the_wall(place):
+    """The agent has a width of its own."""
+    return (abs(place[..., :1] - 0.5) < 0.09) & (place[..., 1:] < 0.7)
 
 
 class Room(gymnasium.Env):
@@ -27,6 +31,8 @@ class Room(gymnasium.Env):
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.place = self.np_random.uniform(0.05, 0.95, 2).astype(np.float32)
+        if self.walled and in_the_wall(self.place):
+            self.place[0] += 0.2 * np.sign(self.place[0] - 0.5)
         return self.place.copy(), {}
 
     def step(self, action):

@@ -39,6 +39,8 @@ WITHOUT_DEFAULTS = (
     "objective.cost_budget.",
     "objective.actor_value.",
     "env.kwargs.",
+    "goals.near.",  # results
+    "goals.far.",
     "qualify.at_least.",
     "qualify.at_most.",
 )
@@ -203,10 +205,11 @@ def test_python_blocks_run(examples, request, monkeypatch):
     def toy_run(experiment, out=None, seed=None, overrides=(), **options):
         return run(experiment, out, seed, merge(nested(TOY_SIZE), nested(overrides)), **options)
 
+    # Before the patch, which would shrink the run that all tests share.
+    if any('"runs/quickstart-pillars-seed0"' in code for code in examples):
+        shutil.copytree(request.getfixturevalue("smoke_run"), "runs/quickstart-pillars-seed0")
     monkeypatch.setattr(wmplan, "run", toy_run)
     for code in examples:
-        if '"runs/quickstart-pillars-seed0"' in code:
-            shutil.copytree(request.getfixturevalue("smoke_run"), "runs/quickstart-pillars-seed0")
         if 'load("runs/cart")' in code:  # the linear model is the quickest to train
             toy_run(
                 "smoke", "runs/cart", overrides={"env.id": "my_env:Cart", "model.kind": "my_model:Linear"}

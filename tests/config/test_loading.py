@@ -76,7 +76,7 @@ def test_every_shipped_experiment_assembles_and_is_stored_whole(name, tmp_path):
     if "study" in (file := read_experiment(name)):
         configs = [entry.config for entry in make_study(file, None, ()).trained]
     else:
-        needs_env = name in ("offline", "safety", "metaworld")
+        needs_env = name in ("offline", "safety", "metaworld", "goals")
         configs = [assembly.resolve(load_config(name, ["env.id=pillars"] * needs_env))]
     assert configs
     for config in configs:

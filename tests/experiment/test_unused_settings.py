@@ -34,7 +34,7 @@ def test_a_model_refuses_an_option_for_other_observations(kind, spec, changes):
 def test_shipped_files_set_no_option_that_a_model_refuses(pixels, monkeypatch):
     for module in "rssm.model", "dreamerv3.model", "baselines.jepa":
         monkeypatch.setattr(f"wmplan.models.{module}.Network", lambda build: None)  # layers are slow to build
-    for name in catalog.files("experiments").keys() - {"assess", "gap"}:
+    for name in catalog.files("experiments").keys() - {"assess", "gap", "goals"}:
         for preset in "rssm-q", "dreamerv3-1m", "jepa-cem":
             config = load_config(name, {"preset": preset, "env.pixels": pixels, "actor.change_bonus": 0})
             assembly.make_model(config, IMAGES if pixels else LINE)

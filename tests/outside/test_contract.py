@@ -53,7 +53,7 @@ class Moved(Exact):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda r: {"next_obs": r["obs"]}, r"no key 'obs'.*next_obs"),
+        (lambda r: {"next_obs": r["obs"]}, r"only.*next_obs.*needs the key 'obs'"),
         (lambda r: r["obs"], "must return a dict"),
         (
             lambda r: r | {"obs": r["obs"].swapaxes(1, 2)},

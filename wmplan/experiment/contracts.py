@@ -14,6 +14,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from wmplan.config.schema import Config
+from wmplan.core import optional
 from wmplan.core.episode import Batch
 from wmplan.core.errors import InputError
 from wmplan.core.protocols import Outcome, Params, Planner, PlanSpace, Problem
@@ -87,7 +88,8 @@ def check_model(name: str, model: Any, config: Config, spec: Spec) -> None:
         imagined = jax.eval_shape(model.imagine, params, belief, action, noise)
         contract.same_belief("imagine", imagined, "observe", belief)
     decoded = jax.eval_shape(model.decode, params, belief)
-    contract.array("decode", f"return an observation of the shape [{spec.obs_size}]", decoded, obs.shape)
+    if "obs" not in optional.lacks(model):
+        contract.array("decode", f"return an observation of the shape [{spec.obs_size}]", decoded, obs.shape)
     with suppress(NotImplementedError):  # a run on a dataset without an env never plans
         _check_outcome(contract, jax.eval_shape(model.predict, params, belief), config)
     _check_loss(contract, model, params, config, spec)

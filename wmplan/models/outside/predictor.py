@@ -66,7 +66,9 @@ class Predictor:
 
     def discover(self, pasts: Sequence[Past], plans: Float[np.ndarray, "b n h a"]) -> set[str]:
         """The keys that `predict` returns, unchecked. The histories have one length."""
-        return set(self._ask(pasts, self._length(pasts[0]), plans, [])[0])
+        length = self._length(pasts[0])
+        episodes, candidates = self._batch_shape(length, *plans.shape[1:3])
+        return set(self._ask(pasts[:episodes], length, plans[:episodes, :candidates], [])[0])
 
     def predict(
         self, pasts: Sequence[Past], plans: Float[np.ndarray, "b n h a"], **request: bool
