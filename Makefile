@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PARTS ?= toy,bench
+PARTS ?= toy,bench,one-seed,many-seeds,dreamerv3
 INSTALL = $(BIN)/python -m pip install --quiet --no-compile -c constraints.txt -e
 # Installing compiles nothing, so Python must keep the bytecode of what it imports, or each start is slow.
 unexport PYTHONDONTWRITEBYTECODE
@@ -37,7 +37,8 @@ accelerator-check: $(VENV)/.installed
 	$(BIN)/python benchmarks/accelerator_check.py
 
 accelerator-simulation: $(VENV)/.installed
-	$(BIN)/python benchmarks/accelerator_check.py --simulate --parts $(PARTS)
+	WMPLAN_CHECK_OUT=runs/accelerator-simulation $(BIN)/python benchmarks/accelerator_check.py \
+		--simulate --restart --pause-after 3600 --parts $(PARTS)
 
 $(VENV)/.core: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

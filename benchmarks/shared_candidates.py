@@ -10,7 +10,7 @@ from wmplan.core.chunks import in_chunks
 from wmplan.core.protocols import Outcome
 from wmplan.evaluation.context import Context
 from wmplan.evaluation.decisions.axis import Decisions
-from wmplan.evaluation.decisions.branches import play_candidates
+from wmplan.evaluation.decisions.branches import branches_for, play_candidates
 from wmplan.evaluation.decisions.scores import decision_scores
 from wmplan.evaluation.decisions.trials import Programs, Trial, Valued, choose_states
 from wmplan.evaluation.forecaster import Start
@@ -32,9 +32,11 @@ def choices_of(context: Context) -> Iterator[Choice]:
     repeat = context.config.env.action_repeat
     search = Programs(context.runner.agent, horizon, AXIS.candidates).search
     room = context.environment.spec.max_steps // repeat - horizon
-    for start in choose_states(context.rollouts.episodes, AXIS.states, room, AXIS.latest_step // repeat):
+    states = choose_states(context.rollouts.episodes, AXIS.states, room, AXIS.latest_step // repeat)
+    branch = branches_for(context, states, AXIS.candidates)
+    for start in states:
         candidates = search.candidates(context.params, *start)
-        if played := candidates and play_candidates(context, *start, candidates.plans, 0):
+        if played := candidates and play_candidates(context, branch, start, candidates.plans):
             yield Choice(start, *candidates, played.outcomes, played.horizon)
 
 

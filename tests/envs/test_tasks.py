@@ -91,7 +91,7 @@ def test_on_mjx_an_evaluation_is_one_program_that_matches_the_host_loop():
     agent = Naive("pillars")
     seeds = range(8)
     device = DeviceDriver(task_env("pillars", "mjx"), agent, repeat=3)
-    assert "callback" not in str(device.program.trace(None, np.uint32(seeds)).jaxpr)
+    assert "callback" not in str(device.program.trace(None, device.starts(seeds)).jaxpr)
     host = HostDriver(TaskVectorEnv(task_env("pillars"), 3), Controller(agent), repeat=3).play(None, seeds)
     episodes = list(device.play(None, seeds))
     for expected in host:

@@ -4,6 +4,11 @@ import json
 import shutil
 from pathlib import Path
 
+import wmplan
+from wmplan.evaluation.decisions import branches
+from wmplan.rollout.host import HostDriver
+from wmplan.runs.folder import RunFolder
+
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
 
 
@@ -20,10 +25,25 @@ def test_a_users_own_planner_task_and_model(start_cli, tmp_path):
     assert (tmp_path / "runs" / "smoke-my_task-Park-seed0" / "report.html").exists()
 
 
+def test_the_default_agent_learns_a_users_jax_env_on_the_device(monkeypatch, tmp_path):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    monkeypatch.setattr(HostDriver, "play", None)
+    monkeypatch.setattr(branches, "_on_host", None)
+    small = {"models.latent": {"hidden": 32}, "actor.hidden": 32, "agent.budget": 240}
+    short = {"train.env_steps": 1600, "train.random_steps": 600, "eval.validation_episodes": 20}
+    summary = wmplan.run(out=tmp_path, env="my_jax_env:Hover", overrides=small | short, quiet=True)
+    assert summary["utility"]["search"]["success"]["mean"] > 0.9
+    assert summary["utility"]["search"]["return"]["low"] > 2 * summary["controls"]["idle"]["return"]["high"]
+    # The random rounds play whole episodes too.
+    assert RunFolder(tmp_path).read_lines("metrics.jsonl")[-1]["episodes"] == 1600 / 50
+    assert summary["decisions"]["rank_correlation"]["mean"] > 0.5
+
+
 def test_each_is_under_40_lines():
     def lines(*patterns):
         return sum(
             len(path.read_text().splitlines()) for pattern in patterns for path in EXAMPLES.glob(pattern)
         )
 
-    assert 0 < max(lines("my_planner.py"), lines("my_model.py"), lines("my_task.py", "park/*")) < 40
+    alone = map(lines, ["my_planner.py", "my_model.py", "my_jax_env.py"])
+    assert 0 < max(*alone, lines("my_task.py", "park/*")) < 40

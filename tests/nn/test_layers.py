@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wmplan.models.dreamerv3.categorical import Categorical
+from wmplan.nn.functions import arcsinh, normed_silu
 from wmplan.nn.normed import BlockGru, BlockLinear, initialiser
 from wmplan.nn.outputs import TwoHot, symexp, symlog
 from wmplan.nn.patches import from_patches, to_patches
@@ -26,6 +27,24 @@ def two_hot(target):
 def test_symlog():
     np.testing.assert_allclose(symlog(jnp.array([-np.e + 1, 0, np.e**2 - 1])), [-1, 0, 2], rtol=1e-6)
     np.testing.assert_allclose(symexp(symlog(jnp.array([-1e6, 0.01]))), [-1e6, 0.01], rtol=1e-5)
+
+
+def test_arcsinh_and_its_gradient():
+    x = jnp.array([-300, -2, -1e-3, 0, 1e-6, 0.5, 40])
+    np.testing.assert_allclose(arcsinh(x), np.arcsinh(x), rtol=1e-6, atol=2e-7)
+    np.testing.assert_allclose(jax.vmap(jax.grad(arcsinh))(x), 1 / np.sqrt(1 + x**2), rtol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(7,), (3, 2, 7)])
+def test_the_written_out_gradient_of_an_activation_is_the_automatic_one(shape):
+    def plain(x, scale):
+        return jax.nn.silu(x / jnp.sqrt((x**2).mean(-1, keepdims=True) + 1e-4) * scale)
+
+    x, change = jax.random.normal(KEY, (2, *shape))
+    scale = jnp.linspace(-1, 2, 7)
+    ours, theirs = (jax.vjp(function, x, scale) for function in (normed_silu, plain))
+    for pair in zip([ours[0], *ours[1](change)], [theirs[0], *theirs[1](change)], strict=True):
+        np.testing.assert_allclose(*pair, atol=2e-6)
 
 
 def test_uniform_bins_predict_exactly_zero():

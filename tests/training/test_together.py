@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from wmplan.training.together import UpdateBarrier
+from wmplan.training.together import Barrier
 
 SHARDED = """
 import jax, numpy as np
@@ -36,12 +36,34 @@ def test_six_seeds_shard_over_three_of_four_devices_and_learn_as_they_would_alon
     assert ended.returncode == 0, ended.stderr
 
 
+def each(program, calls):
+    return [program(*call) for call in calls]
+
+
+def tenfold(x):
+    return 10 * x
+
+
+def test_a_seed_that_is_behind_catches_up_before_the_next_program_runs():
+    ran = []
+    barrier = Barrier(2, lambda program, _: lambda calls: ran.append(program) or each(program, calls))
+
+    def seed(index, updates):
+        with barrier.join(index) as share:
+            return [*map(share(tenfold), range(updates)), share(str)(index)]
+
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(seed, [0, 1], [1, 3])) == [[0, "0"], [0, 10, 20, "1"]]
+    assert ran == [tenfold, tenfold, tenfold, str]
+
+
 def test_seeds_that_end_early_or_fail_do_not_hold_up_the_rest():
     sizes = []
-    barrier = UpdateBarrier(lambda calls: sizes.append(len(calls)) or [10 * x for (x,) in calls], 3)
+    barrier = Barrier(3, lambda program, _: lambda calls: sizes.append(len(calls)) or each(program, calls))
 
     def seed(index, calls):
-        with barrier.join(index) as update:
+        with barrier.join(index) as share:
+            update = share(tenfold)
             return [update(index + i) for i in range(calls)] or 1 / 0
 
     with ThreadPoolExecutor(3) as pool:

@@ -21,7 +21,8 @@ PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
 _CACHE_BYTES = 2 * 10**9  # past this, the programs that were used longest ago are dropped
 _RECORDED = {
     *("wmplan", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "scipy", "scoringrules"),
-    *("mujoco", "mujoco-mjx", "gymnasium", "dm-control", "jax-cuda12-plugin", "jax-cuda13-plugin"),
+    *("mujoco", "mujoco-mjx", "gymnasium", "dm-control", "playground"),
+    *("jax-cuda12-plugin", "jax-cuda13-plugin"),
 }
 
 

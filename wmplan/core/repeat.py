@@ -22,15 +22,16 @@ def repeat_step(
 
     Also returns the steps taken, which are at least one.
     """
-    state, step = env.step(state, action)
-    carry = state, step, jnp.ones((), jnp.int32)
     if repeat == 1:
-        return carry
+        return *env.step(state, action), jnp.ones((), jnp.int32)
 
     def again(_: int, carry: tuple[Any, Step, Array]) -> tuple[Any, Step, Array]:
         state, step, taken = carry
         state, later = env.step(state, action)
         over = step.done if allowed is None else step.done | (taken >= allowed)
-        return select(over, carry, (state, step.then(later, jnp), taken + 1))
+        merged = select(taken == 0, later, step.then(later, jnp))
+        return select(over & (taken > 0), carry, (state, merged, taken + 1))
 
-    return jax.lax.fori_loop(1, repeat, again, carry)
+    # The first step is in the loop too, so that the physics is compiled once.
+    blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(env.step, state, action)[1])
+    return jax.lax.fori_loop(0, repeat, again, (state, blank, jnp.zeros((), jnp.int32)))

@@ -16,8 +16,8 @@ from wmplan.core.spec import Field, Spec
 _ELITE_QUANTILE = 0.9
 
 
-def as_rows(steps: Step, actions: np.ndarray, first: np.ndarray) -> Batch:
-    cost = np.nan_to_num(steps.cost)
+def as_rows(steps: Step, actions: np.ndarray, first: np.ndarray, xp: Any = np) -> Batch:
+    cost = xp.nan_to_num(steps.cost)
     return Batch(steps.obs, actions, steps.reward, cost, steps.clearance, ~steps.terminated, first)
 
 
@@ -52,6 +52,20 @@ class Windows(NamedTuple):
     places: Any = None  # the index of `rows` in the ring
 
 
+class Extent(NamedTuple):
+    """The part of a ring that holds rows."""
+
+    oldest: Any  # its slot
+    size: Any
+
+
+def windows_at(columns: Batch, extent: Extent, starts: Any, window: int) -> Batch:
+    """It takes NumPy's arrays, or traced ones."""
+    order = (starts[..., None] + np.arange(window)) % extent.size
+    batch = Batch._make(column[(extent.oldest + order) % len(column)] for column in columns)
+    return batch._replace(first=batch.first | (order == 0))  # the oldest row follows nothing
+
+
 class Ring(ABC):
     """Keeps the newest rows, and may keep a belief with each. A subclass chooses the windows."""
 
@@ -71,9 +85,12 @@ class Ring(ABC):
 
     def add(self, rows: Batch, beliefs: Any = None) -> None:
         count = min(len(rows.first), self._capacity)
-        self.added += len(rows.first)
-        self.size = min(self.size + count, self._capacity)
+        self._grow(len(rows.first))
         self._write(self._newest(count), *jax.tree.map(lambda x: x[len(x) - count :], (rows, beliefs)))
+
+    def _grow(self, rows: int) -> None:
+        self.added += rows
+        self.size = min(self.size + rows, self._capacity)
 
     def refresh(self, windows: Windows, beliefs: Any) -> None:
         """Replaces the beliefs at the windows' rows with those that updates found [*n window b size]."""
@@ -111,8 +128,8 @@ class Replay(Ring):
         self._elite_share = elite_share
         self._elite: np.ndarray | None = None  # found when first needed after each `add`
 
-    def add(self, rows: Batch, beliefs: Any = None) -> None:
-        super().add(rows, beliefs)
+    def _grow(self, rows: int) -> None:
+        super()._grow(rows)
         self._elite = None
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...], window: int) -> Windows:
@@ -120,11 +137,19 @@ class Replay(Ring):
 
     def sample(self, rng: np.random.Generator, shape: tuple[int, ...], window: int) -> Batch:
         """Windows of shape [*shape window]. They wrap around, so every row is equally likely."""
+        return self._windows(self.columns, self.extent, self.starts(rng, shape), window)
+
+    @property
+    def extent(self) -> Extent:
+        return Extent(np.int32(self._oldest % self._capacity), np.int32(self.size))
+
+    def starts(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        """The first rows of windows, counted from the oldest."""
         starts = rng.integers(0, self.size, shape)
         if self._elite_share:
             is_elite = rng.random(shape) < self._elite_share
             starts = np.where(is_elite, rng.choice(self._elite_rows(), shape), starts)
-        return self._windows(self.columns, self._oldest % self._capacity, self.size, starts, window)
+        return starts
 
     def _elite_rows(self) -> np.ndarray:
         if self._elite is None:
@@ -137,8 +162,5 @@ class Replay(Ring):
             self._elite = np.flatnonzero(returns >= np.quantile(returns, _ELITE_QUANTILE))
         return self._elite
 
-    def _windows(self, columns: Batch, oldest: Any, size: Any, starts: Any, window: int) -> Batch:
-        """Takes the buffer's state as arguments, so that it can be compiled."""
-        order = (starts[..., None] + np.arange(window)) % size
-        batch = Batch._make(column[(oldest + order) % self._capacity] for column in columns)
-        return batch._replace(first=batch.first | (order == 0))  # the oldest row follows nothing
+    def _windows(self, columns: Batch, extent: Extent, starts: Any, window: int) -> Batch:
+        return windows_at(columns, extent, starts, window)

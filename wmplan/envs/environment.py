@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypedDict
 
 from wmplan.core.episode import Episode
-from wmplan.core.protocols import HostEnvs
+from wmplan.core.protocols import Env, HostEnvs
 from wmplan.core.spec import Field, Spec
 from wmplan.envs.gym.vector import EnvNotes, Signal
 from wmplan.envs.mujoco.scenes import SceneSimulator
@@ -56,6 +56,7 @@ class Environment:
     # For each signal whose key the user named: plays random actions to find it in `info`, at most once.
     searches: Mapping[Signal, Callable[[], None]] = field(default_factory=dict)
     practice: "Environment | None" = None  # in goal reaching: the same env without goals or rewards
+    jax_env: Env | None = None  # for an env that is written in JAX, unless the agent sees images
 
     def reports(self, signal: Signal) -> bool:
         """Whether the env was ever seen to report it, which tells a rare key from a misspelt one."""
@@ -71,4 +72,5 @@ class Environment:
     @property
     def on_device(self) -> bool:
         """Whether whole episodes run inside one compiled program."""
-        return self.task_env is not None and self.task_env.backend == "mjx" and not self.spec.image
+        in_mjx = self.task_env is not None and self.task_env.backend == "mjx" and not self.spec.image
+        return in_mjx or self.jax_env is not None

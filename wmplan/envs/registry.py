@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from contextlib import closing
 from functools import cache, partial
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple, cast, get_args
 
 import gymnasium
 import msgspec
@@ -21,8 +21,12 @@ from wmplan.envs.dmc import DmcEnv
 from wmplan.envs.environment import NO_ENV, Environment
 from wmplan.envs.gym.conventions import usual_success_at
 from wmplan.envs.gym.probe import check_drawn, check_replayable, search_for
-from wmplan.envs.gym.vector import EnvNotes, GymVectorEnv, InfoKeys, Signal
+from wmplan.envs.gym.vector import DEFAULT_MAX_STEPS, EnvNotes, GymVectorEnv, InfoKeys, Signal
 from wmplan.envs.gym.wrappers import REMOVED_NORMALIZE_REWARD, without_reward_normalisation
+from wmplan.envs.jax_envs import playground
+from wmplan.envs.jax_envs.as_gym import JaxAsGym, with_time_limit
+from wmplan.envs.jax_envs.compiled import CompiledEnv, JaxEnv, is_jax_env
+from wmplan.envs.jax_envs.traced import TracedEnv
 from wmplan.envs.mujoco.changes import NO_CHANGE, Change
 from wmplan.envs.mujoco.physics import keep_warnings_out_of_files
 from wmplan.envs.mujoco.scenes import SceneSimulator
@@ -48,6 +52,7 @@ BACKENDS = {
     # `GymVectorEnv` checks every result, so Gymnasium's own checker would only report each fault twice.
     "gym": Backend(gymnasium.make, "gym:<id>", "Any Gymnasium env.", {"disable_env_checker": True}),
     "dmc": Backend(DmcEnv, "dmc:<domain>-<task>", "A task of dm_control."),
+    "playground": Backend(playground.make, "playground:<Task>", "A dm_control task of MuJoCo Playground."),
 }
 PREFIXES = {*BACKENDS, *(suite.ids.partition(":")[0] for suite in SUITES.values())}
 _INFO_KEYS = "success_key", "collision_key", "clearance_key", "cost_key"
@@ -90,32 +95,50 @@ def find_env(config: EnvConfig) -> Task | Callable[..., gymnasium.Env]:
     """A MuJoCo task, or a function from keyword arguments to a new Gymnasium env."""
     name = config.id
     prefix, colon, rest = name.partition(":")
-    if config.python and (not colon or prefix == "dmc"):
+    if config.python and (not colon or prefix in ("dmc", "playground")):
         raise InputError(f"env.python applies to gym:<id>, module:object and the suites, not to {name!r}.")
     suite = suite_of(name)
     if python := config.python or (suite and interpreter(suite)):
         return RemoteEnvs(name, python, config.timeout, bool(config.max_steps), lingers=not config.python)
     if colon and prefix in BACKENDS:
-        return partial(_make_gym_env, name, partial(BACKENDS[prefix].make, rest))
+        return _env_maker(name, partial(BACKENDS[prefix].make, rest))
     if name in gymnasium.registry:
         raise InputError(f"Unknown task {name!r}. For Gymnasium's, write env.id=gym:{name}")
     with making_env(name):
         found = import_object(name) if colon else registry.find("task", name)
         if isinstance(found, gymnasium.Env):
-            return partial(_make_gym_env, name, lambda: copy.deepcopy(found))
+            return _env_maker(name, lambda: copy.deepcopy(found))
+        if is_jax_env(found):
+            return _env_maker(name, lambda: found)
         if isinstance(found, type) and issubclass(found, Task):
             if missing := sorted(found.__abstractmethods__) + ["folder"] * (not hasattr(found, "folder")):
                 raise InputError(f"The task {name!r} lacks {', '.join(missing)}. See docs/extending.md.")
             return found()
-    return found if isinstance(found, Task) else partial(_make_gym_env, name, registry.find("task", name))
+    return found if isinstance(found, Task) else _env_maker(name, registry.find("task", name))
 
 
-def _make_gym_env(name: str, factory: Callable[..., Any], /, **kwargs: Any) -> gymnasium.Env:
-    with making_env(name):
-        env = factory(**kwargs)
-    if not isinstance(env, gymnasium.Env):
-        raise InputError(f"{name!r} must be a wmplan Task class, or make a gymnasium.Env.")
-    return env
+def _env_maker(name: str, factory: Callable[..., Any]) -> Callable[..., gymnasium.Env]:
+    """The maker is for one set of keyword arguments, since the copies of a JAX env share what it compiles."""
+    shared: list[CompiledEnv] = []
+
+    def from_jax(env: JaxEnv) -> gymnasium.Env:
+        if not shared:
+            shared.append(CompiledEnv(env))
+        return with_time_limit(JaxAsGym(shared[0], getattr(env, "episode_length", DEFAULT_MAX_STEPS)))
+
+    def make(**kwargs: Any) -> gymnasium.Env:
+        with making_env(name):
+            env = factory(**kwargs)
+        if is_jax_env(env):
+            return from_jax(env)
+        if not isinstance(env, gymnasium.Env):
+            raise InputError(
+                f"{name!r} must be a wmplan Task class, or make a gymnasium.Env, or a JAX env with reset, "
+                "step and action_size."
+            )
+        return env
+
+    return make
 
 
 def _task_environment(config: EnvConfig, task: Task, change: Change, on_host: bool) -> Environment:
@@ -173,6 +196,7 @@ def _gym_environment(config: EnvConfig, factory: Callable[..., gymnasium.Env], p
 
     with closing(states(2)) as envs:
         success_at = usual_success_at(config.id, envs.envs[0])
+        inner = envs.envs[0].unwrapped
         if probed:
             check_replayable(config.id, envs, states)
     spec = _with_settings(_image_spec(images) if config.pixels else envs.spec, config, success_at)
@@ -183,12 +207,14 @@ def _gym_environment(config: EnvConfig, factory: Callable[..., gymnasium.Env], p
     searches = {
         signal: cache(partial(search_for, signal, states)) for signal in get_args(Signal) if signal in named
     }
+    is_traceable = isinstance(inner, JaxAsGym) and not config.pixels
     return Environment(
         spec,
         images if config.pixels else states,
         notes=notes,
         flatten_order=() if config.pixels else envs.flatten_order,
         searches=searches,
+        jax_env=TracedEnv(cast(JaxAsGym, inner).compiled, spec, keys) if is_traceable else None,
     )
 
 

@@ -3,7 +3,7 @@
 import math
 
 from wmplan.config.schema import Config
-from wmplan.core import hardware
+from wmplan.core import hardware, optional
 from wmplan.core.errors import InputError
 from wmplan.core.spec import Spec
 from wmplan.data.device_replay import DeviceReplay
@@ -16,6 +16,7 @@ from wmplan.evaluation.forecaster import Forecaster
 from wmplan.evaluation.scoring import Evaluation, own_axes
 from wmplan.experiment import assembly, learning
 from wmplan.runs.tensorboard import require_writer
+from wmplan.training.compiled_rounds import RoundProgram
 
 
 class Components:
@@ -33,6 +34,9 @@ class Components:
         self.random = make_runner(config, training)
         self.collecting = make_runner(config, training, assembly.make_collector(config, spec, model))
         self.learner = learning.make_learner(config, spec, model)
+        self.round: RoundProgram | None = None
+        if training.jax_env and self.collecting.device and not optional.frozen_encoder(model):
+            self.round = RoundProgram(config.train, self.collecting.device, self.learner)
         self.forecaster = Forecaster(model, spec.image)
         self.evaluation = Evaluation(config, own_axes(config))
 
@@ -45,8 +49,11 @@ def training_environment(config: Config, environment: Environment) -> Environmen
     return make_environment(config.env, Change(non_solid=environment.spec.collision_kinds))
 
 
-def make_replay(config: Config, spec: Spec, capacity: int, seeds: int) -> Replay:
-    """On the accelerator, unless the `seeds` that share it would fill over a quarter of its memory."""
+def make_replay(config: Config, spec: Spec, capacity: int, seeds: int, compiled: bool = False) -> Replay:
+    """On the accelerator, unless the `seeds` that share it would fill over a quarter of its memory.
+
+    A `compiled` round needs it on the device even where that is a CPU.
+    """
     room = hardware.device_bytes() or math.inf
-    on_device = hardware.on_accelerator() and 4 * seeds * capacity * row_bytes(spec) <= room
+    on_device = (compiled or hardware.on_accelerator()) and 4 * seeds * capacity * row_bytes(spec) <= room
     return (DeviceReplay if on_device else Replay)(spec, capacity, config.train.elite_replay)

@@ -2,11 +2,10 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import msgspec
 
@@ -15,6 +14,7 @@ from wmplan.core import machine, progress
 from wmplan.core.errors import InputError, RunError
 from wmplan.core.seeds import Stream
 from wmplan.core.sources import source_digest
+from wmplan.data.device_replay import DeviceReplay
 from wmplan.data.replay import replay_spec
 from wmplan.envs.environment import Environment
 from wmplan.evaluation.context import Context
@@ -35,10 +35,12 @@ from wmplan.runs.migrations.environments import judged_as_stored
 from wmplan.runs.snapshots import Snapshots
 from wmplan.runs.summary import RunInfo, RunMachine
 from wmplan.runs.tensorboard import Board
+from wmplan.training.compiled_rounds import CompiledRounds
 from wmplan.training.interleaved import Interleaved
 from wmplan.training.loop import Trainer
 from wmplan.training.offline import Offline
 from wmplan.training.rounds import Rounds
+from wmplan.training.together import Share
 
 
 class Paused(RunError):
@@ -65,16 +67,17 @@ class Job:
         self.warnings: list[str] = []
         self.board: Board | None = None
 
-    def run(self, update: Callable[..., Any] | None = None, pause: threading.Event | None = None) -> Summary:
-        """Once `pause` is set, the round in progress is the last."""
+    def run(self, share: Share | None = None, pause: threading.Event | None = None) -> Summary:
+        """Once `pause` is set, the round in progress is the last. With `share`, seeds train together."""
+        share = share or (lambda program: program)
         config = self.config
         environment = self.environment
         if environment.data and environment.has_env and not environment.task_env:
             checks.trial_step(environment)  # otherwise a faulty env would show only after offline training
         checks.check_env_has_cost(config, environment)
         with ExitStack() as stack:
-            self.trainer = self._make_trainer(stack)
-            self.trainer.update = update or self.trainer.update
+            self.trainer = self._make_trainer(stack, share)
+            self.trainer.update = share(self.trainer.update)
             self.eval_envs = (
                 stack.enter_context(closing(environment.make_envs())) if environment.has_env else None
             )
@@ -91,7 +94,7 @@ class Job:
     def logs(self) -> dict[str, Sequence[Mapping[str, object]]]:
         return {"metrics.jsonl": self.metrics, "timings.jsonl": self.timings}
 
-    def _make_trainer(self, stack: ExitStack) -> Trainer:
+    def _make_trainer(self, stack: ExitStack, share: Share) -> Trainer:
         config = self.config
         components = self.components
         spec = self.environment.spec
@@ -108,9 +111,17 @@ class Job:
             shapes = components.learner.param_shapes(spec)
             interleaved = Interleaved(config.train, slots, components.collecting.controller, shapes)
             return trainer_of(interleaved, interleaved.replay, config.objective.budget)
-        replay = make_replay(config, held, config.train.capacity, self.together)
-        drivers = components.random.driver(envs), components.collecting.driver(envs)
+        program = components.round
+        replay = make_replay(config, held, config.train.capacity, self.together, compiled=bool(program))
+        # Side by side, many episodes would share a short round and get a few steps each.
+        slots = program.slots if program else envs.size if config.train.short_episodes else None
+        drivers = (
+            components.random.narrow_driver(envs, slots),
+            components.collecting.narrow_driver(envs, slots),
+        )
         rounds = Rounds(config.train, config.seed, *drivers, replay)
+        if program and isinstance(replay, DeviceReplay):
+            rounds = CompiledRounds(config.train, config.seed, *drivers, replay, program, share(program.run))
         return trainer_of(rounds, replay, config.objective.budget)
 
     def _open(self) -> None:

@@ -110,7 +110,8 @@ def make_env(
     machine.configure_jax()
     settings = {"id": named(task), "backend": backend, "pixels": pixels, "num_envs": 1}
     config = load_env_config(settings | {"image_size": image_size})
-    found, is_dmc = find_env(config), config.id.startswith("dmc:")
+    found = find_env(config)
+    is_dmc = config.id.startswith(("dmc:", "playground:"))
     if (isinstance(found, Task) or is_dmc) and render_mode not in (None, "rgb_array"):
         raise unknown("render_mode", str(render_mode), ["rgb_array"])
     if isinstance(found, Task):

@@ -20,7 +20,7 @@ from wmplan.experiment.results import Summary
 from wmplan.runs.checkpoints import Checkpoints
 from wmplan.runs.folder import RunFolder
 from wmplan.runs.migrations.environments import judged_as_stored
-from wmplan.training.together import SeedBatch, UpdateBarrier
+from wmplan.training.together import Barrier
 
 
 def run_experiment(
@@ -84,7 +84,7 @@ def _run_until_sigterm(job: Job) -> Summary:
 def run_together(
     runs: Sequence[tuple[Config, RunFolder]], pause: threading.Event
 ) -> Iterator[tuple[RunFolder, BaseException | None]]:
-    """Runs resolved configs that differ in the seed alone, with their updates in one program.
+    """Runs resolved configs that differ in the seed alone, and train them in one program.
 
     Yields each folder as its run ends, with the error that ended it, if any.
     """
@@ -96,12 +96,12 @@ def run_together(
     environment = _environment_of(first, [folder for _, folder in runs])
     memory.check(first, environment.spec, size)
     components = Components(first, environment)
-    barrier = UpdateBarrier(SeedBatch(components.learner.update, size), size)
+    barrier = Barrier(size)
 
     def run_one(index: int, config: Config, folder: RunFolder) -> None:
-        with barrier.join(index) as update:
+        with barrier.join(index) as share:
             job = Job(config, environment, components, folder, started, quiet=True, together=size)
-            job.run(update if size > 1 else None, pause)
+            job.run(share if size > 1 else None, pause)
 
     with ThreadPoolExecutor(size) as pool:
         folders = {pool.submit(run_one, index, *entry): entry[1] for index, entry in enumerate(runs)}

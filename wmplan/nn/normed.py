@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
+from wmplan.nn.functions import normed_silu, sigmoid
 from wmplan.nn.layers import Hidden, Lowerable
 from wmplan.nn.products import is_tall, product
 
@@ -15,18 +16,13 @@ def initialiser(scale: float = 1.0) -> nnx.Initializer:
     return nnx.initializers.variance_scaling(scale**2, "fan_in", "truncated_normal")
 
 
-def _sigmoid(x: Array) -> Array:
-    """Through tanh, which a CPU computes and differentiates faster than the usual form."""
-    return 0.5 + 0.5 * jnp.tanh(0.5 * x)
-
-
 class Activation(nnx.Module):
     def __init__(self, size: int, rngs: nnx.Rngs) -> None:
-        self.norm = nnx.RMSNorm(size, epsilon=1e-4, rngs=rngs)
+        self.norm = nnx.RMSNorm(size, rngs=rngs)  # it only holds the scale, under its stored name
 
     def __call__(self, x: Array) -> Array:
-        x = self.norm(x)
-        return x * _sigmoid(x)
+        assert self.norm.scale is not None
+        return normed_silu(x, self.norm.scale[...])
 
 
 class Chain(nnx.Module):
@@ -145,5 +141,5 @@ class BlockGru(nnx.Module):
 
 def _gated(state: Array, gates: Array) -> Array:
     reset, candidate, update = jnp.split(gates, 3, -1)
-    update = _sigmoid(update - 1)
-    return update * jnp.tanh(_sigmoid(reset) * candidate) + (1 - update) * state
+    update = sigmoid(update - 1)
+    return update * jnp.tanh(sigmoid(reset) * candidate) + (1 - update) * state

@@ -22,11 +22,16 @@ class Runner:
         self.agent = agent
         self.controller = Controller(agent)
         self._repeat = repeat
-        self._device = None
-        if environment.task_env and environment.on_device and not self.controller.on_host:
+        self.device: DeviceDriver | None = None
+        env = environment.jax_env or environment.task_env
+        if env and environment.on_device and not self.controller.on_host:
             at_once = min(max(_MODEL_STEPS_AT_ONCE // budget, 1), MOST_AT_ONCE)
-            self._device = DeviceDriver(environment.task_env, agent, repeat, at_once)
+            self.device = DeviceDriver(env, agent, repeat, at_once)
 
     def driver(self, envs: HostEnvs, drawn: float = math.inf) -> Driver:
         """Images are drawn in the first `drawn` episodes only."""
-        return self._device or HostDriver(envs, self.controller, self._repeat, drawn)
+        return self.device or HostDriver(envs, self.controller, self._repeat, drawn)
+
+    def narrow_driver(self, envs: HostEnvs, slots: int | None) -> Driver:
+        """On the device, it plays `slots` episodes at a time, if that is given."""
+        return self.device.with_slots(slots) if self.device and slots else self.driver(envs)

@@ -1,5 +1,6 @@
 """The training loop: collect, store in replay, and make the updates that are due."""
 
+import math
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +23,7 @@ from wmplan.data.replay import Ring, end_to_end
 from wmplan.runs.checkpoints import Checkpoint
 from wmplan.runs.snapshots import TICK, Snapshots
 from wmplan.training.collector import Collected, Collector, Counts, Played
+from wmplan.training.compiled_rounds import CompiledRounds
 from wmplan.training.config import TrainConfig
 from wmplan.training.learner import Learner, as_params
 from wmplan.training.metrics import RoundMetrics, Terms, check_losses, check_weights, round_metrics
@@ -73,7 +75,10 @@ class Trainer:
         played = None
         while played is None:
             params = as_params(self._state.average, scales)
-            if self.collector.overlaps:
+            if isinstance(self.collector, CompiledRounds) and self.counts.updates:
+                collected, losses = self._in_one_program(self.collector, scales)
+                self._store(collected)
+            elif self.collector.overlaps:
                 collected, losses = self._collect_while_learning(params)
                 self._store(collected)
             else:
@@ -102,6 +107,22 @@ class Trainer:
             finally:
                 stop.set()
 
+    def _in_one_program(self, rounds: CompiledRounds, scales: Scales) -> tuple[Collected, list[Terms]]:
+        """It draws the same windows as `_learn` would."""
+        counts = self.counts
+        before = counts.updates
+        per_call = rounds.updates_per_call
+        calls = range(before, math.ceil(rounds.updates_due(counts)), per_call)[: rounds.program.most_calls]
+        starts = [rounds.replay.starts(self._rng(first), (per_call, self.config.batch)) for first in calls]
+        self._state, collected, losses = rounds.play_and_learn(
+            self._state, scales, self._update_key, starts, counts
+        )
+        for first, terms in zip(calls, losses, strict=True):
+            check_losses(terms, first)
+        counts.updates += per_call * len(calls)
+        self._offer_snapshot(before)
+        return collected, losses
+
     def _tally(self, played: Played) -> None:
         self.played = played
         self.moments = reduce(Moments.add, played.stored, self.moments)
@@ -127,8 +148,9 @@ class Trainer:
         due = self.collector.updates_due(counts)
         losses: list[Terms] = []
         while counts.updates < due and not is_stopped():
-            rng = np.random.default_rng([self.seed, counts.updates])
-            windows = self.replay.draw(rng, (per_call, self.config.batch), self.config.window)
+            windows = self.replay.draw(
+                self._rng(counts.updates), (per_call, self.config.batch), self.config.window
+            )
             rows, starts = jax.device_put((windows.rows, windows.starts))
             self._state, terms, beliefs = self.update(self._state, scales, rows, self._update_key, starts)
             self.replay.refresh(windows, beliefs)
@@ -136,13 +158,20 @@ class Trainer:
                 check_losses(losses[-1], counts.updates - per_call)
             losses.append(terms)
             counts.updates += per_call
-            # Snapshots follow the updates, since a short run has too few rounds to spread them over.
-            if self.snapshots and counts.updates % TICK < per_call:
-                trees = {"average": self._state.average, "moments": self.moments}
-                self.snapshots.offer(counts.updates, trees, self.record(), self.config.keep_snapshots)
+            self._offer_snapshot(counts.updates - per_call)
         if losses:
             check_losses(losses[-1], counts.updates - per_call)
         return jax.device_get(losses)
+
+    def _rng(self, updates: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, updates])
+
+    def _offer_snapshot(self, before: int) -> None:
+        """Snapshots follow the updates, since a short run has too few rounds to spread them over."""
+        updates = self.counts.updates
+        if self.snapshots and updates // TICK > before // TICK:
+            trees = {"average": self._state.average, "moments": self.moments}
+            self.snapshots.offer(updates, trees, self.record(), self.config.keep_snapshots)
 
     def _scales(self) -> Scales:
         multiplier = None if self.cost_budget is None else np.float32(self.multiplier.value)

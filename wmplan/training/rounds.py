@@ -9,7 +9,7 @@ from jaxtyping import PyTree
 
 from wmplan.core import seeds
 from wmplan.core.episode import Batch, Episode
-from wmplan.core.protocols import Driver, Params
+from wmplan.core.protocols import Driver, Params, Scales
 from wmplan.data.replay import Replay, end_to_end
 from wmplan.runs.checkpoints import Checkpoint
 from wmplan.training.collector import Collected, Collector, Counts, Played
@@ -37,40 +37,50 @@ class Rounds(Collector):
         # The number of episodes follows from their length and not from the number of envs, so
         # that many envs cannot spend the whole budget in one round.
         count = math.ceil(aim / counts.episode_steps)
-        allowed = min(config.env_steps - counts.env_steps, self._round_limit(counts))
+        allowed = self._allowed(counts)
 
         def play(params: Params, size: int, earlier: list[Episode]) -> list[Episode]:
-            first = counts.episodes + len(earlier)
             used = sum(episode.env_steps for episode in earlier)
-            chosen = (seeds.episode_seed(self.seed, seeds.Stream.TRAIN, first + i) for i in range(size))
+            chosen = self._seeds(counts.episodes + len(earlier), size)
             played = driver.play(params, chosen, quota=2 * aim - used, budget=allowed - used) if size else ()
             return sorted(played, key=lambda episode: episode.index)
 
         reckless_count = round(config.reckless * count)
-        reckless = play(self._reckless(params, counts), reckless_count, [])
+        reckless = play(params._replace(scales=self._reckless(params.scales, counts)), reckless_count, [])
         careful = play(params, count - reckless_count, reckless)
-        episodes = reckless + careful
+        collected = self._counted(reckless + careful, careful if counts.updates else [])
+        stored = collected.played and collected.played.stored
+        return collected._replace(rows=end_to_end(stored)) if stored else collected
+
+    def _seeds(self, first: int, count: int) -> list[int]:
+        return [seeds.episode_seed(self.seed, seeds.Stream.TRAIN, first + i) for i in range(count)]
+
+    @staticmethod
+    def _counted(episodes: list[Episode], careful: list[Episode]) -> Collected:
+        """All but the rows for replay."""
         stored = [episode for episode in episodes if not episode.diverged]
         return Collected(
-            rows=end_to_end(stored) if stored else None,
             env_steps=sum(episode.env_steps for episode in episodes),
             agent_steps=sum(episode.length for episode in episodes),
-            played=Played(episodes, stored, careful if counts.updates else [], repeatable=episodes),
+            played=Played(episodes, stored, careful, repeatable=episodes),
         )
 
-    def _round_limit(self, counts: Counts) -> float:
-        """A young agent that has fallen over would otherwise fill replay with one long, useless episode."""
+    def _allowed(self, counts: Counts) -> int:
+        """The most env steps of this round."""
         config = self.config
+        left = config.env_steps - counts.env_steps
         if not config.short_episodes:
-            return math.inf
-        # In whole rounds, so that no repeated action is cut short.
-        return config.round_steps * max(1, int(config.short_episodes * counts.env_steps / config.round_steps))
+            return left
+        # A young agent that has fallen over would otherwise fill replay with one long, useless episode.
+        # The limit is in whole rounds, so that no repeated action is cut short.
+        rounds = max(1, int(config.short_episodes * counts.env_steps / config.round_steps))
+        return min(left, rounds * config.round_steps)
 
-    def _reckless(self, params: Params, counts: Counts) -> Params:
+    def _reckless(self, scales: Scales, counts: Counts) -> Scales:
         """The model multiplies its risk by `has_cost`, and predicts no clearance where that scale is 0."""
         share = np.random.default_rng([self.seed, counts.episodes]).choice(_RISK_SHARES)
-        risk = params.scales.has_cost * jax.device_put(np.float32(self.config.reckless_risk * share))
-        return params._replace(scales=params.scales._replace(has_cost=risk, clearance=np.float32(0)))
+        risk = scales.has_cost * jax.device_put(np.float32(self.config.reckless_risk * share))
+        return scales._replace(has_cost=risk, clearance=np.float32(0))
 
     def updates_due(self, counts: Counts) -> float:
         config = self.config

@@ -142,7 +142,9 @@ def task_environment(env: EnvConfig, goals: GoalConfig, on_host: bool = False) -
 
     def with_envs(kind: Callable[..., HostEnvs], max_steps: int) -> Environment:
         spec = msgspec.structs.replace(plain.spec, max_steps=max_steps, success_at="any")
-        return replace(plain, spec=spec, make_envs=partial(kind, make_world, spec), task_env=None)
+        return replace(
+            plain, spec=spec, make_envs=partial(kind, make_world, spec), task_env=None, jax_env=None
+        )
 
     tested = with_envs(partial(GoalEnvs, config=goals, found={}), budget)
     return replace(tested, practice=with_envs(PracticeEnvs, _PRACTICE_STEPS))

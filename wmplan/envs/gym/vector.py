@@ -22,6 +22,7 @@ from wmplan.envs.gym import noise, time_limits
 from wmplan.envs.gym.global_generators import GlobalGenerators
 from wmplan.envs.gym.results import RESET_CONTRACT, STEP_CONTRACT, read_reset, read_step
 from wmplan.envs.gym.spaces import action_spec, flatten_order, observation_fields
+from wmplan.envs.jax_envs.as_gym import JaxAsGym
 from wmplan.envs.mujoco.physics import has_diverged
 from wmplan.envs.user_code import calling_env
 
@@ -104,12 +105,17 @@ class GymVectorEnv:
         """The episode goes on from its state, with other random numbers."""
         self._generators[slot] = GlobalGenerators(seed)
         noise.redraw_noise(self.envs[slot], seed)
+        if isinstance(env := self.envs[slot].unwrapped, JaxAsGym):
+            env.redraw_noise(seed)
 
     def _own_generators(self, slot: int) -> AbstractContextManager[None]:
         return self._generators[slot].in_use()
 
     def _has_diverged(self, slot: int) -> bool:
-        data = getattr(self.envs[slot].unwrapped, "data", None)
+        env = self.envs[slot].unwrapped
+        if isinstance(env, JaxAsGym):
+            return env.has_diverged()
+        data = getattr(env, "data", None)
         return isinstance(data, mujoco.MjData) and has_diverged(data.warning.number)
 
     def _read(self, slot: int, result: Any) -> Step:

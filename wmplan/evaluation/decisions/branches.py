@@ -1,6 +1,7 @@
-"""Plays candidates in the real env, from a state that is reached again by replaying its episode."""
+"""Plays candidates in the real env, from a state that is reached again by playing its episode."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,8 @@ from wmplan.core.episode import Episode, Step
 from wmplan.core.protocols import Outcome
 from wmplan.envs.goals.envs import GoalEnvs
 from wmplan.evaluation.context import Context
+from wmplan.evaluation.decisions.on_device import DeviceBranches
+from wmplan.evaluation.forecaster import Start
 from wmplan.rollout.host import step_repeatedly
 
 _SAME_STATE = 0.005  # the tolerance of a replay; MJX and C MuJoCo agree to about this
@@ -20,18 +23,27 @@ class Played(NamedTuple):
     horizon: int  # steps that the time limit left to every candidate
 
 
+# An episode, a row, plans [c h a] and any seed for new noise, to each plan's steps from that row on.
+Branches = Callable[[Episode, int, np.ndarray, int | None], list[list[Step]]]
+
+
+def branches_for(context: Context, states: Sequence[Start], count: int) -> Branches:
+    """For up to `count` plans from each of `states`."""
+    if context.environment.jax_env and (driver := context.runner.device):
+        return DeviceBranches(context, driver, states, count)
+    return partial(_on_host, context)
+
+
 def play_candidates(
-    context: Context, episode: Episode, row: int, plans: Float[np.ndarray, "c h a"], draw: int = 0
+    context: Context, branch: Branches, start: Start, plans: Float[np.ndarray, "c h a"], draw: int = 0
 ) -> Played | None:
     """None if the replay missed the state, a simulation diverged, or no whole step is left.
 
     All candidates meet the same noise: the episode's own, or with a `draw` above 0 a new one after the state.
     """
-    assert context.envs
-    size = context.envs.size
-    branches: list[list[Step]] = []
-    for first in range(0, len(plans), size):
-        branches += _branches(context, episode, row, plans[first : first + size], draw)
+    episode, row = start
+    noise_seed = int(np.random.SeedSequence([episode.seed, row, draw]).generate_state(1)[0]) if draw else None
+    branches = branch(episode, row, plans, noise_seed)
     if not all(_is_at(context, steps[0], episode, row) and not steps[-1].diverged for steps in branches):
         return None
     whole_steps = context.environment.spec.max_steps // context.config.env.action_repeat - row
@@ -43,8 +55,21 @@ def play_candidates(
     return Played(Outcome._make(map(np.stack, zip(*each, strict=True))), horizon)
 
 
-def _branches(
-    context: Context, episode: Episode, row: int, plans: Float[np.ndarray, "slots h a"], draw: int
+def _on_host(
+    context: Context, episode: Episode, row: int, plans: Float[np.ndarray, "c h a"], noise_seed: int | None
+) -> list[list[Step]]:
+    assert context.envs
+    size = context.envs.size
+    groups = (plans[first : first + size] for first in range(0, len(plans), size))
+    return [steps for group in groups for steps in _replayed(context, episode, row, group, noise_seed)]
+
+
+def _replayed(
+    context: Context,
+    episode: Episode,
+    row: int,
+    plans: Float[np.ndarray, "slots h a"],
+    noise_seed: int | None,
 ) -> list[list[Step]]:
     """For each plan, the step that arrived at the state, and then its own."""
     envs, repeat = context.envs, context.config.env.action_repeat
@@ -61,10 +86,9 @@ def _branches(
     for time in range(1, row + 1):
         advance([episode.actions[time]] * len(plans), needs_images and time == row)
         branches = [steps[-1:] for steps in branches]
-    if draw and (redraw_noise := getattr(envs, "redraw_noise", None)):
-        seed = int(np.random.SeedSequence([episode.seed, row, draw]).generate_state(1)[0])
+    if noise_seed is not None and (redraw_noise := getattr(envs, "redraw_noise", None)):
         for slot in range(len(plans)):
-            redraw_noise(slot, seed)
+            redraw_noise(slot, noise_seed)
     if isinstance(envs, GoalEnvs):
         for slot in range(len(plans)):
             envs.play_on(slot)

@@ -14,7 +14,7 @@ from wmplan.core.chunks import in_chunks
 from wmplan.core.episode import Episode
 from wmplan.core.protocols import Outcome, Scales
 from wmplan.evaluation.context import Context
-from wmplan.evaluation.decisions.branches import Played, play_candidates
+from wmplan.evaluation.decisions.branches import Played, branches_for, play_candidates
 from wmplan.evaluation.decisions.candidates import Search
 from wmplan.evaluation.forecaster import Start
 
@@ -74,12 +74,13 @@ def play_trials(context: Context, programs: Programs, states: Sequence[Start]) -
     def valued(outcomes: Outcome, horizon: int) -> Valued:
         return Valued._make(x[:, :horizon] for x in in_chunks(by_horizon, outcomes, size=programs.count))
 
+    branch = branches_for(context, states, programs.count)
     is_noisy = False
     for turn, (episode, row) in enumerate(states):
         candidates = programs.search.candidates(context.params, episode, row)
         draws: list[Played] = []
         while candidates and len(draws) < (DRAWS if is_noisy else 1 + (turn < _NOISE_TESTS)):
-            if not (played := play_candidates(context, episode, row, candidates.plans, len(draws))):
+            if not (played := play_candidates(context, branch, (episode, row), candidates.plans, len(draws))):
                 break
             draws.append(played)
             is_noisy |= not all(map(np.array_equal, played.outcomes, draws[0].outcomes))

@@ -27,10 +27,12 @@ from wmplan.data.stream_replay import StreamReplay
 from wmplan.envs.registry import make_environment
 from wmplan.evaluation.context import Context, make_runner
 from wmplan.evaluation.forecaster import Forecaster
-from wmplan.experiment import assembly, learning
+from wmplan.experiment import adaptation, assembly, learning
+from wmplan.experiment.components import make_replay
 from wmplan.launch.bench import meter, processes
 from wmplan.launch.bench.results import Measurement, Speed
 from wmplan.rollout.controller import AgentInput, Controller
+from wmplan.training.collector import UPDATES_PER_CALL
 from wmplan.training.interleaved import updates_per_call
 from wmplan.training.together import SeedBatch
 
@@ -50,7 +52,10 @@ TD_MPC2 = {
     "agent": {"horizon": 3, "budget": 3 * (512 * 6 + 24)},
     "planners.guided": {"iterations": 6, "proposals": 24},
 }
+# What the default agent chooses for a control task with dense rewards, such as a walker.
+AGENT = adaptation.settings_for(adaptation.Measured(SPEC.max_steps, False, False, change=1.0, sparse=False))
 TOY = {
+    "models.latent": {"hidden": 16},
     "models.rssm": {"deter": 16, "hidden": 16, "head_hidden": 16, "depth": 1},
     "models.dreamerv3": {"deter": 16, "hidden": 16, "head_hidden": 16, "latents": 4},
     "actor": {"hidden": 16, "depth": 1, "horizon": 2},
@@ -138,6 +143,33 @@ def updates(config: Config, seeds: int) -> Iterator[Work]:
 
 
 @contextmanager
+def round_updates(config: Config, _: int) -> Iterator[Work]:
+    """Those of training in rounds, with drawing their windows from replay."""
+    train = config.train
+    learner = learning.make_learner(config, SPEC, assembly.make_model(config, SPEC))
+    rng = np.random.default_rng(0)
+    rows = 10_000
+    replay = make_replay(config, SPEC, rows, seeds=1)
+    obs, action, reward, ones = (rng.random(x.shape, "f") for x in replay.columns[:4])
+    ones[:] = 1
+    replay.add(Batch(obs, action, reward, 0 * ones, np.nan * ones, ones, np.arange(rows) % 500 == 0))
+    scales = Moments.empty(SPEC.obs_size).scales()._replace(change_std=np.ones(SPEC.obs_size, "f"))
+    key = jax.random.key(0)
+    states = deque([learner.init(key)], maxlen=1)
+
+    def arguments() -> tuple[Any, ...]:
+        return states[0], scales, replay.sample(rng, (UPDATES_PER_CALL, train.batch), train.window), key
+
+    def call() -> Any:
+        states.append(learner.update(*arguments())[0])
+        return states[0]
+
+    counted = learning.make_learner(config, SPEC, assembly.make_model(config, SPEC))  # as in `updates`
+    cost = meter.multiply_adds(counted.update, *arguments()) / UPDATES_PER_CALL
+    yield Work("update", call, lambda: UPDATES_PER_CALL, cost, {"batch": train.batch, "window": train.window})
+
+
+@contextmanager
 def closed_loop(config: Config, episodes: int) -> Iterator[Work]:
     """An evaluation, physics and scoring included. An untrained agent plays to the time limit."""
     environment = make_environment(config.env)
@@ -172,6 +204,8 @@ def measure(
         "updates": (updates, "dreamerv3", {}, 1),
         "updates-seeds": (updates, "dreamerv3", {}, 8),
         "closed-loop": (closed_loop, "quickstart", {}, 10_000 if accelerated else 100),
+        "agent-update": (round_updates, "default", AGENT, 1),
+        "agent-decision": (decisions, "default", AGENT, 1),
     }
     make, experiment, shape, size = cases[name]
     config = load_config(experiment, {**shape, **(TOY if quick else {}), "model.precision": precision})

@@ -7,7 +7,16 @@ from wmplan.core.errors import unknown
 from wmplan.launch.bench import processes
 from wmplan.launch.bench.results import BenchResult
 
-CASES = ("cem", "cem-batch", "guided", "updates", "updates-seeds", "closed-loop")
+CASES = (
+    "cem",
+    "cem-batch",
+    "guided",
+    "updates",
+    "updates-seeds",
+    "closed-loop",
+    "agent-update",
+    "agent-decision",
+)
 PRECISIONS = ("auto", "float32", "bfloat16")
 
 

@@ -11,6 +11,7 @@ from wmplan.core.protocols import Scales
 from wmplan.core.spec import Spec
 from wmplan.models import heads, recurrent
 from wmplan.models.obstacles import Obstacles
+from wmplan.nn.functions import arcsinh
 from wmplan.nn.layers import Hidden, Mlp, zero_linear
 from wmplan.nn.normed import NormedMlp
 
@@ -96,7 +97,7 @@ class Layers(nnx.Module):
         obs = obs * scales.obs_std / heads.spread(scales)
         # A range sensor tells of a collision only at the very end of its range.
         tails = [2 * jnp.tanh(obs - obs.clip(-start, start)) for start in _TAILS if self.tails]
-        return _joined(jnp.arcsinh(obs / 2), *tails, _MEMORY_GAIN * memory)
+        return _joined(arcsinh(obs / 2), *tails, _MEMORY_GAIN * memory)
 
     def remember(self, memory: Array, change: Array, action: Array) -> Array:
         """It reads changes and not levels, from which a speed would be a tiny difference."""

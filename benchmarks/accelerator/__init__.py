@@ -1,0 +1,1 @@
+"""The parts of accelerator_check.py."""

@@ -1,0 +1,1 @@
+"""Envs that are written in JAX, such as MuJoCo Playground's."""
