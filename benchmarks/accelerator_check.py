@@ -128,7 +128,7 @@ def main() -> int:
             "JAX finds no GPU here. `make accelerator-simulation` checks what can be checked without one."
         )
     if options.simulate:
-        device = "a simulated GPU"
+        device = "a simulated GPU, at toy size"
         stages = [{name: check for stage in stages for name, check in stage.items()}]  # nothing is timed
         if "quickstart" not in names:  # on a CPU, optimising toy programs takes longer than running them
             environment["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "true"

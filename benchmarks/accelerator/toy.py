@@ -31,8 +31,12 @@ TOY = {
     ),
     "run, pixels": Check(f"run smoke --out pixels {SHORT} {PIXELS}"),
     "run, dreamerv3": Check(f"run dreamerv3 --out dreamer {PENDULUM} {TINY_DREAMER}"),
-    "run, default agent": Check(f"run --env pillars --out default {SHORT} {SHORT_PLANS}"),
-    "run, tdmpc": Check(f"run smoke --out tdmpc {PENDULUM} {BRIEFLY} {sets('preset=tdmpc')}"),
+    "run, default agent": Check(
+        f"run --env pillars --out default {SHORT} {SHORT_PLANS} {sets('env.backend=c')}"
+    ),
+    "run, tdmpc": Check(
+        f"run smoke --out tdmpc {PENDULUM} {BRIEFLY} {sets('preset=tdmpc', 'agent.budget=200')}"
+    ),
     **{
         f"run, {kind}": Check(
             f"run smoke --out {kind} {SHORT} {PIXELS} {BRIEFLY} "

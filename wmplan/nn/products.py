@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 
 from wmplan.core import hardware
 
-_MANY_ROWS = 256
+_MANY_ROWS = 128
 
 
 def is_tall(x: Float[Array, "*n i"]) -> bool:

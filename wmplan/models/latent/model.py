@@ -68,7 +68,8 @@ class Latent(NetworkModel[Layers]):
 
     def initial(self, params: Params) -> Belief:
         """The observation is NaN until there has been one."""
-        return Belief(jnp.full(self.spec.obs_size, jnp.nan), jnp.zeros(self.memory), jnp.zeros(heads.SIZE))
+        unseen = jnp.full(self.spec.obs_size, jnp.nan, jnp.float32)  # a weak type would be compiled twice
+        return Belief(unseen, jnp.zeros(self.memory), jnp.zeros(heads.SIZE))
 
     def observe(self, params: Params, belief: Belief, action: Array, obs: Array, key: Array | None) -> Belief:
         obs = heads.normalise(params.scales, obs)
