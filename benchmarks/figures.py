@@ -28,8 +28,15 @@ PANEL = {
     "safety-default": "benchmarks/recipes/safety-default.toml",
 }
 SEEDS = {
-    **dict.fromkeys(["hopper", "walker-run", "slalom"], (1, 2, 3)),
+    **dict.fromkeys(["hopper", "walker-run"], (1, 2, 3)),
+    "slalom": (2, 3),
     **dict.fromkeys(["finger-spin", "pendulum-swingup"], (2,)),
+}
+TWINS = {
+    "playground:CartpoleSwingup": 30_000,
+    "dmc:cartpole-swingup": 30_000,
+    "playground:WalkerWalk": 40_000,
+    "dmc:walker-walk": 40_000,
 }
 TWO_ROOM = "--env swm:TwoRoom-v1 --set env.pixels=true"
 GOALS = {
@@ -82,6 +89,10 @@ CASES = {
     **{
         f"{task}-controls": f"compare {OUT}/{task}-1 --planners search --policies controls:reach_then_carry"
         for task in METAWORLD
+    },
+    **{
+        f"twin-{env.replace(':', '-')}": f"run dmc --env {env} --set train.env_steps={steps} --seed 1"
+        for env, steps in TWINS.items()
     },
     "highway-default": "run --env gym:highway_env:highway-fast-v0 --set env.collision_key=crashed "
     "--set train.env_steps=12000 --set eval.episodes=100 --seed 1",
