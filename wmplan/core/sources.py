@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +13,8 @@ import msgspec
 from wmplan.core.objects import is_local, users_folder
 
 SCENE_FILES = ("scene.xml", "task.toml")
+# Seeds in one program are threads, and `ast.parse` of Python 3.11 may fail if two of them call it at once.
+_PARSING = threading.Lock()
 
 
 def has_users_code(settings: Any) -> bool:
@@ -65,7 +68,8 @@ def _read(file: Path) -> tuple[str, list[str]]:
     with suppress(OSError, SyntaxError, ValueError):
         content = file.read_bytes()
         if file.suffix == ".py":
-            tree = ast.parse(content)
+            with _PARSING:
+                tree = ast.parse(content)
             return ast.unparse(tree), list(_imports(tree))
     return content.decode(errors="replace"), []
 

@@ -114,10 +114,10 @@ class Job:
         program = components.round
         replay = make_replay(config, held, config.train.capacity, self.together, compiled=bool(program))
         # Side by side, many episodes would share a short round and get a few steps each.
-        slots = program.slots if program else envs.size if config.train.short_episodes else None
+        width = program.slots if program else envs.size if config.train.short_episodes else None
         drivers = (
-            components.random.narrow_driver(envs, slots),
-            components.collecting.narrow_driver(envs, slots),
+            components.random.narrow_driver(envs, width),
+            components.collecting.narrow_driver(envs, width),
         )
         rounds = Rounds(config.train, config.seed, *drivers, replay)
         if program and isinstance(replay, DeviceReplay):
