@@ -34,8 +34,8 @@ def test_the_default_agent_learns_a_users_jax_env_on_the_device(monkeypatch, tmp
     summary = wmplan.run(out=tmp_path, env="my_jax_env:Hover", overrides=small | short, quiet=True)
     assert summary["utility"]["search"]["success"]["mean"] > 0.9
     assert summary["utility"]["search"]["return"]["low"] > 2 * summary["controls"]["idle"]["return"]["high"]
-    # The random rounds play whole episodes too.
-    assert RunFolder(tmp_path).read_lines("metrics.jsonl")[-1]["episodes"] == 1600 / 50
+    # Most episodes are whole. Side by side, those of a short round would have a few steps each.
+    assert RunFolder(tmp_path).read_lines("metrics.jsonl")[-1]["episodes"] < 1600 / 30
     assert summary["decisions"]["rank_correlation"]["mean"] > 0.5
 
 
