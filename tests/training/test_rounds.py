@@ -14,6 +14,7 @@ from wmplan.models import heads
 from wmplan.planners.cem import Cem
 from wmplan.rollout.controller import Controller
 from wmplan.rollout.host import HostDriver
+from wmplan.training.collector import Counts
 from wmplan.training.config import TrainConfig
 from wmplan.training.learner import Learner
 from wmplan.training.loop import Trainer
@@ -102,6 +103,25 @@ def test_the_reckless_share_of_episodes_is_planned_without_collisions(reckless, 
     job.counts.updates = 1
     job.round()
     assert list(predicted.values()) == [(False, False)] * expected + [(True, True)] * (10 - expected)
+
+
+@pytest.mark.parametrize("share", [0.25, 0.75])
+def test_rounds_of_one_episode_keep_the_reckless_share(share):
+    class Driver:
+        def play(self, params, seeds, **limits):
+            ignores_risk.append(not params.scales.has_cost)
+            yield episode
+
+    ignores_risk = []
+    episode = episode_of(np.arange(51))
+    episode.rows.cost[:] = 1
+    job = in_rounds(TrainConfig(random_steps=10, round_steps=50, reckless=share), Fitted(), Driver())
+    job.moments = job.moments.add(episode)
+    params = job.params
+    for done in range(200):
+        job.collector.collect(params, Counts(50 * done, updates=1, episodes=done, episode_steps=50))
+    assert len(ignores_risk) == 200
+    assert np.mean(ignores_risk) == pytest.approx(share, abs=0.1)
 
 
 def test_new_weights_retrace_neither_the_decision_nor_the_update(monkeypatch):

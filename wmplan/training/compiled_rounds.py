@@ -98,7 +98,7 @@ class CompiledRounds(Rounds):
         updates = Updates(scales, key, self.replay.extent, padded, np.int32(len(starts)))
 
         chosen = self._seeds(counts.episodes, program.slots)
-        reckless_count = round(self.config.reckless * program.slots)
+        reckless_count = self._reckless_count(program.slots, counts)
         episodes = program.driver.starts(chosen, budget=self._allowed(counts))
         if self.config.reckless:
             reckless = self._reckless(scales, counts)

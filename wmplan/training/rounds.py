@@ -45,7 +45,7 @@ class Rounds(Collector):
             played = driver.play(params, chosen, quota=2 * aim - used, budget=allowed - used) if size else ()
             return sorted(played, key=lambda episode: episode.index)
 
-        reckless_count = round(config.reckless * count)
+        reckless_count = self._reckless_count(count, counts)
         reckless = play(params._replace(scales=self._reckless(params.scales, counts)), reckless_count, [])
         careful = play(params, count - reckless_count, reckless)
         collected = self._counted(reckless + careful, careful if counts.updates else [])
@@ -75,6 +75,13 @@ class Rounds(Collector):
         # The limit is in whole rounds, so that no repeated action is cut short.
         rounds = max(1, int(config.short_episodes * counts.env_steps / config.round_steps))
         return min(left, rounds * config.round_steps)
+
+    def _reckless_count(self, episodes: int, counts: Counts) -> int:
+        """A share of less than one episode is a chance, since rounding would make it never or always."""
+        wanted = self.config.reckless * episodes
+        if wanted >= 1:
+            return round(wanted)
+        return int(np.random.default_rng([self.seed, counts.episodes, episodes]).random() < wanted)
 
     def _reckless(self, scales: Scales, counts: Counts) -> Scales:
         """The model multiplies its risk by `has_cost`, and predicts no clearance where that scale is 0."""
