@@ -119,9 +119,11 @@ class Job:
             components.random.narrow_driver(envs, width),
             components.collecting.narrow_driver(envs, width),
         )
-        rounds = Rounds(config.train, config.seed, *drivers, replay)
-        if program and isinstance(replay, DeviceReplay):
-            rounds = CompiledRounds(config.train, config.seed, *drivers, replay, program, share(program.run))
+        rounds = (
+            CompiledRounds(config.train, config.seed, *drivers, replay, program, share(program.run))
+            if program and isinstance(replay, DeviceReplay)
+            else Rounds(config.train, config.seed, *drivers, replay)
+        )
         return trainer_of(rounds, replay, config.objective.budget)
 
     def _open(self) -> None:

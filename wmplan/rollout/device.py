@@ -3,13 +3,14 @@
 import copy
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jaxtyping import Array, Float
 
 from wmplan.core import hardware, seeds
 from wmplan.core.episode import Episode, Step, in_range
@@ -62,6 +63,7 @@ class DeviceDriver:
         self._always_full = False
         self._advance = jax.jit(jax.vmap(self._advance_slot, (None, 0, 0, 0, 0)))
         self.program = jax.jit(self.episodes)
+        self.branch = jax.jit(self._branch)
 
     def with_slots(self, slots: int) -> "DeviceDriver":
         """Plays this many episodes at a time, in programs of one size."""
@@ -78,11 +80,15 @@ class DeviceDriver:
         first_index = 0
         used = 0
         while used < min(quota, budget) and (group := list(islice(pending, self.at_once))):
-            starts = self.starts(group, budget=budget - used)
-            record = jax.device_get(self.program(*jax.device_put((params, starts)))[0])
+            record, _ = self.run(params, self.starts(group, budget=budget - used))
             yield from self.unpack(record, group, first_index)
             first_index += len(group)
             used += int(record.env_steps.sum())
+
+    def run(self, params: Params, starts: Starts) -> tuple[Record, Any]:
+        """The record on the host, and the env's last state in each slot on the device."""
+        record, states = self.program(*jax.device_put((params, starts)))
+        return jax.device_get(record), states
 
     def starts(
         self, episode_seeds: Sequence[int], decisions: Sequence[int] | None = None, budget: float = math.inf
@@ -145,6 +151,15 @@ class DeviceDriver:
         plans = jnp.zeros((len(index), self.decisions + 1, *plan.shape[1:]))
         slots, rows, plans = jax.lax.while_loop(unfinished, advance, (slots, rows, plans))
         return Record(rows, plans, slots.length, slots.env_steps, slots.failed), slots.state
+
+    def _branch(self, state: Any, plans: Float[Array, "c h a"]) -> tuple[Step, Array]:
+        """Follows each plan from one state of the env. Returns the steps [c h], and the env steps of each."""
+
+        def step(state: Any, action: Array) -> tuple[Any, tuple[Step, Array]]:
+            state, step, taken = repeat_step(self.env, state, action, self.repeat)
+            return state, (step, taken)
+
+        return jax.vmap(partial(jax.lax.scan, step, state))(plans)[1]
 
     def _start(self, params: Params, seed: Array) -> _Slot:
         zero = jnp.zeros((), jnp.int32)

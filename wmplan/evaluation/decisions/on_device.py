@@ -5,15 +5,13 @@ magnify that. So the program that played the episodes plays them again, and stop
 """
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from wmplan.core.episode import Episode, Step
-from wmplan.core.repeat import repeat_step
 from wmplan.envs.jax_envs.compiled import with_new_noise
 from wmplan.evaluation.context import Context
 from wmplan.evaluation.forecaster import Start
@@ -29,7 +27,6 @@ class DeviceBranches:
         self._count = count
         self._wanted = [(episode.index, row) for episode, row in states]
         self._reached: dict[tuple[int, int], tuple[Any, Step]] = {}  # the env's state, and the step to it
-        self._branch = jax.jit(self._from_state)
 
     def __call__(
         self, episode: Episode, row: int, plans: Float[np.ndarray, "c h a"], noise_seed: int | None
@@ -40,7 +37,8 @@ class DeviceBranches:
         state, arrival = self._reached[episode.index, row]
         if noise_seed is not None:
             state = with_new_noise(state, noise_seed)
-        steps, taken = jax.device_get(self._branch(state, np.resize(plans, (self._count, *plans.shape[1:]))))
+        padded = np.resize(plans, (self._count, *plans.shape[1:]))
+        steps, taken = jax.device_get(self._driver.branch(state, padded))
         branches = []
         for plan in range(len(plans)):
             ends = np.flatnonzero(steps.done[plan])
@@ -58,22 +56,12 @@ class DeviceBranches:
         pending = [own for own in self._wanted if own not in self._reached and own[0] in group]
         rows = dict(reversed(pending)) | {index: row}
         starts = self._driver.starts([own["seed"] for own in played], [rows.get(own, 0) for own in group])
-        record, states = self._driver.program(*jax.device_put((context.params, starts)))
-        record = jax.device_get(record)
+        record, states = self._driver.run(context.params, starts)
         context.env_steps += int(record.env_steps.sum())
         for own, own_row in rows.items():
             slot = own - first
             arrival = Step(*(column[slot, record.length[slot]] for column in record.rows))
             self._reached[own, own_row] = _of_slot(states, slot), arrival
-
-    def _from_state(self, state: Any, plans: Float[Array, "c h a"]) -> tuple[Step, Array]:
-        """The steps [c h], and the env steps of each."""
-
-        def step(state: Any, action: Array) -> tuple[Any, tuple[Step, Array]]:
-            state, step, taken = repeat_step(self._driver.env, state, action, self._driver.repeat)
-            return state, (step, taken)
-
-        return jax.vmap(partial(jax.lax.scan, step, state))(plans)[1]
 
 
 @jax.jit
