@@ -111,15 +111,15 @@ def make_env(
     settings = {"id": named(task), "backend": backend, "pixels": pixels, "num_envs": 1}
     config = load_env_config(settings | {"image_size": image_size})
     found = find_env(config)
-    is_dmc = config.id.startswith(("dmc:", "playground:"))
-    if (isinstance(found, Task) or is_dmc) and render_mode not in (None, "rgb_array"):
+    is_control_suite = config.id.startswith(("dmc:", "playground:"))
+    if (isinstance(found, Task) or is_control_suite) and render_mode not in (None, "rgb_array"):
         raise unknown("render_mode", str(render_mode), ["rgb_array"])
     if isinstance(found, Task):
         environment = make_environment(config if config.pixels else load_env_config(settings), on_host=True)
         assert environment.task_env is not None
         return TaskAsGym(environment.task_env, environment.make_envs(), render_mode, config.image_size)
-    if backend == "mjx" and not is_dmc:
+    if backend == "mjx" and not is_control_suite:
         raise InputError(f"backend applies to MuJoCo tasks only, not to {config.id!r}.")
     kwargs: dict[str, Any] = {"render_mode": render_mode} if render_mode else {}
-    env = found(**kwargs | ({"image_size": config.image_size} if is_dmc else {}))
+    env = found(**kwargs | ({"image_size": config.image_size} if is_control_suite else {}))
     return RenderedObservation(env, config.image_size) if config.pixels else env
