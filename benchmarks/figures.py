@@ -16,7 +16,7 @@ OUT = Path("runs/benchmark")
 MODEL = f"{OUT}/quickstart-0"
 PLANNERS = "shooting,cem,icem,mppi,gradient,constrained"
 METAWORLD = "door-open", "peg-insert-side", "sweep-into"
-# The default agent's tasks. Its seeds start at 1.
+# The default agent's tasks, with seed 1 unless SEEDS names others.
 PANEL = {
     "hopper": "--env Hopper-v5",
     "cheetah": "--env HalfCheetah-v5",
@@ -28,8 +28,9 @@ PANEL = {
     "safety-default": "benchmarks/recipes/safety-default.toml",
 }
 SEEDS = {
-    **dict.fromkeys(["hopper", "walker-run"], (1, 2, 3)),
-    "slalom": (2, 3),
+    "hopper": (4, 5, 6),
+    "walker-run": (1, 2, 3),
+    "slalom": (0, 2, 3),
     **dict.fromkeys(["finger-spin", "pendulum-swingup"], (2,)),
 }
 TWINS = {

@@ -44,6 +44,14 @@ def test_it_seeks_new_states_only_where_rewards_are_flat_and_do_not_pay_for_surv
     assert bool(chosen(env).actor.distance_bonus) == explores
 
 
+@pytest.mark.parametrize(
+    ("env", "repeat", "discount"),
+    [("gym:Hopper-v5", 2, 0.98), ("gym:Hopper-v5", 1, 0.99), ("gym:HalfCheetah-v5", 2, 0.99)],
+)
+def test_where_staying_alive_pays_a_held_action_does_not_make_it_look_further(env, repeat, discount):
+    assert chosen(env, **{"env.action_repeat": repeat}).objective.discount == discount
+
+
 def timed_pendulum():
     return TimeAwareObservation(gymnasium.make("Pendulum-v1"), normalize_time=True)
 

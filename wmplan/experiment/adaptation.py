@@ -19,6 +19,7 @@ _TRIAL_STEPS = 400
 _SLOW_CHANGE = 0.5  # under this, an action is held for two steps or more
 _STEADY = 0.1  # the spread of a clock's change, as a share of its mean
 _USUAL_SHARE = 0.75  # of the steps that have one reward, above which rewards are sparse
+_SURVIVAL_DISCOUNT = 0.99  # for each env step
 _LONGEST_REPEAT = 6
 _GOAL_REPEAT = 2
 _AIMED_DECISIONS = 40  # in an episode with long plans
@@ -31,6 +32,7 @@ class Measured(NamedTuple):
     collisions: bool  # whether the env reports them
     change: float  # over a step of random actions, as a share of the spread; a geometric mean over channels
     sparse: bool  # whether nearly every step has one reward, which does not pay for staying alive
+    survival: bool  # whether most steps pay, and random actions end an episode before its time limit
 
 
 class Adapted(NamedTuple):
@@ -99,6 +101,7 @@ def measure(environment: Environment) -> Measured:
         collisions=any(np.isfinite(step.cost) for step in steps),
         change=float(np.exp(np.log(shares).mean())) if len(shares) else 1.0,
         sparse=bool(usual <= 0 and np.mean(rewards == usual) > _USUAL_SHARE),
+        survival=bool(usual > 0 and any(step.terminated for step in steps)),
     )
 
 
@@ -111,6 +114,9 @@ def settings_for(measured: Measured, repeat: int | None = None) -> RawTable:
     slowness = (_SLOW_CHANGE / measured.change) ** 0.5
     repeat = repeat or _repeat(measured, max(2, slowness) if slowness > 1 else 1)
     discount = np.clip(1 - 5 * repeat / measured.max_steps, 0.95, 0.99)  # TD-MPC2's rule
+    if measured.survival:
+        # The further an agent looks, the more a safe standstill outweighs its first clumsy moves.
+        discount = min(discount, _SURVIVAL_DISCOUNT**repeat)
     settings = _short_plans(repeat, round(float(discount), 3))
     if measured.sparse:
         settings = merge(settings, {"actor": {"distance_bonus": 0.3, "early_entropy": 0.01}})
@@ -181,10 +187,11 @@ def _long_plans(repeat: int) -> RawTable:
 def _notice(measured: Measured, table: RawTable) -> str:
     config = from_table(table)
     seeks = "Its rewards are sparse, so the agent seeks new states. " * bool(config.actor.distance_bonus)
+    survival = "It pays for staying alive, so the discount counts env steps. " * measured.survival
     return (
         f"The env has episodes of up to {measured.max_steps} steps, "
         f"{'reports' if measured.collisions else 'reports no'} collisions, and changes by "
         f"{measured.change:.0%} of its spread in a step. So env.action_repeat={config.env.action_repeat}, "
         f"agent.horizon={config.agent.horizon} and objective.discount={config.objective.discount}. "
-        f"{seeks}config.toml has every setting."
+        f"{seeks}{survival}config.toml has every setting."
     )

@@ -53,7 +53,11 @@ TD_MPC2 = {
     "planners.guided": {"iterations": 6, "proposals": 24},
 }
 # What the default agent chooses for a control task with dense rewards, such as a walker.
-AGENT = adaptation.settings_for(adaptation.Measured(SPEC.max_steps, False, False, change=1.0, sparse=False))
+AGENT = adaptation.settings_for(
+    adaptation.Measured(
+        SPEC.max_steps, discrete=False, collisions=False, change=1.0, sparse=False, survival=False
+    )
+)
 TOY = {
     "models.latent": {"hidden": 16},
     "models.rssm": {"deter": 16, "hidden": 16, "head_hidden": 16, "depth": 1},
