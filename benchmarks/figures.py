@@ -65,6 +65,11 @@ DREAMER_VARIANTS = {
     "-short": f"--set train.env_steps=48000 {SHORT_WINDOWS}",
     "-faster": f"--set train.learning_rate=1.6e-4 {SHORT_WINDOWS}",
 }
+# What the published code was run with too. It starts to learn after 1,024 env steps.
+MATCHED = (
+    "--set env.id=dmc:cartpole-swingup --set train.learning_rate=1.6e-4 --set train.window=16 "
+    "--set train.random_steps=1024 --set train.env_steps=50000 --set eval.every=50000"
+)
 # DreamerV3's layers and losses, at a size and a learning rate that suit a CPU.
 SMALL_DREAMER = (
     "env.id=gym:Pendulum-v1 models.dreamerv3.deter=128 models.dreamerv3.latents=16 "
@@ -151,6 +156,7 @@ CASES = {
         for task in ("cartpole-swingup", "walker-walk")
         for name, keys in DREAMER_VARIANTS.items()
     },
+    **{f"dreamerv3-matched-{seed}": f"run dreamerv3 {MATCHED} --seed {seed}" for seed in (1, 2, 3)},
     "guided": f"compare {OUT}/rssm-walker-walk-0 --planners policy,guided,mppi --episodes 10",
     "dreamerv3-guided": f"compare {OUT}/dreamerv3-small --planners policy,guided,random",
     "planners": f"compare {MODEL} --planners {PLANNERS},random --episodes 100",

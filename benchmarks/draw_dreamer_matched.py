@@ -1,0 +1,28 @@
+"""Draws each seed of `dreamerv3` and of the published code, run with the same settings.
+
+Usage: python benchmarks/draw_dreamer_matched.py
+"""
+
+import matplotlib
+from draw_curves import ROOT, save
+from draw_dreamer import xy
+
+from wmplan.report.aggregate.references import read_reference
+from wmplan.report.canvas import BLUE, ORANGE, STYLE, panels
+
+
+def draw() -> None:
+    groups = read_reference(ROOT / "experiments/curves/dreamerv3-matched.csv")
+    with matplotlib.rc_context(STYLE):
+        figure, [ax] = panels(1, 1, height=3)
+        for group, colour in zip(groups, (ORANGE, BLUE), strict=True):
+            for i, seed in enumerate(group.seeds):
+                ax.plot(*xy(seed.training), "o-", color=colour, label=None if i else group.agent)
+        ax.set(title=str(groups[0].task), xlabel="env steps (thousands)", ylabel="return")
+        ax.set(xlim=(0, 50), ylim=(0, None))
+        ax.legend()
+        save(figure, ROOT / "docs/dreamerv3-matched.png")
+
+
+if __name__ == "__main__":
+    draw()
