@@ -1,5 +1,12 @@
 """Draws each seed of `dreamerv3` and of the published code, run with the same settings.
 
+The published code ran on JAX 0.10.2, for which its `jax.jit` calls must name their options, and without
+rendering. Its flags were:
+
+    --configs dmc_proprio --task dmc_cartpole_swingup --env.dmc.repeat 2 --batch_length 16 --report_length 16
+    --run.train_ratio 128 --run.steps 25000 --agent.opt.lr 1.6e-4 --agent.report False
+    --jax.platform cpu --jax.compute_dtype float32
+
 Usage: python benchmarks/draw_dreamer_matched.py
 """
 
