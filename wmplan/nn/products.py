@@ -34,7 +34,8 @@ def _gradients(saved: tuple[Array, Array], change: Array) -> tuple[Array, Array]
     """Left to itself, XLA sums over the rows of `x.T @ change` at half the speed of a plain product."""
     x, kernel = saved
     of_x = _as_convolution(change, optimization_barrier(kernel.T))
-    if x.shape[1] < change.shape[1]:  # the narrower of the two is transposed
+    # The narrower of the two is transposed. In a tie it is `x`, since the result then needs no transpose.
+    if x.shape[1] <= change.shape[1]:
         return of_x, _as_convolution(optimization_barrier(x.T), change)
     return of_x, optimization_barrier(_as_convolution(optimization_barrier(change.T), x)).T
 

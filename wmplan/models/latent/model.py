@@ -5,6 +5,7 @@ observation does not show. Each forecast step may be tested against learned obst
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -113,7 +114,8 @@ class Latent(NetworkModel[Layers]):
         layers = self._layers(params)
         scales = params.scales
         rows = batch.time_first()
-        rows = rows._replace(obs=heads.normalise(scales, rows.obs))
+        # A loop stores its result. Otherwise XLA would transpose and normalise again for every reader.
+        rows = rows._replace(obs=jax.lax.map(partial(heads.normalise, scales), rows.obs))
         memory = losses.memories(layers, scales, rows, self.memory)
         length, width = rows.first.shape
 
