@@ -107,18 +107,15 @@ class Job:
             return trainer
         envs = stack.enter_context(closing(components.training_environment.make_envs()))
         if learning.is_interleaved(config):
-            slots = Lockstep(envs, config.env.action_repeat, config.seed)
+            lockstep = Lockstep(envs, config.env.action_repeat, config.seed)
             shapes = components.learner.param_shapes(spec)
-            interleaved = Interleaved(config.train, slots, components.collecting.controller, shapes)
+            interleaved = Interleaved(config.train, lockstep, components.collecting.controller, shapes)
             return trainer_of(interleaved, interleaved.replay, config.objective.budget)
         program = components.round
         replay = make_replay(config, held, config.train.capacity, self.together, compiled=bool(program))
         # Side by side, many episodes would share a short round and get a few steps each.
-        width = program.slots if program else envs.size if config.train.short_episodes else None
-        drivers = (
-            components.random.narrow_driver(envs, width),
-            components.collecting.narrow_driver(envs, width),
-        )
+        slots = program.slots if program else envs.size if config.train.short_episodes else None
+        drivers = components.random.driver(envs, slots=slots), components.collecting.driver(envs, slots=slots)
         rounds = (
             CompiledRounds(config.train, config.seed, *drivers, replay, program, share(program.run))
             if program and isinstance(replay, DeviceReplay)

@@ -28,10 +28,8 @@ class Runner:
             at_once = min(max(_MODEL_STEPS_AT_ONCE // budget, 1), MOST_AT_ONCE)
             self.device = DeviceDriver(env, agent, repeat, at_once)
 
-    def driver(self, envs: HostEnvs, drawn: float = math.inf) -> Driver:
-        """Images are drawn in the first `drawn` episodes only."""
-        return self.device or HostDriver(envs, self.controller, self._repeat, drawn)
-
-    def narrow_driver(self, envs: HostEnvs, slots: int | None) -> Driver:
-        """On the device, it plays `slots` episodes at a time, if that is given."""
-        return self.device.with_slots(slots) if self.device and slots else self.driver(envs)
+    def driver(self, envs: HostEnvs, drawn: float = math.inf, slots: int | None = None) -> Driver:
+        """Images are drawn in the first `drawn` episodes only. A device plays `slots` episodes at a time."""
+        if self.device:
+            return self.device.with_slots(slots) if slots else self.device
+        return HostDriver(envs, self.controller, self._repeat, drawn)
