@@ -210,6 +210,7 @@ def measure(
         "closed-loop": (closed_loop, "quickstart", {}, 10_000 if accelerated else 100),
         "agent-update": (round_updates, "default", AGENT, 1),
         "agent-decision": (decisions, "default", AGENT, 1),
+        "agent-decision-batch": (decisions, "default", AGENT, 20),
     }
     make, experiment, shape, size = cases[name]
     config = load_config(experiment, {**shape, **(TOY if quick else {}), "model.precision": precision})

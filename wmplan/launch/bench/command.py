@@ -16,6 +16,7 @@ CASES = (
     "closed-loop",
     "agent-update",
     "agent-decision",
+    "agent-decision-batch",
 )
 PRECISIONS = ("auto", "float32", "bfloat16")
 
