@@ -28,7 +28,7 @@ PANEL = {
     "safety-default": "benchmarks/recipes/safety-default.toml",
 }
 SEEDS = {
-    "hopper": (4, 5, 6),
+    "hopper": (4, 5, 6, 7, 8, 9),
     "walker-run": (1, 2, 3),
     "slalom": (0, 2, 3),
     **dict.fromkeys(["finger-spin", "pendulum-swingup"], (2,)),
